@@ -1,0 +1,11 @@
+//! What Muster decides about, with no I/O.
+//!
+//! Start with [`request::AllocationRequest`], what a matchmaker asks for, and [`server::Server`],
+//! the part of a GameServer that a request is matched against and changes.
+
+pub mod allocation;
+pub mod labels;
+pub mod request;
+pub mod resources;
+pub mod server;
+pub mod validation;

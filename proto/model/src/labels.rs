@@ -1,0 +1,88 @@
+//! Labels, and the selectors that choose by them.
+
+use std::collections::BTreeMap;
+
+use crate::validation::{Invalid, check_label_key, check_label_value, entry};
+
+pub type Labels = BTreeMap<String, String>;
+pub type Annotations = BTreeMap<String, String>;
+
+/// Keys under this prefix are Muster's own: requests cannot set them and replies do not show them.
+pub const RESERVED_PREFIX: &str = "muster.dev/";
+pub const FLEET_LABEL: &str = "agones.dev/fleet";
+pub const SET_LABEL: &str = "agones.dev/gameserverset";
+pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";
+
+/// The empty selector matches everything.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct LabelSelector {
+    pub match_labels: Labels,
+    pub match_expressions: Vec<Expression>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Expression {
+    pub key: String,
+    pub operator: Operator,
+    pub values: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl LabelSelector {
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self
+                .match_expressions
+                .iter()
+                .all(|expression| expression.holds_for(labels.get(&expression.key)))
+    }
+
+    pub fn validate(&self) -> Result<(), Invalid> {
+        validate_labels("matchLabels", &self.match_labels)?;
+        self.match_expressions.iter().enumerate().try_for_each(|(n, expression)| {
+            expression.validate().map_err(|error| error.within(format_args!("matchExpressions[{n}]")))
+        })
+    }
+}
+
+impl Expression {
+    pub(crate) fn holds_for(&self, value: Option<&String>) -> bool {
+        let listed = || value.is_some_and(|value| self.values.contains(value));
+        match self.operator {
+            Operator::In => listed(),
+            Operator::NotIn => !listed(),
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+        }
+    }
+
+    fn validate(&self) -> Result<(), Invalid> {
+        check_label_key(&self.key).map_err(|reason| Invalid::new("key", reason))?;
+        match (self.operator, self.values.is_empty()) {
+            (Operator::In | Operator::NotIn, true) => {
+                Err(Invalid::new("values", "In and NotIn need at least one value"))
+            }
+            (Operator::Exists | Operator::DoesNotExist, false) => {
+                Err(Invalid::new("values", "Exists and DoesNotExist take no values"))
+            }
+            _ => self.values.iter().enumerate().try_for_each(|(n, value)| {
+                check_label_value(value).map_err(|reason| Invalid::new(format_args!("values[{n}]"), reason))
+            }),
+        }
+    }
+}
+
+pub fn validate_labels(field: &str, labels: &Labels) -> Result<(), Invalid> {
+    labels.iter().try_for_each(|(key, value)| {
+        check_label_key(key)
+            .and_then(|()| check_label_value(value))
+            .map_err(|reason| Invalid::new(entry(field, key), reason))
+    })
+}

@@ -1,0 +1,51 @@
+//! An allocation request, in one form whichever API it came by.
+//!
+//! Each part has a `validate`, which the API that read it calls under its own field names.
+
+mod actions;
+mod selector;
+
+use std::collections::BTreeMap;
+
+pub use actions::{Actions, CounterAction, CounterChange, ListAction, MetadataPatch, Skipped};
+pub use selector::{Bounds, CounterSelector, ListSelector, PlayerSelector, Selector, WantedState};
+
+use crate::labels::LabelSelector;
+use crate::resources::{Priority, Scheduling};
+use crate::validation::{Invalid, entry};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct AllocationRequest {
+    pub namespace: String,
+    /// The policy selector, when the caller enabled multi-cluster allocation.
+    pub multi_cluster: Option<LabelSelector>,
+    /// Never empty. The first that matches any server decides.
+    pub selectors: Vec<Selector>,
+    pub scheduling: Scheduling,
+    pub priorities: Vec<Priority>,
+    pub actions: Actions,
+}
+
+impl AllocationRequest {
+    /// Asks for any Ready server.
+    pub fn any_ready(namespace: impl Into<String>) -> Self {
+        Self {
+            namespace: namespace.into(),
+            multi_cluster: None,
+            selectors: vec![Selector::default()],
+            scheduling: Scheduling::Packed,
+            priorities: Vec::new(),
+            actions: Actions::default(),
+        }
+    }
+}
+
+fn validate_entries<T>(
+    field: &str,
+    entries: &BTreeMap<String, T>,
+    validate: impl Fn(&T) -> Result<(), Invalid>,
+) -> Result<(), Invalid> {
+    entries
+        .iter()
+        .try_for_each(|(key, value)| validate(value).map_err(|error| error.within(entry(field, key))))
+}

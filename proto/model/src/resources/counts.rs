@@ -1,0 +1,135 @@
+//! Counters and lists, and the ways to order servers by them.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::null_as_default;
+use crate::server::Server;
+use crate::validation::Invalid;
+
+/// A count that stays between 0 and its capacity.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Counter {
+    #[serde(default)]
+    #[schemars(range(min = 0))]
+    pub count: i64,
+    #[serde(default = "default_capacity")]
+    #[schemars(range(min = 0))]
+    pub capacity: i64,
+}
+
+/// Distinct values in order of arrival, up to a capacity.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct List {
+    #[serde(default = "default_capacity")]
+    #[schemars(range(min = 0, max = 1000))]
+    pub capacity: i64,
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[schemars(length(max = 1000), extend("x-kubernetes-list-type" = "set"))]
+    pub values: Vec<String>,
+}
+
+fn default_capacity() -> i64 {
+    1000
+}
+
+impl Counter {
+    /// Negative when over-full.
+    pub fn available(self) -> i64 {
+        self.capacity.saturating_sub(self.count)
+    }
+
+    pub fn set_capacity(&mut self, capacity: i64) {
+        self.capacity = capacity;
+        self.count = self.count.min(capacity);
+    }
+
+    pub fn add(&mut self, amount: i64) {
+        self.count = self.count.saturating_add(amount).min(self.capacity).max(0);
+    }
+}
+
+impl List {
+    pub const MAX_CAPACITY: i64 = 1000;
+
+    pub fn count(&self) -> i64 {
+        i64::try_from(self.values.len()).unwrap_or(i64::MAX)
+    }
+
+    /// Negative when over-full.
+    pub fn available(&self) -> i64 {
+        self.capacity.saturating_sub(self.count())
+    }
+
+    pub fn set_capacity(&mut self, capacity: i64) {
+        self.capacity = capacity;
+        self.values.truncate(self.limit());
+    }
+
+    /// Appends the values not yet present, and cuts the list to its capacity.
+    pub fn append(&mut self, values: &[String]) {
+        let mut present: BTreeSet<_> = self.values.iter().collect();
+        let new: Vec<_> =
+            values.iter().filter(|value| present.insert(value)).take(self.limit()).cloned().collect();
+        self.values.extend(new);
+        self.values.truncate(self.limit());
+    }
+
+    fn limit(&self) -> usize {
+        usize::try_from(self.capacity).unwrap_or(0)
+    }
+}
+
+/// Packed fills the busiest nodes first; Distributed pays no heed to nodes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Scheduling {
+    #[default]
+    Packed,
+    Distributed,
+}
+
+/// Orders servers by the room left in one counter or list.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Priority {
+    #[serde(rename = "type")]
+    pub kind: PriorityKind,
+    pub key: String,
+    #[serde(default)]
+    pub order: Order,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum PriorityKind {
+    Counter,
+    List,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Order {
+    #[default]
+    Ascending,
+    Descending,
+}
+
+impl Priority {
+    /// The lower rank goes first. A server without the key comes last in both directions.
+    pub fn rank(&self, server: &Server) -> i128 {
+        let available = match self.kind {
+            PriorityKind::Counter => server.counters.get(&self.key).map(|counter| counter.available()),
+            PriorityKind::List => server.lists.get(&self.key).map(List::available),
+        };
+        available.map_or(i128::MAX, |available| match self.order {
+            Order::Ascending => i128::from(available),
+            Order::Descending => -i128::from(available),
+        })
+    }
+
+    pub fn validate(&self) -> Result<(), Invalid> {
+        if self.key.is_empty() {
+            return Err(Invalid::new("key", "must not be empty"));
+        }
+        Ok(())
+    }
+}
