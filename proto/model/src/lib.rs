@@ -4,8 +4,14 @@
 //! the part of a GameServer that a request is matched against and changes.
 
 pub mod allocation;
+pub mod attempt;
+pub mod digest;
 pub mod labels;
+pub mod manifest;
+pub mod receipt;
 pub mod request;
 pub mod resources;
 pub mod server;
+#[cfg(any(test, feature = "strategies"))]
+pub mod strategies;
 pub mod validation;

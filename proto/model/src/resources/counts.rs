@@ -12,9 +12,11 @@ use crate::validation::Invalid;
 /// A count that stays between 0 and its capacity.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Counter {
+    /// The current value.
     #[serde(default)]
     #[schemars(range(min = 0))]
     pub count: i64,
+    /// The highest that the count may go.
     #[serde(default = "default_capacity")]
     #[schemars(range(min = 0))]
     pub capacity: i64,
@@ -23,9 +25,11 @@ pub struct Counter {
 /// Distinct values in order of arrival, up to a capacity.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct List {
+    /// How many values the list may hold.
     #[serde(default = "default_capacity")]
     #[schemars(range(min = 0, max = 1000))]
     pub capacity: i64,
+    /// The values, oldest first.
     #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(length(max = 1000), extend("x-kubernetes-list-type" = "set"))]
     pub values: Vec<String>,

@@ -1,10 +1,46 @@
 //! The Kubernetes resources, with Agones' names and fields.
 
 mod counts;
+mod game_server;
+mod policy;
 mod status;
+#[cfg(test)]
+mod tests;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
 
 pub use counts::{Counter, List, Order, Priority, PriorityKind, Scheduling};
-pub use status::{NodeAddress, State, StatusPort};
+pub use game_server::{
+    Eviction, EvictionSafety, GameServer, GameServerSpec, Health, ImmutableReplicas, LogLevel, PlayersSpec,
+    Port, PortPolicy, Protocol, SdkServer,
+};
+pub use policy::{ConnectionInfo, GameServerAllocationPolicy, PolicySpec};
+pub use status::{GameServerStatus, NodeAddress, PlayersStatus, State, StatusPort};
+
+/// The definitions to install. They differ from what each type's derived `crd()` gives.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![game_server_crd(), policy_crd()]
+}
+
+/// Without a status subresource, so that one write changes labels and state together.
+fn game_server_crd() -> CustomResourceDefinition {
+    let mut crd = GameServer::crd();
+    for subresources in crd.spec.versions.iter_mut().filter_map(|version| version.subresources.as_mut()) {
+        subresources.status = None;
+    }
+    crd
+}
+
+/// With `spec` optional, so that every policy stored under Agones' definition stays valid.
+fn policy_crd() -> CustomResourceDefinition {
+    let mut crd = GameServerAllocationPolicy::crd();
+    let versions = crd.spec.versions.iter_mut();
+    for schema in versions.filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut()) {
+        schema.required = None;
+    }
+    crd
+}
 
 /// For `deserialize_with`: Go clients write `null` for an empty list or map, and so does YAML.
 pub fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>

@@ -1,7 +1,55 @@
 //! Where a GameServer is in its life, and where players reach it.
 
-use schemars::JsonSchema;
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::transform::transform_subschemas;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
+
+use super::{Counter, Eviction, ImmutableReplicas, List, null_as_default};
+
+/// The server as it is now. It is written together with the rest of the object.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GameServerStatus {
+    /// Where the server is in its life. Only Ready and Allocated servers can be allocated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<State>,
+    /// The ports that players connect to, in the order of the spec.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("nullable" = true))]
+    pub ports: Vec<StatusPort>,
+    /// The address that players connect to.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "String::is_empty")]
+    pub address: String,
+    /// Every address of the node, then those of the Pod.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("nullable" = true))]
+    pub addresses: Vec<NodeAddress>,
+    /// The node that runs the Pod.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "String::is_empty")]
+    pub node_name: String,
+    /// When a Reserved server becomes Ready again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserved_until: Option<Time>,
+    /// The live counters, by name.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("nullable" = true, "maxProperties" = 1000))]
+    pub counters: BTreeMap<String, Counter>,
+    /// The live lists, by name.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("nullable" = true, "maxProperties" = 1000))]
+    pub lists: BTreeMap<String, List>,
+    /// The connected players, if the server tracks them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub players: Option<PlayersStatus>,
+    /// The eviction setting in force.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eviction: Option<Eviction>,
+    #[serde(default)]
+    pub immutable_replicas: ImmutableReplicas,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum State {
@@ -21,16 +69,42 @@ pub enum State {
 /// A port that players connect to.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(transform = without_defaults)]
 pub struct StatusPort {
+    /// The port's name in the spec.
     pub name: String,
+    /// The host port, or the container port under the policy None.
     pub port: i32,
 }
 
 /// An address of the server's node or Pod.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(transform = without_defaults)]
 pub struct NodeAddress {
+    /// A node address type such as ExternalIP, or PodIP.
     #[serde(rename = "type")]
     pub kind: String,
+    /// An IP address or a DNS name.
     pub address: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(transform = without_defaults)]
+pub struct PlayersStatus {
+    /// How many players are connected.
+    pub count: i64,
+    /// How many players there is room for.
+    pub capacity: i64,
+    /// The connected players' ids.
+    #[serde(deserialize_with = "null_as_default")]
+    #[schemars(extend("nullable" = true))]
+    pub ids: Vec<String>,
+}
+
+/// Absent fields are read as zero, but the API server should not fill them in.
+fn without_defaults(schema: &mut Schema) {
+    let mut remove_default = |field: &mut Schema| drop(field.remove("default"));
+    transform_subschemas(&mut remove_default, schema);
 }

@@ -1,0 +1,210 @@
+//! The GameServer resource and its spec.
+//!
+//! An absent field stays absent in the API server. Its documented default is applied by whoever
+//! acts on it, since some defaults depend on other fields.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Counter, GameServerStatus, List, Scheduling, null_as_default};
+
+/// How to run the game server.
+#[derive(CustomResource, Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "agones.dev",
+    version = "v1",
+    kind = "GameServer",
+    shortname = "gs",
+    namespaced,
+    doc = "One game server process, the Pod that runs it, and its place in the allocation life cycle.",
+    derive = "PartialEq",
+    status = "GameServerStatus",
+    scale(
+        spec_replicas_path = ".spec.immutableReplicas",
+        status_replicas_path = ".status.immutableReplicas"
+    ),
+    selectable = ".status.state",
+    selectable = ".status.nodeName",
+    printcolumn(name = "State", type_ = "string", json_path = ".status.state"),
+    printcolumn(name = "Address", type_ = "string", json_path = ".status.address"),
+    printcolumn(name = "Port", type_ = "string", json_path = ".status.ports[0].port"),
+    printcolumn(name = "Node", type_ = "string", json_path = ".status.nodeName"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct GameServerSpec {
+    /// The Pod to run, as a Pod template. It is stored as written.
+    #[schemars(schema_with = "any_object")]
+    pub template: Value,
+    /// Which of the template's containers is the game. Needed when there are several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub container: Option<String>,
+    /// The ports that players connect to.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("nullable" = true))]
+    pub ports: Vec<Port>,
+    /// When missed health pings make the server Unhealthy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<Health>,
+    /// Packed (the default) prefers nodes that already run game servers; Distributed does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scheduling: Option<Scheduling>,
+    /// Settings of the SDK server that runs beside the game.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sdk_server: Option<SdkServer>,
+    /// Whether Kubernetes may evict the Pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eviction: Option<Eviction>,
+    /// The counters that the server starts with, by name. The live values are in the status.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("nullable" = true, "maxProperties" = 1000))]
+    pub counters: BTreeMap<String, Counter>,
+    /// The lists that the server starts with, by name. The live values are in the status.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("nullable" = true, "maxProperties" = 1000))]
+    pub lists: BTreeMap<String, List>,
+    /// Settings of player tracking.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub players: Option<PlayersSpec>,
+    #[serde(default)]
+    pub immutable_replicas: ImmutableReplicas,
+}
+
+/// One port of the game, and how it is exposed.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Port {
+    /// The name under which the status and allocation replies give this port.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// Dynamic (the default) picks a host port from the range. Passthrough also uses that number
+    /// as the container port. Static uses `hostPort`. None opens no host port.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port_policy: Option<PortPolicy>,
+    /// UDP (the default), TCP, or TCPUDP for both on one number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<Protocol>,
+    /// The named range from which the host port is picked; `default` unless given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<String>,
+    /// The container that listens; the game's unless given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
+    /// The port on which the container listens.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 65535))]
+    pub container_port: Option<i32>,
+    /// The port on the node. Give it only with the Static policy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 65535))]
+    pub host_port: Option<i32>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum PortPolicy {
+    #[default]
+    Dynamic,
+    Static,
+    Passthrough,
+    None,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Protocol {
+    #[default]
+    Udp,
+    Tcp,
+    TcpUdp,
+}
+
+// The maxima are one past i32::MAX, as in Agones' schema.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Health {
+    /// Turns health checking off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disabled: Option<bool>,
+    /// Seconds before the first ping is due; 5 when absent or 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 2_147_483_648_i64))]
+    pub initial_delay_seconds: Option<i64>,
+    /// Seconds allowed between pings; 5 when absent or 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 2_147_483_648_i64))]
+    pub period_seconds: Option<i64>,
+    /// How many periods in a row may pass without a ping; 3 when absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 2_147_483_648_i64))]
+    pub failure_threshold: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SdkServer {
+    /// How much the SDK server logs; Info unless given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_level: Option<LogLevel>,
+    /// The local port of its gRPC API; 9357 unless given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 65535))]
+    pub grpc_port: Option<i32>,
+    /// The local port of its REST API; 9358 unless given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 65535))]
+    pub http_port: Option<i32>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum LogLevel {
+    Error,
+    #[default]
+    Info,
+    Debug,
+    Trace,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Eviction {
+    /// Never (the default) blocks eviction. OnUpgrade allows node drains. Always allows the
+    /// cluster autoscaler too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub safe: Option<EvictionSafety>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum EvictionSafety {
+    Always,
+    OnUpgrade,
+    #[default]
+    Never,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PlayersSpec {
+    /// How many players the server starts with room for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub initial_capacity: Option<i64>,
+}
+
+/// Always 1. It backs the scale subresource, through which a PodDisruptionBudget counts the Pod.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ImmutableReplicas(#[schemars(range(min = 1, max = 1))] i32);
+
+impl Default for ImmutableReplicas {
+    fn default() -> Self {
+        Self(1)
+    }
+}
+
+/// A typed Pod template would drop the fields of newer Kubernetes versions.
+fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
+}
