@@ -1,0 +1,80 @@
+//! Calls to a Muster gateway or agent, or to an Agones allocator.
+
+use std::time::Duration;
+
+use axum::BoxError;
+use axum::body::HttpBody;
+use bytes::Bytes;
+use http::{Extensions, HeaderMap};
+use muster_model::allocation::{Allocation, FailureKind};
+use muster_model::request::AllocationRequest;
+use tonic::body::Body;
+use tonic::client::GrpcService;
+use tonic::metadata::MetadataMap;
+use tonic::{Request, Status};
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
+
+use super::{headers, outgoing, response};
+use crate::generated::allocation::allocation_service_client::AllocationServiceClient;
+
+/// tonic panics on a timeout that `grpc-timeout` cannot hold.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(99_999_999);
+
+#[derive(Debug)]
+pub struct Answer {
+    pub allocation: Allocation,
+    /// Without `muster-warning`, which is in the allocation's `warnings`.
+    pub headers: HeaderMap,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}", status.message())]
+pub struct CallError {
+    /// Has a source when the connection failed, and the reply's headers when there was a reply.
+    #[source]
+    pub status: Status,
+    /// From `muster-reason`, which only Muster sends.
+    pub reason: Option<FailureKind>,
+}
+
+/// Makes one call. `timeout` is sent to the server, and is the caller's to enforce here.
+pub async fn allocate<C>(
+    connection: C,
+    request: &AllocationRequest,
+    timeout: Duration,
+    headers: HeaderMap,
+) -> Result<Answer, CallError>
+where
+    C: GrpcService<Body>,
+    C::ResponseBody: HttpBody<Data = Bytes> + Send + 'static,
+    <C::ResponseBody as HttpBody>::Error: Into<BoxError> + Send,
+{
+    let message = outgoing::request(request).map_err(|invalid| CallError {
+        status: Status::invalid_argument(invalid.to_string()),
+        reason: Some(FailureKind::Invalid),
+    })?;
+    let mut request = Request::from_parts(MetadataMap::from_headers(headers), Extensions::new(), message);
+    request.set_timeout(timeout.min(LONGEST_TIMEOUT));
+    match AllocationServiceClient::new(connection).allocate(request).await {
+        Ok(reply) => {
+            let (metadata, message, _) = reply.into_parts();
+            let mut headers = metadata.into_headers();
+            let allocation = response::from_message(message, headers::take_warnings(&mut headers));
+            Ok(Answer { allocation, headers })
+        }
+        Err(status) => Err(CallError { reason: headers::reason(status.metadata().as_ref()), status }),
+    }
+}
+
+/// Whether the server as a whole reports SERVING.
+pub async fn check_health<C>(connection: C) -> Result<bool, Status>
+where
+    C: GrpcService<Body>,
+    C::ResponseBody: HttpBody<Data = Bytes> + Send + 'static,
+    <C::ResponseBody as HttpBody>::Error: Into<BoxError> + Send,
+{
+    let reply = HealthClient::new(connection).check(HealthCheckRequest::default()).await?;
+    Ok(reply.get_ref().status() == ServingStatus::Serving)
+}

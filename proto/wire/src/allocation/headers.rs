@@ -1,0 +1,130 @@
+//! The headers that this API reads and writes itself.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use muster_model::allocation::FailureKind;
+use muster_model::validation::Invalid;
+
+const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+const REASON: HeaderName = HeaderName::from_static("muster-reason");
+const WARNING: HeaderName = HeaderName::from_static("muster-warning");
+
+const MAX_WARNINGS: usize = 16;
+const MAX_WARNING_BYTES: usize = 256;
+const MAX_TOTAL_WARNING_BYTES: usize = 2048;
+
+pub(super) fn timeout(headers: &HeaderMap) -> Result<Option<Duration>, Invalid> {
+    let malformed = || Invalid::new(TIMEOUT, "must be 1 to 8 digits and a unit: H, M, S, m, u or n");
+    headers.get(TIMEOUT).map(|value| parse_timeout(value.as_bytes()).ok_or_else(malformed)).transpose()
+}
+
+fn parse_timeout(value: &[u8]) -> Option<Duration> {
+    let (unit, digits) = value.split_last()?;
+    if !(1..=8).contains(&digits.len()) || !digits.iter().all(u8::is_ascii_digit) {
+        return None;
+    }
+    let count = digits.iter().fold(0, |count, digit| count * 10 + u64::from(digit - b'0'));
+    match unit {
+        b'H' => Some(Duration::from_hours(count)),
+        b'M' => Some(Duration::from_mins(count)),
+        b'S' => Some(Duration::from_secs(count)),
+        b'm' => Some(Duration::from_millis(count)),
+        b'u' => Some(Duration::from_micros(count)),
+        b'n' => Some(Duration::from_nanos(count)),
+        _ => None,
+    }
+}
+
+pub(super) fn set_reason(headers: &mut HeaderMap, kind: FailureKind) {
+    headers.insert(REASON, HeaderValue::from_static(kind.as_str()));
+}
+
+pub(super) fn reason(headers: &HeaderMap) -> Option<FailureKind> {
+    let name = headers.get(REASON)?;
+    FailureKind::ALL.into_iter().find(|kind| name == kind.as_str())
+}
+
+/// Adds as many as fit, then one that counts the rest.
+pub(super) fn add_warnings(headers: &mut HeaderMap, warnings: &[String]) {
+    let mut total = 0;
+    for (n, warning) in warnings.iter().enumerate() {
+        let value = printable(warning);
+        total += value.len();
+        // The last one takes the place of the count.
+        let is_last = n + 1 == warnings.len();
+        if !is_last && (total > MAX_TOTAL_WARNING_BYTES || n + 1 == MAX_WARNINGS) {
+            headers.append(WARNING, printable(&format!("and {} more", warnings.len() - n)));
+            return;
+        }
+        headers.append(WARNING, value);
+    }
+}
+
+pub(super) fn take_warnings(headers: &mut HeaderMap) -> Vec<String> {
+    let values = headers.get_all(WARNING).into_iter().take(MAX_WARNINGS);
+    let warnings = values.filter_map(|value| value.to_str().ok()).map(String::from).collect();
+    headers.remove(WARNING);
+    warnings
+}
+
+/// Leaves its own output as it is, so a warning survives the hop through a gateway.
+fn printable(text: &str) -> HeaderValue {
+    let mut ascii = String::new();
+    for letter in text.trim().chars() {
+        match letter {
+            ' '..='~' => ascii.push(letter),
+            _ => ascii.extend(letter.escape_default()),
+        }
+        if ascii.len() > MAX_WARNING_BYTES {
+            ascii.replace_range(MAX_WARNING_BYTES - 3.., "...");
+            break;
+        }
+    }
+    HeaderValue::try_from(ascii).expect("printable ASCII is a valid header value")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn through_headers(warnings: &[String]) -> Vec<String> {
+        let mut headers = HeaderMap::new();
+        add_warnings(&mut headers, warnings);
+        take_warnings(&mut headers)
+    }
+
+    #[test]
+    fn timeouts_follow_the_grpc_grammar() {
+        let cases = [
+            ("2H", 7_200_000_000_000),
+            ("2M", 120_000_000_000),
+            ("2S", 2_000_000_000),
+            ("250m", 250_000_000),
+            ("7u", 7000),
+            ("99999999n", 99_999_999),
+            ("0S", 0),
+        ];
+        for (text, nanos) in cases {
+            assert_eq!(parse_timeout(text.as_bytes()), Some(Duration::from_nanos(nanos)), "{text}");
+        }
+        for text in ["", "S", "5", "5s", "+5S", "1.5S", "123456789S", "5é"] {
+            assert_eq!(parse_timeout(text.as_bytes()), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn warnings_stay_text() {
+        assert_eq!(through_headers(&["é\r\nx: \"y\"".into()]), [r#"\u{e9}\r\nx: "y""#]);
+    }
+
+    #[test]
+    fn warnings_are_bounded_and_unchanged_by_a_second_hop() {
+        for (warning, listed) in [("short".to_owned(), 15), ("é".repeat(5000), 8)] {
+            let sent = through_headers(&vec![warning; 100]);
+            assert_eq!(sent[listed..], [format!("and {} more", 100 - listed)]);
+            assert!(sent.iter().all(|warning| warning.len() <= MAX_WARNING_BYTES));
+            assert_eq!(through_headers(&sent), sent);
+        }
+    }
+}

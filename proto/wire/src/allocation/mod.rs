@@ -1,0 +1,54 @@
+//! The allocation API: a server for gRPC and REST, a gRPC client, and the JSON forms.
+
+mod client;
+mod grpc;
+mod headers;
+mod health;
+mod incoming;
+mod legacy;
+mod outgoing;
+mod response;
+mod rest;
+mod server;
+mod status;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+pub use client::{Answer, CallError, allocate, check_health};
+use http::{Extensions, HeaderMap};
+use muster_model::allocation::{Allocation, Failure};
+use muster_model::request::AllocationRequest;
+pub use rest::{allocation_to_json, failure_to_json, request_from_json};
+pub use server::router;
+
+const SERVICE_NAME: &str = "allocation.AllocationService";
+const REQUEST_NAME: &str = "allocation.AllocationRequest";
+const RESPONSE_NAME: &str = "allocation.AllocationResponse";
+
+/// A valid request, whichever protocol it came by.
+#[derive(Debug)]
+pub struct Call {
+    pub request: AllocationRequest,
+    /// From `grpc-timeout`, on REST too. The service enforces it.
+    pub timeout: Option<Duration>,
+    pub headers: HeaderMap,
+    pub extensions: Extensions,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub outcome: Result<Allocation, Failure>,
+    /// Sent on success and on failure.
+    pub headers: HeaderMap,
+}
+
+/// What stands behind [`router`].
+#[async_trait]
+pub trait Service: Send + Sync + 'static {
+    /// The future is dropped if the caller hangs up.
+    async fn allocate(&self, call: Call) -> Reply;
+
+    /// Told of each request that is refused before [`Service::allocate`].
+    fn count_invalid(&self);
+}

@@ -1,0 +1,120 @@
+//! The model to a request message.
+
+use muster_model::labels::{Expression, LabelSelector, Operator};
+use muster_model::request::{
+    AllocationRequest, CounterAction, CounterSelector, ListAction, ListSelector, MetadataPatch,
+    PlayerSelector, Selector, WantedState,
+};
+use muster_model::resources::{Order, Priority, PriorityKind, Scheduling};
+use muster_model::validation::Invalid;
+
+use crate::generated::allocation as pb;
+
+pub(super) fn request(request: &AllocationRequest) -> Result<pb::AllocationRequest, Invalid> {
+    let scheduling = match request.scheduling {
+        Scheduling::Packed => pb::allocation_request::SchedulingStrategy::Packed,
+        Scheduling::Distributed => pb::allocation_request::SchedulingStrategy::Distributed,
+    };
+    let actions = &request.actions;
+    let MetadataPatch { labels, annotations } = actions.metadata.clone();
+    Ok(pb::AllocationRequest {
+        namespace: request.namespace.clone(),
+        multi_cluster_setting: request.multi_cluster.as_ref().map(multi_cluster_setting).transpose()?,
+        game_server_selectors: request.selectors.iter().map(selector).collect(),
+        scheduling: scheduling.into(),
+        priorities: request.priorities.iter().map(priority).collect(),
+        metadata: Some(pb::MetaPatch { labels, annotations }),
+        counters: actions
+            .counters
+            .iter()
+            .map(|(key, action)| (key.clone(), counter_action(action)))
+            .collect(),
+        lists: actions.lists.iter().map(|(key, action)| (key.clone(), list_action(action))).collect(),
+        ..Default::default()
+    })
+}
+
+fn multi_cluster_setting(policies: &LabelSelector) -> Result<pb::MultiClusterSetting, Invalid> {
+    // Leaving them out would widen the choice of clusters.
+    if !policies.match_expressions.is_empty() {
+        return Err(Invalid::new("multiClusterSetting.policySelector", "this API has no matchExpressions"));
+    }
+    let policy_selector = Some(pb::LabelSelector { match_labels: policies.match_labels.clone() });
+    Ok(pb::MultiClusterSetting { enabled: true, policy_selector })
+}
+
+fn selector(selector: &Selector) -> pb::GameServerSelector {
+    let Selector { state, labels, counters, lists, players } = selector;
+    let state = match state {
+        WantedState::Ready => pb::game_server_selector::GameServerState::Ready,
+        WantedState::Allocated => pb::game_server_selector::GameServerState::Allocated,
+    };
+    pb::GameServerSelector {
+        game_server_state: state.into(),
+        match_labels: labels.match_labels.clone(),
+        match_expressions: labels.match_expressions.iter().map(expression).collect(),
+        counters: counters.iter().map(|(key, wanted)| (key.clone(), counter_selector(wanted))).collect(),
+        lists: lists.iter().map(|(key, wanted)| (key.clone(), list_selector(wanted))).collect(),
+        players: (*players != PlayerSelector::default()).then_some(pb::PlayerSelector {
+            min_available: players.min_available,
+            max_available: players.max_available,
+        }),
+    }
+}
+
+fn expression(expression: &Expression) -> pb::LabelMatchExpressions {
+    use pb::label_match_expressions::Operator as Wire;
+    let operator = match expression.operator {
+        Operator::In => Wire::In,
+        Operator::NotIn => Wire::NotIn,
+        Operator::Exists => Wire::Exists,
+        Operator::DoesNotExist => Wire::DoesNotExist,
+    };
+    pb::LabelMatchExpressions {
+        key: expression.key.clone(),
+        operator: operator.into(),
+        values: expression.values.clone(),
+    }
+}
+
+fn counter_selector(wanted: &CounterSelector) -> pb::CounterSelector {
+    pb::CounterSelector {
+        min_count: wanted.count.min,
+        max_count: wanted.count.max,
+        min_available: wanted.available.min,
+        max_available: wanted.available.max,
+    }
+}
+
+fn list_selector(wanted: &ListSelector) -> pb::ListSelector {
+    pb::ListSelector {
+        contains_value: wanted.contains.clone().unwrap_or_default(),
+        min_available: wanted.available.min,
+        max_available: wanted.available.max,
+    }
+}
+
+fn priority(priority: &Priority) -> pb::Priority {
+    let kind = match priority.kind {
+        PriorityKind::Counter => pb::priority::Type::Counter,
+        PriorityKind::List => pb::priority::Type::List,
+    };
+    let order = match priority.order {
+        Order::Ascending => pb::priority::Order::Ascending,
+        Order::Descending => pb::priority::Order::Descending,
+    };
+    pb::Priority { r#type: kind.into(), key: priority.key.clone(), order: order.into() }
+}
+
+fn counter_action(action: &CounterAction) -> pb::CounterAction {
+    let (name, amount) = action.change.as_ref().map(|change| change.parts()).unzip();
+    pb::CounterAction { action: name.map(String::from), amount, capacity: action.capacity }
+}
+
+fn list_action(action: &ListAction) -> pb::ListAction {
+    pb::ListAction {
+        add_values: action.add.clone(),
+        capacity: action.capacity,
+        delete_values: action.delete.clone(),
+    }
+}

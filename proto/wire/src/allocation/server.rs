@@ -1,0 +1,84 @@
+//! The routes, and what gRPC and REST calls have in common.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::response::Response;
+use axum::routing::post;
+use http::{Extensions, HeaderMap, StatusCode};
+use muster_model::request::AllocationRequest;
+use muster_model::validation::Invalid;
+use tokio::sync::watch;
+use tonic::{Code, Status};
+use tonic_health::pb::health_server::HealthServer;
+
+use super::health::Health;
+use super::{Call, Reply, Service, grpc, headers, rest};
+use crate::generated::DESCRIPTORS;
+
+/// Serves allocation over gRPC and REST, gRPC health (following `serving`) and reflection.
+///
+/// It has a fallback, so routers merged with it must have none.
+pub fn router(service: Arc<dyn Service>, serving: watch::Receiver<bool>) -> Router {
+    const CHECKED: &str = "the descriptors are generated";
+    let health = HealthServer::new(Health { serving });
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    Router::new()
+        .route("/allocation.AllocationService/Allocate", post(grpc::handle).fallback(wrong_method))
+        .route("/gameserverallocation", post(rest::handle).fallback(wrong_method))
+        .route_service("/grpc.health.v1.Health/Check", health.clone())
+        .route_service("/grpc.health.v1.Health/Watch", health)
+        .route_service(
+            "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
+            reflection().build_v1().expect(CHECKED),
+        )
+        .route_service(
+            "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+            reflection().build_v1alpha().expect(CHECKED),
+        )
+        .fallback(|request: Request| async move { no_route(request.headers()) })
+        .with_state(service)
+}
+
+pub(super) fn no_route(headers: &HeaderMap) -> Response {
+    if grpc::is_grpc(headers) {
+        return Status::unimplemented("no such method").into_http();
+    }
+    let message = "no such path; allocate with POST /gameserverallocation";
+    rest::error_response(Code::NotFound, StatusCode::NOT_FOUND, message)
+}
+
+async fn wrong_method() -> Response {
+    rest::error_response(Code::Unimplemented, StatusCode::NOT_IMPLEMENTED, "this path takes only POST")
+}
+
+/// Asks the service, if the request is valid, and completes the reply's headers.
+pub(super) async fn answer(
+    service: &dyn Service,
+    request: Result<AllocationRequest, Invalid>,
+    mut warnings: Vec<String>,
+    headers: HeaderMap,
+    extensions: Extensions,
+) -> Reply {
+    let call = request
+        .and_then(|request| Ok(Call { request, timeout: headers::timeout(&headers)?, headers, extensions }));
+    let mut reply = match call {
+        Ok(call) => service.allocate(call).await,
+        Err(invalid) => {
+            service.count_invalid();
+            Reply { outcome: Err(invalid.into()), headers: HeaderMap::new() }
+        }
+    };
+    match &mut reply.outcome {
+        Ok(allocation) => warnings.extend(take(&mut allocation.warnings)),
+        Err(failure) => headers::set_reason(&mut reply.headers, failure.kind),
+    }
+    headers::add_warnings(&mut reply.headers, &warnings);
+    reply
+}

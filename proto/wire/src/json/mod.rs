@@ -1,0 +1,19 @@
+//! Protobuf's JSON form as Agones' REST APIs speak it, driven by message descriptors.
+//!
+//! The stock mapping differs where it matters: it reads `3.0` through a float, matches names
+//! exactly, cannot say which fields it skipped, and leaves unset messages out.
+
+mod integer;
+mod read;
+mod syntax;
+mod write;
+
+use prost_reflect::{FieldDescriptor, MessageDescriptor};
+pub(crate) use read::Reader;
+pub(crate) use write::to_string;
+
+/// The one field of a wrapper such as `google.protobuf.Int64Value`, whose JSON form is that field's.
+fn wrapped_field(message: &MessageDescriptor) -> Option<FieldDescriptor> {
+    let is_wrapper = message.parent_file().name() == "google/protobuf/wrappers.proto";
+    is_wrapper.then(|| message.get_field(1)).flatten()
+}

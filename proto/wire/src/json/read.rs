@@ -1,0 +1,219 @@
+//! JSON to a message.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use muster_model::validation::{Invalid, quoted};
+use prost_reflect::{
+    DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, MapKey, MessageDescriptor, Value,
+};
+
+use super::syntax::{Json, Shape};
+use super::{integer, wrapped_field};
+use crate::limits::{MAX_BYTES, MAX_VALUES, too_large, too_many_values};
+
+/// Reads one body, and notes what it skipped on the way.
+pub(crate) struct Reader {
+    lenient_enums: &'static [&'static str],
+    values: usize,
+    warnings: Vec<String>,
+    unlisted_warnings: usize,
+}
+
+impl Reader {
+    const MAX_WARNINGS: usize = 8;
+
+    /// An unknown name is refused, except for `lenient_enums` (by full name), where it is value 0.
+    /// Unknown numbers are kept, as they are in the binary form.
+    pub(crate) fn new(lenient_enums: &'static [&'static str]) -> Self {
+        Self { lenient_enums, values: 0, warnings: Vec::new(), unlisted_warnings: 0 }
+    }
+
+    pub(crate) fn read(
+        &mut self,
+        body: &[u8],
+        message: MessageDescriptor,
+    ) -> Result<DynamicMessage, Invalid> {
+        if body.len() > MAX_BYTES {
+            return Err(too_large());
+        }
+        self.message(Json::first_in(body)?, message, &Path::Body)
+    }
+
+    pub(crate) fn into_warnings(mut self) -> Vec<String> {
+        if self.unlisted_warnings > 0 {
+            self.warnings.push(format!("skipped {} more unknown names", self.unlisted_warnings));
+        }
+        self.warnings
+    }
+
+    fn message(
+        &mut self,
+        json: Json<'_>,
+        descriptor: MessageDescriptor,
+        path: &Path<'_>,
+    ) -> Result<DynamicMessage, Invalid> {
+        let mut message = DynamicMessage::new(descriptor.clone());
+        if let Some(field) = wrapped_field(&descriptor) {
+            message.set_field(&field, self.single(json, field.kind(), path)?);
+            return Ok(message);
+        }
+        let mut seen = Vec::new();
+        for (name, json) in self.children(json, Shape::Object, path)? {
+            let path = Path::Field(path, &name);
+            let Some(field) = descriptor.fields().find(|field| folded(field.name()).eq(folded(&name))) else {
+                self.warn(format_args!("skipped {path}: there is no such field"));
+                continue;
+            };
+            if seen.contains(&field.number()) {
+                return Err(Invalid::new(path, format_args!("{} is given twice", field.name())));
+            }
+            seen.push(field.number());
+            if json.shape() != Shape::Null {
+                message.set_field(&field, self.field(json, &field, &path)?);
+            }
+        }
+        Ok(message)
+    }
+
+    fn field(&mut self, json: Json<'_>, field: &FieldDescriptor, path: &Path<'_>) -> Result<Value, Invalid> {
+        match field.kind() {
+            Kind::Message(entry) if field.is_map() => self.map(json, &entry, path),
+            kind if field.is_list() => {
+                let items = self.children(json, Shape::Array, path)?.into_iter().enumerate();
+                let items = items.map(|(n, (_, item))| self.single(item, kind.clone(), &Path::Item(path, n)));
+                items.collect::<Result<_, _>>().map(Value::List)
+            }
+            kind => self.single(json, kind, path),
+        }
+    }
+
+    fn map(&mut self, json: Json<'_>, entry: &MessageDescriptor, path: &Path<'_>) -> Result<Value, Invalid> {
+        if entry.map_entry_key_field().kind() != Kind::String {
+            return Err(no_json_form(path));
+        }
+        let mut map = HashMap::new();
+        for (key, json) in self.children(json, Shape::Object, path)? {
+            let path = Path::Entry(path, &key);
+            let value = self.single(json, entry.map_entry_value_field().kind(), &path)?;
+            if map.insert(MapKey::String(key.clone()), value).is_some() {
+                return Err(Invalid::new(path, "the key is given twice"));
+            }
+        }
+        Ok(Value::Map(map))
+    }
+
+    fn single(&mut self, json: Json<'_>, kind: Kind, path: &Path<'_>) -> Result<Value, Invalid> {
+        Ok(match kind {
+            Kind::Message(message) => Value::Message(self.message(json, message, path)?),
+            Kind::Enum(names) => Value::EnumNumber(self.enum_number(json, &names, path)?),
+            Kind::String => Value::String(require(json, Shape::String, path)?.string()?),
+            Kind::Bool => Value::Bool(require(json, Shape::Bool, path)?.text() == "true"),
+            Kind::Int32 | Kind::Sint32 | Kind::Sfixed32 => Value::I32(whole_number(json, path)?),
+            Kind::Int64 | Kind::Sint64 | Kind::Sfixed64 => Value::I64(whole_number(json, path)?),
+            Kind::Uint32 | Kind::Fixed32 => Value::U32(whole_number(json, path)?),
+            Kind::Uint64 | Kind::Fixed64 => Value::U64(whole_number(json, path)?),
+            Kind::Float | Kind::Double | Kind::Bytes => return Err(no_json_form(path)),
+        })
+    }
+
+    fn enum_number(
+        &mut self,
+        json: Json<'_>,
+        names: &EnumDescriptor,
+        path: &Path<'_>,
+    ) -> Result<i32, Invalid> {
+        let name = match json.shape() {
+            Shape::String => json.string()?,
+            Shape::Number => return whole_number(json, path),
+            other => return Err(Invalid::new(path, format_args!("must be a name or a number, not {other}"))),
+        };
+        if let Some(value) = names.values().find(|value| value.name().eq_ignore_ascii_case(&name)) {
+            return Ok(value.number());
+        }
+        if !name.is_empty() {
+            let known: Vec<_> = names.values().map(|value| value.name().to_owned()).collect();
+            let reason = format!("{} is not one of {}", quoted(&name), known.join(", "));
+            if !self.lenient_enums.contains(&names.full_name()) {
+                return Err(Invalid::new(path, reason));
+            }
+            self.warn(format_args!("skipped {path}: {reason}"));
+        }
+        Ok(0)
+    }
+
+    fn children<'a>(
+        &mut self,
+        json: Json<'a>,
+        shape: Shape,
+        path: &Path<'_>,
+    ) -> Result<Vec<(String, Json<'a>)>, Invalid> {
+        let children = require(json, shape, path)?.children()?;
+        self.values += children.len();
+        if self.values > MAX_VALUES {
+            return Err(too_many_values());
+        }
+        Ok(children)
+    }
+
+    fn warn(&mut self, warning: fmt::Arguments<'_>) {
+        if self.warnings.len() < Self::MAX_WARNINGS {
+            self.warnings.push(warning.to_string());
+        } else {
+            self.unlisted_warnings += 1;
+        }
+    }
+}
+
+/// A misspelt selector must not quietly become "any server", so case and underscores do not count.
+fn folded(name: &str) -> impl Iterator<Item = u8> {
+    name.bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase())
+}
+
+fn require<'a>(json: Json<'a>, wanted: Shape, path: &Path<'_>) -> Result<Json<'a>, Invalid> {
+    match json.shape() {
+        shape if shape == wanted => Ok(json),
+        shape => Err(Invalid::new(path, format_args!("must be {wanted}, not {shape}"))),
+    }
+}
+
+fn whole_number<T: TryFrom<i128>>(json: Json<'_>, path: &Path<'_>) -> Result<T, Invalid> {
+    let parse = |text: &str| {
+        integer::parse(text).map_err(|error| Invalid::new(path, format_args!("{} {error}", quoted(text))))
+    };
+    match json.shape() {
+        Shape::String => parse(&json.string()?),
+        _ => parse(require(json, Shape::Number, path)?.text()),
+    }
+}
+
+/// For the types that none of Muster's messages use.
+fn no_json_form(path: &Path<'_>) -> Invalid {
+    Invalid::new(path, "cannot be set in JSON")
+}
+
+/// Where a value is, in the caller's spelling. It costs nothing until it is printed.
+enum Path<'a> {
+    Body,
+    Field(&'a Self, &'a str),
+    Item(&'a Self, usize),
+    Entry(&'a Self, &'a str),
+}
+
+impl fmt::Display for Path<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Body => formatter.write_str("body"),
+            Self::Item(parent, n) => write!(formatter, "{parent}[{n}]"),
+            Self::Entry(parent, key) => write!(formatter, "{parent}[{}]", quoted(key)),
+            Self::Field(parent, name) => {
+                if !matches!(parent, Self::Body) {
+                    write!(formatter, "{parent}.")?;
+                }
+                let is_plain = (1..=64).contains(&name.len())
+                    && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+                if is_plain { formatter.write_str(name) } else { formatter.write_str(&quoted(name)) }
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! JSON text, taken apart one level at a time so that numbers and repeated keys stay as written.
+
+use std::fmt;
+
+use muster_model::validation::Invalid;
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::limits::{MAX_DEPTH, MAX_VALUES, invalid_body, too_many_values};
+
+/// One well-formed value.
+#[derive(Clone, Copy)]
+pub(super) struct Json<'a>(&'a str);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    Null,
+    Bool,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+impl<'a> Json<'a> {
+    /// The first value of a body. Whatever follows it is ignored, and a blank body is `{}`.
+    pub(super) fn first_in(body: &'a [u8]) -> Result<Self, Invalid> {
+        if [&b"\xEF\xBB\xBF"[..], b"\xFF\xFE", b"\xFE\xFF"].iter().any(|mark| body.starts_with(mark)) {
+            return Err(invalid_body("begins with a byte order mark (BOM); send UTF-8 without one"));
+        }
+        let Some(first) = serde_json::Deserializer::from_slice(body).into_iter::<&RawValue>().next() else {
+            return Ok(Self("{}"));
+        };
+        let json = Self(first.map_err(not_json)?.get());
+        json.check_depth_and_escapes()?;
+        Ok(json)
+    }
+
+    /// `RawValue` checks neither, and skipped fields are never read again.
+    fn check_depth_and_escapes(self) -> Result<(), Invalid> {
+        let mut depth = 0;
+        let mut bytes = self.0.bytes().enumerate();
+        while let Some((start, byte)) = bytes.next() {
+            match byte {
+                b'[' | b'{' if depth == MAX_DEPTH => {
+                    return Err(invalid_body(format_args!("is nested more than {MAX_DEPTH} deep")));
+                }
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth -= 1,
+                b'"' => {
+                    let mut has_code_point = false;
+                    while let Some((end, byte)) = bytes.next() {
+                        match byte {
+                            b'\\' => has_code_point |= matches!(bytes.next(), Some((_, b'u'))),
+                            b'"' if has_code_point && Self(&self.0[start..=end]).string().is_err() => {
+                                return Err(invalid_body("a string holds a lone surrogate escape"));
+                            }
+                            b'"' => break,
+                            _ => {}
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn shape(self) -> Shape {
+        match self.0.bytes().next() {
+            Some(b'n') => Shape::Null,
+            Some(b't' | b'f') => Shape::Bool,
+            Some(b'"') => Shape::String,
+            Some(b'[') => Shape::Array,
+            Some(b'{') => Shape::Object,
+            _ => Shape::Number,
+        }
+    }
+
+    pub(super) fn text(self) -> &'a str {
+        self.0
+    }
+
+    pub(super) fn string(self) -> Result<String, Invalid> {
+        serde_json::from_str(self.0).map_err(not_json)
+    }
+
+    /// The members of an object, or the items of an array under empty names.
+    pub(super) fn children(self) -> Result<Vec<(String, Self)>, Invalid> {
+        // The text is well formed, so only its length can be at fault.
+        serde_json::Deserializer::from_str(self.0).deserialize_any(Children).map_err(|_| too_many_values())
+    }
+}
+
+fn not_json(error: serde_json::Error) -> Invalid {
+    invalid_body(format_args!("is not JSON: {error}"))
+}
+
+impl<'a> Deserialize<'a> for Json<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(deserializer).map(|raw| Self(raw.get()))
+    }
+}
+
+struct Children;
+
+impl<'a> Visitor<'a> for Children {
+    type Value = Vec<(String, Json<'a>)>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object or an array")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<Self::Value, A::Error> {
+        collect(|| members.next_entry())
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        collect(|| Ok(items.next_element()?.map(|item| (String::new(), item))))
+    }
+}
+
+fn collect<T, E: Error>(mut next: impl FnMut() -> Result<Option<T>, E>) -> Result<Vec<T>, E> {
+    let mut children = Vec::new();
+    while let Some(child) = next()? {
+        if children.len() == MAX_VALUES {
+            return Err(E::custom("too many values"));
+        }
+        children.push(child);
+    }
+    Ok(children)
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Null => "null",
+            Self::Bool => "a boolean",
+            Self::Number => "a number",
+            Self::String => "a string",
+            Self::Array => "an array",
+            Self::Object => "an object",
+        })
+    }
+}
