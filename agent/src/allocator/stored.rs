@@ -1,0 +1,90 @@
+//! What the allocator reads from a GameServer.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use muster_model::allocation::Allocation;
+use muster_model::labels::{Annotations, RESERVED_PREFIX};
+use muster_model::receipt::{self, Receipt};
+use muster_model::resources::{Counter, List, NodeAddress, State, StatusPort};
+use muster_model::server::Server;
+use serde::Deserialize;
+
+use super::index::Entry;
+use crate::store::{Object, Revision};
+
+/// Kept for every server, so it holds only what matching and the next write need.
+#[derive(Debug, Clone)]
+pub(super) struct Stored {
+    pub(super) revision: Revision,
+    pub(super) entry: Entry,
+    pub(super) receipt: Receipt,
+}
+
+/// Narrower than the resource's own type, so that a field unused here cannot make a server unusable.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    state: Option<State>,
+    node_name: Option<String>,
+    address: Option<String>,
+    addresses: Option<Vec<NodeAddress>>,
+    ports: Option<Vec<StatusPort>>,
+    counters: Option<BTreeMap<String, Counter>>,
+    lists: Option<BTreeMap<String, List>>,
+    players: Option<Players>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Players {
+    count: i64,
+    capacity: i64,
+}
+
+impl Stored {
+    /// A server whose status cannot be read is never a candidate; the error says why.
+    pub(super) fn read(object: &Object) -> (Self, Option<serde_json::Error>) {
+        let (status, error) = match object.status::<Status>() {
+            Ok(status) => (status, None),
+            Err(error) => (Status::default(), Some(error)),
+        };
+        let server = Server {
+            state: status.state.unwrap_or(State::Creating),
+            labels: object.metadata.labels.clone().unwrap_or_default(),
+            counters: status.counters.unwrap_or_default(),
+            lists: status.lists.unwrap_or_default(),
+            players: status.players.map(|Players { count, capacity }| Counter { count, capacity }),
+        };
+        let entry = Entry {
+            node: status.node_name.unwrap_or_default().into(),
+            server: Arc::new(server),
+            withdrawn: object.metadata.deletion_timestamp.is_some(),
+        };
+        let receipt = object.annotation(receipt::ANNOTATION).and_then(Receipt::parse).unwrap_or_default();
+        (Self { revision: object.revision(), entry, receipt }, error)
+    }
+}
+
+/// The reply that shows `object` as it is. `None` unless it is Allocated.
+pub(super) fn allocation_of(object: &Object) -> Option<Allocation> {
+    let status = object.status::<Status>().ok().filter(|status| status.state == Some(State::Allocated))?;
+    Some(Allocation {
+        name: object.metadata.name.clone()?,
+        address: status.address.unwrap_or_default(),
+        addresses: status.addresses.unwrap_or_default(),
+        ports: status.ports.unwrap_or_default(),
+        node_name: status.node_name.unwrap_or_default(),
+        source: Allocation::LOCAL.into(),
+        labels: object.metadata.labels.clone().unwrap_or_default(),
+        annotations: visible_annotations(object),
+        counters: status.counters.unwrap_or_default(),
+        lists: status.lists.unwrap_or_default(),
+        warnings: Vec::new(),
+    })
+}
+
+pub(super) fn visible_annotations(object: &Object) -> Annotations {
+    let all = object.metadata.annotations.iter().flatten();
+    all.filter(|(key, _)| !key.starts_with(RESERVED_PREFIX)).map(|(k, v)| (k.clone(), v.clone())).collect()
+}

@@ -1,0 +1,69 @@
+//! Kubernetes Events. Each is a second write, so they are paced, and shed when they pile up.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus::IntCounter;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use crate::Environment;
+use crate::store::{Kind, Object, Store};
+
+const BACKLOG: usize = 32;
+const PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Severity {
+    Normal,
+    Warning,
+}
+
+pub(crate) struct Events {
+    queue: mpsc::Sender<Value>,
+    dropped: IntCounter,
+    environment: Environment,
+}
+
+impl Events {
+    /// The future writes them, and ends with the `Events`.
+    pub(crate) fn new(
+        store: Arc<dyn Store>,
+        dropped: IntCounter,
+        environment: Environment,
+    ) -> (Self, impl Future<Output = ()> + Send + 'static) {
+        let (queue, mut queued) = mpsc::channel::<Value>(BACKLOG);
+        let events = Self { queue, dropped: dropped.clone(), environment };
+        let writer = async move {
+            while let Some(event) = queued.recv().await {
+                let namespace = event["involvedObject"]["namespace"].as_str().unwrap_or_default().to_owned();
+                if let Err(error) = store.create(Kind::Event, &namespace, event).await {
+                    dropped.inc();
+                    tracing::debug!(%error, "an Event was not written");
+                }
+                tokio::time::sleep(PAUSE).await;
+            }
+        };
+        (events, writer)
+    }
+
+    pub(crate) fn record(&self, server: &Object, severity: Severity, reason: &str, message: &str) {
+        let Ok(slot) = self.queue.try_reserve() else {
+            return self.dropped.inc();
+        };
+        let (meta, key) = (&server.metadata, server.key());
+        let now = format!("{:.0}", self.environment.now());
+        slot.send(json!({
+            "metadata": { "name": format!("{}.{:x}", key.name, self.environment.random::<u64>()) },
+            "involvedObject": {
+                "apiVersion": "agones.dev/v1", "kind": "GameServer",
+                "namespace": meta.namespace, "name": meta.name, "uid": meta.uid,
+            },
+            "type": match severity { Severity::Normal => "Normal", Severity::Warning => "Warning" },
+            "reason": reason,
+            "message": message,
+            "source": { "component": "muster-agent" },
+            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+        }));
+    }
+}

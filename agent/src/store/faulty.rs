@@ -1,0 +1,92 @@
+//! A store that lags and fails on request, for tests.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::{BoxStream, StreamExt};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::{Change, Key, Kind, MemoryStore, Object, Revision, Store, StoreError};
+
+pub(crate) const WRITE_TIME: Duration = Duration::from_millis(10);
+
+pub(crate) enum Fault {
+    Fail(StoreError),
+    CommitThenTimeOut,
+    /// Times out at once, and reaches the store this much later.
+    TimeOutThenCommit(Duration),
+    Slow(Duration),
+}
+
+pub(crate) struct FaultyStore {
+    pub(crate) inner: MemoryStore,
+    /// What happens to the next updates of GameServers.
+    pub(crate) faults: Mutex<VecDeque<Fault>>,
+    pub(crate) updates: Mutex<Vec<Key>>,
+    pub(crate) watch_stalled: watch::Sender<bool>,
+}
+
+impl FaultyStore {
+    pub(crate) fn over(inner: MemoryStore) -> Arc<Self> {
+        let watch_stalled = watch::Sender::new(false);
+        Arc::new(Self { inner, faults: Mutex::default(), updates: Mutex::default(), watch_stalled })
+    }
+
+    pub(crate) fn inject(&self, faults: impl IntoIterator<Item = Fault>) {
+        self.faults.lock().extend(faults);
+    }
+}
+
+#[async_trait]
+impl Store for FaultyStore {
+    fn watch(&self, kind: Kind) -> BoxStream<'static, Change> {
+        let stalled = self.watch_stalled.subscribe();
+        let hold = move |change| {
+            let mut stalled = stalled.clone();
+            async move {
+                stalled.wait_for(|stalled| !stalled).await.ok();
+                change
+            }
+        };
+        self.inner.watch(kind).then(hold).boxed()
+    }
+
+    async fn get(&self, kind: Kind, key: &Key) -> Result<Object, StoreError> {
+        self.inner.get(kind, key).await
+    }
+
+    async fn create(&self, kind: Kind, namespace: &str, object: Value) -> Result<Object, StoreError> {
+        self.inner.create(kind, namespace, object).await
+    }
+
+    async fn update(
+        &self,
+        kind: Kind,
+        key: &Key,
+        seen: Revision,
+        patch: Value,
+    ) -> Result<Object, StoreError> {
+        if kind != Kind::GameServer {
+            return self.inner.update(kind, key, seen, patch).await;
+        }
+        self.updates.lock().push(key.clone());
+        let fault = self.faults.lock().pop_front().unwrap_or(Fault::Slow(WRITE_TIME));
+        let (inner, key) = (self.inner.clone(), key.clone());
+        let commit_after = move |delay| async move {
+            sleep(delay).await;
+            inner.update(kind, &key, seen, patch).await
+        };
+        match fault {
+            Fault::Fail(error) => return Err(error),
+            Fault::Slow(delay) => return commit_after(delay).await,
+            Fault::CommitThenTimeOut => _ = commit_after(WRITE_TIME).await,
+            Fault::TimeOutThenCommit(delay) => _ = tokio::spawn(commit_after(delay)),
+        }
+        Err(StoreError::Unknown("timed out".into()))
+    }
+}

@@ -1,0 +1,56 @@
+//! Where resources live: watch, read, create and conditional update.
+
+#[cfg(test)]
+pub(crate) mod faulty;
+mod kubernetes;
+mod memory;
+mod object;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+pub use kubernetes::KubernetesStore;
+pub use memory::MemoryStore;
+pub use object::{Key, Kind, Object, Revision};
+use serde_json::Value;
+
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// A listing and then every change. It never ends: after a gap it lists again.
+    fn watch(&self, kind: Kind) -> BoxStream<'static, Change>;
+
+    /// The current object, never a cached one.
+    async fn get(&self, kind: Kind, key: &Key) -> Result<Object, StoreError>;
+
+    async fn create(&self, kind: Kind, namespace: &str, object: Value) -> Result<Object, StoreError>;
+
+    /// Applies a JSON merge patch, if the object is still at revision `seen`.
+    async fn update(&self, kind: Kind, key: &Key, seen: Revision, patch: Value)
+    -> Result<Object, StoreError>;
+}
+
+#[derive(Debug, Clone)]
+pub enum Change {
+    /// Every object follows as `Applied`. Those not seen by `ListEnded` are gone.
+    ListStarted,
+    ListEnded,
+    Applied(Object),
+    Deleted(Object),
+}
+
+/// After any error but `Unknown`, nothing was written.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    #[error("the object has changed, or exists already")]
+    Conflict,
+    #[error("the object does not exist")]
+    NotFound,
+    #[error("the API server refused: {0}")]
+    Refused(String),
+    #[error("the API server is throttling requests")]
+    Throttled,
+    #[error("cannot reach the API server: {0}")]
+    Unreachable(String),
+    /// A write may have been committed, or may be yet.
+    #[error("no clear answer from the API server: {0}")]
+    Unknown(String),
+}

@@ -1,0 +1,173 @@
+//! A stored object of any kind, with its spec and status left unread.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use kube::core::DynamicResourceScope;
+use muster_model::labels::{Annotations, Labels};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    GameServer,
+    Event,
+}
+
+impl Kind {
+    /// Group, kind and plural. Every version is `v1`.
+    fn names(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::GameServer => ("agones.dev", "GameServer", "gameservers"),
+            Self::Event => ("", "Event", "events"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// A `resourceVersion`. Kubernetes makes those of one kind increasing decimal numbers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Revision(pub(super) u64);
+
+/// Reading one cannot fail on what users wrote, so one malformed object cannot stop a watch.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Object {
+    #[serde(deserialize_with = "without_managed_fields")]
+    pub metadata: Box<ObjectMeta>,
+    spec: Option<Box<RawValue>>,
+    status: Option<Box<RawValue>>,
+}
+
+impl Object {
+    pub fn key(&self) -> Key {
+        let meta = &self.metadata;
+        Key::new(meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default())
+    }
+
+    pub fn revision(&self) -> Revision {
+        let text = self.metadata.resource_version.as_deref();
+        Revision(text.and_then(|text| text.parse().ok()).unwrap_or_default())
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// An absent spec reads as `{}`.
+    pub fn spec<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        read(self.spec.as_deref())
+    }
+
+    /// An absent status reads as `{}`.
+    pub fn status<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        read(self.status.as_deref())
+    }
+}
+
+fn read<T: DeserializeOwned>(part: Option<&RawValue>) -> serde_json::Result<T> {
+    serde_json::from_str(part.map_or("{}", RawValue::get))
+}
+
+/// `managedFields` is half of a typical object, and as deep as whatever a user put in the spec.
+fn without_managed_fields<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<ObjectMeta>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Wanted {
+        name: Option<String>,
+        namespace: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+        generation: Option<i64>,
+        creation_timestamp: Option<Time>,
+        deletion_timestamp: Option<Time>,
+        labels: Option<Labels>,
+        annotations: Option<Annotations>,
+        finalizers: Option<Vec<String>>,
+        owner_references: Option<Vec<OwnerReference>>,
+    }
+    let wanted = Wanted::deserialize(deserializer)?;
+    Ok(Box::new(ObjectMeta {
+        name: wanted.name,
+        namespace: wanted.namespace,
+        uid: wanted.uid,
+        resource_version: wanted.resource_version,
+        generation: wanted.generation,
+        creation_timestamp: wanted.creation_timestamp,
+        deletion_timestamp: wanted.deletion_timestamp,
+        labels: wanted.labels,
+        annotations: wanted.annotations,
+        finalizers: wanted.finalizers,
+        owner_references: wanted.owner_references,
+        ..ObjectMeta::default()
+    }))
+}
+
+impl kube::Resource for Object {
+    type DynamicType = Kind;
+    type Scope = DynamicResourceScope;
+
+    fn group(kind: &Kind) -> Cow<'_, str> {
+        kind.names().0.into()
+    }
+
+    fn kind(kind: &Kind) -> Cow<'_, str> {
+        kind.names().1.into()
+    }
+
+    fn plural(kind: &Kind) -> Cow<'_, str> {
+        kind.names().2.into()
+    }
+
+    fn version(_: &Kind) -> Cow<'_, str> {
+        "v1".into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::WatchEvent;
+
+    use super::*;
+
+    #[test]
+    fn an_event_is_read_whatever_its_object_holds() {
+        let deep = format!("{}1{}", r#"{"a":"#.repeat(1000), "}".repeat(1000));
+        let line = format!(
+            r#"{{"type":"ADDED","object":{{"metadata":{{"name":"a","resourceVersion":"7",
+            "managedFields":[{{"fieldsV1":{deep}}}]}},"spec":{deep},"status":"odd"}}}}"#
+        );
+        let WatchEvent::Added(object) = serde_json::from_str::<WatchEvent<Object>>(&line).unwrap() else {
+            panic!("not an addition");
+        };
+        assert_eq!((object.key(), object.revision()), (Key::new("", "a"), Revision(7)));
+    }
+}
