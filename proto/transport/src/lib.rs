@@ -1,0 +1,18 @@
+//! Muster's listeners and connections. Nothing here knows of allocation.
+//!
+//! A [`Listener`] serves an [`axum::Router`] over HTTP/1.1 and HTTP/2, with mutual TLS that reloads from disk.
+//! A [`Link`] keeps one HTTP/2 connection open to an [`Address`].
+
+mod address;
+mod admin;
+mod dial;
+mod serve;
+#[cfg(test)]
+mod tests;
+mod tls;
+
+pub use address::{Address, AddressError};
+pub use admin::{Readiness, admin_router};
+pub use dial::{Connection, DialError, Link, SendError};
+pub use serve::{BindError, Caller, Listener};
+pub use tls::{ClientIdentity, ClientSecurity, ClientTls, Security, ServerTls, TlsError, TlsFiles};

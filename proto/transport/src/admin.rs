@@ -1,0 +1,64 @@
+//! The admin port: probes and metrics.
+
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::Router;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use prometheus::proto::MetricFamily;
+use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
+
+/// The answer to `/ready`, shared between clones. It starts as not ready.
+#[derive(Clone, Debug, Default)]
+pub struct Readiness(Arc<AtomicBool>);
+
+impl Readiness {
+    pub fn set(&self, ready: bool) {
+        self.0.store(ready, Ordering::Release);
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.0.load(Ordering::Acquire)
+    }
+}
+
+/// Serves `/live`, `/ready` and `/metrics`.
+///
+/// Registries may share a metric's name if they agree on its type and their labels tell its series apart.
+pub fn admin_router(ready: Readiness, registries: Vec<Registry>) -> Router {
+    Router::new()
+        .route("/live", get(async || "live\n"))
+        .route("/ready", get(move || std::future::ready(readiness(&ready))))
+        .route("/metrics", get(move || std::future::ready(metrics(&registries))))
+}
+
+fn readiness(ready: &Readiness) -> (StatusCode, &'static str) {
+    if ready.is_ready() {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+    }
+}
+
+fn metrics(registries: &[Registry]) -> Response {
+    match TextEncoder::new().encode_to_string(&gather(registries)) {
+        Ok(text) => ([(CONTENT_TYPE, TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")).into_response(),
+    }
+}
+
+/// The text format allows each family only once.
+fn gather(registries: &[Registry]) -> Vec<MetricFamily> {
+    let mut families = BTreeMap::new();
+    for mut family in registries.iter().flat_map(Registry::gather) {
+        match families.entry(family.name().to_owned()) {
+            Entry::Vacant(entry) => drop(entry.insert(family)),
+            Entry::Occupied(entry) => entry.into_mut().mut_metric().append(family.mut_metric()),
+        }
+    }
+    families.into_values().collect()
+}

@@ -1,0 +1,29 @@
+use std::sync::Arc;
+
+/// Who sent a request. Every request carries one as an extension.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    identity: Arc<str>,
+    is_replica: bool,
+}
+
+impl Caller {
+    pub(crate) fn new(identity: String, is_replica: bool) -> Self {
+        Self { identity: identity.into(), is_replica }
+    }
+
+    pub(super) fn insecure() -> Self {
+        Self::new(String::new(), true)
+    }
+
+    /// The client certificate's subject and sorted alternative names, which a renewal keeps.
+    /// Empty on an insecure listener.
+    pub fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// Whether the caller holds this listener's own certificate and key. True on an insecure listener.
+    pub fn is_replica(&self) -> bool {
+        self.is_replica
+    }
+}

@@ -1,0 +1,62 @@
+//! Admits one TLS client.
+
+use std::time::Duration;
+
+use rustls::pki_types::CertificateDer;
+use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_rustls::server::TlsStream;
+
+use crate::tls::{Session, explain};
+use crate::{Caller, ServerTls};
+
+const LINGER_TIME: Duration = Duration::from_millis(500);
+const LINGER_BYTES: u64 = 1 << 20;
+
+pub(super) struct Client {
+    pub(super) stream: TlsStream<TcpStream>,
+    pub(super) caller: Caller,
+    pub(super) session: Session,
+    pub(super) leaf: CertificateDer<'static>,
+    pub(super) intermediates: Vec<CertificateDer<'static>>,
+}
+
+pub(super) enum Refusal {
+    /// Nothing was sent, as with a load balancer's TCP probe.
+    Silent,
+    Failed {
+        cause: String,
+        stream: Option<TcpStream>,
+    },
+}
+
+pub(super) async fn accept(tls: &ServerTls, stream: TcpStream, limit: Duration) -> Result<Client, Refusal> {
+    let failed = |cause, stream| Refusal::Failed { cause, stream };
+    let deadline = Instant::now() + limit;
+    if !matches!(timeout_at(deadline, stream.peek(&mut [0])).await, Ok(Ok(1))) {
+        return Err(Refusal::Silent);
+    }
+    let session = tls.session();
+    let stream = timeout_at(deadline, session.acceptor().accept(stream).into_fallible())
+        .await
+        .map_err(|_| failed(format!("the TLS handshake took more than {limit:?}"), None))?
+        .map_err(|(error, stream)| failed(explain(&error, "client"), Some(stream)))?;
+
+    if let Some([leaf, intermediates @ ..]) = stream.get_ref().1.peer_certificates()
+        && let Some(caller) = session.caller(leaf)
+    {
+        let (leaf, intermediates) = (leaf.clone(), intermediates.to_vec());
+        return Ok(Client { stream, caller, session, leaf, intermediates });
+    }
+    Err(failed("the client sent no usable certificate".into(), None))
+}
+
+/// Closing with unread input resets the connection, and the client may then miss the alert that says why.
+pub(super) async fn linger(mut stream: TcpStream) {
+    let discard = async {
+        stream.shutdown().await?;
+        io::copy(&mut stream.take(LINGER_BYTES), &mut io::sink()).await
+    };
+    let _ = timeout(LINGER_TIME, discard).await;
+}

@@ -1,0 +1,220 @@
+//! Serves HTTP on one admitted connection, and decides when it ends.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use axum::Router;
+use axum::response::IntoResponse;
+use futures::StreamExt;
+use futures::future::Either;
+use futures::stream::FuturesUnordered;
+use http::{Request, StatusCode, Version};
+use hyper::body::Incoming;
+use hyper::rt::Executor;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::SetOnce;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tower::Service;
+
+use super::limits::Limits;
+use super::socket::{Tether, tether};
+use crate::Caller;
+use crate::tls::Withdrawal;
+
+const STREAM_WINDOW: u32 = 1 << 20;
+const CONNECTION_WINDOW: u32 = 16 << 20;
+
+pub(super) struct Http {
+    app: Router,
+    limits: Limits,
+    stop: CancellationToken,
+}
+
+impl Http {
+    pub(super) fn new(app: Router, limits: Limits, stop: CancellationToken) -> Self {
+        // `with_state` builds the routes now; otherwise axum builds one for every request.
+        Self { app: app.with_state(()), limits, stop }
+    }
+
+    /// Waits until a stop has been asked for, and requests already on their way have had time to arrive.
+    pub(super) async fn grace_ended(&self) {
+        self.stop.cancelled().await;
+        sleep(self.limits.grace).await;
+    }
+
+    pub(super) async fn serve(
+        &self,
+        io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        peer: SocketAddr,
+        caller: Caller,
+        withdrawn: impl Future<Output = Withdrawal>,
+    ) {
+        let (socket, tether) = tether(io);
+        let calls = Calls::default();
+        let builder = self.builder(calls.clone());
+        let service = service_fn({
+            let (app, calls, header_bytes) =
+                (self.app.clone(), calls.clone(), self.limits.header_bytes as usize);
+            move |mut request: Request<Incoming>| {
+                calls.begin();
+                if http1_head_bytes(&request) > header_bytes {
+                    let refusal = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE.into_response();
+                    return Either::Left(std::future::ready(Ok(refusal)));
+                }
+                request.extensions_mut().insert(caller.clone());
+                Either::Right(app.clone().call(request))
+            }
+        });
+        let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
+
+        // The set polls its future only when that has woken, so the traffic doesn't pay for these waits.
+        let mut endings = FuturesUnordered::from_iter([self.ending(&tether, &calls, withdrawn)]);
+        let ending = tokio::select! {
+            biased;
+            result = &mut connection => {
+                if let Err(error) = result {
+                    return tracing::debug!(%peer, %error, "a connection failed");
+                }
+                // The socket is still open if it was upgraded.
+                return tokio::select! { () = tether.closed() => {}, _ = endings.next() => {} };
+            }
+            Some(ending) = endings.next() => ending,
+        };
+        match ending {
+            Ending::Mute => tracing::debug!(%peer, "closing a connection that sent no request in time"),
+            Ending::Revoked => {
+                tracing::info!(%peer, "closing a connection whose client is no longer trusted")
+            }
+            Ending::Drain => {
+                connection.as_mut().graceful_shutdown();
+                tokio::select! {
+                    _ = connection => {}
+                    // Otherwise a client that never answers GOAWAY would hold up the stop.
+                    () = calls.quiet_for(self.limits.grace), if tether.speaks_http2() => {}
+                    () = sleep(self.limits.drain) => {}
+                }
+            }
+        }
+    }
+
+    async fn ending(
+        &self,
+        tether: &Tether,
+        calls: &Calls,
+        withdrawn: impl Future<Output = Withdrawal>,
+    ) -> Ending {
+        let mute = async {
+            sleep(self.limits.opening).await;
+            if tether.speaks_http2() || calls.first.initialized() {
+                std::future::pending().await
+            }
+        };
+        let stopping = async {
+            self.stop.cancelled().await;
+            let _ = tokio::time::timeout(self.limits.grace, calls.first.wait()).await;
+        };
+        tokio::select! {
+            () = mute => Ending::Mute,
+            () = stopping => Ending::Drain,
+            withdrawal = withdrawn => match withdrawal {
+                Withdrawal::Lapsed => Ending::Drain,
+                Withdrawal::Revoked => Ending::Revoked,
+            },
+        }
+    }
+
+    fn builder(&self, calls: Calls) -> Builder<Calls> {
+        let limits = &self.limits;
+        let mut builder = Builder::new(calls);
+        builder
+            .http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(limits.idle)
+            .max_buf_size(limits.header_bytes as usize)
+            .half_close(false);
+        builder
+            .http2()
+            .timer(TokioTimer::new())
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_concurrent_streams(limits.streams_per_connection)
+            .max_header_list_size(limits.header_bytes)
+            // A client may cancel everything that it has in flight at once, as when a deadline passes.
+            .max_pending_accept_reset_streams(limits.streams_per_connection as usize)
+            // This count never falls, and frames that cross a reset add to it, so any limit would in
+            // time end a healthy connection. A reset drops its handler, so no work piles up.
+            .max_local_error_reset_streams(None)
+            .keep_alive_interval(limits.ping)
+            .keep_alive_timeout(limits.ping);
+        builder
+    }
+}
+
+/// hyper's buffer limit stops only a head that is still incomplete; a larger one can arrive in a single read.
+fn http1_head_bytes(request: &Request<Incoming>) -> usize {
+    if request.version() == Version::HTTP_2 {
+        return 0;
+    }
+    let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
+    target + request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>()
+}
+
+enum Ending {
+    Mute,
+    Revoked,
+    Drain,
+}
+
+/// One connection's calls. It is also the executor on which hyper runs each HTTP/2 stream.
+#[derive(Clone, Default)]
+struct Calls(Arc<CallCounts>);
+
+#[derive(Default)]
+struct CallCounts {
+    first: SetOnce<()>,
+    begun: AtomicU64,
+    streams: TaskTracker,
+}
+
+impl std::ops::Deref for Calls {
+    type Target = CallCounts;
+
+    fn deref(&self) -> &CallCounts {
+        &self.0
+    }
+}
+
+impl CallCounts {
+    fn begin(&self) {
+        if self.begun.fetch_add(1, Ordering::Relaxed) == 0 {
+            let _ = self.first.set(());
+        }
+    }
+
+    /// Waits until no HTTP/2 stream has been open for `time`.
+    async fn quiet_for(&self, time: Duration) {
+        self.streams.close();
+        loop {
+            let begun = self.begun.load(Ordering::Relaxed);
+            self.streams.wait().await;
+            sleep(time).await;
+            if self.begun.load(Ordering::Relaxed) == begun {
+                return;
+            }
+        }
+    }
+}
+
+impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Calls {
+    fn execute(&self, stream: F) {
+        self.streams.spawn(stream);
+    }
+}

@@ -1,0 +1,173 @@
+//! The accept loop.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use parking_lot::Mutex;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::handshake::{self, Refusal};
+use super::http::Http;
+use super::limits::Limits;
+use super::throttle::Throttle;
+use crate::{Caller, Security, ServerTls};
+
+const BACKLOG: u32 = 4096;
+/// Errors such as EMFILE last until some connection closes.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+/// An address that cannot be listened on.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {address}: {cause}")]
+pub struct BindError {
+    address: SocketAddr,
+    cause: io::Error,
+}
+
+/// A bound port that serves HTTP/1.1 and HTTP/2.
+#[derive(Debug)]
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    security: Security,
+    limits: Limits,
+}
+
+impl Listener {
+    pub async fn bind(address: SocketAddr, security: Security) -> Result<Self, BindError> {
+        let bind = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            // On Windows this option would let two live processes share the port.
+            socket.set_reuseaddr(cfg!(unix))?;
+            socket.bind(address)?;
+            let socket = socket.listen(BACKLOG)?;
+            Ok(Self { address: socket.local_addr()?, socket, security, limits: Limits::default() })
+        };
+        bind().map_err(|cause| BindError { address, cause })
+    }
+
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    #[cfg(test)]
+    pub(crate) fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Serves until `stop`, then closes the port and gives calls in flight up to 20 s to finish.
+    ///
+    /// Every request carries a [`Caller`]. A handler is dropped when its caller leaves, and dropping this
+    /// future ends every connection at once.
+    pub async fn serve(self, app: Router, stop: CancellationToken) {
+        let Self { socket, address, security, limits } = self;
+        let _reloading = match &security {
+            Security::Mutual(tls) => Some(AbortOnDropHandle::new(tokio::spawn(tls.clone().follow_files()))),
+            Security::Insecure => None,
+        };
+        let http = Http::new(app, limits, stop.clone());
+        let port = Arc::new(Port { address, security, limits, http, warnings: Mutex::default() });
+        let mut connections = JoinSet::new();
+
+        loop {
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => break,
+                Some(_) = connections.join_next() => {}
+                accepted = socket.accept() => match accepted {
+                    Ok((stream, peer)) => port.admit(&mut connections, stream, peer),
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                    Err(error) => {
+                        port.warn(None, &format!("cannot accept: {error}"));
+                        sleep(ACCEPT_PAUSE).await;
+                    }
+                },
+            }
+        }
+
+        for (stream, peer) in close(socket) {
+            port.admit(&mut connections, stream, peer);
+        }
+        if timeout(limits.drain, async { while connections.join_next().await.is_some() {} }).await.is_err() {
+            tracing::warn!(%address, connections = connections.len(), "ending calls that outlasted the stop");
+            connections.shutdown().await;
+        }
+    }
+}
+
+/// Closes the port, and returns the connections that were waiting: their clients think them open.
+fn close(socket: TcpListener) -> Vec<(TcpStream, SocketAddr)> {
+    let Ok(socket) = socket.into_std() else { return Vec::new() };
+    std::iter::from_fn(|| socket.accept().ok())
+        .take(BACKLOG as usize)
+        .filter_map(|(stream, peer)| {
+            stream.set_nonblocking(true).ok()?;
+            Some((TcpStream::from_std(stream).ok()?, peer))
+        })
+        .collect()
+}
+
+/// What a listener's connections share.
+struct Port {
+    address: SocketAddr,
+    security: Security,
+    limits: Limits,
+    http: Http,
+    warnings: Mutex<Throttle>,
+}
+
+impl Port {
+    fn admit(self: &Arc<Self>, connections: &mut JoinSet<()>, stream: TcpStream, peer: SocketAddr) {
+        if connections.len() >= self.limits.connections {
+            return self.warn(Some(peer), &format!("{} connections are open already", connections.len()));
+        }
+        if let Err(error) = stream.set_nodelay(true) {
+            tracing::debug!(%peer, %error, "cannot set TCP_NODELAY");
+        }
+        let port = self.clone();
+        connections.spawn(async move {
+            match &port.security {
+                Security::Mutual(tls) => port.serve_tls(tls, stream, peer).await,
+                Security::Insecure => {
+                    port.http.serve(stream, peer, Caller::insecure(), std::future::pending()).await;
+                }
+            }
+        });
+    }
+
+    async fn serve_tls(&self, tls: &ServerTls, stream: TcpStream, peer: SocketAddr) {
+        let handshake = tokio::select! {
+            handshake = handshake::accept(tls, stream, self.limits.handshake) => handshake,
+            () = self.http.grace_ended() => return,
+        };
+        match handshake {
+            Ok(client) => {
+                let withdrawn = client.session.withdrawn(&client.leaf, &client.intermediates);
+                self.http.serve(client.stream, peer, client.caller, withdrawn).await;
+            }
+            Err(Refusal::Silent) => tracing::debug!(%peer, "a connection sent nothing"),
+            Err(Refusal::Failed { cause, stream }) => {
+                self.warn(Some(peer), &cause);
+                if let Some(stream) = stream {
+                    handshake::linger(stream).await;
+                }
+            }
+        }
+    }
+
+    fn warn(&self, peer: Option<SocketAddr>, cause: &str) {
+        let admitted = self.warnings.lock().admit(Instant::now());
+        if let Some(suppressed) = admitted {
+            let peer = peer.map(tracing::field::display);
+            let suppressed = (suppressed > 0).then_some(suppressed);
+            tracing::warn!(address = %self.address, peer, cause, suppressed, "refused a connection");
+        }
+    }
+}

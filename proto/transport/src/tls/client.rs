@@ -1,0 +1,182 @@
+//! TLS settings for dialling.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+use ring::digest::{Context, SHA256};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{ResolvesClientCert, Resumption};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+use tokio_rustls::TlsConnector;
+
+use super::pem::Pem;
+use super::trust::{Trust, verify_exactly};
+use super::{PROVIDER, ServerTls, TlsError, signature};
+
+static SYSTEM_ROOTS: LazyLock<Result<Arc<Trust>, TlsError>> = LazyLock::new(|| {
+    let found = rustls_native_certs::load_native_certs();
+    if found.certs.is_empty() {
+        let cause = found.errors.first().map_or_else(|| "none are installed".into(), ToString::to_string);
+        return Err(TlsError::new("no CA was given, and the system's CA certificates cannot be used", cause));
+    }
+    Ok(Arc::new(Trust::new(found.certs)))
+});
+
+/// How a [`Link`](crate::Link) protects its connection.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ClientSecurity {
+    Tls(ClientTls),
+    Plaintext,
+}
+
+/// A client certificate chain and its PKCS#1, PKCS#8 or SEC1 key, as PEM.
+#[derive(Clone, Copy)]
+pub struct ClientIdentity<'a> {
+    pub cert: &'a [u8],
+    pub key: &'a [u8],
+}
+
+/// The servers to trust and the certificate to show them. Values built from the same inputs are equal.
+#[derive(Clone)]
+pub struct ClientTls {
+    config: Arc<ClientConfig>,
+    digest: Arc<[u8]>,
+}
+
+impl ClientTls {
+    /// Each of `roots` is a PEM bundle. With none, the system's CAs are trusted.
+    pub fn new(identity: Option<ClientIdentity<'_>>, roots: &[&[u8]]) -> Result<Self, TlsError> {
+        let mut inputs: Vec<&[u8]> = vec![b"anonymous"];
+        let mut certificate: Option<Arc<dyn ResolvesClientCert>> = None;
+        if let Some(ClientIdentity { cert, key }) = identity {
+            let pair = Pem::new("client certificate", cert).with_key(&Pem::new("client key", key))?;
+            certificate = Some(Arc::new(SingleCertAndKey::from(pair.certified)));
+            inputs = vec![b"identified", cert, key];
+        }
+        inputs.extend(roots);
+        Ok(Self::build(Verifier::Trusting(trust(roots)?), certificate, &inputs))
+    }
+
+    pub(super) fn for_replicas(tls: ServerTls) -> Self {
+        let inputs = [b"replica", tls.files().cert.as_os_str().as_encoded_bytes()];
+        Self::build(Verifier::Replica(tls.clone()), Some(Arc::new(ServingCertificate(tls.clone()))), &inputs)
+    }
+
+    fn build(verifier: Verifier, certificate: Option<Arc<dyn ResolvesClientCert>>, inputs: &[&[u8]]) -> Self {
+        let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default TLS versions")
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier));
+        let mut config = match certificate {
+            Some(certificate) => builder.with_client_cert_resolver(certificate),
+            None => builder.with_no_client_auth(),
+        };
+        config.alpn_protocols = vec![b"h2".to_vec()];
+        config.resumption = Resumption::disabled();
+
+        let mut digest = Context::new(&SHA256);
+        for input in inputs {
+            digest.update(&input.len().to_be_bytes());
+            digest.update(input);
+        }
+        Self { config: Arc::new(config), digest: digest.finish().as_ref().into() }
+    }
+
+    pub(crate) fn connector(&self) -> TlsConnector {
+        self.config.clone().into()
+    }
+}
+
+fn trust(roots: &[&[u8]]) -> Result<Arc<Trust>, TlsError> {
+    if roots.is_empty() {
+        return SYSTEM_ROOTS.clone();
+    }
+    let mut certificates = Vec::new();
+    for bundle in roots {
+        certificates.extend(Pem::new("server CA", bundle).certificates()?);
+    }
+    Ok(Arc::new(Trust::new(certificates)))
+}
+
+impl PartialEq for ClientTls {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+impl Eq for ClientTls {}
+
+impl Hash for ClientTls {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digest.hash(state);
+    }
+}
+
+impl fmt::Debug for ClientTls {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientTls").finish_non_exhaustive()
+    }
+}
+
+/// Presents whichever certificate is being served at the time of the handshake.
+#[derive(Debug)]
+struct ServingCertificate(ServerTls);
+
+impl ResolvesClientCert for ServingCertificate {
+    fn resolve(&self, _hints: &[&[u8]], _schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+        Some(self.0.certified())
+    }
+
+    fn has_certs(&self) -> bool {
+        true
+    }
+}
+
+#[derive(Debug)]
+enum Verifier {
+    Trusting(Arc<Trust>),
+    Replica(ServerTls),
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        match self {
+            Self::Trusting(trust) => trust.verify_server(leaf, intermediates, name, now)?,
+            Self::Replica(tls) => verify_exactly(leaf, tls.certified().end_entity_cert()?, now)?,
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        signature::verify_tls12(message, leaf, signed)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        signature::verify_tls13(message, leaf, signed)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        signature::schemes()
+    }
+}

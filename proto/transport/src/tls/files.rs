@@ -1,0 +1,91 @@
+//! Reads a listener's TLS files.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use rustls::pki_types::CertificateDer;
+
+use super::TlsError;
+use super::pem::{Pair, Pem};
+
+const MAX_FILE_MIB: u64 = 4;
+
+/// Where a listener's certificate, key and trusted clients are kept, all as PEM.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TlsFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+    /// A file, or a directory of `.crt` and `.pem` files.
+    pub client_ca: PathBuf,
+}
+
+/// What the files held at one moment.
+#[derive(PartialEq, Eq)]
+pub(super) struct Contents {
+    cert: Pem,
+    key: Pem,
+    client_cas: Vec<Pem>,
+    client_ca_name: String,
+}
+
+impl TlsFiles {
+    pub(super) fn read(&self) -> Result<Contents, TlsError> {
+        let client_ca_name = format!("client CA {}", self.client_ca.display());
+        let ca_paths = ca_paths(&self.client_ca).map_err(|error| TlsError::new(&client_ca_name, error))?;
+        Ok(Contents {
+            cert: read("certificate", &self.cert)?,
+            key: read("key", &self.key)?,
+            client_cas: ca_paths.iter().map(|path| read("client CA", path)).collect::<Result<_, _>>()?,
+            client_ca_name,
+        })
+    }
+}
+
+impl Contents {
+    pub(super) fn pair(&self) -> Result<Pair, TlsError> {
+        self.cert.with_key(&self.key)
+    }
+
+    pub(super) fn client_cas(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+        if self.client_cas.is_empty() {
+            return Err(TlsError::new(&self.client_ca_name, "the directory has no .crt or .pem file"));
+        }
+        let mut certificates = Vec::new();
+        for file in &self.client_cas {
+            certificates.extend(file.any_certificates()?);
+        }
+        if certificates.is_empty() {
+            return Err(TlsError::new(&self.client_ca_name, "no PEM certificate found"));
+        }
+        Ok(certificates)
+    }
+}
+
+fn ca_paths(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut paths = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    // The extension keeps a backup such as `old.crt.bak` from being trusted. `is_file` follows the symlinks
+    // of a mounted Secret, and leaves out both its `..data` directories and links to removed entries.
+    paths.retain(|path| {
+        let extension = path.extension().unwrap_or_default();
+        (extension.eq_ignore_ascii_case("crt") || extension.eq_ignore_ascii_case("pem")) && path.is_file()
+    });
+    paths.sort();
+    Ok(paths)
+}
+
+fn read(role: &str, path: &Path) -> Result<Pem, TlsError> {
+    let name = format!("{role} {}", path.display());
+    let limit = MAX_FILE_MIB << 20;
+    let mut raw = Vec::new();
+    match File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut raw)) {
+        Ok(size) if size as u64 > limit => {
+            Err(TlsError::new(name, format!("larger than {MAX_FILE_MIB} MiB")))
+        }
+        Ok(_) => Ok(Pem::new(name, &raw)),
+        Err(error) => Err(TlsError::new(name, error)),
+    }
+}

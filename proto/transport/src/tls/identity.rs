@@ -1,0 +1,43 @@
+//! Names a client in a way that outlasts the renewal of its certificate.
+
+use std::net::IpAddr;
+
+use x509_parser::objects::{oid_registry, oid2abbrev};
+use x509_parser::prelude::{GeneralName, X509Certificate};
+
+/// The subject, then the sorted alternative names: `O=Studio,CN=matchmaker,DNS:mm.example.com`.
+pub(super) fn identity(certificate: &X509Certificate<'_>) -> String {
+    let subject = certificate.subject().iter_attributes().map(|attribute| {
+        let oid = attribute.attr_type();
+        let kind = oid2abbrev(oid, oid_registry()).map_or_else(|_| oid.to_id_string(), str::to_owned);
+        format!("{kind}={}", escape(attribute.as_slice()))
+    });
+    let extension = certificate.subject_alternative_name().ok().flatten();
+    let mut names: Vec<_> =
+        extension.iter().flat_map(|names| &names.value.general_names).map(alternative_name).collect();
+    names.sort();
+    names.dedup();
+    subject.chain(names).collect::<Vec<_>>().join(",")
+}
+
+fn alternative_name(name: &GeneralName<'_>) -> String {
+    let (kind, value) = match name {
+        GeneralName::DNSName(name) => ("DNS", name.to_ascii_lowercase()),
+        GeneralName::URI(uri) => ("URI", (*uri).to_owned()),
+        GeneralName::RFC822Name(email) => ("email", (*email).to_owned()),
+        GeneralName::IPAddress(octets) if let Some(ip) = ip_address(octets) => ("IP", ip.to_string()),
+        GeneralName::OtherName(oid, value) => ("other", format!("{}={value:02x?}", oid.to_id_string())),
+        other => ("other", other.to_string()),
+    };
+    format!("{kind}:{}", escape(value.as_bytes()))
+}
+
+fn ip_address(octets: &[u8]) -> Option<IpAddr> {
+    let v4 = <[u8; 4]>::try_from(octets).map(IpAddr::from);
+    v4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from)).ok()
+}
+
+/// Printable ASCII in which no value can pass for two.
+fn escape(value: &[u8]) -> String {
+    value.escape_ascii().to_string().replace(',', "\\,")
+}

@@ -1,0 +1,40 @@
+//! Certificates: reading them, deciding whom to trust, and the settings for both ends of a connection.
+
+mod client;
+mod explain;
+mod files;
+mod identity;
+mod pem;
+mod server;
+mod signature;
+mod trust;
+
+use std::fmt::Display;
+use std::sync::{Arc, LazyLock};
+
+use rustls::crypto::CryptoProvider;
+
+pub use client::{ClientIdentity, ClientSecurity, ClientTls};
+pub(crate) use explain::explain;
+pub use files::TlsFiles;
+pub use server::{Security, ServerTls};
+pub(crate) use server::{Session, Withdrawal};
+
+/// Passed explicitly everywhere, so nothing depends on a process-wide default.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the provider that kube uses too")]
+static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+    LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
+
+/// A certificate, key or CA that cannot be used. The message never quotes their contents.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{part}: {cause}")]
+pub struct TlsError {
+    part: String,
+    cause: String,
+}
+
+impl TlsError {
+    fn new(part: impl Display, cause: impl Display) -> Self {
+        Self { part: part.to_string(), cause: cause.to_string() }
+    }
+}
