@@ -11,6 +11,8 @@ mod response;
 mod rest;
 mod server;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
