@@ -1,0 +1,134 @@
+//! The request, from flags or from a file.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use clap::builder::BoolishValueParser;
+use muster_model::labels::{FLEET_LABEL, LabelSelector, Labels};
+use muster_model::request::{AllocationRequest, MetadataPatch, Selector, WantedState};
+use muster_model::resources::Scheduling;
+use muster_model::validation::{Invalid, quoted};
+
+use super::file;
+
+const DEFAULT_NAMESPACE: &str = "default";
+
+type Pair = (String, String);
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Request")]
+pub(super) struct RequestArgs {
+    /// The namespace of the servers or policies [default: default]
+    #[arg(short, long, env = "MUSTER_NAMESPACE")]
+    namespace: Option<String>,
+    /// A request in the REST form, as JSON or YAML; `-` is standard input
+    #[arg(short, long, env = "MUSTER_FILE", conflicts_with = "Flags")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Debug, clap::Args)]
+struct Flags {
+    /// Take a server of this fleet
+    #[arg(long, env = "MUSTER_FLEET", value_name = "NAME")]
+    fleet: Option<String>,
+    /// Labels that the server must have
+    #[arg(short = 'l', long, env = "MUSTER_SELECTOR", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair)]
+    selector: Vec<Pair>,
+    /// The state that the server must be in [default: ready]
+    #[arg(long, env = "MUSTER_STATE", ignore_case = true)]
+    state: Option<StateFlag>,
+    /// Fill the busiest nodes first, or pay no heed to nodes [default: packed]
+    #[arg(long, env = "MUSTER_SCHEDULING", ignore_case = true)]
+    scheduling: Option<SchedulingFlag>,
+    /// Labels to set on the server
+    #[arg(long, env = "MUSTER_LABEL", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair)]
+    label: Vec<Pair>,
+    /// An annotation to set on the server; repeat the flag for more
+    #[arg(long, env = "MUSTER_ANNOTATION", value_name = "KEY=VALUE", value_parser = pair)]
+    annotation: Vec<Pair>,
+    /// Choose a cluster by the namespace's allocation policies
+    #[arg(long, env = "MUSTER_MULTI_CLUSTER", value_parser = BoolishValueParser::new())]
+    multi_cluster: bool,
+    /// Use only the policies with these labels; implies --multi-cluster
+    #[arg(long, env = "MUSTER_POLICY_SELECTOR", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair)]
+    policy_selector: Vec<Pair>,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum StateFlag {
+    Ready,
+    Allocated,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum SchedulingFlag {
+    Packed,
+    Distributed,
+}
+
+impl RequestArgs {
+    pub(super) fn build(&self, warnings: &mut Vec<String>) -> anyhow::Result<AllocationRequest> {
+        let mut request = match &self.file {
+            Some(path) => file::read(path, warnings)?,
+            None => self.flags.build()?,
+        };
+        match (request.namespace.as_str(), self.namespace.as_deref()) {
+            ("", flag) => request.namespace = flag.unwrap_or(DEFAULT_NAMESPACE).into(),
+            (file, Some(flag)) if file != flag => {
+                bail!("the file's namespace is {}, but --namespace is {}", quoted(file), quoted(flag))
+            }
+            _ => {}
+        }
+        Ok(request)
+    }
+}
+
+impl Flags {
+    /// Leaves the namespace empty.
+    fn build(&self) -> anyhow::Result<AllocationRequest> {
+        let mut request = AllocationRequest::any_ready("");
+        let fleet = self.fleet.clone().map(|name| (FLEET_LABEL.into(), name));
+        let labels = label_selector(self.selector.iter().chain(&fleet)).context("--selector or --fleet")?;
+        let state = match self.state {
+            None | Some(StateFlag::Ready) => WantedState::Ready,
+            Some(StateFlag::Allocated) => WantedState::Allocated,
+        };
+        request.selectors = vec![Selector { state, labels, ..Default::default() }];
+        request.scheduling = match self.scheduling {
+            None | Some(SchedulingFlag::Packed) => Scheduling::Packed,
+            Some(SchedulingFlag::Distributed) => Scheduling::Distributed,
+        };
+        request.actions.metadata = MetadataPatch {
+            labels: entries(&self.label).context("--label")?,
+            annotations: entries(&self.annotation).context("--annotation")?,
+        };
+        request.actions.metadata.validate().context("--label or --annotation")?;
+        if self.multi_cluster || !self.policy_selector.is_empty() {
+            request.multi_cluster = Some(label_selector(&self.policy_selector).context("--policy-selector")?);
+        }
+        Ok(request)
+    }
+}
+
+fn pair(text: &str) -> Result<Pair, &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().into(), value.into()))
+}
+
+fn label_selector<'a>(pairs: impl IntoIterator<Item = &'a Pair>) -> Result<LabelSelector, Invalid> {
+    let selector = LabelSelector { match_labels: entries(pairs)?, match_expressions: Vec::new() };
+    selector.validate()?;
+    Ok(selector)
+}
+
+fn entries<'a>(pairs: impl IntoIterator<Item = &'a Pair>) -> Result<Labels, Invalid> {
+    let mut entries = Labels::new();
+    for (key, value) in pairs {
+        if entries.insert(key.clone(), value.clone()).is_some_and(|earlier| earlier != *value) {
+            return Err(Invalid::new(quoted(key), "is given two values"));
+        }
+    }
+    Ok(entries)
+}
