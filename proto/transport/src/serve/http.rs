@@ -1,7 +1,6 @@
 //! Serves HTTP on one admitted connection, and decides when it ends.
 
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -73,7 +72,7 @@ impl Http {
                 Either::Right(app.clone().call(request))
             }
         });
-        let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
+        let mut connection = Box::pin(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
 
         // The set polls its future only when that has woken, so the traffic doesn't pay for these waits.
         let mut endings = FuturesUnordered::from_iter([self.ending(&tether, &calls, withdrawn)]);
@@ -83,7 +82,8 @@ impl Http {
                 if let Err(error) = result {
                     return tracing::debug!(%peer, %error, "a connection failed");
                 }
-                // The socket is still open if it was upgraded.
+                // This closes the socket, unless an upgrade has taken it.
+                drop(connection);
                 return tokio::select! { () = tether.closed() => {}, _ = endings.next() => {} };
             }
             Some(ending) = endings.next() => ending,

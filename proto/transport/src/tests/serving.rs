@@ -161,6 +161,15 @@ async fn oversized_headers_and_surplus_connections_are_refused() {
 }
 
 #[tokio::test]
+async fn a_connection_that_ends_frees_its_place() {
+    let server = Server::limited(Security::Insecure, Limits { connections: 1, ..Limits::default() }).await;
+    for _ in 0..3 {
+        eventually(async || read_to_close(send(&server, WHO).await).await.contains("200 OK")).await;
+        eventually(async || server.link(ClientSecurity::Plaintext).connect().await.is_ok()).await;
+    }
+}
+
+#[tokio::test]
 async fn a_taken_port_is_named() {
     let server = Server::start(Security::Insecure).await;
     let error = Listener::bind(server.address, Security::Insecure).await.unwrap_err();
