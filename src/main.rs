@@ -1,1 +1,68 @@
-fn main(){}
+//! The `muster` command: parses flags, wires the parts together, and prints.
+
+mod agent;
+mod allocate;
+mod client;
+mod crds;
+mod dev;
+mod gateway;
+mod logging;
+mod serving;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// One global endpoint for game servers in many Kubernetes clusters, compatible with Agones.
+#[derive(Parser)]
+#[command(version, max_term_width = 110, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Every flag is also an environment variable: --admin-listen is MUSTER_ADMIN_LISTEN.
+
+Examples:
+  muster dev                          Run a gateway and three regions on this machine
+  muster allocate                     Get a server from it
+  muster crds | kubectl apply -f -    Install the resource definitions";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Route allocations among clusters, by policy
+    Gateway(gateway::Args),
+    /// Serve one cluster's GameServers
+    Agent(agent::Args),
+    /// Run a gateway and three regions on this machine, with no set-up
+    Dev(dev::Args),
+    /// Ask a gateway or an agent for a game server
+    Allocate(allocate::Args),
+    /// Print the CustomResourceDefinitions as YAML
+    Crds,
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Gateway(args) => gateway::run(args).await?,
+            Command::Agent(args) => agent::run(args).await?,
+            Command::Dev(args) => dev::run(args).await?,
+            Command::Allocate(args) => return allocate::run(args).await,
+            Command::Crds => crds::print()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    });
+    // A name lookup or a read of standard input may still block a thread.
+    runtime.shutdown_background();
+    outcome
+}

@@ -4,21 +4,17 @@ use std::error::Error;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{BoxStream, StreamExt};
 use kube::api::{GetParams, Patch, PatchParams, PostParams};
 use kube::core::Request;
-use kube::runtime::watcher::{self, Event, watcher};
+use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
+use muster_transport::kubernetes::{root_cause, watch};
 use serde_json::Value;
 
 use super::{Change, Key, Kind, Object, Revision, Store, StoreError};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-const WATCH_RETRY: Duration = Duration::from_millis(500);
-/// A dead connection is only noticed when the watch is due to end, so keep that short.
-const WATCH_SECONDS: u32 = 60;
-/// A page is held in memory twice over while it is read.
-const PAGE_SIZE: u32 = 250;
 
 pub struct KubernetesStore {
     client: Client,
@@ -26,8 +22,7 @@ pub struct KubernetesStore {
 }
 
 impl KubernetesStore {
-    /// Watches `namespace`, or all. The client must not retry by itself: a write that committed
-    /// behind a timeout would come back as a conflict.
+    /// Watches `namespace`, or all. The client must not retry by itself.
     pub fn new(client: Client, namespace: Option<String>) -> Self {
         Self { client, namespace }
     }
@@ -54,30 +49,19 @@ impl Store for KubernetesStore {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &kind),
             None => Api::all_with(self.client.clone(), &kind),
         };
-        let config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
-        let start = move || watcher(api.clone(), config.clone()).boxed();
-        stream::unfold((start(), start), move |(mut events, start)| async move {
-            let mut reported = false;
-            let change = loop {
-                match events.next().await? {
-                    Ok(Event::Init) => break Change::ListStarted,
-                    Ok(Event::InitDone) => break Change::ListEnded,
-                    Ok(Event::InitApply(object) | Event::Apply(object)) => break Change::Applied(object),
-                    Ok(Event::Delete(object)) => break Change::Deleted(object),
-                    Err(error) => {
-                        if !std::mem::replace(&mut reported, true) {
-                            tracing::warn!(?kind, %error, "the watch failed, and will be retried");
-                        }
-                        if cannot_resume(&error) {
-                            events = start();
-                        }
-                        tokio::time::sleep(WATCH_RETRY).await;
-                    }
+        let changes = watch(api, Config::default()).filter_map(move |event| {
+            std::future::ready(match event {
+                Ok(Event::Init) => Some(Change::ListStarted),
+                Ok(Event::InitDone) => Some(Change::ListEnded),
+                Ok(Event::InitApply(object) | Event::Apply(object)) => Some(Change::Applied(object)),
+                Ok(Event::Delete(object)) => Some(Change::Deleted(object)),
+                Err(error) => {
+                    tracing::warn!(?kind, %error, "the watch failed, and will be retried");
+                    None
                 }
-            };
-            Some((change, (events, start)))
-        })
-        .boxed()
+            })
+        });
+        changes.boxed()
     }
 
     async fn get(&self, kind: Kind, key: &Key) -> Result<Object, StoreError> {
@@ -103,17 +87,6 @@ impl Store for KubernetesStore {
     }
 }
 
-/// kube lists again only for an "expired" event. It would ask for ever for a revision that is
-/// refused outright, or that lies in the future after etcd was restored.
-fn cannot_resume(error: &watcher::Error) -> bool {
-    match error {
-        watcher::Error::WatchError(status) | watcher::Error::WatchStartFailed(kube::Error::Api(status)) => {
-            matches!(status.code, 410 | 504)
-        }
-        _ => false,
-    }
-}
-
 fn classify(error: kube::Error) -> StoreError {
     if let kube::Error::Api(status) = error {
         return match status.code {
@@ -124,9 +97,12 @@ fn classify(error: kube::Error) -> StoreError {
             _ => StoreError::Unknown(status.message),
         };
     }
-    let causes = || std::iter::successors(Some(&error as &(dyn Error + 'static)), |&cause| cause.source());
-    let root = causes().last().map(ToString::to_string).unwrap_or_default();
-    let never_connected =
-        causes().filter_map(|cause| cause.downcast_ref()).any(hyper_util::client::legacy::Error::is_connect);
-    if never_connected { StoreError::Unreachable(root) } else { StoreError::Unknown(root) }
+    let never_connected = std::iter::successors(error.source(), |&cause| cause.source())
+        .filter_map(|cause| cause.downcast_ref())
+        .any(hyper_util::client::legacy::Error::is_connect);
+    if never_connected {
+        StoreError::Unreachable(root_cause(&error))
+    } else {
+        StoreError::Unknown(root_cause(&error))
+    }
 }

@@ -6,6 +6,7 @@
 mod address;
 mod admin;
 mod dial;
+pub mod kubernetes;
 mod serve;
 #[cfg(test)]
 mod tests;

@@ -65,6 +65,15 @@ impl ClientTls {
         Self::build(Verifier::Replica(tls.clone()), Some(Arc::new(ServingCertificate(tls.clone()))), &inputs)
     }
 
+    pub(super) fn for_neighbours(tls: ServerTls) -> Self {
+        let inputs = [b"neighbour", tls.files().cert.as_os_str().as_encoded_bytes()];
+        Self::build(
+            Verifier::Neighbour(tls.clone()),
+            Some(Arc::new(ServingCertificate(tls.clone()))),
+            &inputs,
+        )
+    }
+
     fn build(verifier: Verifier, certificate: Option<Arc<dyn ResolvesClientCert>>, inputs: &[&[u8]]) -> Self {
         let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()
@@ -140,6 +149,7 @@ impl ResolvesClientCert for ServingCertificate {
 enum Verifier {
     Trusting(Arc<Trust>),
     Replica(ServerTls),
+    Neighbour(ServerTls),
 }
 
 impl ServerCertVerifier for Verifier {
@@ -153,6 +163,7 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         match self {
             Self::Trusting(trust) => trust.verify_server(leaf, intermediates, name, now)?,
+            Self::Neighbour(tls) => tls.client_cas().verify_server(leaf, intermediates, name, now)?,
             Self::Replica(tls) => verify_exactly(leaf, tls.certified().end_entity_cert()?, now)?,
         }
         Ok(ServerCertVerified::assertion())

@@ -41,6 +41,14 @@ impl Security {
             Self::Insecure => ClientSecurity::Plaintext,
         }
     }
+
+    /// How to call a server of the same installation: with the serving certificate, trusting the client CAs.
+    pub fn for_neighbours(&self) -> ClientSecurity {
+        match self {
+            Self::Mutual(tls) => ClientSecurity::Tls(ClientTls::for_neighbours(tls.clone())),
+            Self::Insecure => ClientSecurity::Plaintext,
+        }
+    }
 }
 
 /// A serving certificate and the clients to trust. They reload while a listener serves with any clone.
@@ -95,6 +103,10 @@ impl ServerTls {
 
     pub(super) fn certified(&self) -> Arc<CertifiedKey> {
         self.source.settings.borrow().certified.clone()
+    }
+
+    pub(super) fn client_cas(&self) -> Arc<Trust> {
+        self.source.settings.borrow().clients_only.verifier.trust.clone()
     }
 
     /// The settings for one new connection.

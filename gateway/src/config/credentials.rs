@@ -1,0 +1,42 @@
+//! From a policy's Secret and `serverCa` to TLS settings.
+
+use std::collections::{BTreeMap, HashMap};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use muster_transport::{ClientIdentity, ClientTls};
+
+use super::{Name, SecretData};
+
+/// Parses each pair of Secret and CA once, however many policies share it.
+pub(crate) struct Credentials<'a> {
+    secrets: &'a BTreeMap<Name, Result<SecretData, String>>,
+    parsed: HashMap<(Name, &'a str), Result<ClientTls, String>>,
+}
+
+impl<'a> Credentials<'a> {
+    pub(crate) fn new(secrets: &'a BTreeMap<Name, Result<SecretData, String>>) -> Self {
+        Self { secrets, parsed: HashMap::new() }
+    }
+
+    pub(super) fn tls(&mut self, secret: Name, server_ca: &'a str) -> Result<ClientTls, String> {
+        let parse = |(secret, _): &(Name, _)| match self.secrets.get(secret) {
+            None => Err(format!("Secret {secret} does not exist")),
+            Some(Err(cause)) => Err(format!("cannot read Secret {secret}: {cause}")),
+            Some(Ok(data)) => client_tls(secret, data, server_ca),
+        };
+        self.parsed.entry((secret, server_ca)).or_insert_with_key(parse).clone()
+    }
+}
+
+fn client_tls(secret: &Name, data: &SecretData, server_ca: &str) -> Result<ClientTls, String> {
+    let required = |key| data.get(key).ok_or_else(|| format!("Secret {secret} has no {key}"));
+    let identity = ClientIdentity { cert: required("tls.crt")?, key: required("tls.key")? };
+    // `base64` wraps its output unless told not to.
+    let server_ca = BASE64_STANDARD.decode(server_ca.split_whitespace().collect::<String>()).map_err(
+        |_| "spec.connectionInfo.serverCa is not base64; it takes a PEM file encoded with `base64`",
+    )?;
+    let roots = [Some(&server_ca).filter(|pem| !pem.is_empty()), data.get("ca.crt")];
+    let roots: Vec<_> = roots.into_iter().flatten().map(Vec::as_slice).collect();
+    ClientTls::new(Some(identity), &roots)
+        .map_err(|error| format!("Secret {secret} or serverCa is unusable: {error}"))
+}

@@ -1,0 +1,148 @@
+//! Policies and Secrets, live from Kubernetes.
+//!
+//! Each Secret that a policy names has a watch of its own, so the gateway needs access to no other.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::stream::{self, AbortHandle, BoxStream, SelectAll, StreamExt};
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{ApiResource, DynamicObject};
+use kube::runtime::watcher::{Config, Event};
+use kube::{Api, Client};
+use muster_model::resources::GameServerAllocationPolicy;
+use muster_transport::kubernetes::{WatchError, watch};
+
+use super::{Configuration, Name, PolicyDocument, secret_data};
+use crate::Gateway;
+
+/// Changes that arrive together are applied together.
+const CHANGES_AT_ONCE: usize = 1024;
+
+enum News {
+    Policy(Result<Event<DynamicObject>, WatchError>),
+    Secret(Name, Result<Event<Secret>, WatchError>),
+}
+
+/// Keeps `gateway` configured from `namespace`, or from all. While the API server is away, the last
+/// configuration stays.
+pub async fn follow_kubernetes(client: Client, namespace: Option<String>, gateway: Arc<Gateway>) {
+    // Untyped, so that one malformed policy cannot stop the watch.
+    let resource = ApiResource::erase::<GameServerAllocationPolicy>(&());
+    let policies = match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), &namespace, &resource),
+        None => Api::all_with(client.clone(), &resource),
+    };
+    let mut watches = SelectAll::<BoxStream<'static, News>>::new();
+    watches.push(watch(policies, Config::default()).map(News::Policy).boxed());
+    let mut watches = watches.ready_chunks(CHANGES_AT_ONCE);
+    let (mut mirror, mut secret_watches) = (Mirror::default(), BTreeMap::<Name, AbortHandle>::new());
+
+    while let Some(batch) = watches.next().await {
+        for news in batch {
+            match news {
+                News::Policy(Ok(event)) => mirror.take_policy(event),
+                News::Policy(Err(error)) => {
+                    gateway.report_source_error(format!("cannot watch policies: {error}"))
+                }
+                News::Secret(name, event) => mirror.take_secret(name, event),
+            }
+        }
+        let wanted = mirror.wanted_secrets();
+        for (name, handle) in secret_watches.extract_if(.., |name, _| !wanted.contains(name)) {
+            handle.abort();
+            mirror.forget_secret(&name);
+        }
+        for name in wanted {
+            secret_watches.entry(name).or_insert_with_key(|name| {
+                let (events, handle) = stream::abortable(watch_secret(&client, name.clone()));
+                watches.get_mut().push(events.boxed());
+                handle
+            });
+        }
+        // A policy is not called broken just because its Secret is still on the way.
+        if secret_watches.keys().all(|name| mirror.answered.contains(name))
+            && std::mem::take(&mut mirror.changed)
+        {
+            gateway.configure(&mirror.configuration);
+        }
+    }
+}
+
+fn watch_secret(client: &Client, name: Name) -> BoxStream<'static, News> {
+    let value = name.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+    let only_this = Config::default().fields(&format!("metadata.name={value}"));
+    let events = watch(Api::namespaced(client.clone(), &name.namespace), only_this);
+    events.map(move |event| News::Secret(name.clone(), event)).boxed()
+}
+
+#[derive(Default)]
+struct Mirror {
+    configuration: Configuration,
+    /// Policies of a listing that has not ended.
+    listing: BTreeMap<Name, PolicyDocument>,
+    /// Secrets that a listing under way has not yet shown.
+    unseen: BTreeSet<Name>,
+    /// Secrets whose watch has given a listing or an error.
+    answered: BTreeSet<Name>,
+    changed: bool,
+}
+
+impl Mirror {
+    fn take_policy(&mut self, event: Event<DynamicObject>) {
+        let policies = &mut self.configuration.policies;
+        match event {
+            Event::Init => return self.listing.clear(),
+            Event::InitApply(object) => return self.listing.extend([read_policy(object)]),
+            Event::InitDone => *policies = std::mem::take(&mut self.listing),
+            Event::Apply(object) => policies.extend([read_policy(object)]),
+            Event::Delete(object) => _ = policies.remove(&read_policy(object).0),
+        }
+        self.changed = true;
+    }
+
+    fn take_secret(&mut self, name: Name, event: Result<Event<Secret>, WatchError>) {
+        let secrets = &mut self.configuration.secrets;
+        match event {
+            Ok(Event::Init) => {
+                self.unseen.insert(name);
+                return;
+            }
+            Ok(Event::InitApply(secret) | Event::Apply(secret)) => {
+                self.unseen.remove(&name);
+                secrets.insert(name.clone(), Ok(secret_data(secret)));
+            }
+            Ok(Event::InitDone) if !self.unseen.remove(&name) => {}
+            Ok(Event::InitDone | Event::Delete(_)) => _ = secrets.remove(&name),
+            Err(error) if self.answered.contains(&name) => {
+                return tracing::warn!(secret = %name, %error, "cannot watch a Secret; keeping what was last read");
+            }
+            Err(error) => _ = secrets.insert(name.clone(), Err(error.to_string())),
+        }
+        self.answered.insert(name);
+        self.changed = true;
+    }
+
+    fn wanted_secrets(&self) -> BTreeSet<Name> {
+        self.configuration.policies.iter().filter_map(|(name, policy)| policy.secret(name)).collect()
+    }
+
+    fn forget_secret(&mut self, name: &Name) {
+        self.configuration.secrets.remove(name);
+        self.unseen.remove(name);
+        self.answered.remove(name);
+    }
+}
+
+fn read_policy(object: DynamicObject) -> (Name, PolicyDocument) {
+    let meta = object.metadata;
+    let name = Name { namespace: meta.namespace.unwrap_or_default(), name: meta.name.unwrap_or_default() };
+    let document = PolicyDocument {
+        origin: None,
+        labels: meta.labels.unwrap_or_default(),
+        annotations: meta.annotations.unwrap_or_default(),
+        spec: serde_path_to_error::deserialize(&object.data["spec"])
+            .map_err(|error| format!("spec: {error}")),
+    };
+    (name, document)
+}

@@ -1,0 +1,152 @@
+//! How an attempt ended, and what a caller is told when none allocated.
+
+use muster_model::allocation::{Allocation, Failure, FailureKind};
+use tonic::Code;
+
+use crate::config::FullCode;
+use crate::peer::PeerError;
+
+/// The most of one cluster's message that is passed on.
+const MAX_REASON_CHARS: usize = 300;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Allocated,
+    Full,
+    /// It answered, and allocated nothing.
+    Refused,
+    NotSent,
+    /// It may have allocated a server.
+    Unknown,
+}
+
+impl Ending {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Allocated, Self::Full, Self::Refused, Self::NotSent, Self::Unknown];
+
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Allocated => "allocated",
+            Self::Full => "full",
+            Self::Refused => "refused",
+            Self::NotSent => "not_sent",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// An attempt that gave no server.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Miss {
+    pub(super) ending: Ending,
+    pub(super) failure: Failure,
+}
+
+impl Miss {
+    pub(super) fn new(ending: Ending, kind: FailureKind, message: &str) -> Self {
+        Self {
+            ending,
+            failure: Failure::new(kind, message.chars().take(MAX_REASON_CHARS).collect::<String>()),
+        }
+    }
+
+    fn full() -> Self {
+        Self::new(Ending::Full, FailureKind::Full, "no server matches")
+    }
+}
+
+pub(super) fn classify(answer: Result<Allocation, PeerError>, full: FullCode) -> Result<Allocation, Miss> {
+    use FailureKind::{Contention, Full, Invalid, TimedOut, Unavailable};
+    let (code, reason, message) = match answer {
+        // Agones answers so when it is set to report "full" as HTTP 200.
+        Ok(allocation) if allocation.name.is_empty() => return Err(Miss::full()),
+        Ok(allocation) => return Ok(allocation),
+        Err(PeerError::NotSent(message)) => return Err(Miss::new(Ending::NotSent, Unavailable, &message)),
+        Err(PeerError::Broken(message)) => return Err(Miss::new(Ending::Unknown, Unavailable, &message)),
+        Err(PeerError::Answered { code, reason, message }) => (code, reason, message),
+    };
+    let (ending, kind) = match (reason, code) {
+        (Some(Full), _) | (None, Code::ResourceExhausted) => return Err(Miss::full()),
+        (None, code) if code == full.0 => return Err(Miss::full()),
+        (Some(TimedOut), _) | (None, Code::DeadlineExceeded) => (Ending::Unknown, TimedOut),
+        (Some(kind), _) => (Ending::Refused, kind),
+        (None, Code::InvalidArgument) => (Ending::Refused, Invalid),
+        (None, Code::Aborted) => (Ending::Refused, Contention),
+        (None, Code::Unauthenticated | Code::PermissionDenied | Code::Unimplemented) => {
+            (Ending::Refused, Unavailable)
+        }
+        // Agones reports a write that timed out as UNKNOWN, and a proxy may have lost the reply.
+        (None, _) => (Ending::Unknown, Unavailable),
+    };
+    Err(Miss::new(ending, kind, &message))
+}
+
+/// Goes by the set of misses, never by their order, so the status does not depend on the draw.
+pub(super) fn sum_up(misses: &[(&str, Miss)], out_of_time: bool) -> Failure {
+    use FailureKind::{Contention, Full, Overloaded, TimedOut, Unavailable, WriteRefused};
+    let happened =
+        |kind| misses.iter().any(|(_, miss)| miss.failure.kind == kind) || (kind == TimedOut && out_of_time);
+    let kind =
+        [Full, Contention, WriteRefused, Overloaded, TimedOut].into_iter().find(|kind| happened(*kind));
+    let headline = match kind {
+        Some(Full) => Failure::full().message,
+        Some(TimedOut) => "no cluster answered in time".into(),
+        _ => "no cluster could serve the request".into(),
+    };
+    let mut reasons: Vec<_> =
+        misses.iter().map(|(cluster, miss)| format!("{cluster}: {}", miss.failure)).collect();
+    reasons.sort();
+    reasons.dedup();
+    let details = if reasons.is_empty() { String::new() } else { format!(" ({})", reasons.join("; ")) };
+    Failure::new(kind.unwrap_or(Unavailable), headline + &details)
+}
+
+#[cfg(test)]
+mod tests {
+    use FailureKind::*;
+
+    use super::*;
+
+    #[test]
+    fn only_a_sure_refusal_counts_as_one() {
+        let answered = |code, reason| Err(PeerError::Answered { code, reason, message: String::new() });
+        let (usual, custom) = (FullCode::default(), FullCode(Code::Unavailable));
+        let cases = [
+            (Ok(Allocation::default()), usual, Ending::Full, Full),
+            (answered(Code::ResourceExhausted, None), custom, Ending::Full, Full),
+            (answered(Code::Unavailable, None), custom, Ending::Full, Full),
+            (answered(Code::Unavailable, None), usual, Ending::Unknown, Unavailable),
+            (answered(Code::Unavailable, Some(Overloaded)), custom, Ending::Refused, Overloaded),
+            (answered(Code::DeadlineExceeded, Some(TimedOut)), usual, Ending::Unknown, TimedOut),
+            (answered(Code::Unknown, None), usual, Ending::Unknown, Unavailable),
+            (answered(Code::InvalidArgument, None), usual, Ending::Refused, Invalid),
+            (answered(Code::Aborted, None), usual, Ending::Refused, Contention),
+            (Err(PeerError::Broken(String::new())), custom, Ending::Unknown, Unavailable),
+            (Err(PeerError::NotSent(String::new())), custom, Ending::NotSent, Unavailable),
+        ];
+        for (answer, full, ending, kind) in cases {
+            let miss = classify(answer.clone(), full).unwrap_err();
+            assert_eq!((miss.ending, miss.failure.kind), (ending, kind), "{answer:?}");
+        }
+    }
+
+    #[test]
+    fn the_final_status_is_the_same_in_either_order() {
+        let cases = [
+            (Unavailable, Full, false, Full),
+            (TimedOut, Full, true, Full),
+            (Unavailable, Unavailable, false, Unavailable),
+            (Unavailable, Unavailable, true, TimedOut),
+            (Unavailable, TimedOut, false, TimedOut),
+            (Unavailable, Contention, false, Contention),
+        ];
+        for (a, b, out_of_time, want) in cases {
+            let [a, b] =
+                [("a", a), ("b", b)].map(|(name, kind)| (name, Miss::new(Ending::Refused, kind, "why")));
+            let failure = sum_up(&[a.clone(), b.clone()], out_of_time);
+            assert_eq!(failure, sum_up(&[b, a], out_of_time));
+            assert_eq!(failure.kind, want);
+            assert!(failure.message.ends_with("(a: why; b: why)"), "{failure}");
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The routing table: each namespace's policies, joined to their connections.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use muster_model::labels::Labels;
+use muster_transport::{Address, ClientSecurity};
+
+use crate::LocalAgent;
+use crate::config::{Configuration, Credentials, FullCode, Name, Policy, Reach};
+use crate::endpoint::Endpoint;
+use crate::metrics::{ClusterMetrics, Metrics};
+
+/// Each can hold connections open, so their number is limited.
+const MAX_POLICIES: usize = 10_000;
+/// The cluster of requests that go straight to the local agent.
+const LOCAL_CLUSTER: &str = "local";
+
+/// A usable policy.
+pub(crate) struct Route {
+    /// `None` for the local agent.
+    pub(crate) policy: Option<String>,
+    pub(crate) labels: Labels,
+    pub(crate) cluster: String,
+    pub(crate) priority: u32,
+    pub(crate) weight: u64,
+    /// `None` keeps the request's own.
+    pub(crate) namespace: Option<String>,
+    pub(crate) full_code: FullCode,
+    pub(crate) is_local: bool,
+    pub(crate) endpoints: Vec<Arc<Endpoint>>,
+    pub(crate) metrics: Arc<ClusterMetrics>,
+}
+
+/// A policy that is skipped.
+pub(crate) struct Broken {
+    pub(crate) labels: Labels,
+    pub(crate) problem: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Policies {
+    /// By priority, then cluster, then name.
+    pub(crate) routes: Vec<Route>,
+    pub(crate) broken: Vec<Broken>,
+}
+
+#[derive(Default)]
+pub(crate) struct Table {
+    pub(crate) namespaces: BTreeMap<String, Policies>,
+    pub(crate) local: Option<Route>,
+    endpoints: HashMap<(Address, ClientSecurity), Arc<Endpoint>>,
+    clusters: HashMap<String, Arc<ClusterMetrics>>,
+}
+
+/// Builds a table, keeping the connections and metrics that the one before it had.
+pub(crate) struct Builder<'a> {
+    pub(crate) previous: &'a Table,
+    pub(crate) local_agent: Option<&'a LocalAgent>,
+    pub(crate) metrics: &'a Metrics,
+    pub(crate) table: Table,
+}
+
+impl Builder<'_> {
+    pub(crate) fn build(mut self, configuration: &Configuration) -> Table {
+        self.table.local = self.local_agent.map(|agent| Route {
+            policy: None,
+            labels: Labels::new(),
+            cluster: LOCAL_CLUSTER.into(),
+            priority: 0,
+            weight: 1,
+            namespace: None,
+            full_code: FullCode::default(),
+            is_local: true,
+            endpoints: vec![self.endpoint(&agent.address, &agent.security)],
+            metrics: self.cluster(LOCAL_CLUSTER),
+        });
+        let mut credentials = Credentials::new(&configuration.secrets);
+        for (n, (name, document)) in configuration.policies.iter().enumerate() {
+            let route = match n {
+                ..MAX_POLICIES => Policy::check(name, document, &mut credentials),
+                _ => Err(format!("there are more than {MAX_POLICIES} policies")),
+            }
+            .and_then(|policy| self.route(name, &document.labels, policy));
+            let policies = self.table.namespaces.entry(name.namespace.clone()).or_default();
+            match route {
+                Ok(route) => policies.routes.push(route),
+                Err(cause) => {
+                    let origin =
+                        document.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
+                    let problem = format!("policy {name}{origin}: {cause}");
+                    policies.broken.push(Broken { labels: document.labels.clone(), problem });
+                }
+            }
+        }
+        for policies in self.table.namespaces.values_mut() {
+            policies.routes.sort_by(|a, b| (a.priority, &a.cluster).cmp(&(b.priority, &b.cluster)));
+        }
+        for gone in self.previous.clusters.keys().filter(|name| !self.table.clusters.contains_key(*name)) {
+            self.metrics.forget_cluster(gone);
+        }
+        self.table
+    }
+
+    fn route(&mut self, name: &Name, labels: &Labels, policy: Policy) -> Result<Route, String> {
+        let endpoints = match (&policy.reach, &self.table.local) {
+            (Reach::Remote(addresses, security), _) => {
+                addresses.iter().map(|a| self.endpoint(a, security)).collect()
+            }
+            (Reach::LocalAgent, Some(local)) => local.endpoints.clone(),
+            (Reach::LocalAgent, None) => {
+                return Err("it has no allocationEndpoints, and the gateway has no --local-agent".into());
+            }
+        };
+        Ok(Route {
+            policy: Some(name.name.clone()),
+            labels: labels.clone(),
+            metrics: self.cluster(&policy.cluster),
+            cluster: policy.cluster,
+            priority: policy.priority,
+            weight: policy.weight,
+            namespace: Some(policy.namespace),
+            full_code: policy.full_code,
+            is_local: policy.reach == Reach::LocalAgent,
+            endpoints,
+        })
+    }
+
+    fn endpoint(&mut self, address: &Address, security: &ClientSecurity) -> Arc<Endpoint> {
+        let keep_or_open = |key: &_| match self.previous.endpoints.get(key) {
+            Some(endpoint) => Arc::clone(endpoint),
+            None => Endpoint::open(address, security),
+        };
+        self.table
+            .endpoints
+            .entry((address.clone(), security.clone()))
+            .or_insert_with_key(keep_or_open)
+            .clone()
+    }
+
+    fn cluster(&mut self, name: &str) -> Arc<ClusterMetrics> {
+        self.table.clusters.entry(name.into()).or_insert_with(|| Arc::new(self.metrics.cluster(name))).clone()
+    }
+}
+
+impl Table {
+    pub(crate) fn problems(&self) -> impl Iterator<Item = &String> {
+        self.namespaces.values().flat_map(|policies| &policies.broken).map(|broken| &broken.problem)
+    }
+}

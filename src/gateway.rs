@@ -1,0 +1,80 @@
+//! `muster gateway`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_gateway::config::{PolicyFiles, follow_kubernetes};
+use muster_gateway::{Gateway, LocalAgent, Settings};
+use muster_model::validation::is_dns_subdomain;
+use muster_transport::{Address, ClientSecurity, kubernetes};
+use prometheus::Registry;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::logging::LogArgs;
+use crate::serving::{ServingArgs, duration};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The cluster that holds the policies and their Secrets [default: the one this Pod runs in]
+    #[arg(long, env = "MUSTER_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Watch only this namespace's policies [default: all]
+    #[arg(long, env = "MUSTER_WATCH_NAMESPACE", value_name = "NAMESPACE", value_parser = namespace)]
+    watch_namespace: Option<String>,
+    /// Read the policies and Secrets from YAML instead of Kubernetes
+    #[arg(long, env = "MUSTER_POLICIES", value_name = "FILE_OR_DIR", conflicts_with_all = ["kubeconfig", "watch_namespace"])]
+    policies: Option<PathBuf>,
+    /// The agent for requests without multiClusterSetting and policies without endpoints. It is called
+    /// with this gateway's own TLS files, or in plaintext after --insecure or as http://ADDR
+    #[arg(long, env = "MUSTER_LOCAL_AGENT", value_name = "ADDR")]
+    local_agent: Option<Address>,
+    /// The longest wait for one cluster while others remain to be tried
+    #[arg(long, env = "MUSTER_ATTEMPT_TIMEOUT", value_name = "TIME", default_value = "5s", value_parser = positive)]
+    attempt_timeout: Duration,
+    #[command(flatten)]
+    serving: ServingArgs,
+    #[command(flatten)]
+    logs: LogArgs,
+}
+
+pub(crate) fn namespace(text: &str) -> Result<String, &'static str> {
+    if is_dns_subdomain(text) && !text.contains('.') {
+        Ok(text.into())
+    } else {
+        Err("expected one namespace's name")
+    }
+}
+
+fn positive(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|duration| !duration.is_zero()).ok_or_else(|| "it must be above 0".into())
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    args.logs.install();
+    let security = args.serving.security()?;
+    let mut settings = Settings::default();
+    settings.attempt_timeout = args.attempt_timeout;
+    settings.local_agent = args.local_agent.map(|address| LocalAgent {
+        security: if address.asks_plaintext() {
+            ClientSecurity::Plaintext
+        } else {
+            security.for_neighbours()
+        },
+        address,
+    });
+    let registry = Registry::new();
+    let gateway = Arc::new(Gateway::new(settings, &registry)?);
+    let _source = AbortOnDropHandle::new(match args.policies {
+        Some(path) => tokio::spawn(PolicyFiles::load(path, &gateway)?.follow(gateway.clone())),
+        None => {
+            let client = kubernetes::connect(args.kubeconfig.as_deref()).await?;
+            tokio::spawn(follow_kubernetes(client, args.watch_namespace, gateway.clone()))
+        }
+    });
+
+    let ports = args.serving.bind(security).await?;
+    let app = muster_wire::allocation::router(gateway.clone(), ports.serving.subscribe());
+    ports.serve(app, vec![registry], gateway.ready()).await;
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! The serving flags, and the life of a serving process from binding its ports to its last call.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use axum::Router;
+use muster_transport::{Listener, Readiness, Security, ServerTls, TlsFiles, admin_router};
+use prometheus::Registry;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Serving")]
+pub(crate) struct ServingArgs {
+    /// Where to serve gRPC and REST
+    #[arg(long, env = "MUSTER_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8443", value_parser = listen_address)]
+    listen: SocketAddr,
+    /// Where to serve /live, /ready and /metrics, without TLS
+    #[arg(long, env = "MUSTER_ADMIN_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = listen_address)]
+    admin_listen: SocketAddr,
+    /// The serving certificate, as PEM
+    #[arg(long, env = "MUSTER_TLS_CERT", value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, as PEM
+    #[arg(long, env = "MUSTER_TLS_KEY", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+    /// The CAs, or the very certificates, of the clients to admit
+    #[arg(long, env = "MUSTER_CLIENT_CA", value_name = "FILE_OR_DIR")]
+    client_ca: Option<PathBuf>,
+    /// Serve plaintext, and let anyone who can connect allocate
+    #[arg(long, env = "MUSTER_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
+    insecure: bool,
+    /// How long to go on taking calls after SIGTERM, so that load balancers can turn away first
+    #[arg(long, env = "MUSTER_SHUTDOWN_DELAY", value_name = "TIME", default_value = "0s", value_parser = duration)]
+    shutdown_delay: Duration,
+}
+
+/// Takes `IP:PORT`, `localhost:PORT` and `:PORT`.
+pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let text = match text.split_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some((host, port)) if host.eq_ignore_ascii_case("localhost") => format!("127.0.0.1:{port}"),
+        _ => text.to_owned(),
+    };
+    text.parse().map_err(|_| "expected an IP address and a port, such as 0.0.0.0:8443 or [::]:8443".into())
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(duration) if duration <= Duration::from_secs(3600) => Ok(duration),
+        Ok(_) => Err("the most allowed is 1h".into()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+impl ServingArgs {
+    pub(crate) fn security(&self) -> anyhow::Result<Security> {
+        match (self.insecure, self.tls_cert.clone(), self.tls_key.clone(), self.client_ca.clone()) {
+            (false, Some(cert), Some(key), Some(client_ca)) => {
+                Ok(Security::Mutual(ServerTls::load(TlsFiles { cert, key, client_ca })?))
+            }
+            (false, ..) => {
+                anyhow::bail!("give all of --tls-cert, --tls-key and --client-ca, or else --insecure")
+            }
+            (true, None, None, None) => Ok(Security::Insecure),
+            (true, ..) => {
+                anyhow::bail!("--insecure cannot be combined with --tls-cert, --tls-key or --client-ca")
+            }
+        }
+    }
+
+    pub(crate) async fn bind(&self, security: Security) -> anyhow::Result<Ports> {
+        if matches!(security, Security::Insecure) {
+            tracing::warn!("serving without TLS: anyone who can connect can allocate");
+        }
+        Ok(Ports {
+            shutdown_delay: self.shutdown_delay,
+            ..Ports::bind(self.listen, self.admin_listen, security).await?
+        })
+    }
+}
+
+pub(crate) struct Ports {
+    pub(crate) main: Listener,
+    pub(crate) admin: Listener,
+    /// True from readiness until the process is asked to stop.
+    pub(crate) serving: watch::Sender<bool>,
+    shutdown_delay: Duration,
+    signals: [Signal; 2],
+}
+
+impl Ports {
+    pub(crate) async fn bind(
+        main: SocketAddr,
+        admin: SocketAddr,
+        security: Security,
+    ) -> anyhow::Result<Self> {
+        let ports = Self {
+            signals: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
+            main: Listener::bind(main, security).await?,
+            admin: Listener::bind(admin, Security::Insecure).await?,
+            serving: watch::Sender::new(false),
+            shutdown_delay: Duration::ZERO,
+        };
+        tracing::info!(listen = %ports.main.local_addr(), admin = %ports.admin.local_addr(), "listening");
+        Ok(ports)
+    }
+
+    /// Serves until SIGTERM or SIGINT, and then finishes the calls in flight. A second signal cuts that short.
+    pub(crate) async fn serve(
+        mut self,
+        app: Router,
+        registries: Vec<Registry>,
+        ready: impl Future<Output = ()>,
+    ) {
+        let (readiness, stop) = (Readiness::default(), CancellationToken::new());
+        let admin = self.admin.serve(admin_router(readiness.clone(), registries), CancellationToken::new());
+        let _admin = AbortOnDropHandle::new(tokio::spawn(admin));
+        let main = AbortOnDropHandle::new(tokio::spawn(self.main.serve(app, stop.clone())));
+        let announce = |is_ready| {
+            self.serving.send_replace(is_ready);
+            readiness.set(is_ready);
+        };
+        let become_ready = async {
+            ready.await;
+            announce(true);
+            tracing::info!("ready");
+            std::future::pending().await
+        };
+        let finish = async {
+            tracing::info!("stopping");
+            announce(false);
+            tokio::time::sleep(self.shutdown_delay).await;
+            stop.cancel();
+            main.await.ok();
+        };
+        tokio::select! {
+            () = become_ready => {}
+            () = next_signal(&mut self.signals) => {}
+        }
+        tokio::select! {
+            () = finish => {}
+            () = next_signal(&mut self.signals) => {}
+        }
+    }
+}
+
+async fn next_signal([terminate, interrupt]: &mut [Signal; 2]) {
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+}
