@@ -2,6 +2,11 @@
 //!
 //! An absent field stays absent in the API server. Its documented default is applied by whoever
 //! acts on it, since some defaults depend on other fields.
+//!
+//! An optional enum takes the plain enum's schema: an API server drops a null from such a field,
+//! but refuses it in a nullable one.
+
+#![allow(clippy::duplicated_attributes, reason = "it mistakes columns of one type for repeats")]
 
 use std::collections::BTreeMap;
 
@@ -53,6 +58,7 @@ pub struct GameServerSpec {
     pub health: Option<Health>,
     /// Packed (the default) prefers nodes that already run game servers; Distributed does not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Scheduling")]
     pub scheduling: Option<Scheduling>,
     /// Settings of the SDK server that runs beside the game.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -85,9 +91,11 @@ pub struct Port {
     /// Dynamic (the default) picks a host port from the range. Passthrough also uses that number
     /// as the container port. Static uses `hostPort`. None opens no host port.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "PortPolicy")]
     pub port_policy: Option<PortPolicy>,
     /// UDP (the default), TCP, or TCPUDP for both on one number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Protocol")]
     pub protocol: Option<Protocol>,
     /// The named range from which the host port is picked; `default` unless given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -149,6 +157,7 @@ pub struct Health {
 pub struct SdkServer {
     /// How much the SDK server logs; Info unless given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "LogLevel")]
     pub log_level: Option<LogLevel>,
     /// The local port of its gRPC API; 9357 unless given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -174,6 +183,7 @@ pub struct Eviction {
     /// Never (the default) blocks eviction. OnUpgrade allows node drains. Always allows the
     /// cluster autoscaler too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "EvictionSafety")]
     pub safe: Option<EvictionSafety>,
 }
 

@@ -1,5 +1,7 @@
 //! The GameServerAllocationPolicy resource: one cluster that a gateway may allocate from.
 
+#![allow(clippy::duplicated_attributes, reason = "it mistakes columns of one type for repeats")]
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -15,6 +15,7 @@ use super::{Counter, Eviction, ImmutableReplicas, List, null_as_default};
 pub struct GameServerStatus {
     /// Where the server is in its life. Only Ready and Allocated servers can be allocated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "State")]
     pub state: Option<State>,
     /// The ports that players connect to, in the order of the spec.
     #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]

@@ -31,6 +31,15 @@ fn every_field_is_described() {
 }
 
 #[test]
+fn no_enum_is_nullable() {
+    for schema in schemas() {
+        for (path, field) in fields("", &schema) {
+            assert!(field["enum"].is_null() || field["nullable"].is_null(), "{path}");
+        }
+    }
+}
+
+#[test]
 fn the_api_server_fills_in_only_counts_and_replicas() {
     let schemas = schemas();
     let fields = schemas.iter().flat_map(|schema| fields("", schema));
