@@ -1,0 +1,65 @@
+//! Kubernetes' API as plain JSON, so that tests see what is stored and can store anything.
+
+use std::path::Path;
+
+use http::{Method, Request, StatusCode};
+use http_body_util::BodyExt;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::Value;
+
+/// It belongs to the runtime that made it.
+#[derive(Clone)]
+pub(crate) struct Api(kube::Client);
+
+#[derive(Debug)]
+pub(crate) struct Answer {
+    pub(crate) status: StatusCode,
+    /// Null if it is not JSON.
+    pub(crate) body: Value,
+}
+
+impl Api {
+    pub(super) async fn connect(kubeconfig: &Path) -> Self {
+        let file = Kubeconfig::read_from(kubeconfig).unwrap();
+        let mut config =
+            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.unwrap();
+        config.default_retry = false;
+        Self(config.try_into().unwrap())
+    }
+
+    pub(crate) async fn send(&self, request: Request<Vec<u8>>) -> Result<Answer, kube::Error> {
+        let (head, body) = self.0.send(request.map(Into::into)).await?.into_parts();
+        let body = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
+        Ok(Answer { status: head.status, body })
+    }
+
+    /// PATCH is a merge patch, and a null `body` is none.
+    pub(crate) async fn call(&self, method: Method, path: &str, body: &Value) -> Result<Answer, kube::Error> {
+        let media = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        let request = Request::builder().method(method).uri(path).header("content-type", media);
+        self.send(request.body(body).unwrap()).await
+    }
+
+    pub(crate) async fn get(&self, path: &str) -> Value {
+        self.succeed(Method::GET, path, &Value::Null).await
+    }
+
+    pub(crate) async fn create(&self, path: &str, object: &Value) -> Value {
+        self.succeed(Method::POST, path, object).await
+    }
+
+    pub(crate) async fn patch(&self, path: &str, patch: &Value) -> Value {
+        self.succeed(Method::PATCH, path, patch).await
+    }
+
+    pub(crate) async fn delete(&self, path: &str) {
+        self.succeed(Method::DELETE, path, &Value::Null).await;
+    }
+
+    async fn succeed(&self, method: Method, path: &str, body: &Value) -> Value {
+        let answer = self.call(method.clone(), path, body).await.unwrap();
+        assert!(answer.status.is_success(), "{method} {path}: {} {}", answer.status, answer.body);
+        answer.body
+    }
+}

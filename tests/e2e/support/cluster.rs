@@ -1,0 +1,30 @@
+//! What a policy points at.
+
+use super::{ControlPlane, Launch, Muster, Namespace, Policy, Server};
+
+/// A namespace of Ready servers, and an agent that allocates them.
+pub(crate) struct Cluster {
+    pub(crate) name: &'static str,
+    pub(crate) games: Namespace,
+    pub(crate) agent: Muster,
+}
+
+impl Cluster {
+    /// The servers are named `NAME-0`, `NAME-1` and so on.
+    pub(crate) async fn start(plane: &ControlPlane, name: &'static str, servers: usize) -> Self {
+        let games = plane.namespace(name).await;
+        games.add_servers(Server::many(name, servers)).await;
+        Self { name, games, agent: Launch::agent(plane).flag("--cluster-name", name).start().await }
+    }
+
+    /// `east` and `west`, on different API servers.
+    pub(crate) async fn pair(in_east: usize, in_west: usize) -> (Self, Self) {
+        tokio::join!(async { Self::start(ControlPlane::shared().await, "east", in_east).await }, async {
+            Self::start(ControlPlane::second().await, "west", in_west).await
+        })
+    }
+
+    pub(crate) fn policy(&self) -> Policy {
+        Policy::new(self.name, &[self.agent.address], &self.games)
+    }
+}

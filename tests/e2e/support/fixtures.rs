@@ -1,0 +1,104 @@
+//! Objects and requests with ordinary values, to be changed where a test cares.
+
+use std::net::SocketAddr;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{Authority, Identity, Namespace};
+
+const SECRET: &str = "client";
+
+/// A GameServer as a controller leaves it.
+pub(crate) struct Server(pub(crate) Value);
+
+impl Server {
+    pub(crate) fn ready(name: &str) -> Self {
+        Self(json!({
+            "apiVersion": "agones.dev/v1",
+            "kind": "GameServer",
+            "metadata": { "name": name },
+            "spec": {
+                "ports": [{ "name": "default", "containerPort": 7654, "hostPort": 7001 }],
+                "template": { "spec": { "containers": [{ "name": "game", "image": "example.com/game:1" }] } },
+            },
+            "status": {
+                "state": "Ready",
+                "nodeName": "node-1",
+                "address": "192.0.2.1",
+                "addresses": [{ "type": "ExternalIP", "address": "192.0.2.1" }],
+                "ports": [{ "name": "default", "port": 7001 }],
+            },
+        }))
+    }
+
+    /// Named `prefix-0`, `prefix-1` and so on.
+    pub(crate) fn many(prefix: &str, count: usize) -> impl Iterator<Item = Self> {
+        (0..count).map(move |number| Self::ready(&format!("{prefix}-{number}")))
+    }
+
+    /// Sets the field at a dotted path.
+    pub(crate) fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
+        set(&mut self.0, path, value.into());
+        self
+    }
+}
+
+/// A GameServerAllocationPolicy.
+pub(crate) struct Policy(pub(crate) Value);
+
+impl Policy {
+    /// Of priority 1 and weight 100, with the label `region: NAME`. No endpoints means the local cluster.
+    pub(crate) fn new(name: &str, endpoints: &[SocketAddr], target: &Namespace) -> Self {
+        let policy = Self(json!({
+            "apiVersion": "multicluster.agones.dev/v1",
+            "kind": "GameServerAllocationPolicy",
+            "metadata": { "name": name, "labels": { "region": name } },
+            "spec": {
+                "priority": 1,
+                "weight": 100,
+                "connectionInfo": { "clusterName": name, "namespace": target.name },
+            },
+        }));
+        if endpoints.is_empty() {
+            return policy;
+        }
+        policy
+            .with("spec.connectionInfo.allocationEndpoints", json!(endpoints))
+            .with("spec.connectionInfo.secretName", SECRET)
+            .with("spec.connectionInfo.serverCa", BASE64_STANDARD.encode(Authority::usual().certificate()))
+    }
+
+    /// Sets the field at a dotted path.
+    pub(crate) fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
+        set(&mut self.0, path, value.into());
+        self
+    }
+}
+
+/// The Secret that a `Policy` names.
+pub(crate) fn client_secret(identity: &Identity) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": { "name": SECRET },
+        "data": {
+            "tls.crt": BASE64_STANDARD.encode(&identity.certificate),
+            "tls.key": BASE64_STANDARD.encode(&identity.key),
+        },
+    })
+}
+
+/// Asks for any Ready server.
+pub(crate) fn request(namespace: &str) -> Value {
+    json!({ "namespace": namespace })
+}
+
+/// Asks for any Ready server, by the namespace's policies.
+pub(crate) fn multi_cluster(namespace: &str) -> Value {
+    json!({ "namespace": namespace, "multiClusterSetting": { "enabled": true } })
+}
+
+fn set(object: &mut Value, path: &str, value: Value) {
+    *path.split('.').fold(object, |parent, key| &mut parent[key]) = value;
+}

@@ -1,0 +1,96 @@
+//! One test's corner of a control plane.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use http::Method;
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::{Authority, Policy, Server, client_secret};
+
+pub(crate) struct Namespace {
+    pub(crate) name: String,
+    pub(crate) api: Api,
+    kubeconfig: PathBuf,
+    has_policies: AtomicBool,
+}
+
+impl Namespace {
+    pub(super) async fn create(kubeconfig: PathBuf, prefix: &str) -> Self {
+        let api = Api::connect(&kubeconfig).await;
+        let object = json!({ "metadata": { "generateName": format!("{prefix}-") } });
+        let made = api.create("/api/v1/namespaces", &object).await;
+        let name = made["metadata"]["name"].as_str().unwrap().to_owned();
+        Self { name, api, kubeconfig, has_policies: AtomicBool::new(false) }
+    }
+
+    /// The API path of a GameServer, or with an empty name, of them all.
+    pub(crate) fn server_path(&self, name: &str) -> String {
+        self.path("/apis/agones.dev/v1", "gameservers", name)
+    }
+
+    pub(crate) fn policy_path(&self, name: &str) -> String {
+        self.path("/apis/multicluster.agones.dev/v1", "gameserverallocationpolicies", name)
+    }
+
+    pub(crate) fn secret_path(&self, name: &str) -> String {
+        self.path("/api/v1", "secrets", name)
+    }
+
+    pub(crate) async fn add_servers(&self, servers: impl IntoIterator<Item = Server>) {
+        let path = self.server_path("");
+        let create = async |server: Server| drop(self.api.create(&path, &server.0).await);
+        stream::iter(servers).for_each_concurrent(16, create).await;
+    }
+
+    /// The stored GameServers, by name.
+    pub(crate) async fn servers(&self) -> BTreeMap<String, Value> {
+        let items: Vec<Value> =
+            serde_json::from_value(self.api.get(&self.server_path("")).await["items"].take()).unwrap();
+        items.into_iter().map(|item| (item["metadata"]["name"].as_str().unwrap().to_owned(), item)).collect()
+    }
+
+    /// The names of the Allocated servers, in order.
+    pub(crate) async fn allocated(&self) -> Vec<String> {
+        let servers = self.servers().await.into_iter();
+        servers.filter(|(_, server)| server["status"]["state"] == "Allocated").map(|(name, _)| name).collect()
+    }
+
+    /// The first one brings the Secret that policies name by default.
+    pub(crate) async fn add_policy(&self, policy: Policy) {
+        if !self.has_policies.swap(true, Ordering::Relaxed) {
+            self.api.create(&self.secret_path(""), &client_secret(&Authority::usual().client())).await;
+        }
+        self.api.create(&self.policy_path(""), &policy.0).await;
+    }
+
+    fn path(&self, group: &str, plural: &str, name: &str) -> String {
+        format!("{group}/namespaces/{}/{plural}/{name}", self.name).trim_end_matches('/').to_owned()
+    }
+}
+
+/// Policies must not outlive their test, or later gateways would dial ports that it has given up.
+impl Drop for Namespace {
+    fn drop(&mut self) {
+        if !*self.has_policies.get_mut() {
+            return;
+        }
+        let (kubeconfig, path) = (self.kubeconfig.clone(), self.policy_path(""));
+        // Failure is fine: a private control plane may be stopped or gone.
+        let delete = async move {
+            let api = Api::connect(&kubeconfig).await;
+            let _ =
+                tokio::time::timeout(Duration::from_secs(5), api.call(Method::DELETE, &path, &Value::Null))
+                    .await;
+        };
+        if self.kubeconfig.exists() {
+            // The test's own runtime cannot be blocked on from inside.
+            let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            let _ = std::thread::spawn(move || runtime().block_on(delete)).join();
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Certificates.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+};
+
+use super::Scratch;
+
+pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+/// A certificate and its private key, in PEM.
+#[derive(Clone)]
+pub(crate) struct Identity {
+    pub(crate) certificate: String,
+    pub(crate) key: String,
+}
+
+impl Authority {
+    /// The one that servers and callers use unless a test says otherwise.
+    pub(crate) fn usual() -> &'static Self {
+        static USUAL: LazyLock<Authority> = LazyLock::new(|| Authority::new("usual"));
+        &USUAL
+    }
+
+    pub(crate) fn new(name: &str) -> Self {
+        Self(CertifiedIssuer::self_signed(authority_params(name), KeyPair::generate().unwrap()).unwrap())
+    }
+
+    pub(crate) fn certificate(&self) -> String {
+        self.0.pem()
+    }
+
+    pub(crate) fn server(&self) -> Identity {
+        self.issue("server", ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
+    pub(crate) fn client(&self) -> Identity {
+        self.issue("client", ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    fn issue(&self, name: &str, usage: ExtendedKeyUsagePurpose) -> Identity {
+        let mut params = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()]).unwrap();
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.extended_key_usages.push(usage);
+        let key = KeyPair::generate().unwrap();
+        Identity { certificate: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
+    }
+}
+
+impl Identity {
+    /// What `openssl req -x509` makes: a certificate that is its own authority.
+    pub(crate) fn self_signed() -> Self {
+        let key = KeyPair::generate().unwrap();
+        let certificate = authority_params("self-signed").self_signed(&key).unwrap().pem();
+        Self { certificate, key: key.serialize_pem() }
+    }
+}
+
+fn authority_params(name: &str) -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params
+}
+
+/// A server's files.
+pub(crate) struct TlsFiles {
+    pub(crate) certificate: PathBuf,
+    pub(crate) key: PathBuf,
+    pub(crate) client_ca: PathBuf,
+}
+
+impl TlsFiles {
+    /// A second call on one folder replaces the files.
+    pub(crate) fn write(folder: &Scratch, authority: &Authority) -> Self {
+        let server = authority.server();
+        Self {
+            certificate: folder.write("tls.crt", server.certificate),
+            key: folder.write("tls.key", server.key),
+            client_ca: folder.write("ca.crt", authority.certificate()),
+        }
+    }
+}
