@@ -72,7 +72,13 @@ pub(crate) struct Client {
 impl Client {
     pub(crate) async fn connect(&self) -> anyhow::Result<Connection> {
         self.link.connect().await.map_err(|error| {
-            let hint = if is_default(&self.server) { "; start `muster dev`, or pass --server" } else { "" };
+            let hint = if is_default(&self.server) {
+                "; start `muster dev`, or pass --server"
+            } else if error.to_string().contains("does not speak TLS") {
+                "; pass --insecure for plaintext"
+            } else {
+                ""
+            };
             anyhow!("cannot reach {}: {error}{hint}", self.server)
         })
     }

@@ -57,18 +57,20 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn new(settings: Settings, registry: &Registry) -> prometheus::Result<Self> {
+        let metrics = Metrics::register(registry)?;
+        metrics.policy_source_ok.set(1);
         Ok(Self {
             settings,
             table: ArcSwap::default(),
             configured: watch::Sender::new(false),
             call_slots: Semaphore::new(MAX_CALLS),
-            metrics: Metrics::register(registry)?,
+            metrics,
             rng: Mutex::new(rand::make_rng()),
         })
     }
 
-    /// Replaces the policies, and returns what is wrong with each that it skips.
-    pub fn configure(&self, configuration: &Configuration) -> Vec<String> {
+    /// Replaces the policies. Those that are broken are logged, counted and skipped.
+    pub fn configure(&self, configuration: &Configuration) {
         let previous = self.table.load_full();
         let local_agent = self.settings.local_agent.as_ref();
         let builder =
@@ -84,15 +86,19 @@ impl Gateway {
         self.table.store(Arc::new(table));
         self.metrics.policies.set(usable as i64);
         self.metrics.policy_errors.set(problems.len() as i64);
-        self.metrics.policy_source_ok.set(1);
         self.configured.send_replace(true);
         tracing::info!(usable, broken = problems.len(), "loaded policies");
-        problems
     }
 
-    pub(crate) fn report_source_error(&self, error: impl Display) {
-        self.metrics.policy_source_ok.set(0);
-        tracing::warn!(%error, "cannot load policies; keeping the last good ones");
+    pub(crate) fn report_source(&self, state: Result<(), impl Display>) {
+        self.metrics.policy_source_ok.set(state.is_ok().into());
+        if let Err(error) = state {
+            tracing::warn!(%error, "cannot load policies; keeping the last good ones");
+        }
+    }
+
+    pub(crate) fn has_local_agent(&self) -> bool {
+        self.settings.local_agent.is_some()
     }
 
     /// Returns once it has its policies.

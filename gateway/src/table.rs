@@ -78,17 +78,15 @@ impl Builder<'_> {
         let mut credentials = Credentials::new(&configuration.secrets);
         for (n, (name, document)) in configuration.policies.iter().enumerate() {
             let route = match n {
-                ..MAX_POLICIES => Policy::check(name, document, &mut credentials),
+                ..MAX_POLICIES => Policy::check(name, document, self.local_agent.is_some(), &mut credentials),
                 _ => Err(format!("there are more than {MAX_POLICIES} policies")),
             }
-            .and_then(|policy| self.route(name, &document.labels, policy));
+            .map(|policy| self.route(name, &document.labels, policy));
             let policies = self.table.namespaces.entry(name.namespace.clone()).or_default();
             match route {
                 Ok(route) => policies.routes.push(route),
                 Err(cause) => {
-                    let origin =
-                        document.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
-                    let problem = format!("policy {name}{origin}: {cause}");
+                    let problem = document.problem(name, &cause);
                     policies.broken.push(Broken { labels: document.labels.clone(), problem });
                 }
             }
@@ -102,17 +100,14 @@ impl Builder<'_> {
         self.table
     }
 
-    fn route(&mut self, name: &Name, labels: &Labels, policy: Policy) -> Result<Route, String> {
-        let endpoints = match (&policy.reach, &self.table.local) {
-            (Reach::Remote(addresses, security), _) => {
+    fn route(&mut self, name: &Name, labels: &Labels, policy: Policy) -> Route {
+        let endpoints = match &policy.reach {
+            Reach::Remote(addresses, security) => {
                 addresses.iter().map(|a| self.endpoint(a, security)).collect()
             }
-            (Reach::LocalAgent, Some(local)) => local.endpoints.clone(),
-            (Reach::LocalAgent, None) => {
-                return Err("it has no allocationEndpoints, and the gateway has no --local-agent".into());
-            }
+            Reach::LocalAgent => self.table.local.iter().flat_map(|local| local.endpoints.clone()).collect(),
         };
-        Ok(Route {
+        Route {
             policy: Some(name.name.clone()),
             labels: labels.clone(),
             metrics: self.cluster(&policy.cluster),
@@ -123,7 +118,7 @@ impl Builder<'_> {
             full_code: policy.full_code,
             is_local: policy.reach == Reach::LocalAgent,
             endpoints,
-        })
+        }
     }
 
     fn endpoint(&mut self, address: &Address, security: &ClientSecurity) -> Arc<Endpoint> {

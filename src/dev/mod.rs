@@ -75,7 +75,8 @@ fn welcome(listen: SocketAddr, admin: SocketAddr) -> String {
         "Muster is running.\n\n  gateway   {listen} (gRPC and REST, no TLS)\n  admin     http://{admin}/metrics\n{regions}\n\
          Allocate a server from another terminal:\n\n  \
          curl http://{listen}/gameserverallocation -d '{{\"namespace\": \"default\"}}'\n  \
-         muster allocate{server}\n\nCtrl-C stops it.",
+         {program} allocate{server}\n\nCtrl-C stops it.",
         regions = regions.concat(),
+        program = std::env::args_os().next().unwrap_or_default().display(),
     )
 }

@@ -54,7 +54,7 @@ impl Batch {
             if !claim.is_wanted(now) {
                 continue;
             }
-            if stored.entry.withdrawn || !claim.request.selectors[claim.selector].matches(&server) {
+            if stored.entry.withdrawn || !claim.suits(&server) {
                 claim.settle(Verdict::Lost);
                 continue;
             }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use muster_model::allocation::Allocation;
 use muster_model::attempt::Holder;
 use muster_model::request::AllocationRequest;
+use muster_model::server::Server;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -33,6 +34,17 @@ pub(super) enum Verdict {
 impl Claim {
     pub(super) fn is_wanted(&self, now: Instant) -> bool {
         now < self.deadline && !self.verdict.is_closed()
+    }
+
+    pub(super) fn suits(&self, server: &Server) -> bool {
+        self.request.selectors[self.selector].matches(server)
+    }
+
+    /// Changes `server` as this claim's write would.
+    pub(super) fn project(&self, server: &mut Server) {
+        if self.suits(server) {
+            self.request.actions.apply(server);
+        }
     }
 
     pub(super) fn settle(self, verdict: Verdict) {

@@ -24,6 +24,7 @@ pub(super) struct Ledger {
     index: Index,
     /// Counts the watch's listings.
     listing: u32,
+    claims: u64,
 }
 
 struct Record {
@@ -34,6 +35,8 @@ struct Record {
 
 #[derive(Default)]
 struct Lane {
+    /// Orders lanes by when they opened.
+    number: u64,
     queue: VecDeque<Claim>,
     /// Those of the record's revision, if it was read while the lane was open.
     annotations: Option<Annotations>,
@@ -108,13 +111,26 @@ impl Ledger {
         self.index.pick(request, avoid, chance)
     }
 
+    /// A server that matches unless the claims on it are written. The latest is the last to be settled.
+    pub(super) fn contested(&self, request: &AllocationRequest, avoid: &[Key]) -> Option<(Key, usize)> {
+        let lanes =
+            self.lanes.iter().filter(|(key, _)| *key.namespace == request.namespace && !avoid.contains(key));
+        let matches = lanes.filter_map(|(key, lane)| {
+            let entry = Some(&self.records.get(key)?.stored.entry).filter(|entry| !entry.withdrawn)?;
+            Some((lane.number, key, request.selectors.iter().position(|s| s.matches(&entry.server))?))
+        });
+        matches.max().map(|(_, key, selector)| (key.clone(), selector))
+    }
+
     pub(super) fn enqueue(&mut self, key: &Key, claim: Claim) -> Queued {
         if let Some(mut entry) = self.index.get(key).cloned() {
-            claim.request.actions.apply(Arc::make_mut(&mut entry.server));
+            claim.project(Arc::make_mut(&mut entry.server));
             self.index.set(key, Some(entry));
         }
         let queued = if self.lanes.contains_key(key) { Queued::BehindOthers } else { Queued::InNewLane };
-        self.lanes.entry(key.clone()).or_default().queue.push_back(claim);
+        self.claims += 1;
+        let open = || Lane { number: self.claims, ..Lane::default() };
+        self.lanes.entry(key.clone()).or_insert_with(open).queue.push_back(claim);
         queued
     }
 
@@ -137,7 +153,7 @@ impl Ledger {
         };
         let mut server = batch.server.clone();
         for claim in &lane.queue {
-            claim.request.actions.apply(&mut server);
+            claim.project(&mut server);
         }
         self.index.set(key, Some(Entry { server: Arc::new(server), ..stored.entry.clone() }));
         self.lanes.insert(key.clone(), lane);

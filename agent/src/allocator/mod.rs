@@ -23,6 +23,7 @@ use metrics::Metrics;
 use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::attempt::{AttemptId, Holder};
 use muster_model::request::AllocationRequest;
+use muster_model::resources::Scheduling;
 use parking_lot::Mutex;
 use prometheus::Registry;
 use stored::Stored;
@@ -39,6 +40,8 @@ const MAX_WRITES: usize = 64;
 const MAX_WAITING: usize = 10_000;
 /// How often other writers may take the chosen server first. Each loss is someone else's progress.
 const MAX_LOSSES: usize = 32;
+/// Another allocator that packs wants the very same servers, so a request that keeps losing stops packing.
+const LOSSES_BEFORE_SCATTERING: usize = 3;
 /// How many servers are tried when the API server refuses the write.
 const MAX_REFUSALS: usize = 5;
 
@@ -137,16 +140,20 @@ impl Shared {
 
     async fn search(
         self: &Arc<Self>,
-        request: Arc<AllocationRequest>,
+        mut request: Arc<AllocationRequest>,
         holder: Holder,
         deadline: Instant,
     ) -> Result<Allocation, Failure> {
         let (mut refused, mut failure) = (Vec::<Key>::new(), Failure::full());
-        for _ in 0..MAX_LOSSES {
+        let mut losses = 0;
+        while losses < MAX_LOSSES {
             let (verdict, decided) = oneshot::channel();
-            let key = {
+            let (key, was_free) = {
                 let mut ledger = self.ledger.lock();
-                let Some((key, selector)) = ledger.pick(&request, &refused, self.environment.random()) else {
+                let free = ledger.pick(&request, &refused, self.environment.random());
+                let was_free = free.is_some();
+                // "Full" is only true once the writes that fill the cluster have landed.
+                let Some((key, selector)) = free.or_else(|| ledger.contested(&request, &refused)) else {
                     return Err(failure);
                 };
                 let claim =
@@ -154,11 +161,16 @@ impl Shared {
                 if ledger.enqueue(&key, claim) == Queued::InNewLane {
                     tokio::spawn(writer::drive(self.clone(), key.clone()));
                 }
-                key
+                (key, was_free)
             };
             match decided.await.map_err(|_| timed_out())? {
                 Verdict::Granted(allocation) => return Ok(*allocation),
-                Verdict::Lost => {}
+                Verdict::Lost => {
+                    losses += usize::from(was_free);
+                    if losses == LOSSES_BEFORE_SCATTERING {
+                        Arc::make_mut(&mut request).scheduling = Scheduling::Distributed;
+                    }
+                }
                 // The fault may lie with this one server, which would otherwise be chosen for ever.
                 Verdict::Failed(error @ StoreError::Refused(_)) => {
                     failure =

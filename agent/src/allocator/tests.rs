@@ -194,3 +194,17 @@ async fn a_malformed_server_is_passed_over_until_it_is_mended() {
     sleep(WRITE_TIME).await;
     assert_eq!(cluster.ask(any()).await.unwrap().name, "a");
 }
+
+#[tokio::test(start_paused = true)]
+async fn nobody_is_told_full_on_account_of_a_write_that_may_not_land() {
+    let cluster = Cluster::with(&[("a", "Ready")]).await;
+    cluster.store.inject([Fault::Fail(StoreError::Refused("too large".into()))]);
+    let answers = join_all([(); 3].map(|()| cluster.ask(any()))).await;
+    let names: Vec<_> = answers.into_iter().map(|answer| answer.map(|allocation| allocation.name)).collect();
+    assert_eq!(names, [Err(FailureKind::WriteRefused), Ok("a".into()), Err(FailureKind::Full)]);
+
+    let cluster = Cluster::with(&[("a", "Ready")]).await;
+    cluster.store.inject([Fault::Slow(Duration::from_secs(60))]);
+    let answers = join_all([(); 2].map(|()| cluster.ask(any()))).await;
+    assert_eq!(answers, [Err(FailureKind::TimedOut), Err(FailureKind::TimedOut)]);
+}

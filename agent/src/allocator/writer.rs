@@ -61,6 +61,10 @@ async fn write(shared: &Shared, key: &Key, batch: &Batch) -> Written {
             }
             Err(StoreError::Conflict) => match shared.store.get(Kind::GameServer, key).await {
                 Ok(object) if batch.landed_in(&object) => return Written::Landed(remember(shared, object)),
+                // Something else, such as a webhook, answers with conflicts.
+                Ok(object) if object.revision() == batch.seen => {
+                    StoreError::Refused("it reports a conflict with no change".into())
+                }
                 Ok(object) => {
                     shared.ledger.lock().correct(&object, Stored::read(&object).0, batch.seen);
                     return Written::Overtaken;

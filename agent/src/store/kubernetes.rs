@@ -94,6 +94,8 @@ fn classify(error: kube::Error) -> StoreError {
             409 => StoreError::Conflict,
             429 => StoreError::Throttled,
             400..500 if status.code != 408 => StoreError::Refused(status.message),
+            // Admission comes before storage.
+            500 if status.message.contains("failed calling webhook") => StoreError::Refused(status.message),
             _ => StoreError::Unknown(status.message),
         };
     }
@@ -104,5 +106,28 @@ fn classify(error: kube::Error) -> StoreError {
         StoreError::Unreachable(root_cause(&error))
     } else {
         StoreError::Unknown(root_cause(&error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::Status;
+
+    use super::*;
+
+    #[test]
+    fn only_errors_that_may_hide_a_commit_are_unknown() {
+        let cases = [
+            (422, "invalid", false),
+            (429, "slow down", false),
+            (500, r#"Internal error occurred: failed calling webhook "guard.example.com""#, false),
+            (500, "etcdserver: request timed out", true),
+            (408, "timeout", true),
+            (504, "timeout", true),
+        ];
+        for (code, message, want) in cases {
+            let error = classify(kube::Error::Api(Status::failure(message, "").with_code(code).boxed()));
+            assert_eq!(matches!(error, StoreError::Unknown(_)), want, "{code} {message}");
+        }
     }
 }

@@ -10,9 +10,11 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use muster_model::manifest::{self, Manifest};
 use muster_model::resources::PolicySpec;
+use muster_model::validation::quoted;
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::{Configuration, Name, PolicyDocument, secret_data};
+use super::{Configuration, Credentials, Name, Policy, PolicyDocument, secret_data};
 use crate::Gateway;
 
 const POLICY_KIND: &str = "GameServerAllocationPolicy";
@@ -40,14 +42,8 @@ impl PolicyFiles {
     /// Configures `gateway`. It fails on a broken file, and when every policy in the files is broken.
     pub fn load(path: PathBuf, gateway: &Gateway) -> Result<Self, FileError> {
         let texts = read(&path)?;
-        let configuration = parse(&path, &texts)?;
-        let problems = gateway.configure(&configuration);
-        match problems.first() {
-            Some(problem) if problems.len() == configuration.policies.len() => {
-                Err(FileError::new(&path, format_args!("no policy can be used: {problem}")))
-            }
-            _ => Ok(Self { path, last_read: Ok(texts) }),
-        }
+        apply(&path, &texts, gateway)?;
+        Ok(Self { path, last_read: Ok(texts) })
     }
 
     /// Applies each change. While the files are broken, the last good configuration stays.
@@ -71,12 +67,27 @@ impl PolicyFiles {
         if texts != read(&self.path) {
             return self;
         }
-        match texts.as_ref().map_err(Clone::clone).and_then(|texts| parse(&self.path, texts)) {
-            Ok(configuration) => _ = gateway.configure(&configuration),
-            Err(error) => gateway.report_source_error(error),
-        }
+        let applied =
+            texts.as_ref().map_err(Clone::clone).and_then(|texts| apply(&self.path, texts, gateway));
+        gateway.report_source(applied);
         Self { last_read: texts, ..self }
     }
+}
+
+fn apply(path: &Path, texts: &Texts, gateway: &Gateway) -> Result<(), FileError> {
+    let configuration = parse(path, texts)?;
+    let mut credentials = Credentials::new(&configuration.secrets);
+    let mut problems = configuration.policies.iter().map(|(name, document)| {
+        let policy = Policy::check(name, document, gateway.has_local_agent(), &mut credentials);
+        policy.err().map(|cause| document.problem(name, &cause))
+    });
+    if let Some(Some(first)) = problems.next()
+        && problems.all(|problem| problem.is_some())
+    {
+        return Err(FileError::new(path, format_args!("no policy can be used: {first}")));
+    }
+    gateway.configure(&configuration);
+    Ok(())
 }
 
 impl FileError {
@@ -162,10 +173,28 @@ fn add(configuration: &mut Configuration, path: &Path, manifest: &Manifest) -> R
             origin: Some(format!("{}: line {}", path.display(), manifest.line)),
             labels: metadata.labels.unwrap_or_default(),
             annotations: metadata.annotations.unwrap_or_default(),
-            spec: manifest.decode().map(|Body { spec }| spec).map_err(|error| error.to_string()),
+            spec: check_spelling(&manifest.object["spec"]).and_then(|()| {
+                manifest.decode().map(|Body { spec }| spec).map_err(|error| error.to_string())
+            }),
         };
         if let Some(other) = configuration.policies.insert(name.clone(), document) {
             return Err(format!("policy {name} is also defined at {}", other.origin.unwrap_or_default()));
+        }
+    }
+    Ok(())
+}
+
+/// `kubectl apply` refuses unknown fields too. A misspelt `allocationEndpoints` would mean the local agent.
+fn check_spelling(spec: &Value) -> Result<(), String> {
+    let connection = ["clusterName", "namespace", "allocationEndpoints", "secretName", "serverCa"];
+    for (path, part, known) in [
+        ("spec", spec, &["priority", "weight", "connectionInfo"][..]),
+        ("spec.connectionInfo", &spec["connectionInfo"], &connection),
+    ] {
+        if let Some((key, _)) =
+            part.as_object().into_iter().flatten().find(|(key, _)| !known.contains(&key.as_str()))
+        {
+            return Err(format!("{path} has no field {}; its fields are {}", quoted(key), known.join(", ")));
         }
     }
     Ok(())
@@ -178,5 +207,47 @@ impl std::str::FromStr for Configuration {
     fn from_str(text: &str) -> Result<Self, FileError> {
         let path = Path::new("policies");
         parse(path, &vec![(path.to_owned(), text.to_owned())])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use prometheus::Registry;
+
+    use super::*;
+    use crate::Settings;
+
+    const GOOD: &str = "\
+kind: GameServerAllocationPolicy
+metadata: { name: east, annotations: { muster.dev/plaintext: 'true' } }
+spec:
+  priority: 1
+  weight: 100
+  connectionInfo: { namespace: games, allocationEndpoints: ['127.0.0.1:1'] }
+";
+
+    #[tokio::test]
+    async fn a_slip_in_the_only_policy_is_named_and_changes_nothing() {
+        let registry = Registry::new();
+        let gateway = Gateway::new(Settings::default(), &registry).unwrap();
+        let load = |text: String| apply(Path::new("p.yaml"), &vec![("p.yaml".into(), text)], &gateway);
+        load(format!("\u{feff}---\n{GOOD}---\n").replace('\n', "\r\n")).unwrap();
+
+        let cases = [
+            (GOOD.replace("100", "1OO"), "spec.weight"),
+            (GOOD.replace("100", "-1"), "must not be negative"),
+            (GOOD.replace("Endpoints", "Endpoint"), r#"has no field "allocationEndpoint""#),
+            (GOOD.replace("'127", "'HTTPS://127"), "asks for TLS"),
+            (GOOD.replace("'true'", "'false'"), "secretName is required"),
+            (GOOD.replace(", allocationEndpoints: ['127.0.0.1:1']", ""), "--local-agent"),
+            (format!("{GOOD}---\n{GOOD}"), "also defined at p.yaml: line 1"),
+            (String::new(), "found no GameServerAllocationPolicy"),
+        ];
+        for (text, want) in cases {
+            let message = load(text).unwrap_err().to_string();
+            assert!(message.starts_with("p.yaml: ") && message.contains(want), "{message}");
+        }
+        let in_use = registry.gather().into_iter().find(|family| family.name() == "muster_policies").unwrap();
+        assert_eq!(in_use.get_metric()[0].get_gauge().get_value(), 1.0);
     }
 }

@@ -41,9 +41,11 @@ pub async fn follow_kubernetes(client: Client, namespace: Option<String>, gatewa
     while let Some(batch) = watches.next().await {
         for news in batch {
             match news {
-                News::Policy(Ok(event)) => mirror.take_policy(event),
-                News::Policy(Err(error)) => {
-                    gateway.report_source_error(format!("cannot watch policies: {error}"))
+                News::Policy(event) => {
+                    if matches!(event, Ok(Event::InitDone) | Err(_)) {
+                        gateway.report_source(event.as_ref().map(drop));
+                    }
+                    event.into_iter().for_each(|event| mirror.take_policy(event));
                 }
                 News::Secret(name, event) => mirror.take_secret(name, event),
             }

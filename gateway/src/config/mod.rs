@@ -47,6 +47,11 @@ impl std::fmt::Display for Name {
 }
 
 impl PolicyDocument {
+    pub(crate) fn problem(&self, own: &Name, cause: &str) -> String {
+        let origin = self.origin.as_ref().map(|origin| format!(" ({origin})")).unwrap_or_default();
+        format!("policy {own}{origin}: {cause}")
+    }
+
     fn secret(&self, own: &Name) -> Option<Name> {
         let info = &self.spec.as_ref().ok()?.connection_info;
         let is_needed = !info.secret_name.is_empty() && !info.allocation_endpoints.is_empty();

@@ -31,6 +31,7 @@ impl Policy {
     pub(crate) fn check<'a>(
         name: &Name,
         document: &'a PolicyDocument,
+        has_local_agent: bool,
         credentials: &mut Credentials<'a>,
     ) -> Result<Self, String> {
         let spec = document.spec.as_ref()?;
@@ -40,10 +41,20 @@ impl Policy {
         }
         let full_code = document.annotations.get(FULL_CODE).map(|text| text.parse()).transpose();
         let reach = if info.allocation_endpoints.is_empty() {
+            if !has_local_agent {
+                return Err("it has no allocationEndpoints, and the gateway has no --local-agent".into());
+            }
             Reach::LocalAgent
         } else {
             let addresses = addresses(&info.allocation_endpoints)?;
             let security = if allows_plaintext(document)? {
+                if info
+                    .allocation_endpoints
+                    .iter()
+                    .any(|text| text.to_ascii_lowercase().contains("s://") && !text.contains(":///"))
+                {
+                    return Err(format!("an endpoint's scheme asks for TLS, which {PLAINTEXT} turns off"));
+                }
                 ClientSecurity::Plaintext
             } else if addresses.iter().any(Address::asks_plaintext) {
                 return Err(format!(

@@ -57,7 +57,12 @@ impl Journey {
 
     async fn attempt(&self, route: &Route, endpoint: &Endpoint, is_last: bool) -> Result<Allocation, Miss> {
         let start = Instant::now();
-        let limit = if is_last { self.deadline } else { self.deadline.min(start + self.attempt_timeout) };
+        let fair_share = ((self.deadline - start) / 2).max(Duration::from_secs(1));
+        let limit = if is_last {
+            self.deadline
+        } else {
+            self.deadline.min(start + self.attempt_timeout.min(fair_share))
+        };
         let late = |ending, what| {
             Miss::new(ending, FailureKind::TimedOut, &format!("no {what} in {:.1?}", limit - start))
         };

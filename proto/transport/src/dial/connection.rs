@@ -7,8 +7,10 @@ use std::task::{Context, Poll};
 
 use futures::future::BoxFuture;
 use http::uri::{Authority, PathAndQuery, Scheme};
-use http::{Request, Response, Uri};
-use hyper::body::Incoming;
+use http::{HeaderName, Request, Response, Uri};
+use http_body_util::BodyExt;
+use http_body_util::combinators::MapFrame;
+use hyper::body::{Bytes, Frame, Incoming};
 use hyper::client::conn::TrySendError;
 use hyper::client::conn::http2::SendRequest;
 use tonic::Status;
@@ -44,9 +46,9 @@ impl Connection {
 }
 
 impl tower::Service<Request<Body>> for Connection {
-    type Response = Response<Incoming>;
+    type Response = Response<ReplyBody>;
     type Error = SendError;
-    type Future = BoxFuture<'static, Result<Response<Incoming>, SendError>>;
+    type Future = BoxFuture<'static, Result<Self::Response, SendError>>;
 
     /// Always ready. tonic's generated clients flatten an error from here into text, so a closed connection
     /// is reported by `call`.
@@ -61,8 +63,21 @@ impl tower::Service<Request<Body>> for Connection {
         uri.path_and_query.get_or_insert_with(|| PathAndQuery::from_static("/"));
         *request.uri_mut() = Uri::from_parts(uri).expect("a scheme, an authority and a path make a URI");
         let response = self.sender.try_send_request(request);
-        Box::pin(async move { response.await.map_err(SendError::new) })
+        Box::pin(async move { response.await.map(without_status_details).map_err(SendError::new) })
     }
+}
+
+type ReplyBody = MapFrame<Incoming, fn(Frame<Bytes>) -> Frame<Bytes>>;
+
+/// Nothing here reads them, and tonic panics when they are not base64.
+fn without_status_details(mut response: Response<Incoming>) -> Response<ReplyBody> {
+    const DETAILS: HeaderName = HeaderName::from_static("grpc-status-details-bin");
+    fn strip(mut frame: Frame<Bytes>) -> Frame<Bytes> {
+        frame.trailers_mut().and_then(|trailers| trailers.remove(DETAILS));
+        frame
+    }
+    response.headers_mut().remove(DETAILS);
+    response.map(|body| body.map_frame(strip as fn(_) -> _))
 }
 
 /// A request that got no response headers. Through a tonic client it becomes UNAVAILABLE, with this as source.

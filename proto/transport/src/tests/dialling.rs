@@ -131,3 +131,12 @@ async fn dial_errors_say_what_is_wrong() {
         assert_says(result.unwrap_err(), "closed the connection without answering");
     }
 }
+
+#[tokio::test]
+async fn malformed_status_details_do_not_reach_tonic() {
+    let server = Server::start(Security::Insecure).await;
+    let connection = server.connect(ClientSecurity::Plaintext).await;
+    let request = http::Request::get("/details").body(tonic::body::Body::empty()).unwrap();
+    let reply = tower::ServiceExt::oneshot(connection, request).await.unwrap();
+    assert_eq!(tonic::Status::from_header_map(reply.headers()).unwrap().code(), tonic::Code::Unknown);
+}

@@ -83,6 +83,10 @@ impl Server {
             .route("/who", get(async |caller: Extension<Caller>| caller.identity().to_owned()))
             .route("/replica", get(async |caller: Extension<Caller>| caller.is_replica().to_string()))
             .route("/hold", get(hold).post(hold))
+            .route(
+                "/details",
+                get(async || [("grpc-status", "2"), ("grpc-status-details-bin", "not base64!")]),
+            )
             .route("/upgrade", get(echo_after_upgrade))
             .route_service("/grpc.health.v1.Health/Check", health)
             .with_state(held.clone());
