@@ -27,7 +27,8 @@ async fn dev_serves_three_regions_with_no_set_up() {
 async fn the_command_that_dev_prints_gets_servers_for_people_and_scripts() {
     let dev = Launch::server("dev").start().await;
     let welcome = dev.stdout();
-    let command = welcome.lines().find_map(|line| line.trim().strip_prefix("muster ")).unwrap();
+    let command =
+        welcome.lines().find_map(|line| line.find("allocate ").map(|start| &line[start..])).unwrap();
     assert!(command.contains(&dev.address.to_string()), "{welcome}");
     let allocate = || Launch::new(command.split(' '));
 

@@ -2,7 +2,9 @@
 
 use std::net::TcpListener;
 
-use crate::support::{Authority, Caller, ControlPlane, Launch, Protocol, Scratch, Server, request};
+use crate::support::{
+    Authority, Caller, ControlPlane, Launch, Protocol, ReservedPort, Scratch, Server, request,
+};
 
 /// Each start must fail with a message that holds all its words.
 async fn assert_refused<const N: usize>(cases: [(Launch, &[&str]); N]) {
@@ -45,6 +47,7 @@ async fn bad_files_stop_the_start_naming_file_and_cause() {
     let missing = |flag| Launch::agent(plane).flag(flag, folder.path().join("missing"));
     let with = |flag, name, text: &str| Launch::agent(plane).flag(flag, folder.write(name, text));
     let policies = |name, text: &[u8]| Launch::gateway_with_files(&folder.write(name, text));
+    let local_agent = ReservedPort::new();
     let negative = b"kind: GameServerAllocationPolicy\nmetadata: {name: east}\n\
                      spec: {priority: 1, weight: -1, connectionInfo: {namespace: games}}";
     assert_refused([
@@ -62,7 +65,10 @@ async fn bad_files_stop_the_start_naming_file_and_cause() {
         (policies("kindless.yaml", b"# A\nname: hush"), &["kindless.yaml", "line 2", "kind"]),
         (policies("latin.yaml", b"kind: caf\xe9"), &["latin.yaml", "UTF-8"]),
         (policies("empty.yaml", b""), &["empty.yaml", "no GameServerAllocationPolicy"]),
-        (policies("negative.yaml", negative), &["negative.yaml", "east", "weight"]),
+        (
+            policies("negative.yaml", negative).flag("--local-agent", local_agent.address.to_string()),
+            &["negative.yaml", "east", "weight"],
+        ),
     ])
     .await;
 }
