@@ -10,4 +10,5 @@ mod policies;
 mod routing;
 mod serving;
 mod startup;
+mod stores;
 mod support;
