@@ -1,22 +1,24 @@
 //! `muster agent`.
 
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::ValueEnum;
-use muster_agent::Environment;
-use muster_agent::allocator::Allocator;
+use muster_agent::allocator::{Allocator, Settings};
 use muster_agent::store::KubernetesStore;
 use muster_model::validation::is_dns_subdomain;
-use muster_transport::{Security, kubernetes};
+use muster_transport::{Address, Security, kubernetes};
 use prometheus::Registry;
+use tokio::sync::watch;
 
 use crate::logging::LogArgs;
-use crate::serving::ServingArgs;
+use crate::serving::{Part, ServingArgs, patience};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// This cluster's name, in the agent's metrics
+    /// This cluster's name, in its Leases and metrics. Replicas share it
     #[arg(long, env = "MUSTER_CLUSTER_NAME", value_name = "NAME", value_parser = cluster_name)]
     cluster_name: String,
     /// What this agent does, separated by commas
@@ -34,6 +36,12 @@ pub(crate) struct Args {
     /// Serve only this namespace [default: all]
     #[arg(long, env = "MUSTER_WATCH_NAMESPACE", value_name = "NAMESPACE", value_parser = crate::gateway::namespace)]
     watch_namespace: Option<String>,
+    /// Where other replicas reach this one, such as its Pod's IP [default: that of --listen]
+    #[arg(long, env = "MUSTER_ADVERTISE_IP", value_name = "IP")]
+    advertise_ip: Option<IpAddr>,
+    /// How long the API server may leave every call unanswered before gateways turn elsewhere
+    #[arg(long, env = "MUSTER_STALL_TIMEOUT", value_name = "TIME", default_value = "1s", value_parser = patience)]
+    stall_timeout: Duration,
     #[command(flatten)]
     serving: ServingArgs,
     #[command(flatten)]
@@ -65,12 +73,47 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         Security::Insecure => Security::Insecure,
     };
     let client = kubernetes::connect(args.kubeconfig.as_deref()).await?;
+    let mut settings = Settings::new(&args.cluster_name, client.default_namespace());
+    settings.replica_security = security.for_replicas();
+    settings.stall_timeout = args.stall_timeout;
     let ports = args.serving.bind(security).await?;
+    settings.advertise = advertised(args.advertise_ip, ports.main.local_addr());
 
     let registry = registry_for(&args.cluster_name)?;
     let store = Arc::new(KubernetesStore::new(client, args.watch_namespace));
-    let allocator = Arc::new(Allocator::start(store, &registry, Environment::real())?);
-    let app = muster_wire::allocation::router(allocator.clone(), ports.serving.subscribe());
-    ports.serve(app, vec![registry], allocator.ready()).await;
+    let allocator = Arc::new(Allocator::start(store, &registry, settings)?);
+    let app = routes(&allocator, ports.serving.subscribe());
+    ports.serve(app, vec![registry], &*allocator).await;
     Ok(())
+}
+
+pub(crate) fn routes(allocator: &Arc<Allocator>, serving: watch::Receiver<bool>) -> axum::Router {
+    muster_wire::allocation::router(allocator.clone(), serving)
+        .merge(muster_wire::agent::router(allocator.clone()))
+}
+
+fn advertised(ip: Option<IpAddr>, listening: SocketAddr) -> Option<Address> {
+    let ip = ip.or(Some(listening.ip())).filter(|ip| !ip.is_unspecified());
+    if ip.is_none() {
+        tracing::warn!("without --advertise-ip, other replicas cannot forward to this one");
+    }
+    Some(SocketAddr::new(ip?, listening.port()).into())
+}
+
+impl Part for Allocator {
+    async fn ready(&self) {
+        Allocator::ready(self).await;
+    }
+
+    fn stopping(&self) {
+        self.resign();
+    }
+
+    fn closing(&self) {
+        self.close();
+    }
+
+    async fn finish(&self) {
+        Allocator::finish(self).await;
+    }
 }

@@ -12,7 +12,7 @@ use prometheus::Registry;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::logging::LogArgs;
-use crate::serving::{ServingArgs, duration};
+use crate::serving::{Part, ServingArgs, duration, patience};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -32,6 +32,15 @@ pub(crate) struct Args {
     /// The longest wait for one cluster while others remain to be tried
     #[arg(long, env = "MUSTER_ATTEMPT_TIMEOUT", value_name = "TIME", default_value = "5s", value_parser = positive)]
     attempt_timeout: Duration,
+    /// How long a cluster may say nothing before it is down
+    #[arg(long, env = "MUSTER_SILENCE_TIMEOUT", value_name = "TIME", default_value = "1s", value_parser = patience)]
+    silence_timeout: Duration,
+    /// The longest that a cluster takes to get its whole share back after an outage
+    #[arg(long, env = "MUSTER_RECOVERY_TIME", value_name = "TIME", default_value = "5s", value_parser = duration)]
+    recovery_time: Duration,
+    /// How long a "full" answer keeps a cluster at the back for the same selectors
+    #[arg(long, env = "MUSTER_REMEMBER_FULL", value_name = "TIME", default_value = "1s", value_parser = duration)]
+    remember_full: Duration,
     #[command(flatten)]
     serving: ServingArgs,
     #[command(flatten)]
@@ -50,11 +59,24 @@ fn positive(text: &str) -> Result<Duration, String> {
     Some(duration(text)?).filter(|duration| !duration.is_zero()).ok_or_else(|| "it must be above 0".into())
 }
 
+impl Part for Gateway {
+    async fn ready(&self) {
+        Gateway::ready(self).await;
+    }
+
+    async fn finish(&self) {
+        Gateway::finish(self).await;
+    }
+}
+
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
     let security = args.serving.security()?;
     let mut settings = Settings::default();
-    settings.attempt_timeout = args.attempt_timeout;
+    settings.timing.attempt = args.attempt_timeout;
+    settings.timing.silence = args.silence_timeout;
+    settings.timing.recovery = args.recovery_time;
+    settings.timing.full_memory = args.remember_full;
     settings.local_agent = args.local_agent.map(|address| LocalAgent {
         security: if address.asks_plaintext() {
             ClientSecurity::Plaintext
@@ -75,6 +97,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 
     let ports = args.serving.bind(security).await?;
     let app = muster_wire::allocation::router(gateway.clone(), ports.serving.subscribe());
-    ports.serve(app, vec![registry], gateway.ready()).await;
+    ports.serve(app, vec![registry], &*gateway).await;
     Ok(())
 }

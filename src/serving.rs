@@ -56,6 +56,13 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// Agents beat four times a second, so anything shorter would call a healthy one down.
+pub(crate) fn patience(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?)
+        .filter(|time| time.as_millis() >= 500)
+        .ok_or_else(|| "the least allowed is 500ms".into())
+}
+
 impl ServingArgs {
     pub(crate) fn security(&self) -> anyhow::Result<Security> {
         match (self.insecure, self.tls_cert.clone(), self.tls_key.clone(), self.client_ca.clone()) {
@@ -81,6 +88,20 @@ impl ServingArgs {
             ..Ports::bind(self.listen, self.admin_listen, security).await?
         })
     }
+}
+
+/// What a process serves, and its steps from start to stop.
+pub(crate) trait Part {
+    async fn ready(&self);
+
+    /// The process was told to stop, and still takes calls.
+    fn stopping(&self) {}
+
+    /// The port has closed, and calls in flight are finishing.
+    fn closing(&self) {}
+
+    /// The last call has ended.
+    async fn finish(&self);
 }
 
 pub(crate) struct Ports {
@@ -109,13 +130,8 @@ impl Ports {
         Ok(ports)
     }
 
-    /// Serves until SIGTERM or SIGINT, and then finishes the calls in flight. A second signal cuts that short.
-    pub(crate) async fn serve(
-        mut self,
-        app: Router,
-        registries: Vec<Registry>,
-        ready: impl Future<Output = ()>,
-    ) {
+    /// Serves `part` until SIGTERM or SIGINT, and then finishes the calls in flight. A second signal cuts that short.
+    pub(crate) async fn serve(mut self, app: Router, registries: Vec<Registry>, part: &impl Part) {
         let (readiness, stop) = (Readiness::default(), CancellationToken::new());
         let admin = self.admin.serve(admin_router(readiness.clone(), registries), CancellationToken::new());
         let _admin = AbortOnDropHandle::new(tokio::spawn(admin));
@@ -125,7 +141,7 @@ impl Ports {
             readiness.set(is_ready);
         };
         let become_ready = async {
-            ready.await;
+            part.ready().await;
             announce(true);
             tracing::info!("ready");
             std::future::pending().await
@@ -133,9 +149,12 @@ impl Ports {
         let finish = async {
             tracing::info!("stopping");
             announce(false);
+            part.stopping();
             tokio::time::sleep(self.shutdown_delay).await;
             stop.cancel();
+            part.closing();
             main.await.ok();
+            part.finish().await;
         };
         tokio::select! {
             () = become_ready => {}

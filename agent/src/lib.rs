@@ -4,6 +4,7 @@
 //! which is Kubernetes in production and a map in `muster dev`.
 
 pub mod allocator;
+mod election;
 mod environment;
 mod events;
 pub mod store;

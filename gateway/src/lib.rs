@@ -7,8 +7,12 @@ pub mod config;
 mod endpoint;
 mod gateway;
 mod metrics;
-mod peer;
+mod releases;
 mod route;
+mod settings;
 mod table;
+#[cfg(test)]
+mod testing;
 
-pub use gateway::{Gateway, LocalAgent, Settings};
+pub use gateway::Gateway;
+pub use settings::{LocalAgent, Settings, Timing};

@@ -1,16 +1,21 @@
 //! The gateway's metrics. Label values come from closed sets or from policies, never from a request.
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use muster_model::allocation::{FailureKind, LATENCY_BUCKETS};
-use prometheus::{Histogram, IntCounter, IntCounterVec, IntGauge, Registry};
+use arc_swap::ArcSwap;
+use muster_wire::allocation::RequestMetrics;
+use prometheus::core::{Collector, Desc};
+use prometheus::proto::MetricFamily;
+use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry};
 
 use crate::route::Ending;
+use crate::table::Table;
 
 pub(crate) struct Metrics {
-    requests: IntCounterVec,
-    duration: Histogram,
+    pub(crate) requests: RequestMetrics,
     attempts: IntCounterVec,
+    pub(crate) releases: IntCounterVec,
+    pub(crate) releases_pending: IntGauge,
     pub(crate) policies: IntGauge,
     pub(crate) policy_errors: IntGauge,
     pub(crate) policy_source_ok: IntGauge,
@@ -22,47 +27,38 @@ pub(crate) struct ClusterMetrics {
 }
 
 impl Metrics {
-    pub(crate) fn register(registry: &Registry) -> prometheus::Result<Self> {
-        use prometheus::{
-            register_histogram_with_registry as histogram,
-            register_int_counter_vec_with_registry as counters, register_int_gauge_with_registry as gauge,
+    pub(crate) fn register(registry: &Registry, table: Arc<ArcSwap<Table>>) -> prometheus::Result<Self> {
+        let counters = |name, help, labels| {
+            prometheus::register_int_counter_vec_with_registry!(name, help, labels, registry)
         };
+        let gauge = |name, help| prometheus::register_int_gauge_with_registry!(name, help, registry);
+        registry.register(Box::new(ClusterHealth { table, described: ClusterHealth::gauges()? }))?;
         Ok(Self {
-            requests: counters!(
-                "muster_gateway_requests_total",
-                "Allocation requests, by outcome.",
-                &["outcome"],
-                registry
-            )?,
-            duration: histogram!(
-                "muster_gateway_request_duration_seconds",
-                "Time to answer an allocation request, failover included.",
-                LATENCY_BUCKETS.to_vec(),
-                registry
-            )?,
-            attempts: counters!(
+            requests: RequestMetrics::register("muster_gateway", registry)?,
+            attempts: counters(
                 "muster_gateway_attempts_total",
-                "Attempts at a cluster, by how they ended.",
-                &["cluster", "outcome"],
-                registry
+                "Attempts at a cluster.",
+                &["cluster", "outcome"][..],
             )?,
-            policies: gauge!("muster_policies", "Policies in use.", registry)?,
-            policy_errors: gauge!(
+            releases: counters(
+                "muster_gateway_releases_total",
+                "Abandoned attempts, by how they ended.",
+                &["outcome"],
+            )?,
+            releases_pending: gauge(
+                "muster_gateway_releases_pending",
+                "Abandoned attempts not yet settled.",
+            )?,
+            policies: gauge("muster_policies", "Policies in use.")?,
+            policy_errors: gauge(
                 "muster_policy_errors",
                 "Policies that are skipped because they are broken.",
-                registry
             )?,
-            policy_source_ok: gauge!(
+            policy_source_ok: gauge(
                 "muster_policy_source_ok",
-                "0 while the policy files are broken or the API server cannot be watched.",
-                registry
+                "0 while policies cannot be read or watched.",
             )?,
         })
-    }
-
-    pub(crate) fn count_request(&self, failure: Option<FailureKind>, took: Duration) {
-        self.requests.with_label_values(&[failure.map_or("allocated", FailureKind::as_str)]).inc();
-        self.duration.observe(took.as_secs_f64());
     }
 
     pub(crate) fn cluster(&self, name: &str) -> ClusterMetrics {
@@ -81,5 +77,39 @@ impl Metrics {
 impl ClusterMetrics {
     pub(crate) fn count_attempt(&self, ending: Ending) {
         self.attempts[ending as usize].inc();
+    }
+}
+
+/// Read from the table at each scrape, so a cluster's series goes when the cluster does.
+struct ClusterHealth {
+    table: Arc<ArcSwap<Table>>,
+    described: IntGaugeVec,
+}
+
+impl ClusterHealth {
+    fn gauges() -> prometheus::Result<IntGaugeVec> {
+        IntGaugeVec::new(
+            Opts::new("muster_gateway_cluster_up", "1 while an endpoint of the cluster is up."),
+            &["cluster"],
+        )
+    }
+}
+
+impl Collector for ClusterHealth {
+    fn desc(&self) -> Vec<&Desc> {
+        self.described.desc()
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        let Ok(gauges) = Self::gauges() else {
+            return Vec::new();
+        };
+        for route in self.table.load().routes() {
+            let gauge = gauges.with_label_values(&[&route.cluster]);
+            if route.endpoints.iter().any(|endpoint| endpoint.knowledge.share() > 0.0) {
+                gauge.set(1);
+            }
+        }
+        gauges.collect()
     }
 }

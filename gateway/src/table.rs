@@ -6,7 +6,7 @@ use std::sync::Arc;
 use muster_model::labels::Labels;
 use muster_transport::{Address, ClientSecurity};
 
-use crate::LocalAgent;
+use crate::Settings;
 use crate::config::{Configuration, Credentials, FullCode, Name, Policy, Reach};
 use crate::endpoint::Endpoint;
 use crate::metrics::{ClusterMetrics, Metrics};
@@ -56,14 +56,14 @@ pub(crate) struct Table {
 /// Builds a table, keeping the connections and metrics that the one before it had.
 pub(crate) struct Builder<'a> {
     pub(crate) previous: &'a Table,
-    pub(crate) local_agent: Option<&'a LocalAgent>,
+    pub(crate) settings: &'a Settings,
     pub(crate) metrics: &'a Metrics,
     pub(crate) table: Table,
 }
 
 impl Builder<'_> {
     pub(crate) fn build(mut self, configuration: &Configuration) -> Table {
-        self.table.local = self.local_agent.map(|agent| Route {
+        self.table.local = self.settings.local_agent.as_ref().map(|agent| Route {
             policy: None,
             labels: Labels::new(),
             cluster: LOCAL_CLUSTER.into(),
@@ -78,7 +78,7 @@ impl Builder<'_> {
         let mut credentials = Credentials::new(&configuration.secrets);
         for (n, (name, document)) in configuration.policies.iter().enumerate() {
             let route = match n {
-                ..MAX_POLICIES => Policy::check(name, document, self.local_agent.is_some(), &mut credentials),
+                ..MAX_POLICIES => Policy::check(name, document, self.table.local.is_some(), &mut credentials),
                 _ => Err(format!("there are more than {MAX_POLICIES} policies")),
             }
             .map(|policy| self.route(name, &document.labels, policy));
@@ -124,7 +124,7 @@ impl Builder<'_> {
     fn endpoint(&mut self, address: &Address, security: &ClientSecurity) -> Arc<Endpoint> {
         let keep_or_open = |key: &_| match self.previous.endpoints.get(key) {
             Some(endpoint) => Arc::clone(endpoint),
-            None => Endpoint::open(address, security),
+            None => Endpoint::open(address, security, self.settings),
         };
         self.table
             .endpoints
@@ -139,6 +139,10 @@ impl Builder<'_> {
 }
 
 impl Table {
+    pub(crate) fn routes(&self) -> impl Iterator<Item = &Route> {
+        self.namespaces.values().flat_map(|policies| &policies.routes).chain(&self.local)
+    }
+
     pub(crate) fn problems(&self) -> impl Iterator<Item = &String> {
         self.namespaces.values().flat_map(|policies| &policies.broken).map(|broken| &broken.problem)
     }

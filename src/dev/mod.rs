@@ -12,7 +12,7 @@ use region::Region;
 use serde_json::json;
 
 use crate::logging::LogArgs;
-use crate::serving::{Ports, listen_address};
+use crate::serving::{Part, Ports, listen_address};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:9350";
 /// Name, priority and weight.
@@ -54,12 +54,22 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 
     let welcome = welcome(ports.main.local_addr(), ports.admin.local_addr());
     let app = muster_wire::allocation::router(gateway.clone(), ports.serving.subscribe());
-    let ready = async {
-        gateway.ready().await;
-        println!("{welcome}");
-    };
-    ports.serve(app, registries, ready).await;
+    ports.serve(app, registries, &Demo { gateway, welcome }).await;
     Ok(())
+}
+
+struct Demo {
+    gateway: Arc<Gateway>,
+    welcome: String,
+}
+
+impl Part for Demo {
+    async fn ready(&self) {
+        self.gateway.ready().await;
+        println!("{}", self.welcome);
+    }
+
+    async fn finish(&self) {}
 }
 
 fn welcome(listen: SocketAddr, admin: SocketAddr) -> String {

@@ -3,8 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use muster_agent::Environment;
-use muster_agent::allocator::Allocator;
+use muster_agent::allocator::{Allocator, Settings};
 use muster_agent::store::{Kind, MemoryStore, Store};
 use muster_model::manifest;
 use muster_model::resources::{GameServer, GameServerStatus, NodeAddress, State, StatusPort};
@@ -35,12 +34,13 @@ impl Region {
             }
         }
         let registry = crate::agent::registry_for(name)?;
-        let allocator = Arc::new(Allocator::start(Arc::new(store), &registry, Environment::real())?);
+        let allocator =
+            Arc::new(Allocator::start(Arc::new(store), &registry, Settings::new(name, "default"))?);
         allocator.ready().await;
 
         let listener = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), Security::Insecure).await?;
         let (address, serving) = (listener.local_addr(), watch::Sender::new(true));
-        let app = muster_wire::allocation::router(allocator, serving.subscribe());
+        let app = crate::agent::routes(&allocator, serving.subscribe());
         let listener = AbortOnDropHandle::new(tokio::spawn(listener.serve(app, CancellationToken::new())));
         Ok(Self { address, registry, _serving: serving, _listener: listener })
     }

@@ -1,11 +1,12 @@
-//! Turns the claims on one server into one conditional write, and that write into their replies.
+//! Turns what is asked of one server into one conditional write, and that write into replies.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
 use muster_model::allocation::Allocation;
+use muster_model::attempt::{Holder, StoredKey};
 use muster_model::labels::{Annotations, LAST_ALLOCATED};
-use muster_model::receipt::{self, Receipt};
+use muster_model::receipt::{self, Receipt, Undo};
 use muster_model::request::Skipped;
 use muster_model::resources::State;
 use muster_model::server::Server;
@@ -31,31 +32,41 @@ struct Member {
     snapshot: Option<(Server, Annotations)>,
 }
 
+/// The server as the claims so far leave it.
+struct Draft {
+    server: Server,
+    receipt: Receipt,
+    written: Annotations,
+    now: Timestamp,
+}
+
 impl Batch {
-    /// Takes claims from the front of `queue`, and settles those that the server no longer suits.
-    /// `None` leaves the queue empty.
+    /// Takes claims from the front of `queue`, settles those that the server no longer suits, and then
+    /// gives up the `abandoned` holders. `None` means that there is nothing to write, and the queue is empty.
     ///
     /// Sharing a write needs the server's `annotations`, to give each claim the reply it would get alone.
     pub(super) fn plan(
         stored: &Stored,
         annotations: Option<&Annotations>,
         queue: &mut VecDeque<Claim>,
+        abandoned: &[Holder],
         (now, wall): (Instant, Timestamp),
     ) -> Option<Self> {
         let before = &*stored.entry.server;
-        let mut server = before.clone();
-        // A server that is Ready again starts a new life.
-        let mut receipt =
-            if server.state == State::Ready { Receipt::default() } else { stored.receipt.clone() };
-        let (mut members, mut written) = (Vec::<Member>::new(), Annotations::new());
-        let stamp = format!("{wall:.9}");
+        let mut draft = Draft {
+            server: before.clone(),
+            receipt: stored.receipt.clone(),
+            written: Annotations::new(),
+            now: wall,
+        };
+        let mut members = Vec::<Member>::new();
 
         while let Some(claim) = queue.pop_front() {
             if !claim.is_wanted(now) {
                 continue;
             }
-            if stored.entry.withdrawn || !claim.suits(&server) {
-                claim.settle(Verdict::Lost);
+            if let Some(verdict) = draft.objection(&claim, stored.entry.withdrawn) {
+                claim.settle(verdict);
                 continue;
             }
             let has_room = members.len() < receipt::MAX_PER_WRITE;
@@ -65,18 +76,17 @@ impl Batch {
                     queue.push_front(claim);
                     break;
                 };
-                last.snapshot =
-                    Some((server.clone(), annotations.clone().into_iter().chain(written.clone()).collect()));
+                let annotations = annotations.clone().into_iter().chain(draft.written.clone());
+                last.snapshot = Some((draft.server.clone(), annotations.collect()));
             }
-            let skipped = claim.request.actions.apply(&mut server);
-            written.extend(claim.request.actions.metadata.annotations.clone());
-            written.insert(LAST_ALLOCATED.into(), stamp.clone());
-            receipt.add(claim.holder);
-            members.push(Member { claim, skipped, snapshot: None });
+            members.push(Member { skipped: draft.admit(&claim), claim, snapshot: None });
         }
-        if members.is_empty() {
+        if members.is_empty() && abandoned.is_empty() {
             return None;
         }
+        abandoned.iter().for_each(|holder| draft.give_up(*holder, stored.stamp.as_deref()));
+
+        let Draft { server, receipt, mut written, .. } = draft;
         written.insert(receipt::ANNOTATION.into(), receipt.to_text());
         Some(Self { seen: stored.revision, patch: patch(before, &server, &written), server, members })
     }
@@ -88,33 +98,79 @@ impl Batch {
     /// Whether `object` shows that this write landed.
     pub(super) fn landed_in(&self, object: &Object) -> bool {
         let receipt = object.annotation(receipt::ANNOTATION).and_then(Receipt::parse);
-        receipt.is_some_and(|receipt| self.members.iter().any(|member| receipt.holds(member.claim.holder)))
+        receipt.is_some_and(|receipt| self.claims().any(|claim| receipt.holds(claim.ask.holder)))
+    }
+
+    pub(super) fn claims(&self) -> impl Iterator<Item = &Claim> {
+        self.members.iter().map(|member| &member.claim)
     }
 
     pub(super) fn skipped(&self) -> impl Iterator<Item = &Skipped> {
         self.members.iter().flat_map(|member| &member.skipped)
     }
 
-    pub(super) fn grant(self, object: &Object) {
+    /// Returns the holders whose callers have left.
+    pub(super) fn grant(self, object: &Object) -> Vec<Holder> {
         let allocation = allocation_of(object);
+        let mut unheard = Vec::new();
         for Member { claim, skipped, snapshot } in self.members {
             let Some(allocation) = &allocation else {
                 claim.settle(Verdict::Lost);
                 continue;
             };
-            let mut reply = Allocation {
-                warnings: skipped.iter().map(Skipped::to_string).collect(),
-                ..allocation.clone()
-            };
+            let warnings = skipped.iter().map(Skipped::to_string).collect();
+            let mut reply = Allocation { warnings, ..allocation.clone() };
             if let Some((Server { labels, counters, lists, .. }, annotations)) = snapshot {
                 reply = Allocation { labels, annotations, counters, lists, ..reply };
             }
-            claim.settle(Verdict::Granted(Box::new(reply)));
+            let holder = claim.ask.holder;
+            unheard.extend((!claim.settle(Verdict::Granted(Box::new(reply)))).then_some(holder));
         }
+        unheard
     }
 
     pub(super) fn into_claims(self) -> Vec<Claim> {
         self.members.into_iter().map(|member| member.claim).collect()
+    }
+}
+
+impl Draft {
+    /// The claim's key if this server already has it, and whether it came with the same request.
+    fn known_key(&self, claim: &Claim) -> Option<(StoredKey, bool)> {
+        let asked = claim.ask.key.filter(|_| self.server.state == State::Allocated)?;
+        self.receipt.find_key(asked.key, self.now).map(|known| (known.key, known.request == asked.request))
+    }
+
+    fn objection(&self, claim: &Claim, is_withdrawn: bool) -> Option<Verdict> {
+        match self.known_key(claim) {
+            _ if is_withdrawn => Some(Verdict::Lost),
+            Some((_, is_same_request)) => (!is_same_request).then_some(Verdict::KeyMisused),
+            None => (!claim.suits(&self.server)).then_some(Verdict::Lost),
+        }
+    }
+
+    fn admit(&mut self, claim: &Claim) -> Vec<Skipped> {
+        let (ask, stamp) = (&claim.ask, format!("{:.9}", self.now));
+        if let Some((key, _)) = self.known_key(claim) {
+            self.receipt.replay(ask.holder, key);
+            return Vec::new();
+        }
+        match self.server.state {
+            State::Ready => self.receipt = Receipt::first(ask.holder, ask.key, &stamp),
+            _ => self.receipt.join(ask.holder, ask.key, self.now),
+        }
+        self.written.extend(ask.request.actions.metadata.annotations.clone());
+        self.written.insert(LAST_ALLOCATED.into(), stamp);
+        ask.request.actions.apply(&mut self.server)
+    }
+
+    fn give_up(&mut self, holder: Holder, stamp: Option<&str>) {
+        match self.receipt.undo(holder, stamp) {
+            // Never back to Ready: the game may have seen Allocated, and be waiting for that match.
+            Undo::ShutDown => self.server.state = State::Shutdown,
+            Undo::DropHolder => self.receipt.drop_holder(holder),
+            Undo::Impossible => {}
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use muster_model::allocation::Allocation;
 use muster_model::attempt::Holder;
+use muster_model::receipt::KeyRecord;
 use muster_model::request::AllocationRequest;
 use muster_model::server::Server;
 use tokio::sync::oneshot;
@@ -11,12 +12,30 @@ use tokio::time::Instant;
 
 use crate::store::StoreError;
 
-pub(super) struct Claim {
+/// A request, and who is asking.
+#[derive(Clone)]
+pub(super) struct Ask {
     pub(super) request: Arc<AllocationRequest>,
-    /// The position of the selector that chose the server.
-    pub(super) selector: usize,
     pub(super) holder: Holder,
+    pub(super) key: Option<KeyRecord>,
+    /// Takes only the server that the key already has.
+    pub(super) replay_only: bool,
     pub(super) deadline: Instant,
+}
+
+/// Why a claim is on its server.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Basis {
+    /// It matches the selector at this position.
+    Free(usize),
+    /// It matches that selector if the claims before this one come to nothing.
+    Contested(usize),
+    Key,
+}
+
+pub(super) struct Claim {
+    pub(super) ask: Ask,
+    pub(super) basis: Basis,
     /// Set when a shared write was refused, to find the request that is to blame.
     pub(super) alone: bool,
     pub(super) verdict: oneshot::Sender<Verdict>,
@@ -25,29 +44,37 @@ pub(super) struct Claim {
 #[derive(Debug)]
 pub(super) enum Verdict {
     Granted(Box<Allocation>),
-    /// The server no longer matches. Nothing was written, so the search can start again.
+    /// The server no longer suits. Nothing was written, so the search can start again.
     Lost,
+    /// The key belongs to a different request.
+    KeyMisused,
     /// Nothing was written.
     Failed(StoreError),
 }
 
 impl Claim {
     pub(super) fn is_wanted(&self, now: Instant) -> bool {
-        now < self.deadline && !self.verdict.is_closed()
+        now < self.ask.deadline && !self.verdict.is_closed()
     }
 
     pub(super) fn suits(&self, server: &Server) -> bool {
-        self.request.selectors[self.selector].matches(server)
+        match self.basis {
+            Basis::Free(selector) | Basis::Contested(selector) => {
+                self.ask.request.selectors[selector].matches(server)
+            }
+            Basis::Key => false,
+        }
     }
 
     /// Changes `server` as this claim's write would.
     pub(super) fn project(&self, server: &mut Server) {
         if self.suits(server) {
-            self.request.actions.apply(server);
+            self.ask.request.actions.apply(server);
         }
     }
 
-    pub(super) fn settle(self, verdict: Verdict) {
-        self.verdict.send(verdict).ok();
+    /// False if the caller has left.
+    pub(super) fn settle(self, verdict: Verdict) -> bool {
+        self.verdict.send(verdict).is_ok()
     }
 }

@@ -1,30 +1,39 @@
 //! What the allocator believes: the stored servers, with its own unfinished writes laid over them.
 //!
-//! A server with claims on it has a lane, and one writer drives each lane. The index shows such a
+//! A server that needs a write has a lane, and one writer drives each lane. The index shows such a
 //! server as it will be once its claims are written, so it is a candidate for the very next request.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use muster_model::attempt::{Holder, Release, StoredKey};
+use muster_model::capacity::{Census, Summary};
 use muster_model::labels::Annotations;
-use muster_model::request::AllocationRequest;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::batch::Batch;
-use super::claim::{Claim, Verdict};
+use super::claim::{Ask, Basis, Claim, Verdict};
+use super::holders::{Extent, Holders};
 use super::index::{Entry, Index};
+use super::keys::Keys;
 use super::stored::{Stored, visible_annotations};
 use crate::store::{Key, Object, Revision};
 
-#[derive(Default)]
 pub(super) struct Ledger {
     records: HashMap<Key, Record>,
     lanes: HashMap<Key, Lane>,
     index: Index,
+    census: Census,
+    /// The census as last summed up, until it changes.
+    summary: Option<Arc<Summary>>,
+    pub(super) holders: Holders,
+    pub(super) keys: Keys,
     /// Counts the watch's listings.
     listing: u32,
-    claims: u64,
+    lanes_opened: u64,
+    effects: Effects,
 }
 
 struct Record {
@@ -38,19 +47,34 @@ struct Lane {
     /// Orders lanes by when they opened.
     number: u64,
     queue: VecDeque<Claim>,
+    /// Of the claims that are queued or being written.
+    keys: Vec<StoredKey>,
     /// Those of the record's revision, if it was read while the lane was open.
     annotations: Option<Annotations>,
 }
 
-/// Whether the caller must start a writer for the server.
-#[must_use]
-#[derive(PartialEq, Eq)]
-pub(super) enum Queued {
-    InNewLane,
-    BehindOthers,
+/// What the shell must do after a change.
+#[derive(Default)]
+pub(super) struct Effects {
+    /// Each needs a writer.
+    pub(super) new_lanes: Vec<Key>,
+    pub(super) has_news: bool,
 }
 
 impl Ledger {
+    pub(super) fn new(holders: Holders) -> Self {
+        let (records, lanes, index, census, summary, keys, effects) = Default::default();
+        Self { records, lanes, index, census, summary, holders, keys, listing: 0, lanes_opened: 0, effects }
+    }
+
+    pub(super) fn take_effects(&mut self) -> Effects {
+        std::mem::take(&mut self.effects)
+    }
+
+    pub(super) fn summary(&mut self) -> Arc<Summary> {
+        self.summary.get_or_insert_with(|| Arc::new(self.census.summary())).clone()
+    }
+
     pub(super) fn start_listing(&mut self) {
         self.listing += 1;
     }
@@ -73,9 +97,10 @@ impl Ledger {
         }
         match self.lanes.get_mut(&key) {
             Some(lane) => lane.annotations = Some(visible_annotations(object)),
-            None => self.index.set(&key, Some(stored.entry.clone())),
+            None => self.show(&key, Some(stored.entry.clone())),
         }
-        self.records.insert(key, Record { stored, listing: self.listing });
+        self.record(&key, Some(stored));
+        self.review(&key);
     }
 
     /// Takes a server from a write or read, unless the watch has seen it deleted since.
@@ -94,69 +119,132 @@ impl Ledger {
     }
 
     pub(super) fn forget(&mut self, key: &Key) {
-        self.records.remove(key);
-        self.index.set(key, None);
+        self.record(key, None);
+        self.show(key, None);
     }
 
     pub(super) fn revision(&self, key: &Key) -> Option<Revision> {
         self.records.get(key).map(|record| record.stored.revision)
     }
 
-    pub(super) fn pick(
+    /// Chooses a server and queues a claim on it. `None` if no server can serve the request.
+    pub(super) fn claim(
         &mut self,
-        request: &AllocationRequest,
+        ask: &Ask,
         avoid: &[Key],
-        chance: u64,
-    ) -> Option<(Key, usize)> {
-        self.index.pick(request, avoid, chance)
+        (now, chance): (Timestamp, u64),
+        verdict: oneshot::Sender<Verdict>,
+    ) -> Option<(Key, Basis)> {
+        let (key, basis) = match ask.key.and_then(|record| self.keys.server_of(record.key, now)) {
+            // Any other server would be the key's second.
+            Some(server) if avoid.contains(server) => return None,
+            Some(server) => (server.clone(), Basis::Key),
+            None if ask.replay_only => return None,
+            None => match self.index.pick(&ask.request, avoid, chance) {
+                Some((server, selector)) => (server, Basis::Free(selector)),
+                None => self.contested(ask, avoid)?,
+            },
+        };
+        let claim = Claim { ask: ask.clone(), basis, alone: false, verdict };
+        if let Some(mut entry) = self.index.get(&key).cloned() {
+            claim.project(Arc::make_mut(&mut entry.server));
+            self.show(&key, Some(entry));
+        }
+        if let Some(record) = ask.key.filter(|_| basis != Basis::Key) {
+            self.keys.claim(record.key, &key);
+            self.keys.announce(&record);
+            self.lane(&key).keys.push(record.key);
+        }
+        self.lane(&key).queue.push_back(claim);
+        Some((key, basis))
     }
 
-    /// A server that matches unless the claims on it are written. The latest is the last to be settled.
-    pub(super) fn contested(&self, request: &AllocationRequest, avoid: &[Key]) -> Option<(Key, usize)> {
-        let lanes =
-            self.lanes.iter().filter(|(key, _)| *key.namespace == request.namespace && !avoid.contains(key));
+    /// "Full" is only true once the writes that fill the cluster have landed, so wait for the last of them.
+    fn contested(&self, ask: &Ask, avoid: &[Key]) -> Option<(Key, Basis)> {
+        let lanes = self
+            .lanes
+            .iter()
+            .filter(|(key, _)| *key.namespace == ask.request.namespace && !avoid.contains(key));
         let matches = lanes.filter_map(|(key, lane)| {
             let entry = Some(&self.records.get(key)?.stored.entry).filter(|entry| !entry.withdrawn)?;
-            Some((lane.number, key, request.selectors.iter().position(|s| s.matches(&entry.server))?))
+            Some((lane.number, key, ask.request.selectors.iter().position(|s| s.matches(&entry.server))?))
         });
-        matches.max().map(|(_, key, selector)| (key.clone(), selector))
-    }
-
-    pub(super) fn enqueue(&mut self, key: &Key, claim: Claim) -> Queued {
-        if let Some(mut entry) = self.index.get(key).cloned() {
-            claim.project(Arc::make_mut(&mut entry.server));
-            self.index.set(key, Some(entry));
-        }
-        let queued = if self.lanes.contains_key(key) { Queued::BehindOthers } else { Queued::InNewLane };
-        self.claims += 1;
-        let open = || Lane { number: self.claims, ..Lane::default() };
-        self.lanes.entry(key.clone()).or_insert_with(open).queue.push_back(claim);
-        queued
+        matches.max().map(|(_, key, selector)| (key.clone(), Basis::Contested(selector)))
     }
 
     /// Puts the claims of a write that did not land back at the front.
     pub(super) fn requeue(&mut self, key: &Key, claims: Vec<Claim>) {
-        let lane = self.lanes.entry(key.clone()).or_default();
+        let lane = self.lane(key);
         claims.into_iter().rev().for_each(|claim| lane.queue.push_front(claim));
+    }
+
+    /// Gives up an attempt, whether or not it has allocated yet.
+    pub(super) fn abandon(&mut self, holder: Holder, extent: Extent) -> Release {
+        if let Some(key) = self.holders.abandon(holder, extent) {
+            self.review(&key);
+        }
+        self.holders.outcome(holder)
     }
 
     /// The lane's next write. `None` closes the lane, and its writer must stop.
     pub(super) fn next_batch(&mut self, key: &Key, now: (Instant, Timestamp)) -> Option<Batch> {
         let mut lane = self.lanes.remove(key)?;
+        lane.keys.drain(..).for_each(|claimed| self.keys.unclaim(claimed, key));
+        lane.queue.retain(|claim| !self.holders.is_abandoned(claim.ask.holder));
         let Some(Record { stored, .. }) = self.records.get(key) else {
-            lane.queue.into_iter().for_each(|claim| claim.settle(Verdict::Lost));
+            lane.queue.into_iter().for_each(|claim| _ = claim.settle(Verdict::Lost));
             return None;
         };
-        let Some(batch) = Batch::plan(stored, lane.annotations.as_ref(), &mut lane.queue, now) else {
-            self.index.set(key, Some(stored.entry.clone()));
+        let (entry, abandoned) = (stored.entry.clone(), self.holders.review(key, stored));
+        let Some(batch) = Batch::plan(stored, lane.annotations.as_ref(), &mut lane.queue, &abandoned, now)
+        else {
+            self.show(key, Some(entry));
             return None;
         };
         let mut server = batch.server.clone();
-        for claim in &lane.queue {
-            claim.project(&mut server);
-        }
-        self.index.set(key, Some(Entry { server: Arc::new(server), ..stored.entry.clone() }));
+        lane.queue.iter().for_each(|claim| claim.project(&mut server));
+        self.show(key, Some(Entry { server: Arc::new(server), ..entry }));
+        lane.keys.extend(batch.claims().chain(&lane.queue).filter_map(|claim| Some(claim.ask.key?.key)));
+        lane.keys.iter().for_each(|claimed| self.keys.claim(*claimed, key));
         self.lanes.insert(key.clone(), lane);
         Some(batch)
+    }
+
+    fn lane(&mut self, key: &Key) -> &mut Lane {
+        self.lanes.entry(key.clone()).or_insert_with(|| {
+            self.effects.new_lanes.push(key.clone());
+            self.lanes_opened += 1;
+            Lane { number: self.lanes_opened, ..Lane::default() }
+        })
+    }
+
+    /// Opens a lane if the server has a holder that was given up.
+    fn review(&mut self, key: &Key) {
+        if self.records.get(key).is_some_and(|record| !self.holders.review(key, &record.stored).is_empty()) {
+            self.lane(key);
+        }
+    }
+
+    fn record(&mut self, key: &Key, new: Option<Stored>) {
+        let old = self.records.remove(key).map(|record| record.stored);
+        self.holders.replace(key, old.as_ref(), new.as_ref());
+        self.keys.replace(key, old.as_ref(), new.as_ref());
+        self.effects.has_news = true;
+        self.records.extend(new.map(|stored| (key.clone(), Record { stored, listing: self.listing })));
+    }
+
+    /// Changes what requests and gateways see of a server.
+    fn show(&mut self, key: &Key, new: Option<Entry>) {
+        let old = self.index.get(key);
+        if old == new.as_ref() {
+            return;
+        }
+        old.filter(|entry| !entry.withdrawn)
+            .inspect(|entry| self.census.remove(&key.namespace, &entry.server));
+        new.as_ref()
+            .filter(|entry| !entry.withdrawn)
+            .inspect(|entry| self.census.add(&key.namespace, &entry.server));
+        (self.summary, self.effects.has_news) = (None, true);
+        self.index.set(key, new);
     }
 }

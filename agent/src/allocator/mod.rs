@@ -1,13 +1,19 @@
 //! Hands out one cluster's GameServers, at the cost of at most one conditional write each.
 //!
-//! A request picks its server from the [`index`] and leaves a [`claim`] in the [`ledger`]. That server's
-//! [`writer`] folds the waiting claims into a [`batch`], writes it, and answers them.
+//! A request picks its server from the `index` and leaves a `claim` in the `ledger`. That server's
+//! `writer` folds the waiting claims into a `batch`, writes it, and answers them. A standby replica
+//! passes its requests `forward` to the active one instead.
 
 mod batch;
 mod claim;
+mod core;
+mod forward;
+mod holders;
 mod index;
+mod keys;
 mod ledger;
 mod metrics;
+mod reports;
 mod service;
 mod stored;
 #[cfg(test)]
@@ -15,176 +21,142 @@ mod tests;
 mod writer;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use claim::{Claim, Verdict};
-use futures::StreamExt;
-use ledger::{Ledger, Queued};
+use forward::Forwarder;
 use metrics::Metrics;
-use muster_model::allocation::{Allocation, Failure, FailureKind};
-use muster_model::attempt::{AttemptId, Holder};
-use muster_model::request::AllocationRequest;
-use muster_model::resources::Scheduling;
-use parking_lot::Mutex;
+use muster_peer::Dial;
+use muster_transport::{Address, ClientSecurity};
 use prometheus::Registry;
-use stored::Stored;
-use tokio::sync::{Semaphore, oneshot, watch};
-use tokio::time::{Instant, timeout_at};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::core::Core;
 use crate::Environment;
+use crate::election::{Election, Seat, Standing};
 use crate::events::Events;
-use crate::store::{Change, Key, Kind, Store, StoreError};
+use crate::store::{Key, Monitored, Store};
 
-/// More writes at once only lengthen the API server's own queue.
-const MAX_WRITES: usize = 64;
 const MAX_WAITING: usize = 10_000;
-/// How often other writers may take the chosen server first. Each loss is someone else's progress.
-const MAX_LOSSES: usize = 32;
-/// Another allocator that packs wants the very same servers, so a request that keeps losing stops packing.
-const LOSSES_BEFORE_SCATTERING: usize = 3;
-/// How many servers are tried when the API server refuses the write.
-const MAX_REFUSALS: usize = 5;
+/// Standbys serve by themselves while the active replica is away, so a short Lease risks nothing.
+const LEASE_DURATION: Duration = Duration::from_secs(5);
+/// The Lease's calls are also what shows, in an idle cluster, that the API server answers.
+const LEASE_INTERVAL: Duration = Duration::from_millis(500);
+const FINISH_LIMIT: Duration = Duration::from_secs(5);
 
-/// Dropping it stops its watch. Writes in flight still finish.
-pub struct Allocator {
-    shared: Arc<Shared>,
-    _tasks: Vec<AbortOnDropHandle<()>>,
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Replicas that name the same Lease work as one.
+    pub lease: Key,
+    /// Where other replicas can reach this one.
+    pub advertise: Option<Address>,
+    pub replica_security: ClientSecurity,
+    /// How long the API server may leave every call unanswered before gateways are told.
+    pub stall_timeout: Duration,
+    pub dial: Dial,
+    pub environment: Environment,
 }
 
-struct Shared {
-    store: Arc<dyn Store>,
-    ledger: Mutex<Ledger>,
-    listed: watch::Sender<bool>,
+impl Settings {
+    /// The Lease is named after the cluster, in `namespace`.
+    pub fn new(cluster: &str, namespace: &str) -> Self {
+        Self {
+            lease: Key::new(namespace, &format!("muster-{cluster}-allocator")),
+            advertise: None,
+            replica_security: ClientSecurity::Plaintext,
+            stall_timeout: Duration::from_secs(1),
+            dial: muster_peer::grpc(),
+            environment: Environment::real(),
+        }
+    }
+}
+
+/// Dropping it stops its watch and its Lease. Writes in flight still finish.
+pub struct Allocator {
+    replica: Arc<Replica>,
+    _tasks: [AbortOnDropHandle<()>; 3],
+}
+
+struct Replica {
+    core: Arc<Core>,
+    forwarder: Forwarder,
+    seat: Seat,
     waiting_slots: Semaphore,
-    write_slots: Semaphore,
-    events: Events,
-    metrics: Metrics,
-    environment: Environment,
+    /// Ends the report streams.
+    closed: CancellationToken,
 }
 
 impl Allocator {
-    pub fn start(
-        store: Arc<dyn Store>,
-        registry: &Registry,
-        environment: Environment,
-    ) -> prometheus::Result<Self> {
-        let metrics = Metrics::register(registry)?;
+    pub fn start(store: Arc<dyn Store>, registry: &Registry, settings: Settings) -> prometheus::Result<Self> {
+        let (metrics, environment) = (Metrics::register(registry)?, settings.environment.clone());
         let (events, write_events) =
             Events::new(store.clone(), metrics.events_dropped.clone(), environment.clone());
-        let shared = Arc::new(Shared {
-            store,
-            ledger: Mutex::default(),
-            listed: watch::Sender::new(false),
+        let store = Arc::new(Monitored::new(store, settings.stall_timeout));
+        let core = Arc::new(Core::new(store, events, metrics, environment));
+        let replica = Arc::new(Replica {
+            core: core.clone(),
+            forwarder: Forwarder::default(),
+            seat: Seat::default(),
             waiting_slots: Semaphore::new(MAX_WAITING),
-            write_slots: Semaphore::new(MAX_WRITES),
-            events,
-            metrics,
-            environment,
+            closed: CancellationToken::new(),
         });
-        let tasks = [tokio::spawn(shared.clone().follow_watch()), tokio::spawn(write_events)];
-        Ok(Self { shared, _tasks: tasks.map(AbortOnDropHandle::new).into() })
+        let take_part = tokio::spawn(replica.clone().take_part(settings));
+        let tasks = [tokio::spawn(core.follow_watch()), tokio::spawn(write_events), take_part];
+        Ok(Self { replica, _tasks: tasks.map(AbortOnDropHandle::new) })
     }
 
     /// Returns once the cluster's servers have been listed.
     pub async fn ready(&self) {
-        self.shared.listed.subscribe().wait_for(|listed| *listed).await.ok();
+        self.replica.listed().await;
     }
 
-    async fn allocate(&self, request: AllocationRequest, deadline: Instant) -> Result<Allocation, Failure> {
-        let shared = &self.shared;
-        if !*shared.listed.borrow() {
-            return Err(Failure::new(
-                FailureKind::Unavailable,
-                "the agent has not yet listed its GameServers",
-            ));
-        }
-        let _slot = shared.waiting_slots.try_acquire().map_err(|_| {
-            Failure::new(
-                FailureKind::Overloaded,
-                format!("{MAX_WAITING} requests already wait for the API server"),
-            )
-        })?;
-        let _counted = shared.metrics.wait();
-        let holder = AttemptId(shared.environment.random()).holder();
-        let search = shared.search(Arc::new(request), holder, deadline);
-        timeout_at(deadline, search).await.unwrap_or_else(|_| Err(timed_out()))
+    /// The first step of a clean stop: lets another replica become the active one.
+    pub fn resign(&self) {
+        self.replica.seat.resign.cancel();
+    }
+
+    /// The second, as the listener closes: ends the report streams, so that gateways dial again.
+    pub fn close(&self) {
+        self.replica.closed.cancel();
+    }
+
+    /// The last: waits a few seconds at most for the Lease to be given up and for writes to land.
+    pub async fn finish(&self) {
+        let Replica { core, seat, .. } = &*self.replica;
+        core.writers.close();
+        let finished = async {
+            seat.standing.subscribe().wait_for(|standing| *standing != Standing::Leading).await.ok();
+            core.writers.wait().await;
+        };
+        timeout(FINISH_LIMIT, finished).await.ok();
     }
 }
 
-fn timed_out() -> Failure {
-    Failure::new(FailureKind::TimedOut, "the deadline passed before the API server confirmed the write")
-}
-
-impl Shared {
-    async fn follow_watch(self: Arc<Self>) {
-        let mut changes = self.store.watch(Kind::GameServer);
-        while let Some(change) = changes.next().await {
-            match change {
-                Change::ListStarted => self.ledger.lock().start_listing(),
-                Change::ListEnded => {
-                    self.ledger.lock().end_listing();
-                    self.listed.send_replace(true);
-                }
-                Change::Applied(object) => {
-                    let (stored, error) = Stored::read(&object);
-                    if let Some(error) = error {
-                        self.metrics.malformed.inc();
-                        tracing::warn!(server = %object.key(), %error, "a GameServer's status is malformed, so it cannot be allocated");
-                    }
-                    self.ledger.lock().observe(&object, stored);
-                }
-                Change::Deleted(object) => self.ledger.lock().forget(&object.key()),
-            }
-        }
+impl Replica {
+    async fn listed(&self) {
+        self.core.listed.subscribe().wait_for(|listed| *listed).await.ok();
     }
 
-    async fn search(
-        self: &Arc<Self>,
-        mut request: Arc<AllocationRequest>,
-        holder: Holder,
-        deadline: Instant,
-    ) -> Result<Allocation, Failure> {
-        let (mut refused, mut failure) = (Vec::<Key>::new(), Failure::full());
-        let mut losses = 0;
-        while losses < MAX_LOSSES {
-            let (verdict, decided) = oneshot::channel();
-            let (key, was_free) = {
-                let mut ledger = self.ledger.lock();
-                let free = ledger.pick(&request, &refused, self.environment.random());
-                let was_free = free.is_some();
-                // "Full" is only true once the writes that fill the cluster have landed.
-                let Some((key, selector)) = free.or_else(|| ledger.contested(&request, &refused)) else {
-                    return Err(failure);
-                };
-                let claim =
-                    Claim { request: request.clone(), selector, holder, deadline, alone: false, verdict };
-                if ledger.enqueue(&key, claim) == Queued::InNewLane {
-                    tokio::spawn(writer::drive(self.clone(), key.clone()));
-                }
-                (key, was_free)
-            };
-            match decided.await.map_err(|_| timed_out())? {
-                Verdict::Granted(allocation) => return Ok(*allocation),
-                Verdict::Lost => {
-                    losses += usize::from(was_free);
-                    if losses == LOSSES_BEFORE_SCATTERING {
-                        Arc::make_mut(&mut request).scheduling = Scheduling::Distributed;
-                    }
-                }
-                // The fault may lie with this one server, which would otherwise be chosen for ever.
-                Verdict::Failed(error @ StoreError::Refused(_)) => {
-                    failure =
-                        Failure::new(FailureKind::WriteRefused, format!("cannot update {key}: {error}"));
-                    refused.push(key);
-                    if refused.len() == MAX_REFUSALS {
-                        return Err(failure);
-                    }
-                }
-                Verdict::Failed(error) => {
-                    return Err(Failure::new(FailureKind::Unavailable, error.to_string()));
-                }
+    async fn take_part(self: Arc<Self>, settings: Settings) {
+        self.listed().await;
+        let election = Election {
+            store: self.core.store.clone(),
+            lease: settings.lease.clone(),
+            address: settings.advertise.as_ref().map(Address::to_string),
+            lease_duration: LEASE_DURATION,
+            interval: LEASE_INTERVAL,
+            environment: settings.environment.clone(),
+        };
+        let report_standing = async {
+            let mut standings = self.seat.standing.subscribe();
+            while standings.changed().await.is_ok() {
+                self.core.metrics.active.set((*standings.borrow() == Standing::Leading).into());
             }
-        }
-        Err(Failure::new(FailureKind::Contention, "other writers kept taking the chosen GameServer first"))
+        };
+        let follow = self.forwarder.follow_election(&self.seat, &settings);
+        futures::future::join3(report_standing, election.run(&self.seat), follow).await;
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use muster_model::allocation::Allocation;
-use muster_model::labels::{Annotations, RESERVED_PREFIX};
+use muster_model::labels::{Annotations, LAST_ALLOCATED, RESERVED_PREFIX};
 use muster_model::receipt::{self, Receipt};
 use muster_model::resources::{Counter, List, NodeAddress, State, StatusPort};
 use muster_model::server::Server;
@@ -19,6 +19,8 @@ pub(super) struct Stored {
     pub(super) revision: Revision,
     pub(super) entry: Entry,
     pub(super) receipt: Receipt,
+    /// The `last-allocated` annotation.
+    pub(super) stamp: Option<Box<str>>,
 }
 
 /// Narrower than the resource's own type, so that a field unused here cannot make a server unusable.
@@ -62,7 +64,12 @@ impl Stored {
             withdrawn: object.metadata.deletion_timestamp.is_some(),
         };
         let receipt = object.annotation(receipt::ANNOTATION).and_then(Receipt::parse).unwrap_or_default();
-        (Self { revision: object.revision(), entry, receipt }, error)
+        let stamp = object.annotation(LAST_ALLOCATED).map(Box::from);
+        (Self { revision: object.revision(), entry, receipt, stamp }, error)
+    }
+
+    pub(super) fn is_allocated(&self) -> bool {
+        self.entry.server.state == State::Allocated && !self.entry.withdrawn
     }
 }
 

@@ -1,4 +1,4 @@
-//! Drives one server's lane: a conditional write at a time, until no claim is left.
+//! Drives one server's lane: a conditional write at a time, until nothing is left to write.
 //!
 //! It runs as a task of its own, so a caller that hangs up never cuts a write short.
 
@@ -6,19 +6,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_model::request::Skipped;
+use muster_model::resources::State;
 use tokio::time::{Instant, sleep};
 
-use super::Shared;
 use super::batch::Batch;
 use super::claim::{Claim, Verdict};
+use super::core::Core;
+use super::holders::Extent;
 use super::stored::Stored;
 use crate::events::Severity;
-use crate::store::{Key, Kind, Object, StoreError};
+use crate::store::{Key, Kind, Object, Store, StoreError};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// Nobody waits for a write that only reclaims.
+const RECLAIM_PAUSE: Duration = Duration::from_secs(1);
 
 enum Written {
-    Landed(Object),
+    Confirmed(Object),
+    /// The server's receipt shows the batch's holders.
+    Found(Object),
     /// It has not landed and never will. The ledger knows the server's newer state.
     Overtaken,
     Failed(StoreError),
@@ -26,49 +32,56 @@ enum Written {
     Unresolved,
 }
 
-pub(super) async fn drive(shared: Arc<Shared>, key: Key) {
+pub(super) async fn drive(core: Arc<Core>, key: Key) {
     loop {
         // Waiting comes before planning, so that a claim which expires meanwhile starts no write.
-        let _slot = shared.write_slots.acquire().await;
-        let now = (Instant::now(), shared.environment.now());
-        let Some(batch) = shared.ledger.lock().next_batch(&key, now) else {
+        let slot = core.write_slots.acquire().await;
+        let now = (Instant::now(), core.environment.now());
+        let Some(batch) = core.with_ledger(|ledger| ledger.next_batch(&key, now)) else {
             return;
         };
-        match write(&shared, &key, &batch).await {
-            Written::Landed(object) => {
-                record_events(&shared, &object, &batch);
-                batch.grant(&object);
+        let written = write(&core, &key, &batch).await;
+        drop(slot);
+        match written {
+            Written::Confirmed(object) => {
+                record_events(&core, &object, &batch);
+                for holder in batch.grant(&object) {
+                    core.with_ledger(|ledger| ledger.abandon(holder, Extent::Only(key.clone())));
+                }
             }
-            Written::Overtaken => shared.ledger.lock().requeue(&key, batch.into_claims()),
-            Written::Failed(error) => fail(&shared, &key, batch.into_claims(), &error).await,
+            Written::Found(object) => _ = batch.grant(&object),
+            Written::Overtaken => core.with_ledger(|ledger| ledger.requeue(&key, batch.into_claims())),
+            Written::Failed(error) => fail(&core, &key, batch.into_claims(), &error).await,
             Written::Unresolved => {}
         }
     }
 }
 
-async fn write(shared: &Shared, key: &Key, batch: &Batch) -> Written {
+async fn write(core: &Arc<Core>, key: &Key, batch: &Batch) -> Written {
+    let remember = |object: Object| {
+        let (stored, _) = Stored::read(&object);
+        core.with_ledger(|ledger| ledger.correct(&object, stored, batch.seen));
+        object
+    };
     // Once in doubt, only the very same write may follow: of two with one revision, at most one lands.
     let mut in_doubt = false;
     loop {
-        let result = shared.store.update(Kind::GameServer, key, batch.seen, batch.patch.clone()).await;
-        shared.metrics.count_write(result.as_ref().err());
+        let result = core.store.update(Kind::GameServer, key, batch.seen, batch.patch.clone()).await;
+        core.metrics.count_write(result.as_ref().err());
         let error = match result {
-            Ok(object) => return Written::Landed(remember(shared, object)),
+            Ok(object) => return Written::Confirmed(remember(object)),
             Err(StoreError::Conflict)
-                if !in_doubt && shared.ledger.lock().revision(key) != Some(batch.seen) =>
+                if !in_doubt && core.with_ledger(|l| l.revision(key)) != Some(batch.seen) =>
             {
                 return Written::Overtaken;
             }
-            Err(StoreError::Conflict) => match shared.store.get(Kind::GameServer, key).await {
-                Ok(object) if batch.landed_in(&object) => return Written::Landed(remember(shared, object)),
+            Err(StoreError::Conflict) => match core.store.get(Kind::GameServer, key).await.map(remember) {
+                Ok(object) if batch.landed_in(&object) => return Written::Found(object),
                 // Something else, such as a webhook, answers with conflicts.
                 Ok(object) if object.revision() == batch.seen => {
                     StoreError::Refused("it reports a conflict with no change".into())
                 }
-                Ok(object) => {
-                    shared.ledger.lock().correct(&object, Stored::read(&object).0, batch.seen);
-                    return Written::Overtaken;
-                }
+                Ok(_) => return Written::Overtaken,
                 Err(error) => error,
             },
             Err(error) => {
@@ -77,7 +90,7 @@ async fn write(shared: &Shared, key: &Key, batch: &Batch) -> Written {
             }
         };
         if error == StoreError::NotFound {
-            shared.ledger.lock().forget(key);
+            core.with_ledger(|ledger| ledger.forget(key));
             return Written::Overtaken;
         }
         if !in_doubt {
@@ -85,34 +98,38 @@ async fn write(shared: &Shared, key: &Key, batch: &Batch) -> Written {
         }
         sleep(RETRY_PAUSE).await;
         if !batch.is_wanted(Instant::now()) {
-            tracing::warn!(server = %key, %error, "a write may have landed, and its callers have left");
+            tracing::warn!(server = %key, %error, "a write may have landed, and nobody waits for it");
             return Written::Unresolved;
         }
     }
 }
 
-fn remember(shared: &Shared, object: Object) -> Object {
-    let (stored, _) = Stored::read(&object);
-    shared.ledger.lock().refresh(&object, stored);
-    object
-}
-
-async fn fail(shared: &Shared, key: &Key, mut claims: Vec<Claim>, error: &StoreError) {
+async fn fail(core: &Arc<Core>, key: &Key, mut claims: Vec<Claim>, error: &StoreError) {
     match error {
+        _ if claims.is_empty() => sleep(RECLAIM_PAUSE).await,
         StoreError::Throttled => sleep(RETRY_PAUSE).await,
         StoreError::Refused(_) if claims.len() > 1 => claims.iter_mut().for_each(|claim| claim.alone = true),
-        _ => claims.drain(..).for_each(|claim| claim.settle(Verdict::Failed(error.clone()))),
+        _ => claims.drain(..).for_each(|claim| _ = claim.settle(Verdict::Failed(error.clone()))),
     }
-    shared.ledger.lock().requeue(key, claims);
+    core.with_ledger(|ledger| ledger.requeue(key, claims));
 }
 
-fn record_events(shared: &Shared, server: &Object, batch: &Batch) {
+fn record_events(core: &Core, server: &Object, batch: &Batch) {
     for skipped in batch.skipped() {
         let reason = match skipped {
             Skipped::MissingCounter(_) | Skipped::UnknownChange(..) => "CounterActionError",
             Skipped::MissingList(_) | Skipped::ListTooLarge(_) => "ListActionError",
         };
-        shared.events.record(server, Severity::Warning, reason, &skipped.to_string());
+        core.events.record(server, Severity::Warning, reason, &skipped.to_string());
     }
-    shared.events.record(server, Severity::Normal, "Allocated", "Allocated");
+    if batch.server.state == State::Shutdown {
+        core.events.record(
+            server,
+            Severity::Normal,
+            "Shutdown",
+            "Reclaimed: its allocation reached no caller",
+        );
+    } else if batch.claims().next().is_some() {
+        core.events.record(server, Severity::Normal, "Allocated", "Allocated");
+    }
 }

@@ -5,12 +5,14 @@ pub(crate) mod faulty;
 mod kubernetes;
 mod memory;
 mod object;
+mod pulse;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 pub use kubernetes::KubernetesStore;
 pub use memory::MemoryStore;
 pub use object::{Key, Kind, Object, Revision};
+pub(crate) use pulse::Monitored;
 use serde_json::Value;
 
 #[async_trait]

@@ -16,6 +16,7 @@ use serde_json::value::RawValue;
 pub enum Kind {
     GameServer,
     Event,
+    Lease,
 }
 
 impl Kind {
@@ -23,6 +24,7 @@ impl Kind {
     fn names(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::GameServer => ("agones.dev", "GameServer", "gameservers"),
+            Self::Lease => ("coordination.k8s.io", "Lease", "leases"),
             Self::Event => ("", "Event", "events"),
         }
     }

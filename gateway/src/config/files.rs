@@ -215,7 +215,6 @@ mod tests {
     use prometheus::Registry;
 
     use super::*;
-    use crate::Settings;
 
     const GOOD: &str = "\
 kind: GameServerAllocationPolicy
@@ -229,7 +228,7 @@ spec:
     #[tokio::test]
     async fn a_slip_in_the_only_policy_is_named_and_changes_nothing() {
         let registry = Registry::new();
-        let gateway = Gateway::new(Settings::default(), &registry).unwrap();
+        let gateway = Gateway::new(crate::testing::offline(), &registry).unwrap();
         let load = |text: String| apply(Path::new("p.yaml"), &vec![("p.yaml".into(), text)], &gateway);
         load(format!("\u{feff}---\n{GOOD}---\n").replace('\n', "\r\n")).unwrap();
 

@@ -1,9 +1,50 @@
 //! One request's way through the clusters: plan the order, make the attempts, sum up.
 
+mod attempt;
+mod full_answers;
 mod journey;
 mod outcome;
 mod plan;
 
+use std::time::Duration;
+
+use full_answers::FullAnswers;
 pub(crate) use journey::Journey;
 pub(crate) use outcome::Ending;
-pub(crate) use plan::plan;
+use parking_lot::Mutex;
+use rand::distr::{Distribution, StandardUniform};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use tower::retry::budget::TpsBudget;
+
+use crate::releases::Releases;
+use crate::{Settings, Timing};
+
+/// What all journeys share.
+pub(crate) struct Router {
+    pub(crate) releases: Releases,
+    timing: Timing,
+    full_answers: FullAnswers,
+    /// Keeps a fault that every cluster shares from multiplying the load on them all.
+    retry_budget: TpsBudget,
+    rng: Mutex<StdRng>,
+}
+
+impl Router {
+    pub(crate) fn new(settings: &Settings, releases: Releases) -> Self {
+        Self {
+            releases,
+            timing: settings.timing,
+            full_answers: FullAnswers::new(settings.timing.full_memory),
+            retry_budget: TpsBudget::new(Duration::from_secs(10), 10, 0.2),
+            rng: Mutex::new(settings.seed.map_or_else(rand::make_rng, StdRng::seed_from_u64)),
+        }
+    }
+
+    pub(crate) fn random<T>(&self) -> T
+    where
+        StandardUniform: Distribution<T>,
+    {
+        self.rng.lock().random()
+    }
+}

@@ -1,10 +1,11 @@
 //! How an attempt ended, and what a caller is told when none allocated.
 
 use muster_model::allocation::{Allocation, Failure, FailureKind};
+use muster_peer::PeerError;
 use tonic::Code;
 
 use crate::config::FullCode;
-use crate::peer::PeerError;
+use crate::endpoint::Evidence;
 
 /// The most of one cluster's message that is passed on.
 const MAX_REASON_CHARS: usize = 300;
@@ -47,6 +48,18 @@ impl Miss {
         Self {
             ending,
             failure: Failure::new(kind, message.chars().take(MAX_REASON_CHARS).collect::<String>()),
+        }
+    }
+
+    /// What a request can bring about by itself never counts against a cluster.
+    pub(super) fn evidence(&self) -> Evidence {
+        match self.failure.kind {
+            FailureKind::Full
+            | FailureKind::Invalid
+            | FailureKind::Contention
+            | FailureKind::WriteRefused => Evidence::Works,
+            FailureKind::TimedOut => Evidence::Unanswered,
+            FailureKind::Unavailable | FailureKind::Overloaded | FailureKind::NoPolicy => Evidence::Failed,
         }
     }
 

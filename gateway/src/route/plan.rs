@@ -10,7 +10,7 @@ use muster_model::validation::quoted;
 use crate::table::{Policies, Route, Table};
 
 /// Never empty. `draw` gives a cluster a number in `0.0..1.0`, evenly spread.
-pub(crate) fn plan<'a>(
+pub(super) fn plan<'a>(
     table: &'a Table,
     request: &AllocationRequest,
     mut draw: impl FnMut(&str) -> f64,
@@ -88,9 +88,14 @@ mod tests {
         });
         let configuration =
             json!({ "kind": "List", "items": Vec::from_iter(documents) }).to_string().parse().unwrap();
-        let metrics = &Metrics::register(&Registry::new()).unwrap();
-        Builder { previous: &Table::default(), local_agent: None, metrics, table: Table::default() }
-            .build(&configuration)
+        let metrics = &Metrics::register(&Registry::new(), Default::default()).unwrap();
+        Builder {
+            previous: &Table::default(),
+            settings: &crate::testing::offline(),
+            metrics,
+            table: Table::default(),
+        }
+        .build(&configuration)
     }
 
     fn order(table: &Table, only: Option<&str>, rng: &mut StdRng) -> Result<String, FailureKind> {
@@ -101,8 +106,8 @@ mod tests {
         Ok(plan.iter().map(|route| route.cluster.as_str()).collect())
     }
 
-    #[test]
-    fn priority_weight_and_name_decide_who_is_tried() {
+    #[tokio::test]
+    async fn priority_weight_and_name_decide_who_is_tried() {
         use FailureKind::{Full, NoPolicy};
         let cases: &[(&str, &[_], _, _)] = &[
             ("lower priority first", &[("b", 2, 900), ("a", 1, 1)], None, Ok("ab")),
@@ -124,8 +129,8 @@ mod tests {
         }
     }
 
-    #[test]
-    fn a_level_is_drawn_by_weight_without_replacement() {
+    #[tokio::test]
+    async fn a_level_is_drawn_by_weight_without_replacement() {
         let (table, mut rng) = (table(&[("a", 1, 70), ("b", 1, 20), ("c", 1, 10)]), StdRng::seed_from_u64(1));
         let mut shares = BTreeMap::<String, f64>::new();
         for _ in 0..20_000 {

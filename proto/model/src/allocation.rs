@@ -105,10 +105,6 @@ pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A longer deadline is cut to this, which bounds how long a call can hold a place in a queue.
 pub const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Histogram bounds in seconds: from a write to a nearby API server, past one failover, to the deadline.
-pub const LATENCY_BUCKETS: [f64; 13] =
-    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 1.5, 3.0, 10.0];
-
 /// The time that a call gets, given the caller's own limit.
 pub fn time_allowed(asked: Option<Duration>) -> Duration {
     asked.unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT)

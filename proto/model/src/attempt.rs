@@ -1,8 +1,22 @@
-//! One try at allocating in one cluster.
+//! One try at allocating in one cluster, and the idempotency key that ties retries together.
+
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
+
+/// How long a key leads back to its server.
+pub const KEY_LIFETIME: Duration = Duration::from_mins(10);
+
+/// What a gateway or a replica sends along with a request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub key: Option<Keyed>,
+    /// Set by a replica that forwards: the caller that it is acting for.
+    pub forwarded_for: Option<Scope>,
+}
 
 /// Random, and known only to whoever made the attempt.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -11,6 +25,39 @@ pub struct AttemptId(pub [u8; 16]);
 /// What a receipt stores of an attempt. Reading it does not give the right to release the server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Holder(Digest);
+
+/// A request's idempotency key, hashed where it entered Muster.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Keyed {
+    pub key: Digest,
+    /// Of the request as its caller sent it.
+    pub request: Digest,
+    /// Asks only for the server that the key already has.
+    pub replay_only: bool,
+}
+
+/// An agent's name for one of its callers. Keys of different scopes never meet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Scope(pub Digest);
+
+/// A key as an agent stores it: for one of its callers and one of its namespaces.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct StoredKey(pub Digest);
+
+/// What became of an attempt that was given up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Release {
+    /// It has allocated nothing so far. If it still does, the agent reclaims that too.
+    NotFound,
+    /// The write that reclaims its server has not landed yet.
+    Pending,
+    /// Its server is no longer Allocated.
+    Reclaimed,
+    /// A retry with the same key has its server.
+    HandedOn,
+    /// Its server is shared, so it stays Allocated.
+    Kept,
+}
 
 impl AttemptId {
     pub fn holder(&self) -> Holder {
@@ -21,5 +68,49 @@ impl AttemptId {
 impl std::fmt::Debug for AttemptId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.holder().fmt(f)
+    }
+}
+
+impl Keyed {
+    pub fn new(caller: &str, namespace: &str, key: &[u8], request: Digest) -> Self {
+        Self {
+            key: Digest::of(&[b"key", caller.as_bytes(), namespace.as_bytes(), key]),
+            request,
+            replay_only: false,
+        }
+    }
+
+    pub fn stored(&self, scope: Scope, namespace: &str) -> StoredKey {
+        StoredKey(Digest::of(&[b"stored key", scope.0.as_bytes(), namespace.as_bytes(), self.key.as_bytes()]))
+    }
+
+    /// A number in `0.0..1.0` that every gateway derives alike, in place of a random draw.
+    pub fn draw(&self, purpose: &str, cluster: &str) -> f64 {
+        let digest = Digest::of(&[purpose.as_bytes(), self.key.as_bytes(), cluster.as_bytes()]);
+        let bits = digest.as_bytes()[..6].iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
+        bits as f64 / (1u64 << 48) as f64
+    }
+}
+
+impl Scope {
+    pub fn of(caller: &str) -> Self {
+        Self(Digest::of(&[b"scope", caller.as_bytes()]))
+    }
+}
+
+impl Release {
+    /// Whether asking again can change nothing.
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::NotFound | Self::Pending)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NotFound => "not_found",
+            Self::Pending => "pending",
+            Self::Reclaimed => "reclaimed",
+            Self::HandedOn => "handed_on",
+            Self::Kept => "kept",
+        }
     }
 }

@@ -5,10 +5,12 @@
 
 pub mod allocation;
 pub mod attempt;
+pub mod capacity;
 pub mod digest;
 pub mod labels;
 pub mod manifest;
 pub mod receipt;
+pub mod report;
 pub mod request;
 pub mod resources;
 pub mod server;

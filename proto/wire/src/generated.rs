@@ -9,6 +9,11 @@ pub(crate) mod allocation {
     tonic::include_proto!("allocation");
 }
 
+#[allow(unreachable_pub, dead_code)]
+pub(crate) mod agent {
+    tonic::include_proto!("muster.agent.v1");
+}
+
 /// An encoded `FileDescriptorSet`, imports included.
 pub(crate) const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 

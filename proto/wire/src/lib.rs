@@ -3,6 +3,7 @@
 //! Start with [`allocation::router`] to serve and [`allocation::allocate`] to call. Generated
 //! types never leave this crate.
 
+pub mod agent;
 pub mod allocation;
 mod generated;
 mod json;

@@ -22,6 +22,11 @@ impl Caller {
         &self.identity
     }
 
+    /// The identity of a request's caller. Empty too for a call from within this process.
+    pub fn identity_in(extensions: &http::Extensions) -> &str {
+        extensions.get().map_or("", Self::identity)
+    }
+
     /// Whether the caller holds this listener's own certificate and key. True on an insecure listener.
     pub fn is_replica(&self) -> bool {
         self.is_replica

@@ -4,12 +4,19 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use muster_model::allocation::FailureKind;
+use muster_model::attempt::Attempt;
 use muster_model::validation::Invalid;
+use tonic::metadata::{BinaryMetadataValue, MetadataMap};
+
+use crate::agent::{attempt_from_bytes, attempt_to_bytes};
 
 const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+const KEY: HeaderName = HeaderName::from_static("idempotency-key");
+const ATTEMPT: HeaderName = HeaderName::from_static("muster-attempt-bin");
 const REASON: HeaderName = HeaderName::from_static("muster-reason");
 const WARNING: HeaderName = HeaderName::from_static("muster-warning");
 
+const MAX_KEY_BYTES: usize = 255;
 const MAX_WARNINGS: usize = 16;
 const MAX_WARNING_BYTES: usize = 256;
 const MAX_TOTAL_WARNING_BYTES: usize = 2048;
@@ -34,6 +41,43 @@ fn parse_timeout(value: &[u8]) -> Option<Duration> {
         b'n' => Some(Duration::from_nanos(count)),
         _ => None,
     }
+}
+
+pub(super) fn take_idempotency_key(headers: &mut HeaderMap) -> Result<Option<HeaderValue>, Invalid> {
+    if headers.get_all(KEY).iter().any(|value| Some(value) != headers.get(KEY)) {
+        return Err(Invalid::new(KEY, "is given twice, with different values"));
+    }
+    match headers.remove(KEY) {
+        // An empty key is an unset variable far more often than a key, and would join unrelated calls.
+        Some(key) if key.is_empty() || key.len() > MAX_KEY_BYTES => {
+            Err(Invalid::new(KEY, format_args!("must be 1 to {MAX_KEY_BYTES} bytes")))
+        }
+        Some(mut key) => {
+            key.set_sensitive(true);
+            Ok(Some(key))
+        }
+        None => Ok(None),
+    }
+}
+
+pub fn attempt_header(attempt: &Attempt) -> (HeaderName, HeaderValue) {
+    let encoded = BinaryMetadataValue::from_bytes(&attempt_to_bytes(attempt));
+    let mut value =
+        HeaderValue::from_bytes(encoded.as_encoded_bytes()).expect("base64 is a valid header value");
+    // Also keeps it out of HTTP/2's header table, where a value that never repeats only displaces others.
+    value.set_sensitive(true);
+    (ATTEMPT, value)
+}
+
+pub(super) fn take_attempt(headers: &mut HeaderMap) -> Result<Option<Attempt>, Invalid> {
+    let read = |value: HeaderValue| {
+        let metadata = MetadataMap::from_headers(HeaderMap::from_iter([(ATTEMPT, value)]));
+        attempt_from_bytes(&metadata.get_bin(ATTEMPT.as_str())?.to_bytes().ok()?)
+    };
+    headers
+        .remove(ATTEMPT)
+        .map(|value| read(value).ok_or_else(|| Invalid::new(ATTEMPT, "is malformed")))
+        .transpose()
 }
 
 pub(super) fn set_reason(headers: &mut HeaderMap, kind: FailureKind) {
@@ -110,6 +154,23 @@ mod tests {
         }
         for text in ["", "S", "5", "5s", "+5S", "1.5S", "123456789S", "5é"] {
             assert_eq!(parse_timeout(text.as_bytes()), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_key_is_one_value_of_bounded_length() {
+        let (longest, too_long) = ("k".repeat(255), "k".repeat(256));
+        let cases: [(&[&str], _); 6] = [
+            (&[], Some(false)),
+            (&[&longest], Some(true)),
+            (&["a", "a"], Some(true)),
+            (&["a", "b"], None),
+            (&[""], None),
+            (&[&too_long], None),
+        ];
+        for (values, want) in cases {
+            let mut headers = values.iter().map(|value| (KEY, value.parse().unwrap())).collect();
+            assert_eq!(take_idempotency_key(&mut headers).ok().map(|key| key.is_some()), want, "{values:?}");
         }
     }
 

@@ -6,6 +6,7 @@ mod headers;
 mod health;
 mod incoming;
 mod legacy;
+mod metrics;
 mod outgoing;
 mod response;
 mod rest;
@@ -18,8 +19,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 pub use client::{Answer, CallError, allocate, check_health};
-use http::{Extensions, HeaderMap};
+pub use headers::attempt_header;
+use http::{Extensions, HeaderMap, HeaderValue};
+pub use metrics::{Meter, RequestMetrics};
 use muster_model::allocation::{Allocation, Failure};
+use muster_model::attempt::{Attempt, Keyed};
 use muster_model::request::AllocationRequest;
 pub use rest::{allocation_to_json, failure_to_json, request_from_json};
 pub use server::router;
@@ -34,8 +38,20 @@ pub struct Call {
     pub request: AllocationRequest,
     /// From `grpc-timeout`, on REST too. The service enforces it.
     pub timeout: Option<Duration>,
+    /// The `idempotency-key` header, which must never be logged.
+    pub idempotency_key: Option<HeaderValue>,
+    /// What a gateway or a replica sent along.
+    pub attempt: Option<Attempt>,
     pub headers: HeaderMap,
     pub extensions: Extensions,
+}
+
+impl Call {
+    /// The idempotency key as it travels on, given who `caller` is.
+    pub fn keyed(&self, caller: &str) -> Option<Keyed> {
+        let key = self.idempotency_key.as_ref()?.as_bytes();
+        Some(Keyed::new(caller, &self.request.namespace, key, outgoing::digest(&self.request)))
+    }
 }
 
 #[derive(Debug)]

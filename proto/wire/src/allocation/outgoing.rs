@@ -1,5 +1,6 @@
 //! The model to a request message.
 
+use muster_model::digest::Digest;
 use muster_model::labels::{Expression, LabelSelector, Operator};
 use muster_model::request::{
     AllocationRequest, CounterAction, CounterSelector, ListAction, ListSelector, MetadataPatch,
@@ -7,6 +8,7 @@ use muster_model::request::{
 };
 use muster_model::resources::{Order, Priority, PriorityKind, Scheduling};
 use muster_model::validation::Invalid;
+use prost::Message;
 
 use crate::generated::allocation as pb;
 
@@ -32,6 +34,11 @@ pub(super) fn request(request: &AllocationRequest) -> Result<pb::AllocationReque
         lists: actions.lists.iter().map(|(key, action)| (key.clone(), list_action(action))).collect(),
         ..Default::default()
     })
+}
+
+/// Receipts store it, so a request that an earlier release could read must keep its digest.
+pub(super) fn digest(original: &AllocationRequest) -> Digest {
+    Digest::of(&[b"request", &request(original).unwrap_or_default().encode_to_vec()])
 }
 
 fn multi_cluster_setting(policies: &LabelSelector) -> Result<pb::MultiClusterSetting, Invalid> {
@@ -116,5 +123,21 @@ fn list_action(action: &ListAction) -> pb::ListAction {
         add_values: action.add.clone(),
         capacity: action.capacity,
         delete_values: action.delete.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::allocation::request_from_json;
+
+    #[test]
+    fn a_digest_goes_by_meaning_and_never_changes() {
+        let digest =
+            |json: &str| format!("{:?}", super::digest(&request_from_json(json.as_bytes()).unwrap().0));
+        let current = r#"{"namespace": "a", "gameServerSelectors": [{"matchLabels": {"x": "1", "y": "2"}}]}"#;
+        let legacy =
+            r#"{"requiredGameServerSelector": {"matchLabels": {"y": "2", "x": "1"}}, "namespace": "a"}"#;
+        assert_eq!([digest(current), digest(legacy)], ["JN3unwcZaY_NAQkK"; 2]);
+        assert_ne!(digest(&current.replace('2', "3")), digest(current));
     }
 }

@@ -15,7 +15,7 @@ use tonic::{Code, Status};
 use tonic_health::pb::health_server::HealthServer;
 
 use super::health::Health;
-use super::{Call, Reply, Service, grpc, headers, rest};
+use super::{Call, Reply, SERVICE_NAME, Service, grpc, headers, rest};
 use crate::generated::DESCRIPTORS;
 
 /// Serves allocation over gRPC and REST, gRPC health (following `serving`) and reflection.
@@ -26,6 +26,8 @@ pub fn router(service: Arc<dyn Service>, serving: watch::Receiver<bool>) -> Rout
     let health = HealthServer::new(Health { serving });
     let reflection = || {
         tonic_reflection::server::Builder::configure()
+            .with_service_name(SERVICE_NAME)
+            .with_service_name("grpc.health.v1.Health")
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
@@ -63,11 +65,19 @@ pub(super) async fn answer(
     service: &dyn Service,
     request: Result<AllocationRequest, Invalid>,
     mut warnings: Vec<String>,
-    headers: HeaderMap,
+    mut headers: HeaderMap,
     extensions: Extensions,
 ) -> Reply {
-    let call = request
-        .and_then(|request| Ok(Call { request, timeout: headers::timeout(&headers)?, headers, extensions }));
+    let call = request.and_then(|request| {
+        Ok(Call {
+            request,
+            timeout: headers::timeout(&headers)?,
+            idempotency_key: headers::take_idempotency_key(&mut headers)?,
+            attempt: headers::take_attempt(&mut headers)?,
+            headers,
+            extensions,
+        })
+    });
     let mut reply = match call {
         Ok(call) => service.allocate(call).await,
         Err(invalid) => {

@@ -98,7 +98,7 @@ async fn a_grpc_call_carries_everything_both_ways() {
     assert_eq!(answer.headers["muster-cluster"], "eu");
     let call = service.calls.lock().unwrap().remove(0);
     assert_eq!((call.request, call.timeout), (request, Some(Duration::from_secs(99_999_999))));
-    assert_eq!(call.headers["idempotency-key"], "k");
+    assert_eq!(call.idempotency_key.as_ref().unwrap(), "k");
 }
 
 #[tokio::test]

@@ -1,5 +1,8 @@
 //! The allocator over a faulty store, on a paused clock.
 
+mod abandoned;
+mod keys;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -8,18 +11,23 @@ use muster_model::request::{Bounds, CounterAction, CounterChange, CounterSelecto
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
+use muster_model::allocation::{Allocation, FailureKind};
+use muster_model::request::AllocationRequest;
+use muster_wire::allocation::{Call, Service};
+
 use super::*;
 use crate::store::MemoryStore;
 use crate::store::faulty::{Fault, FaultyStore, WRITE_TIME};
+use crate::store::{Kind, StoreError};
 
-pub(super) struct Cluster {
-    pub(super) store: Arc<FaultyStore>,
-    pub(super) allocator: Allocator,
+struct Cluster {
+    store: Arc<FaultyStore>,
+    allocator: Allocator,
 }
 
 impl Cluster {
     /// Servers with a counter `seats` at 0 of 100.
-    pub(super) async fn with(servers: &[(&str, &str)]) -> Self {
+    async fn with(servers: &[(&str, &str)]) -> Self {
         let store = MemoryStore::default();
         for (name, state) in servers {
             let status = json!({ "state": state, "counters": { "seats": { "count": 0, "capacity": 100 } } });
@@ -30,40 +38,49 @@ impl Cluster {
         Self::over(store).await
     }
 
-    pub(super) async fn over(store: MemoryStore) -> Self {
+    async fn over(store: MemoryStore) -> Self {
         let store = FaultyStore::over(store);
-        let allocator = Allocator::start(store.clone(), &Registry::new(), Environment::real()).unwrap();
+        let allocator =
+            Allocator::start(store.clone(), &Registry::new(), Settings::new("test", "system")).unwrap();
         allocator.ready().await;
         Self { store, allocator }
     }
 
-    pub(super) async fn ask(&self, request: AllocationRequest) -> Result<Allocation, FailureKind> {
-        let deadline = Instant::now() + Duration::from_secs(10);
-        self.allocator.allocate(request, deadline).await.map_err(|failure| failure.kind)
+    async fn ask(&self, request: AllocationRequest) -> Result<Allocation, FailureKind> {
+        self.send(call(request)).await
     }
 
-    pub(super) async fn status(&self, name: &str) -> Value {
+    async fn send(&self, call: Call) -> Result<Allocation, FailureKind> {
+        self.allocator.allocate(call).await.outcome.map_err(|failure| failure.kind)
+    }
+
+    async fn status(&self, name: &str) -> Value {
         self.store.get(Kind::GameServer, &Key::new("games", name)).await.unwrap().status().unwrap()
     }
 
     /// A write by someone else.
-    pub(super) async fn change(&self, name: &str, patch: Value) {
+    async fn change(&self, name: &str, patch: Value) {
         let (store, key) = (&self.store.inner, Key::new("games", name));
         let seen = store.get(Kind::GameServer, &key).await.unwrap().revision();
         store.update(Kind::GameServer, &key, seen, patch).await.unwrap();
     }
 
-    pub(super) fn writes(&self) -> usize {
+    fn writes(&self) -> usize {
         self.store.updates.lock().len()
     }
 }
 
-pub(super) fn any() -> AllocationRequest {
+fn call(request: AllocationRequest) -> Call {
+    let (headers, extensions) = Default::default();
+    Call { request, timeout: None, idempotency_key: None, attempt: None, headers, extensions }
+}
+
+fn any() -> AllocationRequest {
     AllocationRequest::any_ready("games")
 }
 
 /// Takes a seat on an Allocated server that has one, or else on a Ready server.
-pub(super) fn seat() -> AllocationRequest {
+fn seat() -> AllocationRequest {
     let mut request = any();
     let mut join = request.selectors[0].clone();
     join.state = WantedState::Allocated;
@@ -166,12 +183,9 @@ async fn one_bad_request_does_not_fail_those_that_share_its_write() {
 async fn a_request_that_expires_in_the_queue_writes_nothing() {
     let cluster = Cluster::with(&[("a", "Allocated")]).await;
     cluster.store.inject([Fault::Slow(Duration::from_secs(2))]);
-    let hurried = cluster.allocator.allocate(seat(), Instant::now() + Duration::from_secs(1));
+    let hurried = cluster.send(Call { timeout: Some(Duration::from_secs(1)), ..call(seat()) });
     let (first, hurried) = futures::future::join(cluster.ask(seat()), hurried).await;
-    assert_eq!(
-        (first.unwrap().counters["seats"].count, hurried.unwrap_err().kind),
-        (1, FailureKind::TimedOut)
-    );
+    assert_eq!((first.unwrap().counters["seats"].count, hurried.unwrap_err()), (1, FailureKind::TimedOut));
     assert_eq!(cluster.ask(seat()).await.unwrap().counters["seats"].count, 2);
 }
 

@@ -1,0 +1,176 @@
+//! One replica's allocator: the ledger, fed by the watch and searched by requests.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use muster_model::allocation::{Allocation, Failure, FailureKind};
+use muster_model::attempt::Holder;
+use muster_model::resources::Scheduling;
+use muster_model::validation::Invalid;
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::time::timeout_at;
+use tokio_util::task::TaskTracker;
+
+use super::claim::{Ask, Basis, Verdict};
+use super::holders::Holders;
+use super::ledger::Ledger;
+use super::metrics::Metrics;
+use super::stored::Stored;
+use super::writer;
+use crate::Environment;
+use crate::events::Events;
+use crate::store::{Change, Key, Kind, Monitored, Store, StoreError};
+
+/// More writes at once only lengthen the API server's own queue.
+const MAX_WRITES: usize = 64;
+/// How often other writers may take the chosen server first. Each loss is someone else's progress.
+const MAX_LOSSES: usize = 32;
+/// Another allocator that packs wants the very same servers, so a request that keeps losing stops packing.
+const LOSSES_BEFORE_SCATTERING: usize = 3;
+/// How many servers are tried when the API server refuses the write.
+const MAX_REFUSALS: usize = 5;
+
+pub(super) struct Core {
+    pub(super) store: Arc<Monitored>,
+    ledger: Mutex<Ledger>,
+    pub(super) listed: watch::Sender<bool>,
+    /// Marked whenever gateways have something new to hear.
+    pub(super) news: watch::Sender<()>,
+    pub(super) write_slots: Semaphore,
+    pub(super) writers: TaskTracker,
+    pub(super) events: Events,
+    pub(super) metrics: Metrics,
+    pub(super) environment: Environment,
+}
+
+impl Core {
+    pub(super) fn new(
+        store: Arc<Monitored>,
+        events: Events,
+        metrics: Metrics,
+        environment: Environment,
+    ) -> Self {
+        Self {
+            store,
+            ledger: Mutex::new(Ledger::new(Holders::new(metrics.abandoned.clone()))),
+            listed: watch::Sender::new(false),
+            news: watch::Sender::new(()),
+            write_slots: Semaphore::new(MAX_WRITES),
+            writers: TaskTracker::new(),
+            events,
+            metrics,
+            environment,
+        }
+    }
+
+    /// The only way to the ledger, so that no lane is left without a writer.
+    pub(super) fn with_ledger<T>(self: &Arc<Self>, change: impl FnOnce(&mut Ledger) -> T) -> T {
+        let mut ledger = self.ledger.lock();
+        let (result, effects) = (change(&mut ledger), ledger.take_effects());
+        drop(ledger);
+        for key in effects.new_lanes {
+            self.writers.spawn(writer::drive(self.clone(), key));
+        }
+        if effects.has_news {
+            self.news.send_replace(());
+        }
+        result
+    }
+
+    pub(super) fn can_write(&self) -> bool {
+        *self.listed.borrow() && !self.store.is_stalled()
+    }
+
+    pub(super) async fn follow_watch(self: Arc<Self>) {
+        let mut changes = self.store.watch(Kind::GameServer);
+        while let Some(change) = changes.next().await {
+            match change {
+                Change::ListStarted => self.with_ledger(Ledger::start_listing),
+                Change::ListEnded => {
+                    self.with_ledger(Ledger::end_listing);
+                    self.listed.send_replace(true);
+                }
+                Change::Applied(object) => {
+                    let (stored, error) = Stored::read(&object);
+                    if let Some(error) = error {
+                        self.metrics.malformed.inc();
+                        tracing::warn!(server = %object.key(), %error, "a GameServer's status is malformed, so it cannot be allocated");
+                    }
+                    self.with_ledger(|ledger| ledger.observe(&object, stored));
+                }
+                Change::Deleted(object) => self.with_ledger(|ledger| ledger.forget(&object.key())),
+            }
+        }
+    }
+
+    /// Only `TimedOut` leaves open whether something was written.
+    pub(super) async fn allocate(self: &Arc<Self>, ask: Ask) -> Result<Allocation, Failure> {
+        struct Active<'a>(&'a Core, Holder);
+        impl Drop for Active<'_> {
+            fn drop(&mut self) {
+                self.0.ledger.lock().holders.end(self.1);
+            }
+        }
+        if !*self.listed.borrow() {
+            return Err(Failure::new(
+                FailureKind::Unavailable,
+                "the agent has not yet listed its GameServers",
+            ));
+        }
+        if !self.with_ledger(|ledger| ledger.holders.begin(ask.holder)) {
+            return Err(Failure::new(
+                FailureKind::TimedOut,
+                "this attempt was already made, or was given up",
+            ));
+        }
+        let _active = Active(self, ask.holder);
+        timeout_at(ask.deadline, self.search(ask)).await.unwrap_or_else(|_| Err(timed_out()))
+    }
+
+    async fn search(self: &Arc<Self>, mut ask: Ask) -> Result<Allocation, Failure> {
+        let (mut refused, mut failure, mut losses) = (Vec::<Key>::new(), Failure::full(), 0);
+        while losses < MAX_LOSSES {
+            let (verdict, decided) = oneshot::channel();
+            let luck = (self.environment.now(), self.environment.random());
+            let Some((key, basis)) = self.with_ledger(|ledger| ledger.claim(&ask, &refused, luck, verdict))
+            else {
+                return Err(failure);
+            };
+            match decided.await.map_err(|_| timed_out())? {
+                Verdict::Granted(allocation) => {
+                    self.metrics.replays.inc_by((basis == Basis::Key).into());
+                    return Ok(*allocation);
+                }
+                Verdict::Lost => {
+                    losses += usize::from(!matches!(basis, Basis::Contested(_)));
+                    if losses == LOSSES_BEFORE_SCATTERING {
+                        Arc::make_mut(&mut ask.request).scheduling = Scheduling::Distributed;
+                    }
+                }
+                Verdict::KeyMisused => {
+                    return Err(
+                        Invalid::new("idempotency-key", "was already used for a different request").into()
+                    );
+                }
+                // The fault may lie with this one server, which would otherwise be chosen for ever.
+                Verdict::Failed(error @ StoreError::Refused(_)) => {
+                    failure =
+                        Failure::new(FailureKind::WriteRefused, format!("cannot update {key}: {error}"));
+                    refused.push(key);
+                    if refused.len() == MAX_REFUSALS {
+                        return Err(failure);
+                    }
+                }
+                Verdict::Failed(error) => {
+                    return Err(Failure::new(FailureKind::Unavailable, error.to_string()));
+                }
+            }
+        }
+        Err(Failure::new(FailureKind::Contention, "other writers kept taking the chosen GameServer first"))
+    }
+}
+
+fn timed_out() -> Failure {
+    Failure::new(FailureKind::TimedOut, "the deadline passed before the API server confirmed the write")
+}

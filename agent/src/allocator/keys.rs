@@ -1,0 +1,98 @@
+//! Which server each idempotency key leads to, and a log of keys for the gateways.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use muster_model::attempt::StoredKey;
+use muster_model::receipt::KeyRecord;
+
+use super::stored::Stored;
+use crate::store::Key;
+
+const MAX_LOGGED: usize = 200_000;
+/// Few enough that a report crosses a slow link well within the silence timeout.
+const KEYS_PER_REPORT: usize = 2000;
+
+#[derive(Default)]
+pub(super) struct Keys {
+    /// From the receipts of Allocated servers, with the time each expires.
+    written: HashMap<StoredKey, (Key, i64)>,
+    /// From claims that wait for a write.
+    claimed: HashMap<StoredKey, Key>,
+    /// Only a hint to gateways, so a key is never taken out again before it expires.
+    log: VecDeque<(StoredKey, i64)>,
+    dropped_from_log: u64,
+}
+
+/// How far one stream has read the log.
+#[derive(Default)]
+pub(super) struct Cursor(u64);
+
+impl Keys {
+    pub(super) fn server_of(&self, key: StoredKey, now: Timestamp) -> Option<&Key> {
+        let written = self.written.get(&key).filter(|(_, expires)| now.as_second() <= *expires);
+        written.map(|(server, _)| server).or_else(|| self.claimed.get(&key))
+    }
+
+    pub(super) fn replace(&mut self, server: &Key, old: Option<&Stored>, new: Option<&Stored>) {
+        let records = |stored: Option<&Stored>| {
+            let records = stored.filter(|s| s.is_allocated()).into_iter().flat_map(|s| s.receipt.keys());
+            records.map(|record| (record.key, record.expires)).collect::<Vec<_>>()
+        };
+        let (before, after) = (records(old), records(new));
+        for (key, expires) in &after {
+            if self.written.get(key).is_none_or(|(_, known)| known != expires)
+                && !self.claimed.contains_key(key)
+            {
+                self.append(*key, *expires);
+            }
+        }
+        for (key, _) in &before {
+            if self.written.get(key).is_some_and(|(holder, _)| holder == server) {
+                self.written.remove(key);
+            }
+        }
+        self.written.extend(after.into_iter().map(|(key, expires)| (key, (server.clone(), expires))));
+    }
+
+    /// Gateways hear of the key no later than of the capacity that it uses up.
+    pub(super) fn announce(&mut self, record: &KeyRecord) {
+        self.append(record.key, record.expires);
+    }
+
+    pub(super) fn claim(&mut self, key: StoredKey, server: &Key) {
+        self.claimed.insert(key, server.clone());
+    }
+
+    pub(super) fn unclaim(&mut self, key: StoredKey, server: &Key) {
+        if self.claimed.get(&key) == Some(server) {
+            self.claimed.remove(&key);
+        }
+    }
+
+    /// The next keys with the time that each has left, and whether more follow.
+    pub(super) fn read(&mut self, cursor: &mut Cursor, now: Timestamp) -> (Vec<(StoredKey, Duration)>, bool) {
+        let left = |expires: i64| {
+            expires.saturating_add(1).saturating_mul(1000).saturating_sub(now.as_millisecond())
+        };
+        while self.log.pop_front_if(|(_, expires)| left(*expires) <= 0).is_some() {
+            self.dropped_from_log += 1;
+        }
+        let start = cursor.0.saturating_sub(self.dropped_from_log) as usize;
+        let end = self.log.len().min(start + KEYS_PER_REPORT);
+        cursor.0 = self.dropped_from_log + end as u64;
+        let keys = self.log.range(start..end).filter_map(|(key, expires)| {
+            Some((*key, Duration::from_millis(left(*expires).try_into().ok()?)))
+        });
+        (keys.collect(), end < self.log.len())
+    }
+
+    fn append(&mut self, key: StoredKey, expires: i64) {
+        self.log.push_back((key, expires));
+        if self.log.len() > MAX_LOGGED {
+            self.log.pop_front();
+            self.dropped_from_log += 1;
+        }
+    }
+}

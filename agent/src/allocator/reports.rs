@@ -1,0 +1,87 @@
+//! The stream of reports to one gateway or replica.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream, StreamExt};
+use muster_model::attempt::Scope;
+use muster_model::capacity::Summary;
+use muster_model::report::{BEAT, Report};
+use muster_wire::agent::Interest;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::Replica;
+use super::keys::Cursor;
+
+/// Changes within this time of a report go out together in the next.
+const COALESCE: Duration = Duration::from_millis(50);
+
+struct Reporter {
+    replica: Arc<Replica>,
+    interest: Interest,
+    scope: Scope,
+    news: watch::Receiver<()>,
+    sent_summary: Option<Arc<Summary>>,
+    keys: Cursor,
+    /// `None` when the next report is due at once.
+    sent_at: Option<Instant>,
+}
+
+pub(super) fn stream(replica: Arc<Replica>, interest: Interest, scope: Scope) -> BoxStream<'static, Report> {
+    let (news, closed) = (replica.core.news.subscribe(), replica.closed.clone().cancelled_owned());
+    let reporter = Reporter {
+        replica,
+        interest,
+        scope,
+        news,
+        sent_summary: None,
+        keys: Cursor::default(),
+        sent_at: None,
+    };
+    let reports = stream::unfold(reporter, |mut reporter| async {
+        reporter.wait().await;
+        Some((reporter.report(), reporter))
+    });
+    reports.take_until(closed).boxed()
+}
+
+impl Reporter {
+    async fn wait(&mut self) {
+        match (self.sent_at, self.interest) {
+            (None, _) => {}
+            (Some(sent_at), Interest::HealthOnly) => sleep_until(sent_at + BEAT).await,
+            (Some(sent_at), Interest::Everything) => {
+                if timeout_at(sent_at + BEAT, self.news.changed()).await.is_ok() {
+                    sleep_until(sent_at + COALESCE).await;
+                }
+            }
+        }
+        self.news.mark_unchanged();
+    }
+
+    fn report(&mut self) -> Report {
+        let Replica { core, forwarder, .. } = &*self.replica;
+        let mut report = Report {
+            can_write: core.can_write(),
+            scope: self.scope,
+            capacity: None,
+            keys: Vec::new(),
+            more_keys: false,
+        };
+        if self.interest == Interest::Everything {
+            report.can_write |= forwarder.is_linked();
+            let now = core.environment.now();
+            let summary;
+            (summary, (report.keys, report.more_keys)) =
+                core.with_ledger(|ledger| (ledger.summary(), ledger.keys.read(&mut self.keys, now)));
+            if *core.listed.borrow()
+                && !self.sent_summary.as_ref().is_some_and(|sent| Arc::ptr_eq(sent, &summary))
+            {
+                report.capacity = Some(self.sent_summary.insert(summary).clone());
+            }
+        }
+        self.sent_at = (!report.more_keys).then(Instant::now);
+        report
+    }
+}

@@ -1,0 +1,203 @@
+//! Chooses one replica by Lease: conditional writes, and expiry by the local monotonic clock.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::Environment;
+use crate::store::{Key, Kind, Object, Revision, Store, StoreError};
+
+const ADDRESS: &str = "muster.dev/address";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Leading,
+    /// With the leader's address, if there is a leader and it has published one.
+    Following(Option<String>),
+}
+
+pub(crate) struct Election {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) lease: Key,
+    /// Published for the other replicas.
+    pub(crate) address: Option<String>,
+    pub(crate) lease_duration: Duration,
+    pub(crate) interval: Duration,
+    pub(crate) environment: Environment,
+}
+
+/// The link between a running election and the part that it is for.
+pub(crate) struct Seat {
+    pub(crate) standing: watch::Sender<Standing>,
+    /// Gives the Lease up, and stands no more.
+    pub(crate) resign: CancellationToken,
+    /// Looks at the Lease at once.
+    pub(crate) recheck: Notify,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseSpec {
+    holder_identity: Option<String>,
+    lease_duration_seconds: Option<u32>,
+}
+
+struct Campaign {
+    identity: String,
+    /// The Lease's latest revision, and when this replica first saw it.
+    seen: Option<(Revision, Instant)>,
+    is_leading: bool,
+}
+
+impl Default for Seat {
+    fn default() -> Self {
+        let standing = watch::Sender::new(Standing::Following(None));
+        Self { standing, resign: CancellationToken::new(), recheck: Notify::new() }
+    }
+}
+
+impl Election {
+    pub(crate) async fn run(self, seat: &Seat) {
+        let identity = format!("muster-{:016x}", self.environment.random::<u64>());
+        let mut campaign = Campaign { identity, seen: None, is_leading: false };
+        let mut last_error = None;
+        loop {
+            let is_resigning = seat.resign.is_cancelled();
+            let result = self.step(&mut campaign, is_resigning).await;
+            campaign.is_leading = result == Ok(Standing::Leading);
+            match result {
+                Ok(standing) => {
+                    last_error = None;
+                    if *seat.standing.borrow() != standing {
+                        tracing::info!(lease = %self.lease, ?standing, "the Lease has changed");
+                        seat.standing.send_replace(standing);
+                    }
+                }
+                Err(StoreError::Conflict) => seat.recheck.notify_one(),
+                Err(error) if last_error.replace(error.clone()).is_none() => {
+                    tracing::warn!(lease = %self.lease, %error, "cannot read or write the Lease");
+                }
+                Err(_) => {}
+            }
+            tokio::select! {
+                biased;
+                () = seat.resign.cancelled(), if !is_resigning => {}
+                () = seat.recheck.notified() => sleep(self.interval / 20).await,
+                () = sleep(self.interval) => {}
+            }
+        }
+    }
+
+    async fn step(&self, campaign: &mut Campaign, is_resigning: bool) -> Result<Standing, StoreError> {
+        let revision = match campaign.seen.filter(|_| campaign.is_leading) {
+            Some((revision, _)) => revision,
+            None => match self.store.get(Kind::Lease, &self.lease).await {
+                Ok(lease) => match campaign.rival_in(&lease, is_resigning) {
+                    Some(standing) => return Ok(standing),
+                    None => lease.revision(),
+                },
+                Err(StoreError::NotFound) if is_resigning => return Ok(Standing::Following(None)),
+                Err(StoreError::NotFound) => {
+                    let created =
+                        self.store.create(Kind::Lease, &self.lease.namespace, self.claim(campaign)).await?;
+                    return Ok(campaign.lead(&created));
+                }
+                Err(error) => return Err(error),
+            },
+        };
+        if is_resigning {
+            let vacant = json!({ "metadata": { "annotations": { ADDRESS: null } }, "spec": { "holderIdentity": null } });
+            self.store.update(Kind::Lease, &self.lease, revision, vacant).await?;
+            return Ok(Standing::Following(None));
+        }
+        let renewed = self.store.update(Kind::Lease, &self.lease, revision, self.claim(campaign)).await?;
+        Ok(campaign.lead(&renewed))
+    }
+
+    fn claim(&self, campaign: &Campaign) -> Value {
+        json!({
+            "metadata": { "name": &*self.lease.name, "annotations": { ADDRESS: self.address.as_deref().unwrap_or_default() } },
+            "spec": {
+                "holderIdentity": campaign.identity,
+                "leaseDurationSeconds": self.lease_duration.as_secs(),
+                "renewTime": format!("{:.6}", self.environment.now()),
+            },
+        })
+    }
+}
+
+impl Campaign {
+    fn lead(&mut self, lease: &Object) -> Standing {
+        self.seen = Some((lease.revision(), Instant::now()));
+        Standing::Leading
+    }
+
+    /// `None` if the Lease is this replica's to write.
+    fn rival_in(&mut self, lease: &Object, is_resigning: bool) -> Option<Standing> {
+        let spec: LeaseSpec = lease.spec().unwrap_or_default();
+        let unchanged = self.seen.filter(|(revision, _)| *revision == lease.revision());
+        let (_, since) = *self.seen.insert(unchanged.unwrap_or((lease.revision(), Instant::now())));
+        let has_expired = since.elapsed().as_secs() >= spec.lease_duration_seconds.unwrap_or_default().into();
+        match spec.holder_identity.filter(|holder| !holder.is_empty()) {
+            Some(holder) if holder == self.identity => None,
+            Some(_) if !has_expired => Some(Standing::Following(
+                lease.annotation(ADDRESS).filter(|a| !a.is_empty()).map(String::from),
+            )),
+            _ => is_resigning.then_some(Standing::Following(None)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio_util::task::AbortOnDropHandle;
+
+    use super::*;
+    use crate::store::MemoryStore;
+
+    const DURATION: Duration = Duration::from_secs(5);
+    const INTERVAL: Duration = Duration::from_millis(500);
+
+    async fn stand(store: &MemoryStore, address: &str) -> (Arc<Seat>, AbortOnDropHandle<()>) {
+        let election = Election {
+            store: Arc::new(store.clone()),
+            lease: Key::new("system", "lease"),
+            address: Some(address.into()),
+            lease_duration: DURATION,
+            interval: INTERVAL,
+            environment: Environment::real(),
+        };
+        let seat = Arc::new(Seat::default());
+        let own = seat.clone();
+        let task = AbortOnDropHandle::new(tokio::spawn(async move { election.run(&own).await }));
+        seat.standing.subscribe().changed().await.unwrap();
+        (seat, task)
+    }
+
+    async fn time_to_lead(seat: &Seat) -> Duration {
+        let start = Instant::now();
+        seat.standing.subscribe().wait_for(|standing| *standing == Standing::Leading).await.unwrap();
+        start.elapsed()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_resignation_hands_over_at_once_and_a_crash_after_the_lease() {
+        let store = MemoryStore::default();
+        let ((a, _a), (b, b_task)) = (stand(&store, "a:1").await, stand(&store, "b:1").await);
+        sleep(10 * DURATION).await;
+        assert_eq!(*a.standing.borrow(), Standing::Leading);
+        assert_eq!(*b.standing.borrow(), Standing::Following(Some("a:1".into())));
+
+        a.resign.cancel();
+        assert!(time_to_lead(&b).await <= INTERVAL);
+        let (c, _c) = stand(&store, "c:1").await;
+        drop(b_task);
+        assert!(time_to_lead(&c).await >= DURATION);
+        assert_ne!(*a.standing.borrow(), Standing::Leading);
+    }
+}

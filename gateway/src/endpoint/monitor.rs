@@ -1,0 +1,122 @@
+//! Keeps a connection to one endpoint open, and listens to it: to an agent's reports, or else to the
+//! answers to health probes. HTTP/2 pings would not do, since Agones hangs up on frequent ones.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use muster_model::report::BEAT;
+use muster_peer::{Code, Interest, Peer, PeerError, Reports, unless_silent};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::health::Trouble;
+use super::knowledge::Knowledge;
+
+/// A replica that stops breaks the connection, and the next dial may reach another. So a break only
+/// counts when it happens this often in a row.
+const BREAKS_BEFORE_DOWN: u32 = 3;
+const REDIAL_PAUSE: Duration = Duration::from_millis(20);
+/// After this long, another replica behind the same address may do better than a stalled one.
+const STALL_BEFORE_REDIAL: Duration = Duration::from_secs(10);
+/// How often to ask a plain allocator whether an agent has taken its place.
+const PROBES_PER_WATCH: u32 = 40;
+
+pub(super) struct Monitor {
+    peer: Arc<dyn Peer>,
+    knowledge: Arc<Knowledge>,
+    silence: Duration,
+    breaks: u32,
+}
+
+impl Monitor {
+    pub(super) async fn run(peer: Arc<dyn Peer>, knowledge: Arc<Knowledge>, silence: Duration) {
+        let mut monitor = Self { peer, knowledge, silence, breaks: 0 };
+        loop {
+            let Err(trouble) = monitor.session().await;
+            monitor.knowledge.lose_reports();
+            monitor.peer.reconnect();
+            monitor.breaks = monitor.breaks.saturating_add(1);
+            if trouble == Trouble::Silent || monitor.breaks >= BREAKS_BEFORE_DOWN {
+                monitor.knowledge.conclude(Err(trouble));
+            }
+            sleep(if monitor.breaks < BREAKS_BEFORE_DOWN { REDIAL_PAUSE } else { BEAT }).await;
+        }
+    }
+
+    /// Lasts as long as one connection serves.
+    async fn session(&mut self) -> Result<std::convert::Infallible, Trouble> {
+        self.connect().await?;
+        loop {
+            match self.hear(self.peer.watch(Interest::Everything)).await? {
+                Ok(reports) => self.follow(reports).await?,
+                Err(PeerError::Answered { code: Code::Unimplemented, .. }) => self.knowledge.mark_plain(),
+                Err(PeerError::Answered { .. }) => {}
+                Err(error) => return Err(Trouble::Unreachable(error.to_string())),
+            }
+            for _ in 0..PROBES_PER_WATCH {
+                self.probe().await?;
+                sleep(BEAT).await;
+            }
+        }
+    }
+
+    async fn connect(&self) -> Result<(), Trouble> {
+        let mut dial = pin!(self.peer.connect());
+        let dialled = match unless_silent(self.silence, &mut dial).await {
+            Some(dialled) => dialled,
+            None => {
+                // Callers need not wait for it, but across an ocean a handshake can take this long.
+                self.knowledge.conclude(Err(Trouble::Silent));
+                timeout(2 * self.silence, dial).await.map_err(|_| Trouble::Silent)?
+            }
+        };
+        self.knowledge.hear();
+        dialled.map_err(Trouble::Unreachable)
+    }
+
+    /// `Ok` if the stream ends without a single report, which no agent's does.
+    async fn follow(&mut self, mut reports: Reports) -> Result<(), Trouble> {
+        let (mut ending, mut could_write_at) = (Ok(()), Instant::now());
+        while let Some(report) = self.hear(reports.next()).await? {
+            (ending, self.breaks) = (Err(Trouble::Unreachable("it ended its reports".into())), 0);
+            if report.can_write {
+                could_write_at = Instant::now();
+            } else if could_write_at.elapsed() > STALL_BEFORE_REDIAL {
+                return Err(Trouble::Stalled);
+            }
+            self.knowledge.take_report(report);
+        }
+        ending
+    }
+
+    async fn probe(&mut self) -> Result<(), Trouble> {
+        match self.hear(self.peer.probe()).await? {
+            // Any answer is a sign of life, even that there is no health service.
+            Ok(true) | Err(PeerError::Answered { .. }) => {
+                self.breaks = 0;
+                self.knowledge.conclude(Ok(()));
+                Ok(())
+            }
+            Ok(false) => Err(Trouble::NotServing),
+            Err(error) => Err(Trouble::Unreachable(error.to_string())),
+        }
+    }
+
+    /// Waits for `news` as long as the endpoint is not silent. Answers to attempts break silence too.
+    async fn hear<T>(&self, news: impl Future<Output = T>) -> Result<T, Trouble> {
+        let mut news = pin!(news);
+        loop {
+            let heard_at = self.knowledge.heard_at();
+            let patience = (heard_at + self.silence - Instant::now()).max(self.silence / 10);
+            match unless_silent(patience, &mut news).await {
+                Some(news) => {
+                    self.knowledge.hear();
+                    return Ok(news);
+                }
+                None if self.knowledge.heard_at() == heard_at => return Err(Trouble::Silent),
+                None => {}
+            }
+        }
+    }
+}

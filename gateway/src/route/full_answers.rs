@@ -1,0 +1,55 @@
+//! Recent "full" answers: all that is known of a plain allocator's capacity, and of what a summary
+//! could only call "maybe".
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+use muster_model::request::Selector;
+use tokio::time::Instant;
+
+use crate::endpoint::Knowledge;
+
+const MAX_ANSWERS: u64 = 50_000;
+
+pub(super) struct FullAnswers {
+    /// By a hash of the question. A collision changes only the order of attempts.
+    answers: Cache<u64, Answer>,
+    hasher: RandomState,
+    memory: Duration,
+}
+
+#[derive(Clone, Copy)]
+struct Answer {
+    expires: Instant,
+    generation: u64,
+}
+
+impl FullAnswers {
+    pub(super) fn new(memory: Duration) -> Self {
+        // The default policy may refuse a new key, which is the very one that is about to be asked for.
+        let answers =
+            Cache::builder().max_capacity(MAX_ANSWERS).eviction_policy(EvictionPolicy::lru()).build();
+        Self { answers, hasher: RandomState::new(), memory }
+    }
+
+    /// `generation` is the endpoint's from before the attempt, since capacity may have come during it.
+    pub(super) fn remember(
+        &self,
+        endpoint: &Knowledge,
+        namespace: &str,
+        selectors: &[Selector],
+        generation: u64,
+    ) {
+        let answer = Answer { expires: Instant::now() + self.memory, generation };
+        self.answers.insert(self.hasher.hash_one((&endpoint.address, namespace, selectors)), answer);
+    }
+
+    pub(super) fn recalls(&self, endpoint: &Knowledge, namespace: &str, selectors: &[Selector]) -> bool {
+        let answer = self.answers.get(&self.hasher.hash_one((&endpoint.address, namespace, selectors)));
+        answer.is_some_and(|answer| {
+            Instant::now() < answer.expires && answer.generation == endpoint.generation()
+        })
+    }
+}

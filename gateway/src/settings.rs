@@ -1,0 +1,49 @@
+//! What an operator can tune.
+
+use std::time::Duration;
+
+use muster_peer::Dial;
+use muster_transport::{Address, ClientSecurity};
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    pub local_agent: Option<LocalAgent>,
+    pub timing: Timing,
+    pub dial: Dial,
+    /// Makes draws and attempt ids repeatable, for simulations. Ids must not be guessable otherwise.
+    pub seed: Option<u64>,
+}
+
+/// Serves requests without `multiClusterSetting`, and policies without endpoints.
+#[derive(Clone)]
+pub struct LocalAgent {
+    pub address: Address,
+    pub security: ClientSecurity,
+}
+
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Timing {
+    /// The longest wait for one cluster while others remain to be tried.
+    pub attempt: Duration,
+    /// How long a cluster may say nothing before it is down.
+    pub silence: Duration,
+    /// The longest that a cluster takes to get its whole share back.
+    pub recovery: Duration,
+    /// How long a "full" answer keeps a cluster at the back for the same request.
+    pub full_memory: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { local_agent: None, timing: Timing::default(), dial: muster_peer::grpc(), seed: None }
+    }
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        let seconds = Duration::from_secs;
+        Self { attempt: seconds(5), silence: seconds(1), recovery: seconds(5), full_memory: seconds(1) }
+    }
+}

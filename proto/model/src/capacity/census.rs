@@ -1,0 +1,154 @@
+//! Running tallies of a cluster's servers, from which a summary is read without visiting them.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use super::{CounterRange, Group, Range, Summary};
+use crate::labels::{FLEET_LABEL, SET_LABEL};
+use crate::request::WantedState;
+use crate::server::Server;
+
+/// Per group, of labels, counters and lists each.
+const MAX_KEYS: usize = 64;
+/// Roughly, once encoded.
+const MAX_SUMMARY_BYTES: usize = 256 * 1024;
+
+#[derive(Default)]
+pub struct Census {
+    groups: BTreeMap<GroupKey, Tallies>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct GroupKey {
+    namespace: String,
+    fleet_and_set: [Option<String>; 2],
+    state: WantedState,
+}
+
+#[derive(Default)]
+struct Tallies {
+    servers: i64,
+    labels: BTreeMap<String, Tally<String>>,
+    counts: BTreeMap<String, Tally<i64>>,
+    counter_room: BTreeMap<String, Tally<i64>>,
+    list_room: BTreeMap<String, Tally<i64>>,
+    player_room: Tally<i64>,
+}
+
+/// How many servers have each value.
+#[derive(Default)]
+struct Tally<T> {
+    total: i64,
+    by_value: BTreeMap<T, i64>,
+}
+
+impl Census {
+    pub fn add(&mut self, namespace: &str, server: &Server) {
+        self.shift(namespace, server, 1);
+    }
+
+    /// `server` must be as it was added.
+    pub fn remove(&mut self, namespace: &str, server: &Server) {
+        self.shift(namespace, server, -1);
+    }
+
+    fn shift(&mut self, namespace: &str, server: &Server, by: i64) {
+        let Some(state) = WantedState::of(server.state) else {
+            return;
+        };
+        let fleet_and_set = [FLEET_LABEL, SET_LABEL].map(|key| server.labels.get(key).cloned());
+        edit(&mut self.groups, GroupKey { namespace: namespace.into(), fleet_and_set, state }, |group| {
+            for (key, value) in &server.labels {
+                edit(&mut group.labels, key.clone(), |tally| tally.shift(value.clone(), by));
+            }
+            for (key, counter) in &server.counters {
+                edit(&mut group.counts, key.clone(), |tally| tally.shift(counter.count, by));
+                edit(&mut group.counter_room, key.clone(), |tally| tally.shift(counter.available(), by));
+            }
+            for (key, list) in &server.lists {
+                edit(&mut group.list_room, key.clone(), |tally| tally.shift(list.available(), by));
+            }
+            if let Some(players) = server.players {
+                group.player_room.shift(players.available(), by);
+            }
+            group.servers += by;
+            group.servers
+        });
+    }
+
+    pub fn summary(&self) -> Summary {
+        let mut bytes = 0;
+        let groups = self.groups.iter().map(|(key, tallies)| tallies.group(key));
+        let groups: Vec<_> = groups
+            .take_while(|group| {
+                bytes += size(group);
+                bytes <= MAX_SUMMARY_BYTES
+            })
+            .collect();
+        Summary { overflowed: groups.len() < self.groups.len(), groups }
+    }
+}
+
+/// `change` returns how many servers the entry still stands for. At none, it goes.
+fn edit<K: Ord, V: Default>(map: &mut BTreeMap<K, V>, key: K, change: impl FnOnce(&mut V) -> i64) {
+    let mut entry = match map.entry(key) {
+        Entry::Occupied(entry) => entry,
+        vacant => vacant.insert_entry(V::default()),
+    };
+    if change(entry.get_mut()) == 0 {
+        entry.remove();
+    }
+}
+
+impl<T: Ord> Tally<T> {
+    fn shift(&mut self, value: T, by: i64) -> i64 {
+        edit(&mut self.by_value, value, |servers| {
+            *servers += by;
+            *servers
+        });
+        self.total += by;
+        self.total
+    }
+}
+
+impl Tally<i64> {
+    fn range(&self) -> Option<Range> {
+        Some(Range { min: *self.by_value.first_key_value()?.0, max: *self.by_value.last_key_value()?.0 })
+    }
+}
+
+impl Tallies {
+    fn group(&self, key: &GroupKey) -> Group {
+        let counters =
+            self.counts.iter().zip(self.counter_room.values()).filter_map(|((key, counts), room)| {
+                Some((key.clone(), CounterRange { count: counts.range()?, available: room.range()? }))
+            });
+        let lists = self.list_room.iter().filter_map(|(key, room)| Some((key.clone(), room.range()?)));
+        let mut group = Group {
+            namespace: key.namespace.clone(),
+            state: key.state,
+            count: self.servers.unsigned_abs(),
+            counters: counters.take(MAX_KEYS).collect(),
+            lists: lists.take(MAX_KEYS).collect(),
+            players: self.player_room.range().filter(|_| self.player_room.total == self.servers),
+            partial: self.labels.len().max(self.counts.len()).max(self.list_room.len()) > MAX_KEYS,
+            ..Group::default()
+        };
+        for (key, tally) in self.labels.iter().take(MAX_KEYS) {
+            match tally.by_value.first_key_value() {
+                Some((value, &servers)) if servers == self.servers => {
+                    _ = group.labels.insert(key.clone(), value.clone())
+                }
+                _ => _ = group.varying.insert(key.clone()),
+            }
+        }
+        group
+    }
+}
+
+fn size(group: &Group) -> usize {
+    let labels = group.labels.iter().flat_map(|(key, value)| [key, value]).chain(&group.varying);
+    let ranges = group.counters.keys().chain(group.lists.keys());
+    let labels: usize = labels.map(|text| text.len() + 4).sum();
+    group.namespace.len() + 32 + labels + ranges.map(|key| key.len() + 32).sum::<usize>()
+}

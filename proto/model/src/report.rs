@@ -1,0 +1,24 @@
+//! What an agent tells each gateway, several times a second.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::attempt::{Scope, StoredKey};
+use crate::capacity::Summary;
+
+/// The longest pause between two reports.
+pub const BEAT: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Report {
+    /// False while the agent is starting, or its API server does not answer.
+    pub can_write: bool,
+    /// The listener's own scope, with which it can tell its keys among `keys`.
+    pub scope: Scope,
+    /// Whole, and only when the servers have changed.
+    pub capacity: Option<Arc<Summary>>,
+    /// Keys not yet sent on this stream, and how long each lasts.
+    pub keys: Vec<(StoredKey, Duration)>,
+    /// More keys follow at once.
+    pub more_keys: bool,
+}

@@ -1,0 +1,82 @@
+//! A peer at the other end of a kept-open HTTP/2 connection.
+
+use std::error::Error;
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use http::HeaderMap;
+use muster_model::allocation::{Allocation, FailureKind};
+use muster_model::attempt::{Attempt, AttemptId, Release};
+use muster_model::request::AllocationRequest;
+use muster_transport::{Connection, Link, SendError};
+use muster_wire::{agent, allocation};
+use tonic::Status;
+
+use crate::{Dial, Interest, Peer, PeerError, Reports};
+
+/// Dials real peers.
+pub fn grpc() -> Dial {
+    Arc::new(|address, security| Arc::new(Grpc(Link::new(address.clone(), security.clone()))))
+}
+
+struct Grpc(Link);
+
+impl Grpc {
+    async fn connection(&self) -> Result<Connection, PeerError> {
+        self.0.connect().await.map_err(|error| PeerError::NotSent(error.to_string()))
+    }
+}
+
+#[async_trait]
+impl Peer for Grpc {
+    async fn connect(&self) -> Result<(), String> {
+        self.0.connect().await.map(drop).map_err(|error| error.to_string())
+    }
+
+    fn reconnect(&self) {
+        self.0.reset();
+    }
+
+    async fn allocate(
+        &self,
+        request: &AllocationRequest,
+        attempt: &Attempt,
+        timeout: Duration,
+    ) -> Result<Allocation, PeerError> {
+        let headers = HeaderMap::from_iter([allocation::attempt_header(attempt)]);
+        match allocation::allocate(self.connection().await?, request, timeout, headers).await {
+            Ok(answer) => Ok(answer.allocation),
+            Err(error) => Err(classify(&error.status, error.reason)),
+        }
+    }
+
+    async fn probe(&self) -> Result<bool, PeerError> {
+        allocation::check_health(self.connection().await?).await.map_err(|status| classify(&status, None))
+    }
+
+    async fn watch(&self, interest: Interest) -> Result<Reports, PeerError> {
+        let reports = agent::watch(self.connection().await?, interest).await;
+        Ok(reports
+            .map_err(|status| classify(&status, None))?
+            .scan((), |(), report| ready(report.ok()))
+            .boxed())
+    }
+
+    async fn release(&self, attempt: AttemptId) -> Result<Release, PeerError> {
+        agent::release(self.connection().await?, attempt).await.map_err(|status| classify(&status, None))
+    }
+}
+
+fn classify(status: &Status, reason: Option<FailureKind>) -> PeerError {
+    let message = status.message().to_owned();
+    if SendError::never_sent(status) {
+        PeerError::NotSent(message)
+    } else if status.source().is_some() {
+        PeerError::Broken(message)
+    } else {
+        PeerError::Answered { code: status.code(), reason, message }
+    }
+}

@@ -1,0 +1,167 @@
+//! Between the protocol's messages and the model. Readers give `None` for a malformed message.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_model::attempt::{Attempt, AttemptId, KEY_LIFETIME, Keyed, Release, Scope, StoredKey};
+use muster_model::capacity::{CounterRange, Group, Range, Summary};
+use muster_model::digest::Digest;
+use muster_model::report::Report;
+use muster_model::request::WantedState;
+use prost::Message;
+
+use crate::generated::agent as pb;
+use crate::generated::agent::release_response::Outcome;
+
+pub(crate) fn attempt_to_bytes(attempt: &Attempt) -> Vec<u8> {
+    let key = attempt.key.map(|keyed| pb::Key {
+        key: keyed.key.as_bytes().into(),
+        request: keyed.request.as_bytes().into(),
+        replay_only: keyed.replay_only,
+    });
+    let forwarded_for = attempt.forwarded_for.map(|scope| scope.0.as_bytes().into()).unwrap_or_default();
+    pb::Attempt { id: attempt.id.0.into(), key, forwarded_for }.encode_to_vec()
+}
+
+pub(crate) fn attempt_from_bytes(bytes: &[u8]) -> Option<Attempt> {
+    let pb::Attempt { id, key, forwarded_for } = Message::decode(bytes).ok()?;
+    let key = match key {
+        Some(pb::Key { key, request, replay_only }) => Some(Keyed {
+            key: Digest::from_bytes(&key)?,
+            request: Digest::from_bytes(&request)?,
+            replay_only,
+        }),
+        None => None,
+    };
+    let forwarded_for =
+        if forwarded_for.is_empty() { None } else { Some(Scope(Digest::from_bytes(&forwarded_for)?)) };
+    Some(Attempt { id: AttemptId(id.try_into().ok()?), key, forwarded_for })
+}
+
+pub(super) fn release_to(release: Release) -> pb::ReleaseResponse {
+    let outcome = match release {
+        Release::Pending => Outcome::Pending,
+        Release::NotFound => Outcome::NotFound,
+        Release::Reclaimed => Outcome::Reclaimed,
+        Release::HandedOn => Outcome::HandedOn,
+        Release::Kept => Outcome::Kept,
+    };
+    pb::ReleaseResponse { outcome: outcome.into() }
+}
+
+pub(super) fn release_from(response: pb::ReleaseResponse) -> Release {
+    match response.outcome() {
+        Outcome::Pending => Release::Pending,
+        Outcome::NotFound => Release::NotFound,
+        Outcome::Reclaimed => Release::Reclaimed,
+        Outcome::HandedOn => Release::HandedOn,
+        Outcome::Kept => Release::Kept,
+    }
+}
+
+pub(super) fn report_to(report: &Report) -> pb::Report {
+    let keys = report.keys.iter().map(|(key, left)| pb::HeldKey {
+        key: key.0.as_bytes().into(),
+        milliseconds_left: left.as_millis().try_into().unwrap_or(u32::MAX),
+    });
+    pb::Report {
+        can_write: report.can_write,
+        scope: report.scope.0.as_bytes().into(),
+        capacity: report.capacity.as_ref().map(|summary| pb::Capacity {
+            groups: summary.groups.iter().map(group_to).collect(),
+            overflowed: summary.overflowed,
+        }),
+        keys: keys.collect(),
+        more_keys: report.more_keys,
+    }
+}
+
+pub(super) fn report_from(report: pb::Report) -> Option<Report> {
+    let keys = report.keys.iter().map(|held| {
+        let left = Duration::from_millis(held.milliseconds_left.into()).min(2 * KEY_LIFETIME);
+        Some((StoredKey(Digest::from_bytes(&held.key)?), left))
+    });
+    Some(Report {
+        can_write: report.can_write,
+        scope: Scope(Digest::from_bytes(&report.scope)?),
+        keys: keys.collect::<Option<_>>()?,
+        capacity: report.capacity.map(|pb::Capacity { groups, overflowed }| {
+            Arc::new(Summary { groups: groups.into_iter().map(group_from).collect(), overflowed })
+        }),
+        more_keys: report.more_keys,
+    })
+}
+
+fn group_to(group: &Group) -> pb::Group {
+    let range = |Range { min, max }| pb::Range { min, max };
+    let counter = |r: &CounterRange| pb::CounterRange {
+        count: Some(range(r.count)),
+        available: Some(range(r.available)),
+    };
+    pb::Group {
+        namespace: group.namespace.clone(),
+        allocated: group.state == WantedState::Allocated,
+        count: group.count,
+        labels: group.labels.clone(),
+        varying: group.varying.iter().cloned().collect(),
+        counters: group.counters.iter().map(|(key, ranges)| (key.clone(), counter(ranges))).collect(),
+        lists: group.lists.iter().map(|(key, room)| (key.clone(), range(*room))).collect(),
+        players: group.players.map(range),
+        partial: group.partial,
+    }
+}
+
+fn group_from(group: pb::Group) -> Group {
+    let range = |pb::Range { min, max }| Range { min, max };
+    let or_any = |given: Option<_>| given.map_or(Range { min: i64::MIN, max: i64::MAX }, range);
+    let counter =
+        |r: pb::CounterRange| CounterRange { count: or_any(r.count), available: or_any(r.available) };
+    Group {
+        namespace: group.namespace,
+        state: if group.allocated { WantedState::Allocated } else { WantedState::Ready },
+        count: group.count,
+        labels: group.labels,
+        varying: group.varying.into_iter().collect(),
+        counters: group.counters.into_iter().map(|(key, ranges)| (key, counter(ranges))).collect(),
+        lists: group.lists.into_iter().map(|(key, room)| (key, range(room))).collect(),
+        players: group.players.map(range),
+        partial: group.partial,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_model::capacity::Census;
+    use muster_model::strategies;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(strategies::seeded(64))]
+
+        #[test]
+        fn a_report_survives_the_wire(servers in prop::collection::vec(strategies::server(), 0..6)) {
+            let mut census = Census::default();
+            servers.iter().for_each(|server| census.add("games", server));
+            let report = Report {
+                can_write: true,
+                scope: Scope::of("gateway"),
+                capacity: Some(Arc::new(census.summary())),
+                keys: vec![(StoredKey(Digest::of(&[])), Duration::from_secs(5))],
+                more_keys: true,
+            };
+            let bytes = report_to(&report).encode_to_vec();
+            prop_assert_eq!(report_from(Message::decode(&bytes[..]).unwrap()), Some(report));
+        }
+    }
+
+    #[test]
+    fn an_attempt_survives_the_wire_and_a_cut_one_is_refused() {
+        let key = Some(Keyed { replay_only: true, ..Keyed::new("caller", "games", b"k", Digest::of(&[])) });
+        let attempt = Attempt { id: AttemptId([7; 16]), key, forwarded_for: Some(Scope::of("caller")) };
+        let bytes = attempt_to_bytes(&attempt);
+        assert_eq!(attempt_from_bytes(&bytes), Some(attempt));
+        assert_eq!([0, 10, bytes.len() - 1].map(|end| attempt_from_bytes(&bytes[..end])), [None; 3]);
+    }
+}

@@ -1,0 +1,50 @@
+//! The protocol's routes.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use futures::StreamExt;
+use muster_model::attempt::AttemptId;
+use tonic::Status;
+use tonic::server::Grpc;
+use tonic_prost::ProstCodec;
+use tower::service_fn;
+
+use super::{Interest, Service, convert};
+use crate::generated::agent as pb;
+
+const MAX_REQUEST_BYTES: usize = 4096;
+
+pub fn router(service: Arc<dyn Service>) -> Router {
+    Router::new()
+        .route("/muster.agent.v1.Agent/Watch", post(watch))
+        .route("/muster.agent.v1.Agent/Release", post(release))
+        .with_state(service)
+}
+
+async fn watch(State(service): State<Arc<dyn Service>>, request: Request) -> Response {
+    let method = service_fn(|request: tonic::Request<pb::WatchRequest>| {
+        let interest =
+            if request.get_ref().health_only { Interest::HealthOnly } else { Interest::Everything };
+        let reports =
+            service.watch(interest, request.extensions()).map(|report| Ok(convert::report_to(&report)));
+        std::future::ready(Ok(tonic::Response::new(reports)))
+    });
+    let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_REQUEST_BYTES);
+    grpc.server_streaming(method, request).await.into_response()
+}
+
+async fn release(State(service): State<Arc<dyn Service>>, request: Request) -> Response {
+    let method = service_fn(|request: tonic::Request<pb::ReleaseRequest>| {
+        let (service, id) = (service.clone(), request.into_inner().attempt_id.try_into());
+        async move {
+            let id = id.map_err(|_| Status::invalid_argument("attempt_id: must be 16 bytes"))?;
+            Ok(tonic::Response::new(convert::release_to(service.release(AttemptId(id)).await)))
+        }
+    });
+    let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_REQUEST_BYTES);
+    grpc.unary(method, request).await.into_response()
+}

@@ -1,0 +1,82 @@
+//! The metrics that every server of this API has.
+
+use std::time::Duration;
+
+use muster_model::allocation::{Allocation, Failure, FailureKind};
+use prometheus::{Histogram, IntCounterVec, IntGauge, Registry};
+use tokio::time::Instant;
+
+/// In seconds: from a write to a nearby API server, past one failover, to the deadline.
+const LATENCY_BUCKETS: [f64; 13] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 1.5, 3.0, 10.0];
+const ALLOCATED: &str = "allocated";
+const CANCELLED: &str = "cancelled";
+
+pub struct RequestMetrics {
+    outcomes: IntCounterVec,
+    duration: Histogram,
+    in_flight: IntGauge,
+}
+
+/// One request. Dropped unfinished, it counts as cancelled.
+pub struct Meter<'a> {
+    metrics: &'a RequestMetrics,
+    start: Instant,
+    outcome: &'static str,
+}
+
+impl RequestMetrics {
+    pub fn register(prefix: &str, registry: &Registry) -> prometheus::Result<Self> {
+        let metrics = Self {
+            outcomes: prometheus::register_int_counter_vec_with_registry!(
+                format!("{prefix}_requests_total"),
+                "Allocation requests, by outcome.",
+                &["outcome"],
+                registry
+            )?,
+            duration: prometheus::register_histogram_with_registry!(
+                format!("{prefix}_request_duration_seconds"),
+                "Time to answer an allocation request.",
+                LATENCY_BUCKETS.to_vec(),
+                registry
+            )?,
+            in_flight: prometheus::register_int_gauge_with_registry!(
+                format!("{prefix}_requests_in_flight"),
+                "Allocation requests being served.",
+                registry
+            )?,
+        };
+        // A series that starts at 1 hides its first event from `rate`.
+        for outcome in FailureKind::ALL.map(FailureKind::as_str).into_iter().chain([ALLOCATED, CANCELLED]) {
+            metrics.outcomes.with_label_values(&[outcome]);
+        }
+        Ok(metrics)
+    }
+
+    pub fn start(&self) -> Meter<'_> {
+        self.in_flight.inc();
+        Meter { metrics: self, start: Instant::now(), outcome: CANCELLED }
+    }
+
+    pub fn count_invalid(&self) {
+        self.count(FailureKind::Invalid.as_str(), Duration::ZERO);
+    }
+
+    fn count(&self, outcome: &str, took: Duration) {
+        self.outcomes.with_label_values(&[outcome]).inc();
+        self.duration.observe(took.as_secs_f64());
+    }
+}
+
+impl Meter<'_> {
+    pub fn finish(mut self, outcome: &Result<Allocation, Failure>) {
+        self.outcome = outcome.as_ref().map_or_else(|failure| failure.kind.as_str(), |_| ALLOCATED);
+    }
+}
+
+impl Drop for Meter<'_> {
+    fn drop(&mut self) {
+        self.metrics.in_flight.dec();
+        self.metrics.count(self.outcome, self.start.elapsed());
+    }
+}
