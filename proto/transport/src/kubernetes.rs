@@ -6,13 +6,18 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures::stream::{self, BoxStream, StreamExt};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep_until};
+use tower::{BoxError, ServiceBuilder};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const KEEPALIVE: Duration = Duration::from_secs(15);
 const WATCH_RETRY: Duration = Duration::from_millis(250);
 /// This long without a failure ends a run of them.
 const RECOVERY: Duration = Duration::from_secs(10);
@@ -58,7 +63,27 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConfigError> {
     };
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
-    Client::try_from(config).map_err(|error| explain(&error))
+    if config.proxy_url.is_some() { Client::try_from(config) } else { direct_client(config) }
+        .map_err(|error| explain(&error))
+}
+
+/// kube's own connector leaves Nagle's algorithm on, which holds a new connection's first write for 40 ms.
+fn direct_client(config: Config) -> kube::Result<Client> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(config.connect_timeout);
+    tcp.set_keepalive(Some(KEEPALIVE));
+    let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build::<_, kube::client::Body>(config.rustls_https_connector_with_connector(tcp)?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(http);
+    Ok(Client::new(service, config.default_namespace))
 }
 
 /// A listing and then every change, without end. It retries after an error, and lists again after a gap.
