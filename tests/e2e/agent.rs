@@ -59,6 +59,7 @@ async fn two_agents_never_give_one_server_twice() {
     let plane = ControlPlane::start().await;
     let games = plane.namespace("games").await;
     games.add_servers(Server::many("server", COUNT)).await;
+    // Under different cluster names neither forwards to the other, so both write.
     let agents = join_all([Launch::agent(&plane).start(), Launch::agent(&plane).start()]).await;
     let callers = [agents[0].caller(), agents[1].caller()];
 
@@ -75,7 +76,8 @@ async fn two_agents_never_give_one_server_twice() {
         assert_eq!(server["status"]["state"], "Allocated");
         assert_eq!(server["metadata"]["labels"], request["metadata"]["labels"], "{}", reply.server());
     }
-    for caller in &callers {
+    for (agent, caller) in agents.iter().zip(&callers) {
+        assert_eq!(agent.metric("muster_agent_writes_total{result=ok}").await, Some(COUNT / 2));
         insist(caller, &request(&games.name)).await.refusal(Code::ResourceExhausted);
     }
 }

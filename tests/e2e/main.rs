@@ -2,11 +2,17 @@
 
 #![allow(clippy::unwrap_used, reason = "in a test's helpers too, a panic is the failure")]
 
+mod abandoned;
 mod agent;
+mod capacity;
 mod cases;
 mod commands;
 mod crds;
+mod health;
+mod keys;
+mod plain;
 mod policies;
+mod replicas;
 mod routing;
 mod serving;
 mod startup;

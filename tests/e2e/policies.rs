@@ -7,15 +7,8 @@ use tonic::Code;
 
 use crate::support::{
     Authority, Caller, Cluster, ControlPlane, Identity, Launch, Policy, Reply, Scratch, client_secret,
-    eventually, multi_cluster,
+    eventually, reusing,
 };
-
-/// Gets a server without using one up, once any has been allocated.
-fn reusing(namespace: &str) -> Value {
-    let mut request = multi_cluster(namespace);
-    request["gameServerSelectors"] = json!([{ "gameServerState": "ALLOCATED" }, {}]);
-    request
-}
 
 async fn routes_to(cluster: &str, caller: &Caller, request: &Value) {
     let arrived = |reply: &Reply| reply.is_allocated() && reply.cluster() == cluster;
@@ -31,7 +24,7 @@ async fn policies_take_effect_as_they_are_added_changed_and_deleted() {
     let (caller, request) = (gateway.caller(), reusing(&hub.name));
     caller.grpc(&request).await.refusal(Code::Unknown);
 
-    hub.add_policy(east.policy().with("spec.priority", 2)).await;
+    hub.add_policy(east.fallback()).await;
     routes_to("east", &caller, &request).await;
     hub.add_policy(west.policy()).await;
     routes_to("west", &caller, &request).await;
@@ -77,7 +70,7 @@ async fn broken_policies_are_skipped_and_reported_until_mended() {
     for (name, path, value) in faults.clone() {
         hub.add_policy(broken(name, path, value)).await;
     }
-    hub.add_policy(west.policy().with("spec.priority", 2)).await;
+    hub.add_policy(west.fallback()).await;
     let gateway = Launch::gateway(&plane).start().await;
     let (caller, request) = (gateway.caller(), reusing(&hub.name));
 
@@ -103,7 +96,7 @@ async fn gateway_and_agent_outlive_their_api_server() {
     let west = Cluster::start(ControlPlane::second().await, "west", 1).await;
     let hub = plane.namespace("hub").await;
     hub.add_policy(east.policy()).await;
-    hub.add_policy(west.policy().with("spec.priority", 2)).await;
+    hub.add_policy(west.fallback()).await;
     let gateway = Launch::gateway(&plane).start().await;
     let (caller, request) = (gateway.caller(), reusing(&hub.name));
     assert_eq!(caller.grpc(&request).await.cluster(), "east");
@@ -173,7 +166,7 @@ async fn a_policy_folder_is_followed_as_files_come_and_go() {
     let folder = Scratch::new();
     folder.write("README.md", "Not a manifest.");
     folder.write("secret.yml", yaml([secret]));
-    folder.write("east.yaml", yaml([in_hub(east.policy().with("spec.priority", 2))]));
+    folder.write("east.yaml", yaml([in_hub(east.fallback())]));
     let gateway = Launch::gateway_with_files(folder.path()).start().await;
     let (caller, request) = (gateway.caller(), reusing("hub"));
     assert_eq!(caller.rest(&request).await.cluster(), "east");

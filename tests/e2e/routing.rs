@@ -17,13 +17,14 @@ async fn gateway_with(policies: impl IntoIterator<Item = Policy>) -> (Namespace,
     for policy in policies {
         hub.add_policy(policy).await;
     }
-    (hub, Launch::gateway(plane).start().await)
+    let gateway = Launch::gateway(plane).flag("--watch-namespace", &hub.name).start().await;
+    (hub, gateway)
 }
 
 #[tokio::test]
 async fn a_priority_is_used_up_before_the_next() {
     let (east, west) = Cluster::pair(2, 2).await;
-    let (hub, gateway) = gateway_with([east.policy().with("spec.priority", 2), west.policy()]).await;
+    let (hub, gateway) = gateway_with([east.fallback(), west.policy()]).await;
     let (caller, request) = (gateway.caller(), multi_cluster(&hub.name));
 
     for cluster in [&west, &east] {
@@ -65,9 +66,8 @@ async fn one_priority_is_shared_and_weight_zero_is_never_tried() {
 #[tokio::test]
 async fn a_cluster_that_refuses_connections_is_passed_over_until_it_returns() {
     let (east, west) = Cluster::pair(2, 2).await;
-    let mut network = Proxy::start(east.agent.address).await;
-    let first = Policy::new("east", &[network.address()], &east.games);
-    let (hub, gateway) = gateway_with([first, west.policy().with("spec.priority", 2)]).await;
+    let (mut network, first) = east.behind_proxy().await;
+    let (hub, gateway) = gateway_with([first, west.fallback()]).await;
     let (caller, request) = (gateway.caller(), multi_cluster(&hub.name));
     assert_eq!(caller.grpc(&request).await.cluster(), "east");
 
@@ -83,14 +83,15 @@ async fn a_cluster_that_refuses_connections_is_passed_over_until_it_returns() {
 }
 
 #[tokio::test]
-async fn a_silent_cluster_does_not_use_up_the_deadline() {
+async fn a_cluster_that_is_silent_from_the_start_is_not_tried() {
     let (east, west) = Cluster::pair(1, 1).await;
-    let mut network = Proxy::start(east.agent.address).await;
+    let (mut network, first) = east.behind_proxy().await;
     network.set(Link::Blackhole).await;
-    let first = Policy::new("east", &[network.address()], &east.games);
-    let (hub, gateway) = gateway_with([first, west.policy().with("spec.priority", 2)]).await;
+    let gateway =
+        Launch::gateway_for(&[first, west.fallback()]).flag("--silence-timeout", "2s").start().await;
 
-    assert_eq!(gateway.caller().rest(&multi_cluster(&hub.name)).await.cluster(), "west");
+    assert_eq!(gateway.caller().rest(&multi_cluster("default")).await.cluster(), "west");
+    assert_eq!(gateway.attempts("cluster=east").await, 0);
 }
 
 #[tokio::test]
@@ -98,7 +99,7 @@ async fn a_clusters_next_endpoint_comes_before_the_next_cluster() {
     let (east, west) = Cluster::pair(2, 1).await;
     let dead = ReservedPort::new();
     let first = Policy::new("east", &[dead.address, east.agent.address], &east.games);
-    let (hub, gateway) = gateway_with([first, west.policy().with("spec.priority", 2)]).await;
+    let (hub, gateway) = gateway_with([first, west.fallback()]).await;
 
     for protocol in Protocol::BOTH {
         let reply = gateway.caller().call(protocol, &multi_cluster(&hub.name)).await;
@@ -110,7 +111,7 @@ async fn a_clusters_next_endpoint_comes_before_the_next_cluster() {
 #[tokio::test]
 async fn the_policy_selector_limits_the_clusters() {
     let (east, west) = Cluster::pair(1, 2).await;
-    let (hub, gateway) = gateway_with([east.policy(), west.policy().with("spec.priority", 2)]).await;
+    let (hub, gateway) = gateway_with([east.policy(), west.fallback()]).await;
     let caller = gateway.caller();
     let in_region = |region| {
         let mut request = multi_cluster(&hub.name);
@@ -183,7 +184,7 @@ async fn the_local_agent_takes_plain_requests_and_policies_without_endpoints() {
     let plane = ControlPlane::shared().await;
     let hub = plane.namespace("hub").await;
     hub.add_policy(Policy::new("here", &[], &east.games)).await;
-    hub.add_policy(west.policy().with("spec.priority", 2)).await;
+    hub.add_policy(west.fallback()).await;
     // The gateway calls its local agent with its own serving certificate.
     let folder = Scratch::new();
     let files = TlsFiles::write(&folder, Authority::usual());
@@ -204,8 +205,7 @@ async fn the_local_agent_takes_plain_requests_and_policies_without_endpoints() {
 #[tokio::test]
 async fn without_a_local_agent_plain_requests_follow_the_policies() {
     let (east, west) = Cluster::pair(1, 1).await;
-    let (hub, gateway) =
-        gateway_with([Policy::new("here", &[], &east.games), west.policy().with("spec.priority", 2)]).await;
+    let (hub, gateway) = gateway_with([Policy::new("here", &[], &east.games), west.fallback()]).await;
 
     assert_eq!(gateway.caller().rest(&request(&hub.name)).await.cluster(), "west");
     gateway.logged("--local-agent").await;

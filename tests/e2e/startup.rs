@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use crate::support::{
-    Authority, Caller, ControlPlane, Launch, Protocol, ReservedPort, Scratch, Server, request,
+    Authority, Caller, ControlPlane, Launch, Protocol, ReservedPort, Scratch, Server, request, unique_name,
 };
 
 /// Each start must fail with a message that holds all its words.
@@ -79,7 +79,7 @@ async fn flags_may_come_from_the_environment_and_plaintext_is_served_on_request(
     let games = plane.namespace("games").await;
     games.add_servers(Server::many("server", 2)).await;
     let agent = Launch::new(["agent"])
-        .variable("MUSTER_CLUSTER_NAME", "east")
+        .variable("MUSTER_CLUSTER_NAME", unique_name())
         .variable("MUSTER_KUBECONFIG", plane.kubeconfig())
         .variable("MUSTER_LISTEN", "127.0.0.1:0")
         .variable("MUSTER_ADMIN_LISTEN", "127.0.0.1:0")

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response, request};
 use http_body_util::{BodyExt, Full};
-use hyper::client::conn::{http1, http2};
+use hyper::client::conn::{TrySendError, http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
@@ -18,7 +18,7 @@ use rustls::{ClientConfig, RootCertStore};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 use tokio_rustls::TlsConnector;
 use tonic::{Code, Status};
 
@@ -26,6 +26,7 @@ use super::{Authority, Identity, PATIENCE, Reply};
 
 /// The call got no answer.
 type Broken = Box<dyn Error + Send + Sync>;
+type Channel = http2::SendRequest<Full<Bytes>>;
 
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
@@ -34,7 +35,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 pub(crate) enum Protocol {
     /// Over HTTP/1.1, on a new connection for each call.
     Rest,
-    /// On one connection for all calls.
+    /// On one connection for all calls, until the server sends it away.
     Grpc,
 }
 
@@ -46,12 +47,18 @@ pub(crate) struct Caller {
     address: SocketAddr,
     tls: Option<ClientConfig>,
     deadline: Duration,
-    channel: OnceCell<http2::SendRequest<Full<Bytes>>>,
+    key: Option<String>,
+    channel: Mutex<Option<Channel>>,
 }
 
 impl Caller {
     pub(crate) fn plaintext(address: SocketAddr) -> Self {
-        Self { address, tls: None, deadline: PATIENCE, channel: OnceCell::new() }
+        Self { address, tls: None, deadline: PATIENCE, key: None, channel: Mutex::new(None) }
+    }
+
+    /// With a client certificate from the usual authority.
+    pub(crate) fn usual(address: SocketAddr) -> Self {
+        Self::tls(address, Authority::usual(), Some(&Authority::usual().client()))
     }
 
     pub(crate) fn tls(address: SocketAddr, trusted: &Authority, identity: Option<&Identity>) -> Self {
@@ -77,6 +84,11 @@ impl Caller {
         Self { deadline, ..self }
     }
 
+    /// The `idempotency-key` that all calls carry.
+    pub(crate) fn with_key(self, key: &str) -> Self {
+        Self { key: Some(key.to_owned()), ..self }
+    }
+
     pub(crate) async fn rest(&self, request: &Value) -> Reply {
         self.call(Protocol::Rest, request).await
     }
@@ -99,7 +111,7 @@ impl Caller {
 
     /// A REST call with exactly this body.
     pub(crate) async fn post(&self, body: String) -> Result<Reply, Broken> {
-        let request = Request::post("/gameserverallocation").header("content-type", "application/json");
+        let request = self.begin("/gameserverallocation").header("content-type", "application/json");
         let (head, body) = self.exchange(request, body).await?.into_parts();
         let body: Value = serde_json::from_slice(&body)?;
         let code = match head.status.as_u16() {
@@ -117,6 +129,10 @@ impl Caller {
         Ok(Box::new(TlsConnector::from(Arc::new(config)).connect(self.address.ip().into(), stream).await?))
     }
 
+    fn begin(&self, uri: &str) -> request::Builder {
+        self.key.iter().fold(Request::post(uri), |request, key| request.header("idempotency-key", key))
+    }
+
     async fn exchange(&self, request: request::Builder, body: String) -> Result<Response<Bytes>, Broken> {
         let request = request.header("host", self.address.to_string()).body(Full::new(Bytes::from(body)))?;
         let exchange = async {
@@ -131,14 +147,21 @@ impl Caller {
 
     async fn unary(&self, request: &Value) -> Result<Reply, Broken> {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
-        let request =
-            Request::post(format!("{scheme}://{}/allocation.AllocationService/Allocate", self.address))
-                .header("content-type", "application/grpc")
-                .header("te", "trailers")
-                .header("grpc-timeout", format!("{}m", self.deadline.as_millis()))
-                .body(Full::new(frame(request)))?;
-        let mut channel = self.channel.get_or_try_init(|| self.open_channel()).await?.clone();
-        let (mut head, body) = channel.send_request(request).await?.into_parts();
+        let request = self
+            .begin(&format!("{scheme}://{}/allocation.AllocationService/Allocate", self.address))
+            .header("content-type", "application/grpc")
+            .header("te", "trailers")
+            .header("grpc-timeout", format!("{}m", self.deadline.as_millis()))
+            .body(Full::new(frame(request)))?;
+        let response = match self.channel().await?.try_send_request(request.clone()).await {
+            // Like every gRPC library, it sends again what the server is known not to have seen.
+            Err(unsent) if unsent.message().is_some() || was_sent_away(unsent.error()) => {
+                self.channel.lock().await.take();
+                self.channel().await?.send_request(request).await?
+            }
+            response => response.map_err(TrySendError::into_error)?,
+        };
+        let (mut head, body) = response.into_parts();
         let body = body.collect().await?;
         head.headers.extend(body.trailers().cloned().unwrap_or_else(HeaderMap::new));
         let status = Status::from_header_map(&head.headers).ok_or("the reply has no grpc-status")?;
@@ -149,12 +172,21 @@ impl Caller {
         Ok(Reply { code: status.code(), http_status: head.status.as_u16(), headers: head.headers, body })
     }
 
-    async fn open_channel(&self) -> Result<http2::SendRequest<Full<Bytes>>, Broken> {
+    async fn channel(&self) -> Result<Channel, Broken> {
+        let mut kept = self.channel.lock().await;
+        if let Some(channel) = &*kept {
+            return Ok(channel.clone());
+        }
         let stream = TokioIo::new(self.connect("h2").await?);
         let (channel, connection) = http2::handshake(TokioExecutor::new(), stream).await?;
         tokio::spawn(connection);
-        Ok(channel)
+        Ok(kept.insert(channel).clone())
     }
+}
+
+/// Whether a graceful GOAWAY left the call out. hyper has no accessor for that.
+fn was_sent_away(error: &hyper::Error) -> bool {
+    format!("{error:?}").contains("NO_ERROR, Remote")
 }
 
 pub(super) async fn http_get(address: SocketAddr, path: &str) -> Result<Response<Bytes>, Broken> {

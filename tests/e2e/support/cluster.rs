@@ -1,6 +1,6 @@
 //! What a policy points at.
 
-use super::{ControlPlane, Launch, Muster, Namespace, Policy, Server};
+use super::{ControlPlane, Launch, Muster, Namespace, Policy, Proxy, Server};
 
 /// A namespace of Ready servers, and an agent that allocates them.
 pub(crate) struct Cluster {
@@ -14,7 +14,7 @@ impl Cluster {
     pub(crate) async fn start(plane: &ControlPlane, name: &'static str, servers: usize) -> Self {
         let games = plane.namespace(name).await;
         games.add_servers(Server::many(name, servers)).await;
-        Self { name, games, agent: Launch::agent(plane).flag("--cluster-name", name).start().await }
+        Self { name, games, agent: Launch::agent(plane).start().await }
     }
 
     /// `east` and `west`, on different API servers.
@@ -26,5 +26,17 @@ impl Cluster {
 
     pub(crate) fn policy(&self) -> Policy {
         Policy::new(self.name, &[self.agent.address], &self.games)
+    }
+
+    /// A network before the agent, and a policy that leads through it.
+    pub(crate) async fn behind_proxy(&self) -> (Proxy, Policy) {
+        let network = Proxy::start(self.agent.address).await;
+        let policy = Policy::new(self.name, &[network.address()], &self.games);
+        (network, policy)
+    }
+
+    /// A policy that comes after those of the usual priority.
+    pub(crate) fn fallback(&self) -> Policy {
+        self.policy().with("spec.priority", 2)
     }
 }

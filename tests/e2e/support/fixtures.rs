@@ -99,6 +99,13 @@ pub(crate) fn multi_cluster(namespace: &str) -> Value {
     json!({ "namespace": namespace, "multiClusterSetting": { "enabled": true } })
 }
 
+/// Gets a server without using one up, once any has been allocated.
+pub(crate) fn reusing(namespace: &str) -> Value {
+    let mut request = multi_cluster(namespace);
+    request["gameServerSelectors"] = json!([{ "gameServerState": "ALLOCATED" }, {}]);
+    request
+}
+
 fn set(object: &mut Value, path: &str, value: Value) {
     *path.split('.').fold(object, |parent, key| &mut parent[key]) = value;
 }

@@ -1,134 +1,11 @@
-//! The `muster` binary, run as a command or as a server.
+//! A running `muster` server, as its operator sees it.
 
-use std::ffi::{OsStr, OsString};
 use std::net::SocketAddr;
-use std::path::Path;
-use std::process::{Command, ExitStatus};
-
-use serde_json::Value;
+use std::process::ExitStatus;
 
 use super::caller::http_get;
 use super::process::Process;
-use super::{Authority, Caller, ControlPlane, Scratch, TlsFiles, eventually};
-
-/// A command line. It runs in an empty folder with an empty environment.
-pub(crate) struct Launch {
-    arguments: Vec<OsString>,
-    variables: Vec<(String, OsString)>,
-    folder: Scratch,
-}
-
-impl Launch {
-    pub(crate) fn new<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Self {
-        let arguments = arguments.into_iter().map(Into::into).collect();
-        Self { arguments, variables: Vec::new(), folder: Scratch::new() }
-    }
-
-    /// A subcommand that serves, on ports of its own choice.
-    pub(crate) fn server(subcommand: &str) -> Self {
-        Self::new([subcommand, "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"])
-    }
-
-    pub(crate) fn agent(plane: &ControlPlane) -> Self {
-        let agent = Self::server("agent").flag("--cluster-name", "test").flag("--roles", "allocator");
-        agent.flag("--kubeconfig", plane.kubeconfig()).usual_tls()
-    }
-
-    pub(crate) fn gateway(plane: &ControlPlane) -> Self {
-        Self::server("gateway").flag("--kubeconfig", plane.kubeconfig()).usual_tls()
-    }
-
-    pub(crate) fn gateway_with_files(policies: &Path) -> Self {
-        Self::server("gateway").flag("--policies", policies).usual_tls()
-    }
-
-    /// Adds a flag, or changes its value.
-    pub(crate) fn flag(self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.without(name).argument(name).argument(value)
-    }
-
-    /// Removes a flag and its value.
-    pub(crate) fn without(mut self, name: &str) -> Self {
-        if let Some(at) = self.arguments.iter().position(|argument| argument == name) {
-            self.arguments.drain(at..=at + 1);
-        }
-        self
-    }
-
-    pub(crate) fn argument(mut self, argument: impl AsRef<OsStr>) -> Self {
-        self.arguments.push(argument.as_ref().to_owned());
-        self
-    }
-
-    pub(crate) fn variable(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.variables.push((name.to_owned(), value.as_ref().to_owned()));
-        self
-    }
-
-    pub(crate) fn tls(self, files: &TlsFiles) -> Self {
-        self.flag("--tls-cert", &files.certificate)
-            .flag("--tls-key", &files.key)
-            .flag("--client-ca", &files.client_ca)
-    }
-
-    pub(crate) fn without_tls(self) -> Self {
-        self.without("--tls-cert").without("--tls-key").without("--client-ca")
-    }
-
-    /// Waits for the command to end.
-    pub(crate) async fn run(self) -> Finished {
-        let mut process = self.spawn();
-        Finished { status: process.exited().await, stdout: process.stdout(), stderr: process.stderr() }
-    }
-
-    /// Waits for the server to be ready.
-    pub(crate) async fn start(self) -> Muster {
-        let mut process = self.spawn();
-        let announced = async || {
-            process.assert_running();
-            announced_addresses(&process)
-        };
-        let (address, admin) = eventually("muster's addresses", announced, Option::is_some).await.unwrap();
-        let muster = Muster { address, admin, process, _folder: self.folder };
-        eventually("muster to be ready", async || muster.is_ready().await, |ready| *ready).await;
-        muster
-    }
-
-    fn usual_tls(self) -> Self {
-        let files = TlsFiles::write(&self.folder, Authority::usual());
-        self.tls(&files)
-    }
-
-    fn spawn(&self) -> Process {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
-        command.args(&self.arguments).current_dir(self.folder.path());
-        command.env_clear().env("HOME", self.folder.path()).envs(self.variables.iter().cloned());
-        Process::spawn(&format!("muster {}", self.arguments.join(OsStr::new(" ")).display()), &mut command)
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct Finished {
-    pub(crate) status: ExitStatus,
-    pub(crate) stdout: String,
-    pub(crate) stderr: String,
-}
-
-impl Finished {
-    /// The standard output of a command that must have succeeded.
-    #[track_caller]
-    pub(crate) fn success(self) -> String {
-        assert!(self.status.success(), "{self:#?}");
-        self.stdout
-    }
-
-    /// The standard error of a command that must have failed, though not by a panic or signal.
-    #[track_caller]
-    pub(crate) fn failure(self) -> String {
-        assert!(self.status.code().is_some_and(|code| code != 0 && code != 101), "{self:#?}");
-        self.stderr
-    }
-}
+use super::{Caller, Scratch, eventually};
 
 /// A running server, killed on drop.
 pub(crate) struct Muster {
@@ -139,29 +16,47 @@ pub(crate) struct Muster {
 }
 
 impl Muster {
+    pub(super) fn new(address: SocketAddr, admin: SocketAddr, process: Process, folder: Scratch) -> Self {
+        Self { address, admin, process, _folder: folder }
+    }
+
     /// With a client certificate from the usual authority.
     pub(crate) fn caller(&self) -> Caller {
-        Caller::tls(self.address, Authority::usual(), Some(&Authority::usual().client()))
+        Caller::usual(self.address)
     }
 
     pub(crate) async fn is_ready(&self) -> bool {
         http_get(self.admin, "/ready").await.is_ok_and(|reply| reply.status() == 200)
     }
 
-    /// Waits for a metric to have this value.
-    pub(crate) async fn reports(&self, metric: &str, value: u32) {
-        let what = format!("{metric} to be {value}");
-        eventually(&what, async || self.metric(metric).await, |seen| *seen == Some(value.into())).await;
+    /// Waits for a [`metric`](Self::metric) to have this value.
+    pub(crate) async fn reports(&self, query: &str, value: usize) {
+        let what = format!("{query} to be {value}");
+        eventually(&what, async || self.metric(query).await, |seen| *seen == Some(value)).await;
     }
 
-    /// The sum of a metric's series, if it has any.
-    pub(crate) async fn metric(&self, name: &str) -> Option<f64> {
-        let page = http_get(self.admin, "/metrics").await.unwrap().into_body();
-        let lines = str::from_utf8(&page).unwrap().lines();
-        let series = lines.filter(|line| line.split(['{', ' ']).next() == Some(name));
-        series
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-            .reduce(|sum, value| sum + value)
+    /// The sum of the series that match `name` or `name{label=value,...}`, if there are any.
+    pub(crate) async fn metric(&self, query: &str) -> Option<usize> {
+        let mut wanted = query.split_terminator(['{', ',', '}']);
+        let (name, labels) = (wanted.next(), wanted.collect::<Vec<_>>());
+        let page = self.metrics_page().await.replace('"', "");
+        let values = page.lines().filter_map(|line| {
+            let (series, value) = line.rsplit_once(' ')?;
+            let parts: Vec<_> = series.split(['{', ',', '}']).collect();
+            let matches = name == Some(parts[0]) && labels.iter().all(|label| parts.contains(label));
+            matches.then(|| value.parse::<usize>().unwrap())
+        });
+        values.reduce(|sum, value| sum + value)
+    }
+
+    /// A gateway's attempts with these labels, such as `cluster=east,outcome=full`. Empty means all.
+    pub(crate) async fn attempts(&self, labels: &str) -> usize {
+        let query = format!("muster_gateway_attempts_total{{{labels}}}").replace("{}", "");
+        self.metric(&query).await.unwrap()
+    }
+
+    pub(crate) async fn metrics_page(&self) -> String {
+        String::from_utf8(http_get(self.admin, "/metrics").await.unwrap().into_body().into()).unwrap()
     }
 
     /// Waits for a log line that holds `text`.
@@ -178,6 +73,11 @@ impl Muster {
         self.process.stderr()
     }
 
+    /// `signal` is a name such as `STOP`.
+    pub(crate) fn signal(&mut self, signal: &str) {
+        self.process.signal(signal);
+    }
+
     /// Sends SIGTERM, and waits until the server has noticed.
     pub(crate) async fn terminate(&mut self) {
         self.process.signal("TERM");
@@ -187,13 +87,4 @@ impl Muster {
     pub(crate) async fn exited(&mut self) -> ExitStatus {
         self.process.exited().await
     }
-}
-
-/// The API's address and the admin port's.
-fn announced_addresses(process: &Process) -> Option<(SocketAddr, SocketAddr)> {
-    let log = process.stderr();
-    let mut entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let entry = entries.find(|entry| entry["message"] == "listening")?;
-    let address = |key: &str| entry[key].as_str().unwrap().parse().unwrap();
-    Some((address("listen"), address("admin")))
 }

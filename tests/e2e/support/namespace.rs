@@ -10,7 +10,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::api::Api;
-use super::{Authority, Policy, Server, client_secret};
+use super::{Authority, Policy, Server, client_secret, eventually};
 
 pub(crate) struct Namespace {
     pub(crate) name: String,
@@ -56,8 +56,18 @@ impl Namespace {
 
     /// The names of the Allocated servers, in order.
     pub(crate) async fn allocated(&self) -> Vec<String> {
+        self.in_state("Allocated").await
+    }
+
+    /// Waits until exactly these servers are Shutdown.
+    pub(crate) async fn sees_shut_down(&self, names: &[&str]) {
+        let what = format!("{names:?} to be Shutdown");
+        eventually(&what, async || self.in_state("Shutdown").await, |seen| seen == names).await;
+    }
+
+    pub(crate) async fn in_state(&self, state: &str) -> Vec<String> {
         let servers = self.servers().await.into_iter();
-        servers.filter(|(_, server)| server["status"]["state"] == "Allocated").map(|(name, _)| name).collect()
+        servers.filter(|(_, server)| server["status"]["state"] == state).map(|(name, _)| name).collect()
     }
 
     /// The first one brings the Secret that policies name by default.

@@ -38,7 +38,11 @@ impl Authority {
     }
 
     pub(crate) fn client(&self) -> Identity {
-        self.issue("client", ExtendedKeyUsagePurpose::ClientAuth)
+        self.client_named("client")
+    }
+
+    pub(crate) fn client_named(&self, name: &str) -> Identity {
+        self.issue(name, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
     fn issue(&self, name: &str, usage: ExtendedKeyUsagePurpose) -> Identity {

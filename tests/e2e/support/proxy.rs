@@ -25,14 +25,14 @@ pub(crate) enum Link {
 
 pub(crate) struct Proxy {
     port: ReservedPort,
-    upstream: SocketAddr,
+    upstream: watch::Sender<SocketAddr>,
     link: watch::Sender<Link>,
     listening: Option<JoinHandle<()>>,
 }
 
 impl Proxy {
     pub(crate) async fn start(upstream: SocketAddr) -> Self {
-        let link = watch::Sender::new(Link::Forward);
+        let (upstream, link) = (watch::Sender::new(upstream), watch::Sender::new(Link::Forward));
         let mut proxy = Self { port: ReservedPort::new(), upstream, link, listening: None };
         proxy.set(Link::Forward).await;
         proxy
@@ -40,6 +40,11 @@ impl Proxy {
 
     pub(crate) fn address(&self) -> SocketAddr {
         self.port.address
+    }
+
+    /// As a Service does, it leaves open connections where they are.
+    pub(crate) fn redirect(&self, upstream: SocketAddr) {
+        self.upstream.send_replace(upstream);
     }
 
     pub(crate) async fn set(&mut self, link: Link) {
@@ -51,7 +56,8 @@ impl Proxy {
             }
         } else if self.listening.is_none() {
             let listener = TcpListener::bind(self.address()).await.unwrap();
-            self.listening = Some(tokio::spawn(accept(listener, self.upstream, self.link.subscribe())));
+            self.listening =
+                Some(tokio::spawn(accept(listener, self.upstream.subscribe(), self.link.subscribe())));
         }
     }
 }
@@ -62,11 +68,11 @@ impl Drop for Proxy {
     }
 }
 
-async fn accept(listener: TcpListener, upstream: SocketAddr, link: watch::Receiver<Link>) {
+async fn accept(listener: TcpListener, upstream: watch::Receiver<SocketAddr>, link: watch::Receiver<Link>) {
     let mut connections = JoinSet::new();
     while let Ok((client, _)) = listener.accept().await {
         while connections.try_join_next().is_some() {}
-        connections.spawn(relay(client, upstream, link.clone()));
+        connections.spawn(relay(client, *upstream.borrow(), link.clone()));
     }
 }
 

@@ -1,0 +1,90 @@
+//! Servers whose allocation reaches no caller are taken back, and no others.
+
+use futures::future::join_all;
+
+use crate::support::{
+    Cluster, ControlPlane, Launch, Link, Muster, Protocol, Proxy, Reply, multi_cluster, request,
+};
+
+/// Makes calls that `east` serves, and cuts the network before its answers get through.
+async fn lose_replies(calls: usize, gateway: &Muster, east: &Cluster, network: &mut Proxy) -> Vec<Reply> {
+    const SERVED: &str = "muster_agent_requests_total{outcome=allocated}";
+    let (caller, request) = (gateway.caller(), multi_cluster("default"));
+    let before = east.agent.metric(SERVED).await.unwrap();
+    network.set(Link::HoldReplies).await;
+    let protocols = Protocol::BOTH.into_iter().rev().cycle().take(calls);
+    let (replies, ()) =
+        tokio::join!(join_all(protocols.map(|protocol| caller.call(protocol, &request))), async {
+            east.agent.reports(SERVED, before + calls).await;
+            network.set(Link::Refuse).await;
+        });
+    replies
+}
+
+#[tokio::test]
+async fn lost_replies_fail_no_caller_and_leak_no_server() {
+    let (east, west) = Cluster::pair(7, 6).await;
+    let (mut network, first) = east.behind_proxy().await;
+    let gateway = Launch::gateway_for(&[first, west.fallback()]).start().await;
+    assert_eq!(gateway.caller().grpc(&multi_cluster("default")).await.server(), "east-0");
+
+    let replies = lose_replies(5, &gateway, &east, &mut network).await;
+    let mut given: Vec<_> = replies.iter().map(Reply::server).collect();
+    given.sort_unstable();
+    assert_eq!(east.games.allocated().await.len(), 6);
+    assert_eq!(gateway.metric("muster_gateway_releases_pending").await, Some(5));
+
+    network.set(Link::Forward).await;
+    gateway.reports("muster_gateway_releases_total{outcome=reclaimed}", 5).await;
+    gateway.reports("muster_gateway_releases_pending", 0).await;
+    assert_eq!(east.games.in_state("Shutdown").await, ["east-1", "east-2", "east-3", "east-4", "east-5"]);
+    assert_eq!(east.games.allocated().await, ["east-0"]);
+    assert_eq!(west.games.allocated().await, given);
+}
+
+#[tokio::test]
+async fn a_stopping_gateway_sends_its_pending_releases() {
+    let (east, west) = Cluster::pair(2, 2).await;
+    let (mut network, first) = east.behind_proxy().await;
+    let mut gateway = Launch::gateway_for(&[first, west.fallback()]).start().await;
+    lose_replies(2, &gateway, &east, &mut network).await;
+    gateway.reports("muster_gateway_cluster_up{cluster=east}", 0).await;
+    assert_eq!(east.games.allocated().await.len(), 2);
+
+    // Frozen, it cannot learn that the network has healed before it is told to stop.
+    gateway.signal("STOP");
+    network.set(Link::Forward).await;
+    gateway.signal("TERM");
+    gateway.signal("CONT");
+    assert!(gateway.exited().await.success());
+    east.games.sees_shut_down(&["east-0", "east-1"]).await;
+    assert_eq!(west.games.allocated().await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_write_that_lands_after_its_caller_hung_up_is_reclaimed() {
+    const IN_FLIGHT: &str = "muster_agent_requests_in_flight";
+    let mut plane = ControlPlane::start().await;
+    let east = Cluster::start(&plane, "east", 5).await;
+    let gateway = Launch::gateway_for(&[east.policy()]).start().await;
+    let entrances = [(&gateway, multi_cluster("default")), (&east.agent, request(&east.games.name))];
+
+    plane.pause();
+    for (server, request) in &entrances {
+        for protocol in Protocol::BOTH {
+            let caller = server.caller();
+            tokio::select! {
+                reply = caller.call(protocol, request) => panic!("a paused API server gave {reply:#?}"),
+                () = east.agent.reports(IN_FLIGHT, 1) => {}
+            }
+            east.agent.reports(IN_FLIGHT, 0).await;
+        }
+    }
+    assert_eq!(east.agent.metric("muster_agent_requests_total{outcome=cancelled}").await, Some(4));
+
+    plane.resume();
+    east.games.sees_shut_down(&["east-0", "east-1", "east-2", "east-3"]).await;
+    east.agent.reports("muster_agent_abandoned_total{outcome=reclaimed}", 4).await;
+    gateway.reports("muster_gateway_releases_total{outcome=reclaimed}", 2).await;
+    assert_eq!(gateway.caller().grpc(&multi_cluster("default")).await.server(), "east-4");
+}

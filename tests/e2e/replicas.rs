@@ -1,0 +1,176 @@
+//! Several agents of one cluster, and rolling restarts.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+
+use futures::future::join_all;
+use serde_json::json;
+
+use crate::support::{
+    Authority, Caller, ControlPlane, Launch, Muster, Namespace, Policy, Proxy, Scratch, Server, TlsFiles,
+    eventually, multi_cluster, request, unique_name,
+};
+
+const ACTIVE: &str = "muster_agent_allocator_active";
+const RESTARTS: usize = 3;
+const SERVERS_PER_RESTART: usize = 40;
+const CALLERS: usize = 4;
+
+/// What the agents of one cluster share: a name and a serving certificate.
+struct Deployment {
+    plane: &'static ControlPlane,
+    name: String,
+    tls: TlsFiles,
+    _folder: Scratch,
+}
+
+impl Deployment {
+    async fn new() -> Self {
+        let (plane, folder) = (ControlPlane::shared().await, Scratch::new());
+        Self {
+            plane,
+            name: unique_name(),
+            tls: TlsFiles::write(&folder, Authority::usual()),
+            _folder: folder,
+        }
+    }
+
+    fn agent(&self) -> Launch {
+        Launch::agent(self.plane).flag("--cluster-name", &self.name).tls(&self.tls)
+    }
+
+    /// The active replica, and a standby that forwards to it.
+    async fn pair(&self) -> [Muster; 2] {
+        let active = self.agent().start().await;
+        active.reports(ACTIVE, 1).await;
+        let standby = self.agent().start().await;
+        let forwarded = async || {
+            standby.caller().grpc(&request("no-such-namespace")).await;
+            active.metric("muster_agent_requests_total").await
+        };
+        eventually("the standby to forward", forwarded, |calls| *calls > Some(0)).await;
+        [active, standby]
+    }
+
+    /// One lobby with seats for all, and Ready servers for each restart.
+    async fn games_for_load(&self) -> Namespace {
+        let games = self.plane.namespace("games").await;
+        let lobby = Server::ready("lobby")
+            .with("metadata.labels.role", "lobby")
+            .with("status.state", "Allocated")
+            .with("status.counters.seats", json!({ "count": 0, "capacity": 1_000_000 }));
+        games.add_servers(Server::many("match", RESTARTS * SERVERS_PER_RESTART).chain([lobby])).await;
+        games
+    }
+}
+
+#[tokio::test]
+async fn the_standby_forwards_and_takes_over_on_sigterm() {
+    let deployment = Deployment::new().await;
+    let games = deployment.plane.namespace("games").await;
+    games.add_servers(Server::many("server", 2)).await;
+    let [mut active, standby] = deployment.pair().await;
+    let (keyed, request) = (standby.caller().with_key("ticket"), request(&games.name));
+
+    assert_eq!(keyed.grpc(&request).await.server(), "server-0");
+    assert_eq!(active.caller().with_key("ticket").rest(&request).await.server(), "server-0");
+    assert_eq!(active.metric("muster_agent_writes_total").await, Some(2));
+    assert_eq!(standby.metric("muster_agent_writes_total").await.unwrap_or(0), 0);
+    assert_eq!(standby.metric(ACTIVE).await, Some(0));
+
+    // The Lease is given up, not left to expire.
+    let lease = format!(
+        "/apis/coordination.k8s.io/v1/namespaces/default/leases/muster-{}-allocator",
+        deployment.name
+    );
+    let holder = async || games.api.get(&lease).await["spec"]["holderIdentity"].take();
+    let before = holder().await;
+    active.terminate().await;
+    assert!(active.exited().await.success());
+    assert_ne!(holder().await, before);
+
+    standby.reports(ACTIVE, 1).await;
+    assert_eq!(keyed.grpc(&request).await.server(), "server-0");
+    assert_eq!(standby.caller().grpc(&request).await.server(), "server-1");
+}
+
+#[tokio::test]
+async fn a_rolling_restart_of_agents_fails_no_call_and_doubles_no_server() {
+    let deployment = Deployment::new().await;
+    let games = deployment.games_for_load().await;
+    let agents = deployment.pair().await;
+    let service = Proxy::start(agents[0].address).await;
+    // With one cluster and one endpoint, no failover can hide a failure.
+    let gateway = Launch::gateway_for(&[Policy::new("east", &[service.address()], &games)]).start().await;
+
+    restart_under_load(agents, || deployment.agent(), &service, gateway.address, &games).await;
+    assert_eq!(gateway.attempts("outcome=unknown").await, 0);
+}
+
+#[tokio::test]
+async fn a_rolling_restart_of_gateways_fails_no_call_and_doubles_no_server() {
+    let deployment = Deployment::new().await;
+    let games = deployment.games_for_load().await;
+    let agent = deployment.agent().start().await;
+    let gateway = || Launch::gateway_for(&[Policy::new("east", &[agent.address], &games)]);
+    let gateways = [gateway().start().await, gateway().start().await];
+    let service = Proxy::start(gateways[0].address).await;
+
+    restart_under_load(gateways, gateway, &service, service.address(), &games).await;
+}
+
+/// Replaces the replicas behind `service` one by one, always stopping the one that has the traffic.
+///
+/// Callers take Ready servers as each one stops. In between they join the lobby, which never runs out.
+async fn restart_under_load(
+    replicas: [Muster; 2],
+    launch: impl Fn() -> Launch,
+    service: &Proxy,
+    entrance: SocketAddr,
+    games: &Namespace,
+) {
+    let (matches_due, joins, is_over) = (Cell::new(0), Cell::new(0), Cell::new(false));
+    let (start_match, mut join) = (multi_cluster("default"), multi_cluster("default"));
+    join["gameServerSelectors"] =
+        json!([{ "gameServerState": "ALLOCATED", "matchLabels": { "role": "lobby" } }]);
+    join["counters"] = json!({ "seats": { "action": "Increment", "amount": 1 } });
+    let keep_calling = async |_| {
+        let (caller, mut given) = (Caller::usual(entrance), Vec::new());
+        while !is_over.get() {
+            if matches_due.get() > 0 {
+                matches_due.update(|due| due - 1);
+                given.push(caller.grpc(&start_match).await.server().to_owned());
+            }
+            assert_eq!(caller.grpc(&join).await.server(), "lobby");
+            joins.update(|joins| joins + 1);
+        }
+        given
+    };
+    let steady_load = async || {
+        let target = joins.get() + 10 * CALLERS;
+        let progress = async || (matches_due.get(), joins.get());
+        eventually("calls to flow", progress, |(due, joins)| *due == 0 && *joins >= target).await;
+    };
+    let mut replicas = VecDeque::from(replicas);
+    let roll = async {
+        steady_load().await;
+        for _ in 0..RESTARTS {
+            replicas.push_back(launch().start().await);
+            let mut oldest = replicas.pop_front().unwrap();
+            service.redirect(replicas[0].address);
+            matches_due.set(SERVERS_PER_RESTART);
+            oldest.terminate().await;
+            assert!(oldest.exited().await.success());
+            steady_load().await;
+        }
+        is_over.set(true);
+    };
+    let (given, ()) = tokio::join!(join_all((0..CALLERS).map(keep_calling)), roll);
+
+    let mut given = given.concat();
+    given.push("lobby".into());
+    given.sort();
+    assert_eq!(games.allocated().await, given);
+    assert_eq!(games.servers().await["lobby"]["status"]["counters"]["seats"]["count"], joins.get());
+}
