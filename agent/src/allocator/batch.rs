@@ -157,7 +157,7 @@ impl Draft {
         }
         match self.server.state {
             State::Ready => self.receipt = Receipt::first(ask.holder, ask.key, &stamp),
-            _ => self.receipt.join(ask.holder, ask.key, self.now),
+            _ => self.receipt.join(ask.holder, ask.key, &stamp, self.now),
         }
         self.written.extend(ask.request.actions.metadata.annotations.clone());
         self.written.insert(LAST_ALLOCATED.into(), stamp);

@@ -63,8 +63,12 @@ impl Stored {
             server: Arc::new(server),
             withdrawn: object.metadata.deletion_timestamp.is_some(),
         };
-        let receipt = object.annotation(receipt::ANNOTATION).and_then(Receipt::parse).unwrap_or_default();
+        let mut receipt = object.annotation(receipt::ANNOTATION).and_then(Receipt::parse).unwrap_or_default();
         let stamp = object.annotation(LAST_ALLOCATED).map(Box::from);
+        // A retry must never be sent to someone else's match.
+        if !receipt.is_current(stamp.as_deref()) {
+            receipt.forget_keys();
+        }
         (Self { revision: object.revision(), entry, receipt, stamp }, error)
     }
 

@@ -28,7 +28,7 @@ enum Written {
     /// It has not landed and never will. The ledger knows the server's newer state.
     Overtaken,
     Failed(StoreError),
-    /// Everyone left before the API server gave a clear answer.
+    /// Everyone left before the API server gave a clear answer, or the server may hold another match by now.
     Unresolved,
 }
 
@@ -76,7 +76,7 @@ async fn write(core: &Arc<Core>, key: &Key, batch: &Batch) -> Written {
                 return Written::Overtaken;
             }
             Err(StoreError::Conflict) => match core.store.get(Kind::GameServer, key).await.map(remember) {
-                Ok(object) if batch.landed_in(&object) => return Written::Found(object),
+                Ok(object) if batch.landed_in(&object) => return found(object),
                 // Something else, such as a webhook, answers with conflicts.
                 Ok(object) if object.revision() == batch.seen => {
                     StoreError::Refused("it reports a conflict with no change".into())
@@ -102,6 +102,11 @@ async fn write(core: &Arc<Core>, key: &Key, batch: &Batch) -> Written {
             return Written::Unresolved;
         }
     }
+}
+
+fn found(object: Object) -> Written {
+    let (Stored { receipt, stamp, .. }, _) = Stored::read(&object);
+    if receipt.is_current(stamp.as_deref()) { Written::Found(object) } else { Written::Unresolved }
 }
 
 async fn fail(core: &Arc<Core>, key: &Key, mut claims: Vec<Claim>, error: &StoreError) {

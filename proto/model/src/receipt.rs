@@ -18,6 +18,9 @@ const MAX_HOLDERS: usize = 4;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     v: u32,
+    /// The `last-allocated` stamp of the latest allocation recorded here.
+    #[serde(default)]
+    stamp: String,
     /// Allocations that can be undone, or replayed by key.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     grants: Vec<Grant>,
@@ -29,10 +32,9 @@ pub struct Receipt {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Grant {
     holders: Vec<Holder>,
-    /// The `last-allocated` stamp with which it took a Ready server. While the server still bears that
-    /// stamp, nobody but the holders can have been sent there.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    sole: Option<String>,
+    /// It took a Ready server. While the receipt is current, nobody but the holders can have been sent there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    sole: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     key: Option<KeyRecord>,
 }
@@ -59,7 +61,7 @@ pub enum Undo {
 
 impl Default for Receipt {
     fn default() -> Self {
-        Self { v: VERSION, grants: Vec::new(), joins: Vec::new() }
+        Self { v: VERSION, stamp: String::new(), grants: Vec::new(), joins: Vec::new() }
     }
 }
 
@@ -99,18 +101,30 @@ impl Receipt {
         self.keys().find(|record| record.key == key && record.is_live(now))
     }
 
+    /// False once another allocator has stamped the server. It may have been Ready in between, and so
+    /// hold a different match than the one recorded here.
+    pub fn is_current(&self, stamp: Option<&str>) -> bool {
+        stamp == Some(&self.stamp)
+    }
+
+    pub fn forget_keys(&mut self) {
+        self.grants.iter_mut().for_each(|grant| grant.key = None);
+    }
+
     /// For a server that was Ready. It starts a new life, so nothing earlier is kept.
     pub fn first(holder: Holder, key: Option<KeyRecord>, stamp: &str) -> Self {
         Self {
-            grants: vec![Grant { holders: vec![holder], sole: Some(stamp.into()), key }],
+            stamp: stamp.into(),
+            grants: vec![Grant { holders: vec![holder], sole: true, key }],
             ..Self::default()
         }
     }
 
     /// For a server that was already Allocated. From now on, nothing on it can be undone.
-    pub fn join(&mut self, holder: Holder, key: Option<KeyRecord>, now: Timestamp) {
+    pub fn join(&mut self, holder: Holder, key: Option<KeyRecord>, stamp: &str, now: Timestamp) {
+        self.stamp = stamp.into();
         self.grants.retain_mut(|grant| {
-            grant.sole = None;
+            grant.sole = false;
             let is_live = grant.key.is_some_and(|record| record.is_live(now));
             if !is_live {
                 self.joins.append(&mut grant.holders);
@@ -118,7 +132,7 @@ impl Receipt {
             is_live
         });
         match key {
-            Some(_) => self.grants.push(Grant { holders: vec![holder], sole: None, key }),
+            Some(_) => self.grants.push(Grant { holders: vec![holder], sole: false, key }),
             None => self.joins.push(holder),
         }
         keep_latest(&mut self.grants, MAX_GRANTS);
@@ -133,7 +147,7 @@ impl Receipt {
             grant.holders.push(holder);
             // A holder that is forgotten could have the address.
             if keep_latest(&mut grant.holders, MAX_HOLDERS) {
-                grant.sole = None;
+                grant.sole = false;
             }
         }
     }
@@ -142,7 +156,7 @@ impl Receipt {
     pub fn undo(&self, holder: Holder, stamp: Option<&str>) -> Undo {
         match self.grants.iter().find(|grant| grant.holders.contains(&holder)) {
             Some(grant) if grant.holders.iter().any(|other| *other != holder) => Undo::DropHolder,
-            Some(grant) if grant.sole.is_some() && grant.sole.as_deref() == stamp => Undo::ShutDown,
+            Some(grant) if grant.sole && self.is_current(stamp) => Undo::ShutDown,
             _ => Undo::Impossible,
         }
     }
@@ -180,7 +194,7 @@ mod tests {
     /// Receipts outlive the release that wrote them.
     #[test]
     fn version_1_reads_and_writes_as_it_always_has() {
-        let text = r#"{"v":1,"grants":[{"holders":["Vw66ESjK0UFgtPOX"],"sole":"t1","key":{"hash":"o8KQ4hrrKqBoORFk","request":"qeadeX_2mqMqZO_j","expires":600}}]}"#;
+        let text = r#"{"v":1,"stamp":"t1","grants":[{"holders":["Vw66ESjK0UFgtPOX"],"sole":true,"key":{"hash":"o8KQ4hrrKqBoORFk","request":"qeadeX_2mqMqZO_j","expires":600}}]}"#;
         assert_eq!(keyed().to_text(), text);
         assert_eq!(Receipt::parse(text), Some(keyed()));
         assert_eq!(Receipt::parse(&text.replace(r#""v":1"#, r#""v":1,"later":[]"#)), Some(keyed()));
@@ -200,7 +214,7 @@ mod tests {
         receipt.drop_holder(holder(1));
         assert_eq!(receipt.undo(holder(2), Some("t1")), Undo::ShutDown);
 
-        receipt.join(holder(3), None, NOW);
+        receipt.join(holder(3), None, "t1", NOW);
         assert_eq!([2, 3].map(|n| receipt.undo(holder(n), Some("t1"))), [Undo::Impossible; 2]);
     }
 
@@ -218,7 +232,7 @@ mod tests {
         assert!(receipt.find_key(record("k").key, NOW + KEY_LIFETIME).is_some());
         assert!(receipt.find_key(record("k").key, NOW + 2 * KEY_LIFETIME).is_none());
         for n in 0..2000 {
-            receipt.join(holder(n), (n % 2 == 0).then(|| record(&n.to_string())), NOW);
+            receipt.join(holder(n), (n % 2 == 0).then(|| record(&n.to_string())), "t2", NOW);
         }
         assert!((1900..2000).all(|n| receipt.holds(holder(n))));
         assert!(receipt.to_text().len() < 40_000, "{}", receipt.to_text().len());

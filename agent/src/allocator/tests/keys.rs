@@ -80,3 +80,30 @@ async fn a_report_never_shows_capacity_gone_without_the_key_that_took_it() {
     let report = restarted.allocator.watch(Interest::Everything, &Default::default()).next().await.unwrap();
     assert_eq!(Vec::from_iter(report.keys.iter().map(|(key, _)| *key)), [key]);
 }
+
+/// The match ends, the game goes back to Ready, and Agones' allocator takes the server. The receipt stays.
+async fn reuse_through_agones(cluster: &Cluster, name: &str) {
+    cluster.change(name, json!({ "status": { "state": "Ready" } })).await;
+    let stamp = json!({ "annotations": { "agones.dev/last-allocated": "later" } });
+    cluster.change(name, json!({ "metadata": stamp, "status": { "state": "Allocated" } })).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_never_leads_to_a_match_that_another_allocator_started() {
+    let cluster = Cluster::with(&[("a", "Ready"), ("b", "Ready")]).await;
+    assert_eq!(cluster.send(keyed("k", any())).await.unwrap().name, "a");
+    reuse_through_agones(&cluster, "a").await;
+    assert_eq!(cluster.ask(seat()).await.unwrap().name, "a", "a join must not revive the key");
+    assert_eq!(cluster.send(keyed("k", any())).await.unwrap().name, "b");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_in_doubt_never_leads_to_a_match_that_another_allocator_started() {
+    let cluster = Cluster::with(&[("a", "Ready")]).await;
+    cluster.store.inject([Fault::CommitThenTimeOut]);
+    let meanwhile = async {
+        sleep(2 * WRITE_TIME).await;
+        reuse_through_agones(&cluster, "a").await;
+    };
+    assert_eq!(futures::future::join(cluster.ask(any()), meanwhile).await.0, Err(FailureKind::TimedOut));
+}
