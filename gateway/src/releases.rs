@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use muster_model::attempt::{AttemptId, Release};
 use muster_model::report::BEAT;
 use muster_peer::{Code, PeerError};
@@ -39,6 +40,10 @@ pub(crate) struct Releases {
 }
 
 impl Fate {
+    fn is_final(self) -> bool {
+        !matches!(self, Self::Answered(release) if !release.is_final())
+    }
+
     fn as_str(self) -> &'static str {
         match self {
             Self::Answered(release) => release.as_str(),
@@ -86,7 +91,8 @@ impl Releases {
         });
     }
 
-    /// Sends each pending release once more. An agent that hears one does the rest by itself.
+    /// Sends each pending release once more, to every endpoint of its cluster.
+    /// An agent that hears one does the rest by itself.
     pub(crate) async fn flush(&self) {
         self.stopping.cancel();
         self.tasks.close();
@@ -96,29 +102,27 @@ impl Releases {
     async fn pursue(&self, attempt: AttemptId, horizon: Instant, endpoints: &[Arc<Endpoint>]) -> Fate {
         let (mut fate, mut pause) = (Fate::Dropped, BEAT);
         for turn in 0.. {
-            let (asked_at, is_last_chance) = (Instant::now(), self.stopping.is_cancelled());
-            let agents = endpoints.iter().cycle().skip(turn % endpoints.len()).take(endpoints.len());
+            if self.stopping.is_cancelled() {
+                return tell_all(attempt, endpoints).await.unwrap_or(fate);
+            }
+            let asked_at = Instant::now();
+            let mut agents = endpoints.iter().cycle().skip(turn % endpoints.len()).take(endpoints.len());
             let listening =
-                agents.clone().find(|e| e.knowledge.can_hear_us() && e.knowledge.dialect() == Dialect::Agent);
-            let first = endpoints.first().filter(|first| is_last_chance || first.knowledge.can_hear_us());
+                agents.find(|e| e.knowledge.can_hear_us() && e.knowledge.dialect() == Dialect::Agent);
+            let first = endpoints.first().filter(|first| first.knowledge.can_hear_us());
             if let Some(endpoint) = listening.or(first) {
-                match timeout(CALL_TIMEOUT, endpoint.peer.release(attempt)).await {
-                    Ok(Ok(release))
-                        if release.is_final() || (release == Release::NotFound && asked_at >= horizon) =>
-                    {
-                        return Fate::Answered(release);
+                match tell(attempt, endpoint).await {
+                    Some(Fate::Answered(Release::NotFound)) if asked_at >= horizon => {
+                        return Fate::Answered(Release::NotFound);
                     }
-                    Ok(Ok(release)) => fate = Fate::Answered(release),
-                    Ok(Err(PeerError::Answered { code: Code::Unimplemented, .. })) => {
-                        return Fate::Unsupported;
-                    }
-                    Ok(Err(_)) | Err(_) => {}
+                    Some(answer) if answer.is_final() => return answer,
+                    answer => fate = answer.unwrap_or(fate),
                 }
                 pause = LONGEST_PAUSE.min(2 * pause);
             } else {
                 pause = BEAT;
             }
-            if is_last_chance || asked_at > horizon + MAX_AGE {
+            if asked_at > horizon + MAX_AGE {
                 break;
             }
             timeout(pause, self.stopping.cancelled()).await.ok();
@@ -135,5 +139,85 @@ impl Releases {
                 "an abandoned attempt may have left a server allocated"
             );
         }
+    }
+}
+
+/// `None` if no answer came.
+async fn tell(attempt: AttemptId, endpoint: &Endpoint) -> Option<Fate> {
+    match timeout(CALL_TIMEOUT, endpoint.peer.release(attempt)).await.ok()? {
+        Ok(release) => Some(Fate::Answered(release)),
+        Err(PeerError::Answered { code: Code::Unimplemented, .. }) => Some(Fate::Unsupported),
+        Err(_) => None,
+    }
+}
+
+/// With no second chance, cached health must not choose: one that seems well may have just gone.
+async fn tell_all(attempt: AttemptId, endpoints: &[Arc<Endpoint>]) -> Option<Fate> {
+    let answers = join_all(endpoints.iter().map(|endpoint| tell(attempt, endpoint))).await;
+    let best_first = |fate: &Fate| (matches!(fate, Fate::Unsupported), !fate.is_final());
+    answers.into_iter().flatten().min_by_key(best_first)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use async_trait::async_trait;
+    use muster_model::allocation::Allocation;
+    use muster_model::attempt::Attempt;
+    use muster_model::request::AllocationRequest;
+    use muster_peer::{Interest, Peer, Reports};
+    use muster_transport::ClientSecurity;
+    use prometheus::Registry;
+
+    use super::*;
+    use crate::Settings;
+    use crate::metrics::Metrics;
+
+    /// Answers nothing but releases, and those only if it has an answer.
+    struct Replica(Option<Release>);
+
+    #[async_trait]
+    impl Peer for Replica {
+        async fn connect(&self) -> Result<(), String> {
+            Ok(())
+        }
+
+        fn reconnect(&self) {}
+
+        async fn allocate(
+            &self,
+            _: &AllocationRequest,
+            _: &Attempt,
+            _: Duration,
+        ) -> Result<Allocation, PeerError> {
+            pending().await
+        }
+
+        async fn probe(&self) -> Result<bool, PeerError> {
+            pending().await
+        }
+
+        async fn watch(&self, _: Interest) -> Result<Reports, PeerError> {
+            pending().await
+        }
+
+        async fn release(&self, _: AttemptId) -> Result<Release, PeerError> {
+            self.0.ok_or_else(|| PeerError::NotSent("it is gone".into()))
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stopping_gateway_tells_whichever_replica_it_can_reach() {
+        let endpoints = [None, Some(Release::Pending)].map(|answer| {
+            let settings =
+                Settings { dial: Arc::new(move |_, _| Arc::new(Replica(answer))), ..Settings::default() };
+            Endpoint::open(&"agent.test:443".parse().unwrap(), &ClientSecurity::Plaintext, &settings)
+        });
+        let metrics = Metrics::register(&Registry::new(), Arc::default()).unwrap();
+        let releases = Releases::new(metrics.releases_pending.clone(), metrics.releases.clone());
+        releases.flush().await;
+        let fate = releases.pursue(AttemptId([1; 16]), Instant::now(), &endpoints).await;
+        assert_eq!(fate.as_str(), "pending");
     }
 }
