@@ -109,10 +109,8 @@ impl Batch {
         self.members.iter().flat_map(|member| &member.skipped)
     }
 
-    /// Returns the holders whose callers have left.
-    pub(super) fn grant(self, object: &Object) -> Vec<Holder> {
+    pub(super) fn grant(self, object: &Object) {
         let allocation = allocation_of(object);
-        let mut unheard = Vec::new();
         for Member { claim, skipped, snapshot } in self.members {
             let Some(allocation) = &allocation else {
                 claim.settle(Verdict::Lost);
@@ -123,10 +121,8 @@ impl Batch {
             if let Some((Server { labels, counters, lists, .. }, annotations)) = snapshot {
                 reply = Allocation { labels, annotations, counters, lists, ..reply };
             }
-            let holder = claim.ask.holder;
-            unheard.extend((!claim.settle(Verdict::Granted(Box::new(reply)))).then_some(holder));
+            claim.settle(Verdict::Granted(Box::new(reply)));
         }
-        unheard
     }
 
     pub(super) fn into_claims(self) -> Vec<Claim> {

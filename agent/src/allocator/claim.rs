@@ -73,8 +73,7 @@ impl Claim {
         }
     }
 
-    /// False if the caller has left.
-    pub(super) fn settle(self, verdict: Verdict) -> bool {
-        self.verdict.send(verdict).is_ok()
+    pub(super) fn settle(self, verdict: Verdict) {
+        self.verdict.send(verdict).ok();
     }
 }

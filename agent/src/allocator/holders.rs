@@ -1,7 +1,8 @@
 //! Which attempts hold servers, and which have been given up.
 //!
 //! Giving up is remembered, so it also catches an attempt that arrives or commits later, by way of
-//! whichever replica.
+//! whichever replica. Only an attempt's maker may give it up: a replica that merely saw its caller leave cannot
+//! know whether a proxy repeated the attempt, and passed the answer on.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -18,22 +19,9 @@ pub(super) struct Holders {
     /// Attempts that this replica is serving.
     active: HashSet<Holder>,
     held: HashMap<Holder, Key>,
-    abandoned: HashMap<Holder, Abandoned>,
+    abandoned: HashMap<Holder, Release>,
     oldest_first: VecDeque<Holder>,
     settled: IntCounterVec,
-}
-
-struct Abandoned {
-    outcome: Release,
-    extent: Extent,
-}
-
-#[derive(Clone, PartialEq, Eq)]
-pub(super) enum Extent {
-    /// The attempt's maker will pass no answer on.
-    Everywhere,
-    /// This one grant reached nobody. A proxy may have repeated the attempt, and got another server.
-    Only(Key),
 }
 
 impl Holders {
@@ -56,18 +44,14 @@ impl Holders {
     }
 
     pub(super) fn outcome(&self, holder: Holder) -> Release {
-        self.abandoned.get(&holder).map_or(Release::NotFound, |abandoned| abandoned.outcome)
+        self.abandoned.get(&holder).copied().unwrap_or(Release::NotFound)
     }
 
     /// Returns the server that `holder` has, which is then due for a [`review`](Self::review).
-    pub(super) fn abandon(&mut self, holder: Holder, extent: Extent) -> Option<Key> {
-        match self.abandoned.get_mut(&holder) {
-            Some(known) if extent == Extent::Everywhere => known.extent = extent,
-            Some(_) => {}
-            None => {
-                self.abandoned.insert(holder, Abandoned { outcome: Release::NotFound, extent });
-                self.oldest_first.push_back(holder);
-            }
+    pub(super) fn abandon(&mut self, holder: Holder) -> Option<Key> {
+        if !self.is_abandoned(holder) {
+            self.abandoned.insert(holder, Release::NotFound);
+            self.oldest_first.push_back(holder);
         }
         if self.oldest_first.len() > MAX_ABANDONED {
             self.oldest_first.pop_front().and_then(|oldest| self.abandoned.remove(&oldest));
@@ -95,10 +79,7 @@ impl Holders {
     pub(super) fn review(&mut self, key: &Key, stored: &Stored) -> Vec<Holder> {
         let mut pending = Vec::new();
         for holder in stored.receipt.holders() {
-            let applies = |known: &Abandoned| {
-                known.extent == Extent::Everywhere || known.extent == Extent::Only(key.clone())
-            };
-            if !self.abandoned.get(&holder).is_some_and(applies) {
+            if !self.is_abandoned(holder) {
                 continue;
             }
             let outcome = match stored.receipt.undo(holder, stored.stamp.as_deref()) {
@@ -113,10 +94,10 @@ impl Holders {
     }
 
     fn set_outcome(&mut self, server: &Key, holder: Holder, outcome: Release) {
-        let Some(known) = self.abandoned.get_mut(&holder).filter(|known| !known.outcome.is_final()) else {
+        let Some(known) = self.abandoned.get_mut(&holder).filter(|known| !known.is_final()) else {
             return;
         };
-        known.outcome = outcome;
+        *known = outcome;
         if outcome.is_final() {
             self.settled.with_label_values(&[outcome.as_str()]).inc();
             tracing::info!(%server, outcome = outcome.as_str(), "settled an allocation whose caller had left");

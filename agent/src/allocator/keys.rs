@@ -1,6 +1,7 @@
 //! Which server each idempotency key leads to, and a log of keys for the gateways.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -17,7 +18,7 @@ const KEYS_PER_REPORT: usize = 2000;
 #[derive(Default)]
 pub(super) struct Keys {
     /// From the receipts of Allocated servers, with the time each expires.
-    written: HashMap<StoredKey, (Key, i64)>,
+    written: HashMap<StoredKey, Vec<(Key, i64)>>,
     /// From claims that wait for a write.
     claimed: HashMap<StoredKey, Key>,
     /// Only a hint to gateways, so a key is never taken out again before it expires.
@@ -30,30 +31,36 @@ pub(super) struct Keys {
 pub(super) struct Cursor(u64);
 
 impl Keys {
-    pub(super) fn server_of(&self, key: StoredKey, now: Timestamp) -> Option<&Key> {
-        let written = self.written.get(&key).filter(|(_, expires)| now.as_second() <= *expires);
-        written.map(|(server, _)| server).or_else(|| self.claimed.get(&key))
+    /// Nearly always one at most.
+    pub(super) fn servers_of(&self, key: StoredKey, now: Timestamp) -> impl Iterator<Item = &Key> {
+        let written = self.written.get(&key).into_iter().flatten();
+        let live = written.filter(move |(_, expires)| now.as_millisecond() <= *expires);
+        live.map(|(server, _)| server).chain(self.claimed.get(&key))
     }
 
     pub(super) fn replace(&mut self, server: &Key, old: Option<&Stored>, new: Option<&Stored>) {
         let records = |stored: Option<&Stored>| {
             let records = stored.filter(|s| s.is_allocated()).into_iter().flat_map(|s| s.receipt.keys());
-            records.map(|record| (record.key, record.expires)).collect::<Vec<_>>()
+            records.map(|record| (record.key, record.expires)).collect::<BTreeSet<_>>()
         };
         let (before, after) = (records(old), records(new));
-        for (key, expires) in &after {
-            if self.written.get(key).is_none_or(|(_, known)| known != expires)
-                && !self.claimed.contains_key(key)
-            {
+        for (key, expires) in before.difference(&after) {
+            if let Entry::Occupied(mut servers) = self.written.entry(*key) {
+                servers.get_mut().retain(|(known, until)| (known, until) != (server, expires));
+                if servers.get().is_empty() {
+                    servers.remove();
+                }
+            }
+        }
+        for (key, expires) in after.difference(&before) {
+            self.written
+                .entry(*key)
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push((server.clone(), *expires));
+            if !self.claimed.contains_key(key) {
                 self.append(*key, *expires);
             }
         }
-        for (key, _) in &before {
-            if self.written.get(key).is_some_and(|(holder, _)| holder == server) {
-                self.written.remove(key);
-            }
-        }
-        self.written.extend(after.into_iter().map(|(key, expires)| (key, (server.clone(), expires))));
     }
 
     /// Gateways hear of the key no later than of the capacity that it uses up.
@@ -73,9 +80,7 @@ impl Keys {
 
     /// The next keys with the time that each has left, and whether more follow.
     pub(super) fn read(&mut self, cursor: &mut Cursor, now: Timestamp) -> (Vec<(StoredKey, Duration)>, bool) {
-        let left = |expires: i64| {
-            expires.saturating_add(1).saturating_mul(1000).saturating_sub(now.as_millisecond())
-        };
+        let left = |expires: i64| expires.saturating_sub(now.as_millisecond());
         while self.log.pop_front_if(|(_, expires)| left(*expires) <= 0).is_some() {
             self.dropped_from_log += 1;
         }

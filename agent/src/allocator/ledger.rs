@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::batch::Batch;
 use super::claim::{Ask, Basis, Claim, Verdict};
-use super::holders::{Extent, Holders};
+use super::holders::Holders;
 use super::index::{Entry, Index};
 use super::keys::Keys;
 use super::stored::{Stored, visible_annotations};
@@ -135,10 +135,10 @@ impl Ledger {
         (now, chance): (Timestamp, u64),
         verdict: oneshot::Sender<Verdict>,
     ) -> Option<(Key, Basis)> {
-        let (key, basis) = match ask.key.and_then(|record| self.keys.server_of(record.key, now)) {
+        let (key, basis) = match ask.key.and_then(|record| self.server_of(record.key, now)) {
             // Any other server would be the key's second.
-            Some(server) if avoid.contains(server) => return None,
-            Some(server) => (server.clone(), Basis::Key),
+            Some(server) if avoid.contains(&server) => return None,
+            Some(server) => (server, Basis::Key),
             None if ask.replay_only => return None,
             None => match self.index.pick(&ask.request, avoid, chance) {
                 Some((server, selector)) => (server, Basis::Free(selector)),
@@ -157,6 +157,15 @@ impl Ledger {
         }
         self.lane(&key).queue.push_back(claim);
         Some((key, basis))
+    }
+
+    /// A write that commits late can give a key a twin, which is on its way to being reclaimed.
+    fn server_of(&self, key: StoredKey, now: Timestamp) -> Option<Key> {
+        let is_doomed = |server: &&Key| {
+            let receipt = self.records.get(server).map(|record| &record.stored.receipt);
+            receipt.is_some_and(|receipt| receipt.holders().all(|holder| self.holders.is_abandoned(holder)))
+        };
+        self.keys.servers_of(key, now).min_by_key(is_doomed).cloned()
     }
 
     /// "Full" is only true once the writes that fill the cluster have landed, so wait for the last of them.
@@ -179,8 +188,8 @@ impl Ledger {
     }
 
     /// Gives up an attempt, whether or not it has allocated yet.
-    pub(super) fn abandon(&mut self, holder: Holder, extent: Extent) -> Release {
-        if let Some(key) = self.holders.abandon(holder, extent) {
+    pub(super) fn abandon(&mut self, holder: Holder) -> Release {
+        if let Some(key) = self.holders.abandon(holder) {
             self.review(&key);
         }
         self.holders.outcome(holder)
@@ -192,7 +201,7 @@ impl Ledger {
         lane.keys.drain(..).for_each(|claimed| self.keys.unclaim(claimed, key));
         lane.queue.retain(|claim| !self.holders.is_abandoned(claim.ask.holder));
         let Some(Record { stored, .. }) = self.records.get(key) else {
-            lane.queue.into_iter().for_each(|claim| _ = claim.settle(Verdict::Lost));
+            lane.queue.into_iter().for_each(|claim| claim.settle(Verdict::Lost));
             return None;
         };
         let (entry, abandoned) = (stored.entry.clone(), self.holders.review(key, stored));

@@ -17,7 +17,6 @@ use tokio::time::Instant;
 
 use super::claim::Ask;
 use super::core::Core;
-use super::holders::Extent;
 use super::{Allocator, MAX_WAITING, Replica, reports};
 
 #[async_trait]
@@ -42,7 +41,7 @@ impl agent::Service for Allocator {
 
     async fn release(&self, attempt: AttemptId) -> Release {
         let core = &self.replica.core;
-        match core.with_ledger(|ledger| ledger.abandon(attempt.holder(), Extent::Everywhere)) {
+        match core.with_ledger(|ledger| ledger.abandon(attempt.holder())) {
             // Without a working watch, it may only be that this replica has not seen it.
             Release::NotFound if !core.can_write() => Release::Pending,
             outcome => outcome,
@@ -113,7 +112,7 @@ struct Unanswered<'a> {
 impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
         if let Some(holder) = self.holder {
-            self.core.with_ledger(|ledger| ledger.abandon(holder, Extent::Everywhere));
+            self.core.with_ledger(|ledger| ledger.abandon(holder));
         }
     }
 }

@@ -12,7 +12,6 @@ use tokio::time::{Instant, sleep};
 use super::batch::Batch;
 use super::claim::{Claim, Verdict};
 use super::core::Core;
-use super::holders::Extent;
 use super::stored::Stored;
 use crate::events::Severity;
 use crate::store::{Key, Kind, Object, Store, StoreError};
@@ -45,11 +44,9 @@ pub(super) async fn drive(core: Arc<Core>, key: Key) {
         match written {
             Written::Confirmed(object) => {
                 record_events(&core, &object, &batch);
-                for holder in batch.grant(&object) {
-                    core.with_ledger(|ledger| ledger.abandon(holder, Extent::Only(key.clone())));
-                }
+                batch.grant(&object);
             }
-            Written::Found(object) => _ = batch.grant(&object),
+            Written::Found(object) => batch.grant(&object),
             Written::Overtaken => core.with_ledger(|ledger| ledger.requeue(&key, batch.into_claims())),
             Written::Failed(error) => fail(&core, &key, batch.into_claims(), &error).await,
             Written::Unresolved => {}
@@ -114,7 +111,7 @@ async fn fail(core: &Arc<Core>, key: &Key, mut claims: Vec<Claim>, error: &Store
         _ if claims.is_empty() => sleep(RECLAIM_PAUSE).await,
         StoreError::Throttled => sleep(RETRY_PAUSE).await,
         StoreError::Refused(_) if claims.len() > 1 => claims.iter_mut().for_each(|claim| claim.alone = true),
-        _ => claims.drain(..).for_each(|claim| _ = claim.settle(Verdict::Failed(error.clone()))),
+        _ => claims.drain(..).for_each(|claim| claim.settle(Verdict::Failed(error.clone()))),
     }
     core.with_ledger(|ledger| ledger.requeue(key, claims));
 }

@@ -84,7 +84,9 @@ impl<'a> Journey<'a> {
                 break;
             }
             let generation = target.endpoint.knowledge.generation();
-            match self.attempt(target, self.key, standing, self.fallback(&targets)).await {
+            let (left, fallback) = (self.deadline - Instant::now(), self.fallback(&targets));
+            let patience = patience(&self.router.timing, left, standing, fallback, self.heard_full());
+            match self.attempt(target, self.key, patience).await {
                 Ok(allocation) => return Ok((target.route, allocation)),
                 Err(miss) if miss.failure.kind == FailureKind::Invalid => return Err(miss.failure),
                 Err(miss) => {
@@ -98,6 +100,9 @@ impl<'a> Journey<'a> {
                         );
                         // The cluster's other endpoints lead to the same servers.
                         targets.retain(|other| !std::ptr::eq(other.route, target.route));
+                    }
+                    if self.deserves_second_try(target, &miss, fallback) {
+                        targets.push(target);
                     }
                     self.misses.push((&target.route.cluster, miss));
                 }
@@ -127,9 +132,13 @@ impl<'a> Journey<'a> {
         for target in
             holders.into_iter().filter(|target| target.endpoint.knowledge.dialect() == Dialect::Agent)
         {
-            let standing =
-                if target.endpoint.knowledge.share() > 0.0 { Standing::Promising } else { Standing::Down };
-            match self.attempt(target, key, standing, Fallback::Healthy).await {
+            let (left, timing) = (self.deadline - Instant::now(), &self.router.timing);
+            let patience = match target.endpoint.knowledge.share() {
+                0.0 => patience(timing, left, Standing::Down, Fallback::Healthy, false),
+                // Slowness is no reason to take a second server.
+                _ => Patience { for_connection: left, in_all: left, heeds_health: true },
+            };
+            match self.attempt(target, key, patience).await {
                 Ok(allocation) => return Ok(Some((target.route, allocation))),
                 // The cluster is there and may well have the server, so a second one would be a mistake.
                 Err(miss)
@@ -147,20 +156,12 @@ impl<'a> Journey<'a> {
         &mut self,
         target: Target<'a>,
         key: Option<Keyed>,
-        standing: Standing,
-        fallback: Fallback,
+        patience: Patience,
     ) -> Result<Allocation, Miss> {
         let (route, knowledge) = (target.route, &target.endpoint.knowledge);
         if let Some(namespace) = &route.namespace {
             self.request.namespace.clone_from(namespace);
         }
-        let patience = patience(
-            &self.router.timing,
-            self.deadline - Instant::now(),
-            standing,
-            fallback,
-            self.heard_full(),
-        );
         let mut allocation = attempt::make(self.router, target, &self.request, key, patience).await?;
         allocation.source = if route.is_local { Allocation::LOCAL } else { &knowledge.address }.to_owned();
         match key {
@@ -209,6 +210,17 @@ impl<'a> Journey<'a> {
             _ if rest.iter().any(|target| target.endpoint.knowledge.share() > 0.0) => Fallback::Healthy,
             _ => Fallback::Poor,
         }
+    }
+
+    /// When one replica crashes or freezes, another behind the same address can serve. Only an agent's
+    /// first try can be taken back.
+    fn deserves_second_try(&self, target: Target<'a>, miss: &Miss, fallback: Fallback) -> bool {
+        let knowledge = &target.endpoint.knowledge;
+        miss.ending == Ending::Unknown
+            && fallback != Fallback::Healthy
+            && knowledge.dialect() == Dialect::Agent
+            && knowledge.share() > 0.0
+            && self.misses.iter().all(|(_, earlier)| earlier.ending != Ending::Unknown)
     }
 
     fn heard_full(&self) -> bool {

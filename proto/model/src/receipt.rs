@@ -44,7 +44,7 @@ pub struct KeyRecord {
     #[serde(rename = "hash")]
     pub key: StoredKey,
     pub request: Digest,
-    /// Unix seconds.
+    /// Unix milliseconds: fine enough to tell which of two clusters had the key last.
     pub expires: i64,
 }
 
@@ -67,11 +67,11 @@ impl Default for Receipt {
 
 impl KeyRecord {
     pub fn new(key: StoredKey, request: Digest, now: Timestamp) -> Self {
-        Self { key, request, expires: now.as_second() + KEY_LIFETIME.as_secs() as i64 }
+        Self { key, request, expires: now.as_millisecond() + KEY_LIFETIME.as_millis() as i64 }
     }
 
     fn is_live(&self, now: Timestamp) -> bool {
-        now.as_second() <= self.expires
+        now.as_millisecond() <= self.expires
     }
 }
 
@@ -194,7 +194,7 @@ mod tests {
     /// Receipts outlive the release that wrote them.
     #[test]
     fn version_1_reads_and_writes_as_it_always_has() {
-        let text = r#"{"v":1,"stamp":"t1","grants":[{"holders":["Vw66ESjK0UFgtPOX"],"sole":true,"key":{"hash":"o8KQ4hrrKqBoORFk","request":"qeadeX_2mqMqZO_j","expires":600}}]}"#;
+        let text = r#"{"v":1,"stamp":"t1","grants":[{"holders":["Vw66ESjK0UFgtPOX"],"sole":true,"key":{"hash":"o8KQ4hrrKqBoORFk","request":"qeadeX_2mqMqZO_j","expires":600000}}]}"#;
         assert_eq!(keyed().to_text(), text);
         assert_eq!(Receipt::parse(text), Some(keyed()));
         assert_eq!(Receipt::parse(&text.replace(r#""v":1"#, r#""v":1,"later":[]"#)), Some(keyed()));

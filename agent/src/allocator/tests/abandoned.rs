@@ -83,7 +83,6 @@ async fn a_write_that_lands_for_nobody_is_reclaimed() {
     let never = || (0..50).map(|_| Fault::Fail(StoreError::Unknown(String::new())));
     let cases = [
         (call(any()), vec![Fault::Slow(slow)]),
-        (attempt(any()), vec![Fault::Slow(slow)]),
         (call(any()), [Fault::TimeOutThenCommit(slow)].into_iter().chain(never()).collect()),
     ];
     for (n, (call, faults)) in cases.into_iter().enumerate() {
@@ -111,12 +110,23 @@ async fn an_attempt_that_a_proxy_repeats_never_loses_the_server_that_it_was_told
     one.store.inject([Fault::Slow(Duration::from_secs(5))]);
     timeout(Duration::from_secs(1), one.send(attempt(any()))).await.unwrap_err();
 
-    other.store.inject([Fault::Fail(StoreError::Refused(String::new()))]);
-    assert_eq!(other.send(attempt(any())).await.unwrap().name, "b");
+    assert_eq!(other.send(attempt(any())).await.unwrap().name, "a");
     assert_eq!(other.send(attempt(any())).await, Err(FailureKind::TimedOut));
     sleep(SETTLED).await;
     assert_eq!(
         [one.status("a").await["state"].take(), one.status("b").await["state"].take()],
-        ["Shutdown", "Allocated"]
+        ["Allocated", "Ready"]
     );
+
+    // The first delivery's write lands, and the second finds it there.
+    let one = Cluster::with(&[("a", "Ready")]).await;
+    let other = Cluster::over(one.store.inner.clone()).await;
+    one.store.inject([Fault::Slow(Duration::from_secs(2))]);
+    other.store.watch_stalled.send_replace(true);
+    other.store.inject([Fault::Slow(Duration::from_secs(1) + WRITE_TIME)]);
+    timeout(Duration::from_secs(1), one.send(attempt(any()))).await.unwrap_err();
+    one.store.inject([Fault::Slow(Duration::from_secs(1))]);
+    assert_eq!(other.send(attempt(any())).await.unwrap().name, "a");
+    sleep(SETTLED).await;
+    assert_eq!(one.status("a").await["state"], "Allocated");
 }

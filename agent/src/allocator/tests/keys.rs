@@ -107,3 +107,17 @@ async fn a_write_in_doubt_never_leads_to_a_match_that_another_allocator_started(
     };
     assert_eq!(futures::future::join(cluster.ask(any()), meanwhile).await.0, Err(FailureKind::TimedOut));
 }
+
+#[tokio::test(start_paused = true)]
+async fn reclaiming_a_late_twin_leaves_the_key_with_the_live_server() {
+    let cluster = Cluster::with(&[("a", "Ready"), ("b", "Ready"), ("c", "Ready")]).await;
+    let never = (0..9).map(|_| Fault::Fail(StoreError::Unknown(String::new())));
+    cluster.store.inject([Fault::TimeOutThenCommit(Duration::from_secs(5))].into_iter().chain(never));
+    timeout(Duration::from_millis(950), cluster.send(keyed("k", any()))).await.unwrap_err();
+    sleep(Duration::from_secs(1)).await;
+    cluster.store.inject([Fault::Fail(StoreError::Refused(String::new()))]);
+    assert_eq!(cluster.send(keyed("k", any())).await.unwrap().name, "b");
+    sleep(SETTLED).await;
+    assert_eq!(cluster.status("a").await["state"], "Shutdown");
+    assert_eq!(cluster.send(keyed("k", any())).await.unwrap().name, "b");
+}
