@@ -12,6 +12,14 @@ pub const RESERVED_PREFIX: &str = "muster.dev/";
 pub const FLEET_LABEL: &str = "agones.dev/fleet";
 pub const SET_LABEL: &str = "agones.dev/gameserverset";
 pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";
+pub const ERRORED_AT: &str = "agones.dev/errored-at";
+pub const DEV_ADDRESS: &str = "agones.dev/dev-address";
+pub const AUTOSCALER_MAY_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+/// Holds a GameServer until its Pod is gone.
+pub const FINALIZER: &str = "agones.dev/controller";
+pub const SDK_VERSION: &str = "agones.dev/sdk-version";
+/// The Agones release whose SDK Muster serves.
+pub const COMPATIBLE_VERSION: &str = "1.60.0";
 
 /// The empty selector matches everything.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]

@@ -3,15 +3,18 @@
 //! Start with [`request::AllocationRequest`], what a matchmaker asks for, and [`server::Server`],
 //! the part of a GameServer that a request is matched against and changes.
 
+pub mod admission;
 pub mod allocation;
 pub mod attempt;
 pub mod capacity;
 pub mod digest;
 pub mod labels;
 pub mod manifest;
+pub mod quantity;
 pub mod receipt;
 pub mod report;
 pub mod request;
+pub mod resize;
 pub mod resources;
 pub mod server;
 #[cfg(any(test, feature = "strategies"))]

@@ -15,7 +15,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Counter, GameServerStatus, List, Scheduling, null_as_default};
+use super::{Counter, GameServerStatus, List, PodTemplate, Scheduling, ServerPolicy, State, null_as_default};
+use crate::labels::DEV_ADDRESS;
+use crate::validation::Invalid;
 
 /// How to run the game server.
 #[derive(CustomResource, Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,8 +79,29 @@ pub struct GameServerSpec {
     /// Settings of player tracking.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub players: Option<PlayersSpec>,
+    /// What the game may do to its own Pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<ServerPolicy>,
     #[serde(default)]
     pub immutable_replicas: ImmutableReplicas,
+}
+
+impl GameServer {
+    pub fn state(&self) -> Option<State> {
+        self.status.as_ref()?.state
+    }
+
+    /// Where a development server runs. It has no Pod.
+    pub fn dev_address(&self) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(DEV_ADDRESS).map(String::as_str)
+    }
+}
+
+impl GameServerSpec {
+    pub fn pod_template(&self) -> Result<PodTemplate, Invalid> {
+        serde_path_to_error::deserialize(&self.template)
+            .map_err(|error| Invalid::new(error.path(), error.inner()).within("template"))
+    }
 }
 
 /// One port of the game, and how it is exposed.
@@ -111,6 +134,23 @@ pub struct Port {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 65535))]
     pub host_port: Option<i32>,
+}
+
+impl Port {
+    pub const DEFAULT_RANGE: &str = "default";
+
+    pub fn policy(&self) -> PortPolicy {
+        self.port_policy.unwrap_or_default()
+    }
+
+    /// Whether its host port comes from a range.
+    pub fn is_drawn(&self) -> bool {
+        matches!(self.policy(), PortPolicy::Dynamic | PortPolicy::Passthrough)
+    }
+
+    pub fn range(&self) -> &str {
+        self.range.as_deref().filter(|name| !name.is_empty()).unwrap_or(Self::DEFAULT_RANGE)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -152,6 +192,28 @@ pub struct Health {
     pub failure_threshold: Option<i64>,
 }
 
+/// With the defaults applied, so each is at least 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct HealthTiming {
+    pub initial_delay_seconds: i32,
+    pub period_seconds: i32,
+    pub failure_threshold: i32,
+}
+
+impl Health {
+    /// `None` when checking is off.
+    pub fn timing(&self) -> Option<HealthTiming> {
+        let or = |given: Option<i64>, default| {
+            given.filter(|number| *number > 0).map_or(default, |number| number.try_into().unwrap_or(i32::MAX))
+        };
+        (self.disabled != Some(true)).then(|| HealthTiming {
+            initial_delay_seconds: or(self.initial_delay_seconds, 5),
+            period_seconds: or(self.period_seconds, 5),
+            failure_threshold: or(self.failure_threshold, 3),
+        })
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SdkServer {
@@ -167,6 +229,16 @@ pub struct SdkServer {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 65535))]
     pub http_port: Option<i32>,
+}
+
+impl SdkServer {
+    pub fn grpc_port(&self) -> i32 {
+        self.grpc_port.unwrap_or(9357)
+    }
+
+    pub fn http_port(&self) -> i32 {
+        self.http_port.unwrap_or(9358)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,9 @@
 mod counts;
 mod game_server;
 mod policy;
+mod size;
 mod status;
+mod template;
 #[cfg(test)]
 mod tests;
 
@@ -12,11 +14,15 @@ use kube::CustomResourceExt;
 
 pub use counts::{Counter, List, Order, Priority, PriorityKind, Scheduling};
 pub use game_server::{
-    Eviction, EvictionSafety, GameServer, GameServerSpec, Health, ImmutableReplicas, LogLevel, PlayersSpec,
-    Port, PortPolicy, Protocol, SdkServer,
+    Eviction, EvictionSafety, GameServer, GameServerSpec, Health, HealthTiming, ImmutableReplicas, LogLevel,
+    PlayersSpec, Port, PortPolicy, Protocol, SdkServer,
 };
 pub use policy::{ConnectionInfo, GameServerAllocationPolicy, PolicySpec};
+pub use size::{Amounts, ResizePolicy, ResizeState, ResizeStatus, ServerPolicy, Size};
 pub use status::{GameServerStatus, NodeAddress, PlayersStatus, State, StatusPort};
+pub use template::{
+    Container, Marks, PodOutline, PodTemplate, ResizeRule, Resources, RestartPolicy, Variable,
+};
 
 /// The definitions to install. They differ from what each type's derived `crd()` gives.
 pub fn crds() -> Vec<CustomResourceDefinition> {

@@ -7,7 +7,7 @@ use schemars::transform::transform_subschemas;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
-use super::{Counter, Eviction, ImmutableReplicas, List, null_as_default};
+use super::{Counter, Eviction, ImmutableReplicas, List, ResizeStatus, Size, null_as_default};
 
 /// The server as it is now. It is written together with the rest of the object.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,6 +17,9 @@ pub struct GameServerStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "State")]
     pub state: Option<State>,
+    /// Why the server cannot start, or is Unhealthy.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "String::is_empty")]
+    pub message: String,
     /// The ports that players connect to, in the order of the spec.
     #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("nullable" = true))]
@@ -48,6 +51,15 @@ pub struct GameServerStatus {
     /// The eviction setting in force.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub eviction: Option<Eviction>,
+    /// The sizes that the game has asked for and not yet got, by container.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "BTreeMap::is_empty")]
+    pub resize: BTreeMap<String, Size>,
+    /// How the latest resize has gone, by container.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "BTreeMap::is_empty")]
+    pub resize_status: BTreeMap<String, ResizeStatus>,
+    /// The sizes in force, for each container that the game has asked to resize.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "BTreeMap::is_empty")]
+    pub allocated_resources: BTreeMap<String, Size>,
     #[serde(default)]
     pub immutable_replicas: ImmutableReplicas,
 }
@@ -65,6 +77,17 @@ pub enum State {
     Unhealthy,
     Error,
     Shutdown,
+}
+
+impl State {
+    pub fn is_before_ready(self) -> bool {
+        self < Self::Ready
+    }
+
+    /// Players are on it, or on their way.
+    pub fn is_busy(self) -> bool {
+        matches!(self, Self::Reserved | Self::Allocated)
+    }
 }
 
 /// A port that players connect to.

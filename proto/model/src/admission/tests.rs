@@ -1,0 +1,131 @@
+use serde_json::{Value, json};
+
+use super::game_server;
+use crate::resources::GameServer;
+
+/// A minimal valid server, with `change` merged in.
+fn server(change: Value) -> GameServer {
+    let mut object = json!({
+        "metadata": { "name": "a" },
+        "spec": { "template": { "spec": { "containers": [{ "name": "game" }] } } },
+    });
+    json_patch::merge(&mut object, &change);
+    serde_json::from_value(object).unwrap()
+}
+
+fn defaulted(change: Value) -> Value {
+    let mut server = server(change);
+    game_server::apply_defaults(&mut server);
+    let once = json!(server);
+    game_server::apply_defaults(&mut server);
+    assert_eq!(json!(server), once);
+    once
+}
+
+#[test]
+fn a_bare_server_gets_every_default() {
+    let server = defaulted(json!({ "spec": { "container": "other", "ports": [{ "containerPort": 7654 }] } }));
+    let want = json!({
+        "template": { "spec": { "containers": [{ "name": "game" }] } },
+        "container": "game",
+        "ports": [{
+            "portPolicy": "Dynamic", "protocol": "UDP", "range": "default", "container": "game", "containerPort": 7654,
+        }],
+        "health": { "initialDelaySeconds": 5, "periodSeconds": 5, "failureThreshold": 3 },
+        "scheduling": "Packed",
+        "sdkServer": { "logLevel": "Info", "grpcPort": 9357, "httpPort": 9358 },
+        "eviction": { "safe": "Never" },
+        "immutableReplicas": 1,
+    });
+    assert_eq!(server["spec"], want);
+    assert_eq!(
+        server["status"],
+        json!({ "state": "PortAllocation", "eviction": { "safe": "Never" }, "immutableReplicas": 1 })
+    );
+    assert_eq!(server["metadata"]["finalizers"], json!(["agones.dev/controller"]));
+}
+
+#[test]
+fn defaults_follow_other_fields() {
+    let may_evict = json!({ "annotations": { "cluster-autoscaler.kubernetes.io/safe-to-evict": "true" } });
+    let cases = [
+        (json!({}), "/status/state", json!("Creating")),
+        (json!({ "status": { "state": "Ready" } }), "/status/state", json!("Ready")),
+        (json!({ "spec": { "health": { "disabled": true } } }), "/spec/health", json!({ "disabled": true })),
+        (json!({ "spec": { "health": { "periodSeconds": 0 } } }), "/spec/health/periodSeconds", json!(5)),
+        (
+            json!({ "spec": { "template": { "metadata": may_evict } } }),
+            "/status/eviction/safe",
+            json!("Always"),
+        ),
+        (json!({ "spec": { "players": { "initialCapacity": 8 } } }), "/status/players/capacity", json!(8)),
+        (
+            json!({ "spec": { "counters": { "a": { "count": 5, "capacity": 2 } } } }),
+            "/status/counters/a/count",
+            json!(2),
+        ),
+        (
+            json!({ "spec": { "lists": { "a": { "values": ["x", "y"], "capacity": 1 } } } }),
+            "/status/lists/a/values",
+            json!(["x"]),
+        ),
+    ];
+    for (change, path, want) in cases {
+        assert_eq!(defaulted(change.clone()).pointer(path), Some(&want), "{change}");
+    }
+}
+
+#[test]
+fn each_fault_names_its_field() {
+    let port = |port| json!({ "spec": { "ports": [port] } });
+    let pod = |pod| json!({ "spec": { "template": { "spec": pod } } });
+    let resources = |resources| pod(json!({ "containers": [{ "name": "game", "resources": resources }] }));
+    let dev = |address, port| json!({ "metadata": { "annotations": { "agones.dev/dev-address": address } }, "spec": { "ports": [port] } });
+    let bounds = |min, max| json!({ "spec": { "policy": { "resize": { "min": min, "max": max } } } });
+    let cpu = |cpu| json!({ "game": { "limits": { "cpu": cpu } } });
+    let cases: &[(Value, &[&str])] = &[
+        (port(json!({ "portPolicy": "None" })), &[]),
+        (port(json!({ "portPolicy": "None", "hostPort": 1 })), &[]),
+        (port(json!({ "portPolicy": "Passthrough" })), &[]),
+        (dev("::1", json!({ "portPolicy": "Static", "hostPort": 1 })), &[]),
+        (resources(json!({ "requests": { "cpu": 0.5 }, "limits": { "cpu": "500m" } })), &[]),
+        (json!({ "metadata": { "name": "a".repeat(64) } }), &["metadata.name"]),
+        (port(json!({ "hostPort": 1 })), &["spec.ports[0].containerPort", "spec.ports[0].hostPort"]),
+        (port(json!({ "portPolicy": "Static", "containerPort": 1 })), &["spec.ports[0].hostPort"]),
+        (port(json!({ "portPolicy": "Passthrough", "containerPort": 1 })), &["spec.ports[0].containerPort"]),
+        (port(json!({ "containerPort": 1, "container": "other" })), &["spec.ports[0].container"]),
+        (pod(json!({ "containers": [] })), &["spec.template.spec.containers"]),
+        (pod(json!({ "containers": "game" })), &["spec.template.spec.containers"]),
+        (pod(json!({ "containers": [{ "name": "a" }, { "name": "b" }] })), &["spec.container"]),
+        (
+            resources(json!({ "requests": { "cpu": "2" }, "limits": { "cpu": "1" } })),
+            &[r#"spec.template.spec.containers[0].resources.requests["cpu"]"#],
+        ),
+        (
+            resources(json!({ "limits": { "memory": "-1" } })),
+            &[r#"spec.template.spec.containers[0].resources.limits["memory"]"#],
+        ),
+        (
+            resources(json!({ "limits": { "memory": "1GB" } })),
+            &["spec.template.spec.containers[0].resources.limits.memory"],
+        ),
+        (
+            json!({ "spec": { "template": { "metadata": { "labels": { "a": "b c" } } } } }),
+            &[r#"spec.template.metadata.labels["a"]"#],
+        ),
+        (
+            dev("localhost", json!({})),
+            &[
+                r#"metadata.annotations["agones.dev/dev-address"]"#,
+                "spec.ports[0].portPolicy",
+                "spec.ports[0].hostPort",
+            ],
+        ),
+        (bounds(json!({}), json!({ "gmae": {} })), &[r#"spec.policy.resize.max["gmae"]"#]),
+        (bounds(cpu("2"), cpu("1")), &[r#"spec.policy.resize.min["game"].limits.cpu"#]),
+    ];
+    for (change, want) in cases {
+        let faults = game_server::validate(&server(change.clone()));
+        assert_eq!(faults.iter().map(|fault| fault.field.as_str()).collect::<Vec<_>>(), *want, "{change}");
+    }
+}
