@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::Environment;
@@ -34,6 +34,8 @@ pub(crate) struct Election {
 /// The link between a running election and the part that it is for.
 pub(crate) struct Seat {
     pub(crate) standing: watch::Sender<Standing>,
+    /// Until when this replica can be sure that no other leads.
+    sure_until: watch::Sender<Option<Instant>>,
     /// Gives the Lease up, and stands no more.
     pub(crate) resign: CancellationToken,
     /// Looks at the Lease at once.
@@ -57,7 +59,33 @@ struct Campaign {
 impl Default for Seat {
     fn default() -> Self {
         let standing = watch::Sender::new(Standing::Following(None));
-        Self { standing, resign: CancellationToken::new(), recheck: Notify::new() }
+        Self {
+            standing,
+            sure_until: watch::Sender::new(None),
+            resign: CancellationToken::new(),
+            recheck: Notify::new(),
+        }
+    }
+}
+
+impl Seat {
+    pub(crate) async fn term_begins(&self) {
+        self.sure_until.subscribe().wait_for(|until| *until > Some(Instant::now())).await.ok();
+    }
+
+    /// Returns before another replica can take the Lease, even if the API server is out of reach.
+    pub(crate) async fn term_ends(&self) {
+        let mut sure_until = self.sure_until.subscribe();
+        loop {
+            let Some(until) = *sure_until.borrow_and_update() else { return };
+            if timeout_at(until, sure_until.changed()).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    pub(crate) async fn vacated(&self) {
+        self.standing.subscribe().wait_for(|standing| *standing != Standing::Leading).await.ok();
     }
 }
 
@@ -67,12 +95,15 @@ impl Election {
         let mut campaign = Campaign { identity, seen: None, is_leading: false };
         let mut last_error = None;
         loop {
-            let is_resigning = seat.resign.is_cancelled();
+            let (is_resigning, asked_at) = (seat.resign.is_cancelled(), Instant::now());
             let result = self.step(&mut campaign, is_resigning).await;
             campaign.is_leading = result == Ok(Standing::Leading);
             match result {
                 Ok(standing) => {
                     last_error = None;
+                    // The margin is for writes in flight, and for clocks that run at different rates.
+                    seat.sure_until
+                        .send_replace(campaign.is_leading.then(|| asked_at + self.lease_duration * 2 / 3));
                     if *seat.standing.borrow() != standing {
                         tracing::info!(lease = %self.lease, ?standing, "the Lease has changed");
                         seat.standing.send_replace(standing);
@@ -199,5 +230,18 @@ mod tests {
         drop(b_task);
         assert!(time_to_lead(&c).await >= DURATION);
         assert_ne!(*a.standing.borrow(), Standing::Leading);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_term_that_is_not_renewed_ends_before_the_next_begins() {
+        let store = MemoryStore::default();
+        let ((a, a_task), (b, _b)) = (stand(&store, "a:1").await, stand(&store, "b:1").await);
+        assert!(tokio::time::timeout(10 * DURATION, a.term_ends()).await.is_err());
+        drop(a_task);
+        tokio::select! {
+            biased;
+            () = b.term_begins() => panic!("two terms overlap"),
+            () = a.term_ends() => b.term_begins().await,
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube::Resource;
 use prometheus::IntCounter;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -10,8 +11,12 @@ use tokio::sync::mpsc;
 use crate::Environment;
 use crate::store::{Kind, Object, Store};
 
-const BACKLOG: usize = 32;
-const PAUSE: Duration = Duration::from_millis(200);
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    pub(crate) backlog: usize,
+    /// After each write.
+    pub(crate) pause: Duration,
+}
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Severity {
@@ -29,10 +34,11 @@ impl Events {
     /// The future writes them, and ends with the `Events`.
     pub(crate) fn new(
         store: Arc<dyn Store>,
+        pace: Pace,
         dropped: IntCounter,
         environment: Environment,
     ) -> (Self, impl Future<Output = ()> + Send + 'static) {
-        let (queue, mut queued) = mpsc::channel::<Value>(BACKLOG);
+        let (queue, mut queued) = mpsc::channel::<Value>(pace.backlog);
         let events = Self { queue, dropped: dropped.clone(), environment };
         let writer = async move {
             while let Some(event) = queued.recv().await {
@@ -41,22 +47,29 @@ impl Events {
                     dropped.inc();
                     tracing::debug!(%error, "an Event was not written");
                 }
-                tokio::time::sleep(PAUSE).await;
+                tokio::time::sleep(pace.pause).await;
             }
         };
         (events, writer)
     }
 
-    pub(crate) fn record(&self, server: &Object, severity: Severity, reason: &str, message: &str) {
+    pub(crate) fn record(
+        &self,
+        kind: Kind,
+        object: &Object,
+        severity: Severity,
+        reason: &str,
+        message: &str,
+    ) {
         let Ok(slot) = self.queue.try_reserve() else {
             return self.dropped.inc();
         };
-        let (meta, key) = (&server.metadata, server.key());
+        let (meta, key) = (&object.metadata, object.key());
         let now = format!("{:.0}", self.environment.now());
         slot.send(json!({
             "metadata": { "name": format!("{}.{:x}", key.name, self.environment.random::<u64>()) },
             "involvedObject": {
-                "apiVersion": "agones.dev/v1", "kind": "GameServer",
+                "apiVersion": Object::api_version(&kind), "kind": Object::kind(&kind),
                 "namespace": meta.namespace, "name": meta.name, "uid": meta.uid,
             },
             "type": match severity { Severity::Normal => "Normal", Severity::Warning => "Warning" },

@@ -1,12 +1,15 @@
 //! The part of Muster that runs in each cluster.
 //!
-//! An [`allocator::Allocator`] hands out GameServers. It reads and writes through a [`store::Store`],
-//! which is Kubernetes in production and a map in `muster dev`.
+//! An [`allocator::Allocator`] hands out GameServers, and a [`controller::Controller`] runs them. Both read
+//! and write through a [`store::Store`], and games run on a [`runtime::Runtime`]. In production these are
+//! Kubernetes; in `muster dev` they are a map and child processes.
 
 pub mod allocator;
+pub mod controller;
 mod election;
 mod environment;
 mod events;
+pub mod runtime;
 pub mod store;
 
 pub use environment::Environment;

@@ -50,6 +50,16 @@ async fn keeps_the_contract(store: &dyn Store, namespace: &str) {
     let absent = Key::new(namespace, "absent");
     assert_eq!(store.get(KIND, &absent).await.unwrap_err(), StoreError::NotFound);
     assert_eq!(store.update(KIND, &absent, made.revision(), patch).await.unwrap_err(), StoreError::NotFound);
+
+    let finalizers = |names: &[&str]| json!({ "metadata": { "finalizers": names } });
+    let latest = async || store.get(KIND, &key).await.unwrap().revision();
+    store.update(KIND, &key, latest().await, finalizers(&["example.com/hold"])).await.unwrap();
+    assert_eq!(store.delete(KIND, &key, made.revision()).await, Err(StoreError::Conflict));
+    store.delete(KIND, &key, latest().await).await.unwrap();
+    assert!(store.get(KIND, &key).await.unwrap().metadata.deletion_timestamp.is_some());
+    store.update(KIND, &key, latest().await, finalizers(&[])).await.unwrap();
+    while next(&mut changes).await != "a deleted" {}
+    assert_eq!(store.delete(KIND, &key, made.revision()).await, Err(StoreError::NotFound));
 }
 
 #[tokio::test]

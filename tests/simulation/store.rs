@@ -152,4 +152,9 @@ impl Store for ApiClient {
         let doubts = [Fault::CommitThenTimeout, Fault::TimeoutThenCommit];
         self.call(if kind == Kind::GameServer { &doubts } else { &[] }, write).await
     }
+
+    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError> {
+        let (store, key) = (self.store.clone(), key.clone());
+        self.call(&[], async move { store.delete(kind, &key, seen).await }).await
+    }
 }

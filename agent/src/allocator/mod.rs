@@ -36,10 +36,11 @@ use tokio_util::task::AbortOnDropHandle;
 use self::core::Core;
 use crate::Environment;
 use crate::election::{Election, Seat, Standing};
-use crate::events::Events;
+use crate::events::{Events, Pace};
 use crate::store::{Key, Monitored, Store};
 
 const MAX_WAITING: usize = 10_000;
+const EVENT_PACE: Pace = Pace { backlog: 32, pause: Duration::from_millis(200) };
 /// Standbys serve by themselves while the active replica is away, so a short Lease risks nothing.
 const LEASE_DURATION: Duration = Duration::from_secs(5);
 /// The Lease's calls are also what shows, in an idle cluster, that the API server answers.
@@ -93,7 +94,7 @@ impl Allocator {
     pub fn start(store: Arc<dyn Store>, registry: &Registry, settings: Settings) -> prometheus::Result<Self> {
         let (metrics, environment) = (Metrics::register(registry)?, settings.environment.clone());
         let (events, write_events) =
-            Events::new(store.clone(), metrics.events_dropped.clone(), environment.clone());
+            Events::new(store.clone(), EVENT_PACE, metrics.events_dropped.clone(), environment.clone());
         let store = Arc::new(Monitored::new(store, settings.stall_timeout));
         let core = Arc::new(Core::new(store, events, metrics, environment));
         let replica = Arc::new(Replica {
@@ -128,7 +129,7 @@ impl Allocator {
         let Replica { core, seat, .. } = &*self.replica;
         core.writers.close();
         let finished = async {
-            seat.standing.subscribe().wait_for(|standing| *standing != Standing::Leading).await.ok();
+            seat.vacated().await;
             core.writers.wait().await;
         };
         timeout(FINISH_LIMIT, finished).await.ok();

@@ -122,16 +122,17 @@ fn record_events(core: &Core, server: &Object, batch: &Batch) {
             Skipped::MissingCounter(_) | Skipped::UnknownChange(..) => "CounterActionError",
             Skipped::MissingList(_) | Skipped::ListTooLarge(_) => "ListActionError",
         };
-        core.events.record(server, Severity::Warning, reason, &skipped.to_string());
+        core.events.record(Kind::GameServer, server, Severity::Warning, reason, &skipped.to_string());
     }
     if batch.server.state == State::Shutdown {
         core.events.record(
+            Kind::GameServer,
             server,
             Severity::Normal,
             "Shutdown",
             "Reclaimed: its allocation reached no caller",
         );
     } else if batch.claims().next().is_some() {
-        core.events.record(server, Severity::Normal, "Allocated", "Allocated");
+        core.events.record(Kind::GameServer, server, Severity::Normal, "Allocated", "Allocated");
     }
 }

@@ -89,4 +89,8 @@ impl Store for FaultyStore {
         }
         Err(StoreError::Unknown("timed out".into()))
     }
+
+    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError> {
+        self.inner.delete(kind, key, seen).await
+    }
 }

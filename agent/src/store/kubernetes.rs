@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
-use kube::api::{GetParams, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
@@ -31,37 +31,55 @@ impl KubernetesStore {
         &self,
         kind: Kind,
         namespace: &str,
-        build: impl FnOnce(Request) -> Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+        build: impl FnOnce(Request) -> Built,
     ) -> Result<Object, StoreError> {
-        let request = build(Request::new(Object::url_path(&kind, Some(namespace))))
-            .map_err(|error| StoreError::Refused(error.to_string()))?;
-        match tokio::time::timeout(CALL_TIMEOUT, self.client.request(request)).await {
-            Ok(answer) => answer.map_err(classify),
-            Err(_) => Err(StoreError::Unknown(format!("silent for {CALL_TIMEOUT:?}"))),
-        }
+        call(&self.client, kind, namespace, build).await.map_err(classify)
     }
+}
+
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+pub(crate) async fn call(
+    client: &Client,
+    kind: Kind,
+    namespace: &str,
+    build: impl FnOnce(Request) -> Built,
+) -> kube::Result<Object> {
+    let request =
+        build(Request::new(Object::url_path(&kind, Some(namespace)))).map_err(kube::Error::BuildRequest)?;
+    let answer = tokio::time::timeout(CALL_TIMEOUT, client.request(request)).await;
+    answer.unwrap_or_else(|_| Err(kube::Error::Service(format!("silent for {CALL_TIMEOUT:?}").into())))
+}
+
+pub(crate) fn changes(
+    client: &Client,
+    kind: Kind,
+    namespace: Option<&str>,
+    config: Config,
+) -> BoxStream<'static, Change> {
+    let api: Api<Object> = match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind),
+        None => Api::all_with(client.clone(), &kind),
+    };
+    let changes = watch(api, config).filter_map(move |event| {
+        std::future::ready(match event {
+            Ok(Event::Init) => Some(Change::ListStarted),
+            Ok(Event::InitDone) => Some(Change::ListEnded),
+            Ok(Event::InitApply(object) | Event::Apply(object)) => Some(Change::Applied(object)),
+            Ok(Event::Delete(object)) => Some(Change::Deleted(object)),
+            Err(error) => {
+                tracing::warn!(?kind, %error, "the watch failed, and will be retried");
+                None
+            }
+        })
+    });
+    changes.boxed()
 }
 
 #[async_trait]
 impl Store for KubernetesStore {
     fn watch(&self, kind: Kind) -> BoxStream<'static, Change> {
-        let api: Api<Object> = match &self.namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &kind),
-            None => Api::all_with(self.client.clone(), &kind),
-        };
-        let changes = watch(api, Config::default()).filter_map(move |event| {
-            std::future::ready(match event {
-                Ok(Event::Init) => Some(Change::ListStarted),
-                Ok(Event::InitDone) => Some(Change::ListEnded),
-                Ok(Event::InitApply(object) | Event::Apply(object)) => Some(Change::Applied(object)),
-                Ok(Event::Delete(object)) => Some(Change::Deleted(object)),
-                Err(error) => {
-                    tracing::warn!(?kind, %error, "the watch failed, and will be retried");
-                    None
-                }
-            })
-        });
-        changes.boxed()
+        changes(&self.client, kind, self.namespace.as_deref(), Config::default())
     }
 
     async fn get(&self, kind: Kind, key: &Key) -> Result<Object, StoreError> {
@@ -85,6 +103,12 @@ impl Store for KubernetesStore {
         let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
         self.call(kind, &key.namespace, |at| at.patch(&key.name, &params, &patch)).await
     }
+
+    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError> {
+        let unchanged = Preconditions { resource_version: Some(seen.0.to_string()), uid: None };
+        let params = DeleteParams::background().preconditions(unchanged);
+        self.call(kind, &key.namespace, |at| at.delete(&key.name, &params)).await.map(drop)
+    }
 }
 
 fn classify(error: kube::Error) -> StoreError {
@@ -98,6 +122,9 @@ fn classify(error: kube::Error) -> StoreError {
             500 if status.message.contains("failed calling webhook") => StoreError::Refused(status.message),
             _ => StoreError::Unknown(status.message),
         };
+    }
+    if let kube::Error::BuildRequest(error) = error {
+        return StoreError::Refused(error.to_string());
     }
     let never_connected = std::iter::successors(error.source(), |&cause| cause.source())
         .filter_map(|cause| cause.downcast_ref())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::broadcast;
 
 use super::{Change, Key, Kind, Object, Revision, Store, StoreError};
@@ -39,6 +39,11 @@ impl Contents {
         value["metadata"]["resourceVersion"] = self.revision.to_string().into();
         let object = read(&value)?;
         let table = self.table(kind);
+        if object.is_terminating() && object.metadata.finalizers.as_ref().is_none_or(Vec::is_empty) {
+            table.objects.remove(&object.key());
+            table.changes.send(Change::Deleted(object.clone())).ok();
+            return Ok(object);
+        }
         // Nothing reads Events back, and nothing would expire them.
         if kind != Kind::Event {
             table.objects.insert(object.key(), value);
@@ -46,6 +51,10 @@ impl Contents {
         table.changes.send(Change::Applied(object.clone())).ok();
         Ok(object)
     }
+}
+
+fn now() -> Value {
+    format!("{:.0}", jiff::Timestamp::now()).into()
 }
 
 fn read(value: &Value) -> Result<Object, StoreError> {
@@ -96,6 +105,7 @@ impl Store for MemoryStore {
         }
         object["metadata"]["namespace"] = namespace.into();
         object["metadata"]["uid"] = format!("00000000-0000-0000-0000-{:012x}", contents.revision).into();
+        object["metadata"]["creationTimestamp"] = now();
         contents.commit(kind, object)
     }
 
@@ -113,5 +123,9 @@ impl Store for MemoryStore {
         }
         json_patch::merge(&mut value, &patch);
         contents.commit(kind, value)
+    }
+
+    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError> {
+        self.update(kind, key, seen, json!({ "metadata": { "deletionTimestamp": now() } })).await.map(drop)
     }
 }

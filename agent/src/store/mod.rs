@@ -1,8 +1,8 @@
-//! Where resources live: watch, read, create and conditional update.
+//! Where resources live: watch, read, create, and conditional update and delete.
 
 #[cfg(test)]
 pub(crate) mod faulty;
-mod kubernetes;
+pub(crate) mod kubernetes;
 mod memory;
 mod object;
 mod pulse;
@@ -28,6 +28,9 @@ pub trait Store: Send + Sync + 'static {
     /// Applies a JSON merge patch, if the object is still at revision `seen`.
     async fn update(&self, kind: Kind, key: &Key, seen: Revision, patch: Value)
     -> Result<Object, StoreError>;
+
+    /// If the object is still at revision `seen`. One with finalizers stays until they are removed.
+    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError>;
 }
 
 #[derive(Debug, Clone)]

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use kube::core::DynamicResourceScope;
 use muster_model::labels::{Annotations, Labels};
+use muster_model::resources::GameServer;
+use muster_model::validation::Invalid;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -15,6 +17,9 @@ use serde_json::value::RawValue;
 #[non_exhaustive]
 pub enum Kind {
     GameServer,
+    GameServerSet,
+    Pod,
+    Node,
     Event,
     Lease,
 }
@@ -24,6 +29,9 @@ impl Kind {
     fn names(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::GameServer => ("agones.dev", "GameServer", "gameservers"),
+            Self::GameServerSet => ("agones.dev", "GameServerSet", "gameserversets"),
+            Self::Pod => ("", "Pod", "pods"),
+            Self::Node => ("", "Node", "nodes"),
             Self::Lease => ("coordination.k8s.io", "Lease", "leases"),
             Self::Event => ("", "Event", "events"),
         }
@@ -74,6 +82,28 @@ impl Object {
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub(crate) fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// The controlling one.
+    pub(crate) fn owner(&self) -> Option<&OwnerReference> {
+        self.metadata.owner_references.as_ref()?.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    pub(crate) fn game_server(&self) -> Result<GameServer, Invalid> {
+        Ok(GameServer {
+            metadata: (*self.metadata).clone(),
+            spec: self.spec().map_err(|error| Invalid::new("spec", error))?,
+            status: self
+                .status
+                .as_ref()
+                .map(|_| self.status())
+                .transpose()
+                .map_err(|error| Invalid::new("status", error))?,
+        })
     }
 
     /// An absent spec reads as `{}`.

@@ -104,6 +104,10 @@ impl Store for Monitored {
     ) -> Result<Object, StoreError> {
         self.timed(self.inner.update(kind, key, seen, patch)).await
     }
+
+    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError> {
+        self.timed(self.inner.delete(kind, key, seen)).await
+    }
 }
 
 #[cfg(test)]

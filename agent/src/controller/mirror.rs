@@ -1,0 +1,176 @@
+//! Local copies of what the watches show.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::runtime::Feed;
+use crate::store::{Change, Key, Object, Revision};
+
+pub(super) struct Mirror<K, V> {
+    items: BTreeMap<K, Arc<V>>,
+    /// During a listing, what it has not shown yet.
+    unseen: Option<BTreeSet<K>>,
+}
+
+pub(super) struct Changed<K, V> {
+    pub(super) key: K,
+    pub(super) old: Option<Arc<V>>,
+    pub(super) new: Option<Arc<V>>,
+}
+
+impl<K, V> Default for Mirror<K, V> {
+    fn default() -> Self {
+        Self { items: BTreeMap::new(), unseen: Some(BTreeSet::new()) }
+    }
+}
+
+impl<K: Ord + Clone, V> Mirror<K, V> {
+    pub(super) fn is_whole(&self) -> bool {
+        self.unseen.is_none()
+    }
+
+    pub(super) fn get(&self, key: &K) -> Option<&Arc<V>> {
+        self.items.get(key)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&K, &Arc<V>)> {
+        self.items.iter()
+    }
+
+    pub(super) fn follow(&mut self, feed: Feed<K, V>) -> Vec<Changed<K, V>> {
+        match feed {
+            Feed::ListStarted => {
+                self.unseen = Some(self.items.keys().cloned().collect());
+                Vec::new()
+            }
+            Feed::ListEnded => {
+                self.unseen.take().into_iter().flatten().map(|key| self.set(key, None)).collect()
+            }
+            Feed::Applied(key, value) => vec![self.set(key, Some(Arc::new(value)))],
+            Feed::Deleted(key) => vec![self.set(key, None)],
+        }
+    }
+
+    fn set(&mut self, key: K, new: Option<Arc<V>>) -> Changed<K, V> {
+        if let Some(unseen) = &mut self.unseen {
+            unseen.remove(&key);
+        }
+        let old = match new.clone() {
+            Some(value) => self.items.insert(key.clone(), value),
+            None => self.items.remove(&key),
+        };
+        Changed { key, old, new }
+    }
+}
+
+/// A stored object, with the parts that are looked at often read once.
+pub(super) struct Held<T> {
+    pub(super) object: Object,
+    pub(super) digest: T,
+}
+
+/// News of a stored object.
+pub(super) enum News {
+    Watched(Change),
+    /// The answer to one of the controller's own calls.
+    Written(Object),
+    /// The store said that this object does not exist.
+    Missing(Key, Revision),
+}
+
+/// A mirror that shows the controller's own writes at once, so that a lagging watch never makes it act twice.
+pub(super) struct Objects<T> {
+    mirror: Mirror<Key, Held<T>>,
+    /// How far the watch has come.
+    watched: Revision,
+}
+
+impl<T> Default for Objects<T> {
+    fn default() -> Self {
+        Self { mirror: Mirror::default(), watched: Revision::default() }
+    }
+}
+
+impl<T> std::ops::Deref for Objects<T> {
+    type Target = Mirror<Key, Held<T>>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.mirror
+    }
+}
+
+impl<T: for<'a> From<&'a Object>> Objects<T> {
+    pub(super) fn hear(&mut self, news: News) -> Vec<Changed<Key, Held<T>>> {
+        let held = |key: &Key| self.mirror.get(key).map(|held| held.object.revision());
+        let applied = |object: Object| Feed::Applied(object.key(), Held { digest: T::from(&object), object });
+        let feed = match news {
+            News::Watched(Change::ListStarted) => {
+                // Revisions go back when etcd is restored.
+                self.watched = Revision::default();
+                Some(Feed::ListStarted)
+            }
+            News::Watched(Change::ListEnded) => Some(Feed::ListEnded),
+            News::Watched(Change::Applied(object)) => {
+                self.watched = self.watched.max(object.revision());
+                (!self.mirror.is_whole() || held(&object.key()) < Some(object.revision()))
+                    .then(|| applied(object))
+            }
+            News::Watched(Change::Deleted(object)) => {
+                self.watched = self.watched.max(object.revision());
+                (held(&object.key()) <= Some(object.revision())).then(|| Feed::Deleted(object.key()))
+            }
+            // If the watch has passed it, the object may be gone again.
+            News::Written(object) => (held(&object.key()).max(Some(self.watched)) < Some(object.revision()))
+                .then(|| applied(object)),
+            News::Missing(key, seen) => (held(&key) == Some(seen)).then_some(Feed::Deleted(key)),
+        };
+        feed.map(|feed| self.mirror.follow(feed)).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Version(String);
+
+    impl From<&Object> for Version {
+        fn from(object: &Object) -> Self {
+            Self(object.metadata.resource_version.clone().unwrap())
+        }
+    }
+
+    /// `w` is an own write, `a` and `d` come from the watch, and brackets enclose a listing.
+    fn after(steps: &str) -> Option<String> {
+        let mut objects = Objects::<Version>::default();
+        for step in steps.split(' ') {
+            let text = format!(r#"{{"metadata":{{"name":"a","resourceVersion":"{}"}}}}"#, &step[1..]);
+            let object = serde_json::from_str(&text).unwrap();
+            objects.hear(match &step[..1] {
+                "[" => News::Watched(Change::ListStarted),
+                "]" => News::Watched(Change::ListEnded),
+                "a" => News::Watched(Change::Applied(object)),
+                "d" => News::Watched(Change::Deleted(object)),
+                _ => News::Written(object),
+            });
+        }
+        objects.get(&Key::new("", "a")).map(|held| held.digest.0.clone())
+    }
+
+    #[test]
+    fn the_newest_news_wins_by_whichever_way_it_comes() {
+        let cases = [
+            ("[ ] w5", Some("5")),
+            ("[ ] w5 a4", Some("5")),
+            ("[ ] a6 w5", Some("6")),
+            ("[ ] a5 d6 w5", None),
+            ("[ a3 ] w7 d6", Some("7")),
+            ("[ a5 ] [ ]", None),
+            ("[ ] [ w5 ]", Some("5")),
+            ("[ a9 ] [ a2 ] w3", Some("3")),
+        ];
+        for (steps, want) in cases {
+            assert_eq!(after(steps).as_deref(), want, "{steps}");
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Turns GameServers into running games.
+//!
+//! The replica that holds the Lease serves a `term`: watches feed its `world`, each change there queues
+//! jobs, and a job compares one object with what it should be and makes the next write.
+
+mod metrics;
+mod mirror;
+mod patch;
+mod queue;
+mod server;
+mod term;
+mod world;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use metrics::Metrics;
+use prometheus::Registry;
+pub use server::{PortRange, PortRangeError, PortRanges};
+use term::{Means, Term};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::Environment;
+use crate::election::{Election, Seat};
+use crate::events::{Events, Pace};
+use crate::runtime::Runtime;
+use crate::store::{Key, Store};
+
+const EVENT_PACE: Pace = Pace { backlog: 1024, pause: Duration::from_millis(20) };
+const RENEWALS_PER_LEASE: u32 = 8;
+const FINISH_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Of the replicas that name one Lease, one is active.
+    pub lease: Key,
+    /// How long a crash leaves the cluster without a controller.
+    pub lease_duration: Duration,
+    pub port_ranges: PortRanges,
+    pub environment: Environment,
+}
+
+impl Settings {
+    /// The Lease is named after the cluster, in `namespace`.
+    pub fn new(cluster: &str, namespace: &str) -> Self {
+        Self {
+            lease: Key::new(namespace, &format!("muster-{cluster}-controller")),
+            lease_duration: Duration::from_secs(15),
+            port_ranges: PortRanges::default(),
+            environment: Environment::real(),
+        }
+    }
+}
+
+/// Dropping it stops it. Games run on.
+pub struct Controller {
+    seat: Arc<Seat>,
+    stop: CancellationToken,
+    _tasks: [AbortOnDropHandle<()>; 3],
+}
+
+impl Controller {
+    pub fn start(
+        store: Arc<dyn Store>,
+        runtime: Arc<dyn Runtime>,
+        registry: &Registry,
+        settings: Settings,
+    ) -> prometheus::Result<Self> {
+        let (metrics, environment) = (Metrics::register(registry)?, settings.environment.clone());
+        let (events, write_events) =
+            Events::new(store.clone(), EVENT_PACE, metrics.events_dropped.clone(), environment.clone());
+        let election = Election {
+            store: store.clone(),
+            lease: settings.lease.clone(),
+            address: None,
+            lease_duration: settings.lease_duration,
+            interval: settings.lease_duration / RENEWALS_PER_LEASE,
+            environment,
+        };
+        let (seat, stop) = (Arc::new(Seat::default()), CancellationToken::new());
+        let means = Arc::new(Means { store, runtime, events, metrics, settings });
+        let candidate = seat.clone();
+        let tasks = [
+            tokio::spawn(async move { election.run(&candidate).await }),
+            tokio::spawn(serve_terms(means, seat.clone(), stop.clone())),
+            tokio::spawn(write_events),
+        ];
+        Ok(Self { seat, stop, _tasks: tasks.map(AbortOnDropHandle::new) })
+    }
+
+    /// The first step of a clean stop: stops work, and then lets another replica take over.
+    pub fn resign(&self) {
+        self.stop.cancel();
+    }
+
+    /// The last: waits a few seconds at most for the Lease to be given up.
+    pub async fn finish(&self) {
+        timeout(FINISH_LIMIT, self.seat.vacated()).await.ok();
+    }
+}
+
+async fn serve_terms(means: Arc<Means>, seat: Arc<Seat>, stop: CancellationToken) {
+    while !stop.is_cancelled() {
+        stop.run_until_cancelled(async {
+            seat.term_begins().await;
+            means.metrics.active.set(1);
+            tokio::select! {
+                () = Term::serve(means.clone()) => {}
+                () = seat.term_ends() => tracing::warn!("the controller has lost its Lease, and pauses"),
+            }
+        })
+        .await;
+        means.metrics.active.set(0);
+        means.metrics.queue_depth.set(0);
+    }
+    seat.resign.cancel();
+}

@@ -1,0 +1,142 @@
+//! What a GameServer becomes, given its workload. These functions only edit the object that they are given.
+
+use std::net::IpAddr;
+
+use muster_model::resources::{
+    GameServer, GameServerStatus, NodeAddress, Port, PortPolicy, State, StatusPort,
+};
+
+use crate::runtime::{Ending, Game, Node, Workload};
+
+/// The run of the game container that became Ready, where Kubernetes may restart it.
+const READY_CONTAINER: &str = "agones.dev/ready-container-id";
+const ADDRESS_PREFERENCE: [&str; 4] = ["ExternalDNS", "ExternalIP", "InternalDNS", "InternalIP"];
+const POD_IP: &str = "PodIP";
+const LONGEST_MESSAGE: usize = 1024;
+
+pub(super) fn enter(server: &mut GameServer, state: State, message: &str) {
+    let status = server.status.get_or_insert_default();
+    status.state = Some(state);
+    status.message = shortened(message);
+}
+
+pub(super) fn shortened(message: &str) -> String {
+    message[..message.floor_char_boundary(LONGEST_MESSAGE)].into()
+}
+
+/// A development server runs elsewhere, and is Ready as soon as it is known.
+pub(super) fn register(server: &mut GameServer, address: &str) {
+    let status = server.status.get_or_insert_default();
+    status.ports = published(&server.spec.ports);
+    status.addresses = vec![NodeAddress { kind: "InternalIP".into(), address: address.into() }];
+    (status.address, status.node_name) = (address.into(), address.into());
+    enter(server, State::Ready, "");
+}
+
+/// For a server from Starting to Allocated. `node` is the workload's.
+pub(super) fn follow(server: &mut GameServer, workload: &Workload, node: Option<&Node>) {
+    if let Some((state, message)) = end_of(server, workload, node) {
+        return enter(server, state, &message);
+    }
+    let status = server.status.get_or_insert_default();
+    let mut obstacle = workload.obstacle.clone();
+    if let Some((name, node)) = workload.node.as_ref().zip(node)
+        && (status.node_name.is_empty() || has_moved(status, workload, node))
+    {
+        match preferred_address(node) {
+            Some(address) => {
+                (status.address, status.node_name) = (address.into(), name.clone());
+                (status.addresses, status.ports) = (node.addresses.clone(), published(&server.spec.ports));
+            }
+            None => obstacle = Some(format!("node {name} has no address")),
+        }
+    }
+    if !status.node_name.is_empty() {
+        let known = |ip: &String| status.addresses.iter().any(|it| it.kind == POD_IP && it.address == *ip);
+        let new: Vec<_> = workload.ips.iter().filter(|ip| !known(ip)).cloned().collect();
+        status.addresses.extend(new.into_iter().map(|address| NodeAddress { kind: POD_IP.into(), address }));
+        advance(server, workload);
+    }
+    explain(server, obstacle);
+}
+
+fn advance(server: &mut GameServer, workload: &Workload) {
+    let run = if let Game::Running(id) = &workload.game { Some(id) } else { None };
+    match server.state() {
+        Some(State::Starting) => enter(server, State::Scheduled, ""),
+        // Until the Pod shows this run, it may still show an earlier one's crash.
+        Some(State::RequestReady) if run.is_some() || !workload.restarts_containers => {
+            enter(server, State::Ready, "")
+        }
+        _ => {}
+    }
+    if let Some(id) = run.filter(|_| workload.restarts_containers && !is_before_ready(server)) {
+        server
+            .metadata
+            .annotations
+            .get_or_insert_default()
+            .entry(READY_CONTAINER.into())
+            .or_insert(id.clone());
+    }
+}
+
+/// The first obstacle stands while there is any: a kubelet alternates between wordings, and each is a write.
+fn explain(server: &mut GameServer, obstacle: Option<String>) {
+    let obstacle = obstacle.filter(|_| is_before_ready(server));
+    let message = &mut server.status.get_or_insert_default().message;
+    if obstacle.is_none() || message.is_empty() {
+        *message = shortened(&obstacle.unwrap_or_default());
+    }
+}
+
+fn end_of(server: &GameServer, workload: &Workload, node: Option<&Node>) -> Option<(State, String)> {
+    let unhealthy = |message: &str| Some((State::Unhealthy, message.to_owned()));
+    let ready_run = server.metadata.annotations.as_ref().and_then(|all| all.get(READY_CONTAINER));
+    let ending = match &workload.game {
+        Game::Running(id) if ready_run.is_some_and(|ready| ready != id) => {
+            return unhealthy("the game container was restarted");
+        }
+        // Where the template asks for restarts, a game may crash until it is first Ready.
+        Game::Ended(ending) if !workload.restarts_containers || ready_run.is_some() => Some(ending),
+        _ => None,
+    };
+    let status = server.status.as_ref()?;
+    let is_busy = status.state.is_some_and(State::is_busy);
+    match workload.ending.as_ref().or(ending) {
+        Some(Ending::Failure(message)) => unhealthy(message),
+        // A match has the Pod's grace period in which to finish. An idle server must not get one.
+        ending if workload.is_terminating && (ending.is_some() || !is_busy) => {
+            unhealthy("the Pod is being deleted")
+        }
+        Some(Ending::Success) => Some((State::Shutdown, String::new())),
+        None if !is_before_ready(server) && node.is_some_and(|node| has_moved(status, workload, node)) => {
+            unhealthy("the node no longer has the server's address")
+        }
+        None => None,
+    }
+}
+
+fn is_before_ready(server: &GameServer) -> bool {
+    server.state().is_none_or(State::is_before_ready)
+}
+
+fn has_moved(status: &GameServerStatus, workload: &Workload, node: &Node) -> bool {
+    let is_in_place = workload.node.as_ref() == Some(&status.node_name)
+        && node.addresses.iter().any(|known| known.address == status.address);
+    !status.node_name.is_empty() && !is_in_place && !workload.is_terminating && !node.is_terminating
+}
+
+fn preferred_address(node: &Node) -> Option<&str> {
+    let is_usable = |it: &&NodeAddress| !it.kind.ends_with("IP") || it.address.parse::<IpAddr>().is_ok();
+    let of_kind = |kind: &&str| node.addresses.iter().filter(is_usable).find(|it| it.kind == *kind);
+    ADDRESS_PREFERENCE.iter().find_map(of_kind).map(|found| found.address.as_str())
+}
+
+fn published(ports: &[Port]) -> Vec<StatusPort> {
+    let number =
+        |port: &Port| if port.policy() == PortPolicy::None { port.container_port } else { port.host_port };
+    ports
+        .iter()
+        .map(|port| StatusPort { name: port.name.clone(), port: number(port).unwrap_or_default() })
+        .collect()
+}

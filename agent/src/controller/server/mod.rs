@@ -1,0 +1,280 @@
+//! The GameServer's job: one step of its life for each run.
+
+mod lifecycle;
+mod ports;
+mod resize;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_model::admission::game_server::{apply_defaults, validate};
+use muster_model::labels::{ERRORED_AT, FINALIZER};
+use muster_model::resources::{GameServer, GameServerSpec, Port, ResizeState, State, null_as_default};
+pub(super) use ports::PortLedger;
+pub use ports::{PortRange, PortRangeError, PortRanges};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::patch;
+use super::queue::Outcome;
+use super::term::{Setback, Term};
+use crate::events::Severity;
+use crate::runtime::{RuntimeError, Workload};
+use crate::store::{Key, Kind, Object, StoreError};
+
+/// What older Agones releases called the finalizer.
+const OLD_FINALIZER: &str = "agones.dev";
+/// For a workload that the watch does not show, such as a Pod whose labels were removed.
+const POLL: Duration = Duration::from_secs(5);
+
+/// Read narrowly, so that a server with an unreadable field can still be counted and removed.
+pub(super) struct Digest {
+    pub(super) state: Option<State>,
+    host_ports: Vec<u16>,
+    awaits_ports: bool,
+}
+
+impl From<&Object> for Digest {
+    fn from(object: &Object) -> Self {
+        #[derive(Default, Deserialize)]
+        struct Spec {
+            #[serde(default, deserialize_with = "null_as_default")]
+            ports: Vec<Port>,
+        }
+        #[derive(Default, Deserialize)]
+        struct Status {
+            state: Option<State>,
+        }
+        let (Spec { ports }, Status { state }) =
+            (object.spec().unwrap_or_default(), object.status().unwrap_or_default());
+        Self {
+            state,
+            host_ports: ports::host_ports(&ports),
+            awaits_ports: ports.iter().any(ports::awaits_number),
+        }
+    }
+}
+
+pub(super) async fn reconcile(term: &Term, key: &Key) -> Result<Outcome, Setback> {
+    let Some(held) = term.world.lock().servers.get(key).cloned() else {
+        return Ok(Outcome::Done);
+    };
+    let run = Run { term, key, object: &held.object };
+    let is_new = held.digest.state.is_none_or(|state| state <= State::Creating);
+    match held.digest.state {
+        _ if held.object.is_terminating() => return run.finalize().await,
+        Some(State::Shutdown) => term.delete(Kind::GameServer, &held.object).await?,
+        Some(State::Unhealthy | State::Error) => {}
+        _ => match held.object.game_server() {
+            Ok(server) if is_new => run.launch(&server).await?,
+            Ok(server) => return run.follow(&server).await,
+            Err(fault) if is_new => run.reject(&fault.to_string()).await?,
+            Err(fault) => {
+                tracing::warn!(server = %key, %fault, "a GameServer cannot be read, and is left alone")
+            }
+        },
+    }
+    Ok(Outcome::Done)
+}
+
+struct Run<'a> {
+    term: &'a Term,
+    key: &'a Key,
+    object: &'a Object,
+}
+
+impl Run<'_> {
+    /// The ports and the finalizer are stored before there is a workload, so a crash strands neither.
+    async fn launch(&self, server: &GameServer) -> Result<(), Setback> {
+        let mut next = server.clone();
+        match self.prepare(&mut next) {
+            Err(message) => return self.reject(&message).await,
+            Ok(()) if next != *server => return self.write(server, &next).await,
+            Ok(()) => {}
+        }
+        match self.term.means.runtime.start(self.key, server).await {
+            Ok(()) => lifecycle::enter(&mut next, State::Starting, ""),
+            Err(RuntimeError::Refused(message)) => return self.reject(&message).await,
+            Err(error) => {
+                if server.status.as_ref().is_some_and(|status| status.message.is_empty()) {
+                    lifecycle::enter(&mut next, State::Creating, &error.to_string());
+                    self.write(server, &next).await?;
+                }
+                return Err(error.into());
+            }
+        }
+        self.write(server, &next).await?;
+        if ignores_pings(&server.spec) {
+            let message = "the game container has its own liveness probe, so health pings are not checked";
+            self.record(Severity::Warning, "HealthUnchecked", message);
+        }
+        Ok(())
+    }
+
+    fn prepare(&self, server: &mut GameServer) -> Result<(), String> {
+        // Once ports are drawn, the rules for a new server no longer hold.
+        let has_drawn =
+            server.state() == Some(State::Creating) && server.spec.ports.iter().any(Port::is_drawn);
+        let faults = if has_drawn { Vec::new() } else { validate(server) };
+        if !faults.is_empty() {
+            return Err(faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "));
+        }
+        apply_defaults(server);
+        if let Some(address) = server.dev_address().map(String::from) {
+            lifecycle::register(server, &address);
+            return Ok(());
+        }
+        let settings = &self.term.means.settings;
+        let (ports, chance) = (&mut server.spec.ports, || settings.environment.random());
+        let drawn = self.term.world.lock().ports.draw(self.key, ports, &settings.port_ranges, chance);
+        drawn.map_err(|fault| fault.to_string())?;
+        ports::split_tcp_udp(ports);
+        server.status.get_or_insert_default().state = Some(State::Creating);
+        Ok(())
+    }
+
+    async fn reject(&self, message: &str) -> Result<(), Setback> {
+        let (message, now) = (lifecycle::shortened(message), self.term.means.settings.environment.now());
+        let patch = json!({
+            "metadata": { "annotations": { ERRORED_AT: format!("{now:.0}") } },
+            "status": { "state": State::Error, "message": message },
+        });
+        self.term.update(Kind::GameServer, self.object, patch).await?;
+        tracing::warn!(server = %self.key, reason = message, "a GameServer cannot start");
+        self.record(Severity::Warning, "Error", &message);
+        Ok(())
+    }
+
+    async fn follow(&self, server: &GameServer) -> Result<Outcome, Setback> {
+        let mut next = server.clone();
+        if let Some(address) = server.dev_address() {
+            if server.state() == Some(State::RequestReady) {
+                lifecycle::register(&mut next, address);
+            }
+            return self.write(server, &next).await.map(|()| Outcome::Done);
+        }
+        let is_resizing =
+            |workload: &Workload| server.status.as_ref().is_some_and(|it| resize::is_under_way(it, workload));
+        let (workload, outcome) = self.workload(|cached| !is_resizing(cached)).await?;
+        match workload {
+            Some(workload) => {
+                let node =
+                    workload.node.as_ref().and_then(|name| self.term.world.lock().nodes.get(name).cloned());
+                lifecycle::follow(&mut next, &workload, node.as_deref());
+                if next.state() <= Some(State::Allocated) {
+                    self.resize(&mut next, &workload).await?;
+                }
+            }
+            None => lifecycle::enter(&mut next, State::Unhealthy, "the server's Pod is gone"),
+        }
+        self.write(server, &next).await.map(|()| outcome)
+    }
+
+    async fn resize(&self, server: &mut GameServer, workload: &Workload) -> Result<(), Setback> {
+        let status = server.status.get_or_insert_default();
+        // The SDK's token can rewrite the server's own policy, but not its set's.
+        let of_set =
+            match self.object.owner().filter(|it| it.kind == "GameServerSet" && !status.resize.is_empty()) {
+                Some(owner) => Some(self.template_of(&owner.name).await?),
+                None => None,
+            };
+        let bounds = of_set.as_ref().map_or(Some(&server.spec), Option::as_ref);
+        if let Some(order) = resize::step(status, bounds, workload) {
+            match self.term.means.runtime.resize(self.key, &order.container, &order.size).await {
+                Err(RuntimeError::Refused(why)) => {
+                    resize::answer(status, &order.container, ResizeState::Refused, &why)
+                }
+                other => other?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn template_of(&self, set: &str) -> Result<Option<GameServerSpec>, StoreError> {
+        match self.term.means.store.get(Kind::GameServerSet, &Key::new(&self.key.namespace, set)).await {
+            Ok(set) => {
+                let spec = set.spec::<serde_json::Value>().unwrap_or_default();
+                Ok(GameServerSpec::deserialize(&spec["template"]["spec"]).ok())
+            }
+            Err(StoreError::NotFound) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn finalize(&self) -> Result<Outcome, Setback> {
+        let finalizers = self.object.metadata.finalizers.iter().flatten();
+        let (ours, others): (Vec<_>, Vec<_>) =
+            finalizers.partition(|name| [FINALIZER, OLD_FINALIZER].contains(&name.as_str()));
+        if ours.is_empty() {
+            return Ok(Outcome::Done);
+        }
+        let (workload, outcome) = self.workload(|_| true).await?;
+        match workload {
+            Some(workload) if workload.is_terminating => {}
+            Some(workload) => self.term.means.runtime.stop(self.key, &workload).await?,
+            None => {
+                self.term
+                    .update(Kind::GameServer, self.object, json!({ "metadata": { "finalizers": others } }))
+                    .await?;
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// The server's own workload. That there is none is never taken from the cache, which may lag.
+    async fn workload(
+        &self,
+        will_do: impl Fn(&Workload) -> bool,
+    ) -> Result<(Option<Arc<Workload>>, Outcome), Setback> {
+        let is_own = |workload: &Arc<Workload>| workload.owner == self.object.metadata.uid;
+        let cached = self.term.world.lock().workloads.get(self.key).cloned();
+        if let Some(workload) = cached.filter(|workload| is_own(workload) && will_do(workload)) {
+            return Ok((Some(workload), Outcome::Done));
+        }
+        let read = self.term.means.runtime.get(self.key).await?.map(Arc::new).filter(is_own);
+        let outcome = if read.is_some() { Outcome::AgainIn(POLL) } else { Outcome::Done };
+        Ok((read, outcome))
+    }
+
+    async fn write(&self, old: &GameServer, new: &GameServer) -> Result<(), Setback> {
+        let Some(patch) = patch::between(old, new) else { return Ok(()) };
+        self.term.update(Kind::GameServer, self.object, patch).await?;
+        let (before, Some(after)) = (old.status.clone().unwrap_or_default(), &new.status) else {
+            return Ok(());
+        };
+        if let Some(state) = after.state.filter(|state| Some(*state) != before.state) {
+            let severity = if state == State::Unhealthy { Severity::Warning } else { Severity::Normal };
+            let usual = format!("The server is {state:?}");
+            self.record(
+                severity,
+                &format!("{state:?}"),
+                if after.message.is_empty() { &usual } else { &after.message },
+            );
+        }
+        for (container, answer) in
+            after.resize_status.iter().filter(|(name, it)| before.resize_status.get(*name) != Some(it))
+        {
+            let is_fine = matches!(answer.state, ResizeState::InProgress | ResizeState::Granted);
+            let message = format!("container {container}: {:?} {}", answer.state, answer.message);
+            self.record(
+                if is_fine { Severity::Normal } else { Severity::Warning },
+                "Resize",
+                message.trim_end(),
+            );
+        }
+        Ok(())
+    }
+
+    fn record(&self, severity: Severity, reason: &str, message: &str) {
+        self.term.means.events.record(Kind::GameServer, self.object, severity, reason, message);
+    }
+}
+
+/// Checking starts with the first probe of `/gshealthz`, which such a Pod never makes.
+fn ignores_pings(spec: &GameServerSpec) -> bool {
+    let pod = spec.pod_template().unwrap_or_default().spec;
+    let has_probe = pod.game(spec.container.as_deref()).is_some_and(|game| game.liveness_probe.is_some());
+    has_probe && spec.health.unwrap_or_default().timing().is_some()
+}

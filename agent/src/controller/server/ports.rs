@@ -1,0 +1,222 @@
+//! Host ports. Each draw takes one of the least used numbers of its range, so a number comes twice only
+//! once the whole range is in use. The scheduler then keeps its two holders on different nodes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use muster_model::resources::{Port, PortPolicy, Protocol};
+use muster_model::validation::{Invalid, quoted};
+
+use super::Digest;
+use crate::store::Key;
+
+/// `7000-8000` for the default range, or `NAME=7000-8000`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PortRange {
+    name: String,
+    numbers: RangeInclusive<u16>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected FIRST-LAST or NAME=FIRST-LAST, with ports from 1 to 65535, such as 7000-8000")]
+pub struct PortRangeError;
+
+impl FromStr for PortRange {
+    type Err = PortRangeError;
+
+    fn from_str(text: &str) -> Result<Self, PortRangeError> {
+        let (name, numbers) = text.split_once('=').unwrap_or((Port::DEFAULT_RANGE, text));
+        let (first, last) = numbers.split_once('-').ok_or(PortRangeError)?;
+        match (name.trim(), first.trim().parse(), last.trim().parse()) {
+            (name, Ok(first @ 1..), Ok(last)) if first <= last && !name.is_empty() => {
+                Ok(Self { name: name.into(), numbers: first..=last })
+            }
+            _ => Err(PortRangeError),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct PortRanges(BTreeMap<String, RangeInclusive<u16>>);
+
+impl Default for PortRanges {
+    fn default() -> Self {
+        Self([(Port::DEFAULT_RANGE.into(), 7000..=8000)].into())
+    }
+}
+
+impl Extend<PortRange> for PortRanges {
+    fn extend<I: IntoIterator<Item = PortRange>>(&mut self, ranges: I) {
+        self.0.extend(ranges.into_iter().map(|range| (range.name, range.numbers)));
+    }
+}
+
+/// Rebuilt from the GameServers in each term, so nothing is stored.
+#[derive(Default)]
+pub(in crate::controller) struct PortLedger {
+    holdings: HashMap<Key, Vec<u16>>,
+    uses: HashMap<u16, u32>,
+}
+
+impl PortLedger {
+    pub(in crate::controller) fn observe(&mut self, key: &Key, server: &Digest) {
+        // A draw whose write may yet land stays held.
+        if !server.awaits_ports || !self.holdings.contains_key(key) {
+            self.hold(key, server.host_ports.clone());
+        }
+    }
+
+    pub(in crate::controller) fn free(&mut self, key: &Key) {
+        for number in self.holdings.remove(key).unwrap_or_default() {
+            self.uses.entry(number).and_modify(|uses| *uses -= 1);
+        }
+    }
+
+    /// Gives a number to each port that needs one. Asked again for a server, it gives the same numbers.
+    pub(super) fn draw(
+        &mut self,
+        key: &Key,
+        ports: &mut [Port],
+        ranges: &PortRanges,
+        mut chance: impl FnMut() -> u32,
+    ) -> Result<(), Invalid> {
+        let earlier = self.holdings.get(key).cloned().unwrap_or_default();
+        let mut taken = host_ports(ports);
+        for (index, port) in ports.iter_mut().enumerate().filter(|(_, port)| awaits_number(port)) {
+            let fault = |reason| Invalid::new(format_args!("spec.ports[{index}].range"), reason);
+            let name = quoted(port.range());
+            let range = ranges.0.get(port.range());
+            let range = range.ok_or_else(|| fault(format!("the agent has no --port-range named {name}")))?;
+            let is_open = |number: &u16| range.contains(number) && !taken.contains(number);
+            let number = earlier.iter().copied().find(is_open);
+            let number = number.or_else(|| self.least_used(range.clone().filter(is_open), chance()));
+            let number = number.ok_or_else(|| fault(format!("range {name} is too small for this server")))?;
+            taken.push(number);
+            port.host_port = Some(number.into());
+            if port.policy() == PortPolicy::Passthrough {
+                port.container_port = port.host_port;
+            }
+        }
+        self.hold(key, taken);
+        Ok(())
+    }
+
+    fn least_used(&self, numbers: impl Iterator<Item = u16> + Clone, chance: u32) -> Option<u16> {
+        let uses = |number: &u16| self.uses.get(number).copied().unwrap_or_default();
+        let fewest = numbers.clone().map(|number| uses(&number)).min()?;
+        let best: Vec<_> = numbers.filter(|number| uses(number) == fewest).collect();
+        best.get(chance as usize % best.len()).copied()
+    }
+
+    fn hold(&mut self, key: &Key, numbers: Vec<u16>) {
+        self.free(key);
+        numbers.iter().for_each(|number| *self.uses.entry(*number).or_default() += 1);
+        self.holdings.insert(key.clone(), numbers);
+    }
+}
+
+pub(super) fn awaits_number(port: &Port) -> bool {
+    port.is_drawn() && port.host_port.is_none()
+}
+
+/// Each number once. Static ones count too, so that draws avoid them.
+pub(super) fn host_ports(ports: &[Port]) -> Vec<u16> {
+    let opened = ports.iter().filter(|port| port.policy() != PortPolicy::None);
+    let mut numbers: Vec<_> = opened.filter_map(|port| port.host_port?.try_into().ok()).collect();
+    numbers.sort_unstable();
+    numbers.dedup();
+    numbers
+}
+
+/// `NAME-tcp` keeps the entry's place, and `NAME-udp` goes to the end.
+pub(super) fn split_tcp_udp(ports: &mut Vec<Port>) {
+    let mut twins = Vec::new();
+    for port in ports.iter_mut().filter(|port| port.protocol == Some(Protocol::TcpUdp)) {
+        twins.push(Port {
+            name: format!("{}-udp", port.name),
+            protocol: Some(Protocol::Udp),
+            ..port.clone()
+        });
+        port.name.push_str("-tcp");
+        port.protocol = Some(Protocol::Tcp);
+    }
+    ports.append(&mut twins);
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_model::strategies::seeded;
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn ranges(text: &str) -> PortRanges {
+        let mut ranges = PortRanges::default();
+        ranges.extend(text.split(',').map(|range| range.parse().unwrap()));
+        ranges
+    }
+
+    fn draw(ledger: &mut PortLedger, name: &str, count: usize, chance: u32) -> Result<Vec<u16>, Invalid> {
+        let mut ports = vec![Port::default(); count];
+        ledger.draw(&Key::new("", name), &mut ports, &ranges("1-6"), || chance).map(|()| host_ports(&ports))
+    }
+
+    #[test]
+    fn ranges_are_parsed() {
+        assert_eq!(ranges("1-2, voice = 9-9").0, [("default".into(), 1..=2), ("voice".into(), 9..=9)].into());
+        for text in ["", "7000", "0-5", "5-4", "1-65536", "=1-2", "a:1-2"] {
+            assert!(text.parse::<PortRange>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn each_policy_gets_its_numbers() {
+        let mut ports: Vec<Port> = serde_json::from_value(json!([
+            { "name": "a", "containerPort": 9, "protocol": "TCPUDP" },
+            { "name": "b", "portPolicy": "Passthrough", "range": "voice" },
+            { "name": "c", "portPolicy": "Static", "containerPort": 9, "hostPort": 1 },
+            { "name": "d", "portPolicy": "None", "containerPort": 9, "protocol": "TCPUDP" },
+        ]))
+        .unwrap();
+        PortLedger::default().draw(&Key::new("", "a"), &mut ports, &ranges("1-2,voice=5-5"), || 0).unwrap();
+        split_tcp_udp(&mut ports);
+        let seen: Vec<_> =
+            ports.iter().map(|port| json!([port.name, port.host_port, port.container_port])).collect();
+        let want = json!([
+            ["a-tcp", 2, 9],
+            ["b", 5, 5],
+            ["c", 1, 9],
+            ["d-tcp", null, 9],
+            ["a-udp", 2, 9],
+            ["d-udp", null, 9]
+        ]);
+        assert_eq!(json!(seen), want);
+    }
+
+    #[test]
+    fn a_second_draw_repeats_the_first_and_a_small_range_is_refused() {
+        let mut ledger = PortLedger::default();
+        assert_eq!(draw(&mut ledger, "a", 2, 1), draw(&mut ledger, "a", 2, 4));
+        assert_eq!(draw(&mut ledger, "b", 7, 0).unwrap_err().field, "spec.ports[6].range");
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn a_number_comes_twice_only_when_none_is_free(steps in prop::collection::vec((0..8_u8, 0..4_usize, any::<u32>()), 0..40)) {
+            let (mut ledger, mut held) = (PortLedger::default(), BTreeMap::<_, Vec<u16>>::new());
+            for (server, count, chance) in steps {
+                ledger.free(&Key::new("", &server.to_string()));
+                held.remove(&server);
+                let is_free = |number: &u16| held.values().all(|numbers| !numbers.contains(number));
+                let numbers = draw(&mut ledger, &server.to_string(), count, chance).unwrap();
+                prop_assert_eq!(numbers.len(), count);
+                prop_assert_eq!(numbers.iter().copied().filter(is_free).count(), count.min((1..=6).filter(is_free).count()));
+                held.insert(server, numbers);
+            }
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! One replica's time as the active controller. It starts from fresh listings, and keeps nothing afterwards.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::{FutureExt, StreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::metrics::Metrics;
+use super::mirror::News;
+use super::queue::Outcome;
+use super::world::{Job, Update, World};
+use super::{Settings, server};
+use crate::events::Events;
+use crate::runtime::{Runtime, RuntimeError};
+use crate::store::{Kind, Object, Store, StoreError};
+
+const MAX_RUNNING: usize = 32;
+
+/// What outlasts a term.
+pub(super) struct Means {
+    pub(super) store: Arc<dyn Store>,
+    pub(super) runtime: Arc<dyn Runtime>,
+    pub(super) events: Events,
+    pub(super) metrics: Metrics,
+    pub(super) settings: Settings,
+}
+
+pub(super) struct Term {
+    pub(super) means: Arc<Means>,
+    pub(super) world: Mutex<World>,
+}
+
+/// Why a job must be tried again.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Setback {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Runtime(#[from] RuntimeError),
+}
+
+impl Term {
+    /// Never returns. Dropping it ends every job.
+    pub(super) async fn serve(means: Arc<Means>) {
+        let stored = World::KINDS.map(|kind| {
+            means.store.watch(kind).map(move |change| Update::Stored(kind, News::Watched(change))).boxed()
+        });
+        let workloads = means.runtime.watch_workloads().map(|feed| Update::Workloads(feed.into())).boxed();
+        let nodes = means.runtime.watch_nodes().map(Update::Nodes).boxed();
+        let mut updates = stream::select_all(stored.into_iter().chain([workloads, nodes]));
+
+        let (term, mut running) = (Arc::new(Self { means, world: Mutex::default() }), JoinSet::new());
+        loop {
+            let timer = term.start_jobs(&mut running);
+            tokio::select! {
+                Some(update) = updates.next() => term.world.lock().apply(update),
+                Some(_) = running.join_next() => {}
+                () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
+                else => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Returns when to look again, if nothing else happens.
+    fn start_jobs(self: &Arc<Self>, running: &mut JoinSet<()>) -> Option<Instant> {
+        let mut world = self.world.lock();
+        self.means.metrics.queue_depth.set(world.queue.depth().try_into().unwrap_or(i64::MAX));
+        while world.is_whole() && running.len() < MAX_RUNNING {
+            let Some(job) = world.queue.take(Instant::now()) else {
+                return world.queue.next_timer();
+            };
+            running.spawn(self.clone().run(job));
+        }
+        None
+    }
+
+    async fn run(self: Arc<Self>, job: Job) {
+        let work = async {
+            match &job {
+                Job::Server(key) => server::reconcile(&self, key).await,
+            }
+        };
+        let outcome = match AssertUnwindSafe(work).catch_unwind().await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(Setback::Store(StoreError::Conflict | StoreError::NotFound))) => Outcome::Failed,
+            Ok(Err(error)) => {
+                self.means.metrics.errors.inc();
+                tracing::warn!(?job, %error, "a step failed, and will be retried");
+                Outcome::Failed
+            }
+            Err(_) => Outcome::Failed,
+        };
+        self.world.lock().queue.finish(job, outcome, Instant::now());
+    }
+
+    /// Loses to any write since `object` was read.
+    pub(super) async fn update(
+        &self,
+        kind: Kind,
+        object: &Object,
+        patch: Value,
+    ) -> Result<Object, StoreError> {
+        let answer = self.means.store.update(kind, &object.key(), object.revision(), patch).await;
+        self.note(kind, object, answer)
+    }
+
+    /// Loses to any write since `object` was read.
+    pub(super) async fn delete(&self, kind: Kind, object: &Object) -> Result<(), StoreError> {
+        let answer = self.means.store.delete(kind, &object.key(), object.revision()).await;
+        self.note_absence(kind, object, answer)
+    }
+
+    fn note(
+        &self,
+        kind: Kind,
+        before: &Object,
+        answer: Result<Object, StoreError>,
+    ) -> Result<Object, StoreError> {
+        let after = self.note_absence(kind, before, answer)?;
+        self.world.lock().apply(Update::Stored(kind, News::Written(after.clone())));
+        Ok(after)
+    }
+
+    fn note_absence<T>(
+        &self,
+        kind: Kind,
+        object: &Object,
+        answer: Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        if let Err(StoreError::NotFound) = answer {
+            self.world.lock().apply(Update::Stored(kind, News::Missing(object.key(), object.revision())));
+        }
+        answer
+    }
+}

@@ -1,0 +1,125 @@
+//! Games as Pods.
+
+mod agones;
+mod observe;
+mod pod;
+#[cfg(test)]
+mod tests;
+
+use async_trait::async_trait;
+use futures::stream::{BoxStream, StreamExt};
+use kube::Client;
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::runtime::watcher::Config;
+use muster_model::resources::{GameServer, Size};
+use muster_transport::kubernetes::root_cause;
+pub use pod::{PodSettings, TokenHiding};
+use serde_json::json;
+
+use super::{Feed, Node, Runtime, RuntimeError, Workload};
+use crate::store::kubernetes::{call, changes};
+use crate::store::{Change, Key, Kind, Object};
+
+const ROLE_LABEL: &str = "agones.dev/role";
+const GAME_ROLE: &str = "gameserver";
+/// The name of the game's container.
+const CONTAINER_ANNOTATION: &str = "agones.dev/container";
+
+pub struct KubernetesRuntime {
+    client: Client,
+    namespace: Option<String>,
+    settings: PodSettings,
+}
+
+impl KubernetesRuntime {
+    /// Watches the Pods of `namespace`, or of all.
+    pub fn new(client: Client, namespace: Option<String>, settings: PodSettings) -> Self {
+        Self { client, namespace, settings }
+    }
+
+    async fn pod(&self, key: &Key) -> Result<Option<Object>, RuntimeError> {
+        match call(&self.client, Kind::Pod, &key.namespace, |at| at.get(&key.name, &GetParams::default()))
+            .await
+        {
+            Err(error) if code(&error) == Some(404) => Ok(None),
+            other => other.map(Some).map_err(|error| RuntimeError::Unavailable(describe(&error))),
+        }
+    }
+}
+
+#[async_trait]
+impl Runtime for KubernetesRuntime {
+    fn watch_workloads(&self) -> BoxStream<'static, Feed<Key, Workload>> {
+        let games = Config::default().labels(&format!("{ROLE_LABEL}={GAME_ROLE}"));
+        let pods = changes(&self.client, Kind::Pod, self.namespace.as_deref(), games);
+        pods.map(|change| digest(change, Object::key, observe::workload)).boxed()
+    }
+
+    fn watch_nodes(&self) -> BoxStream<'static, Feed<String, Node>> {
+        let nodes = changes(&self.client, Kind::Node, None, Config::default());
+        nodes.map(|change| digest(change, |node| node.key().name.to_string(), observe::node)).boxed()
+    }
+
+    async fn get(&self, key: &Key) -> Result<Option<Workload>, RuntimeError> {
+        Ok(self.pod(key).await?.as_ref().map(observe::workload))
+    }
+
+    async fn start(&self, key: &Key, server: &GameServer) -> Result<(), RuntimeError> {
+        let pod =
+            pod::build(server, &self.settings).map_err(|fault| RuntimeError::Refused(fault.to_string()))?;
+        let body = pod.to_string().into_bytes();
+        match call(&self.client, Kind::Pod, &key.namespace, |at| at.create(&PostParams::default(), body))
+            .await
+        {
+            // A race on a ResourceQuota is a 409 too, and leaves no Pod.
+            Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => Ok(()),
+            other => other.map(drop).map_err(classify),
+        }
+    }
+
+    async fn stop(&self, key: &Key, workload: &Workload) -> Result<(), RuntimeError> {
+        let this_one = Preconditions { uid: Some(workload.uid.clone()), resource_version: None };
+        let params = DeleteParams::default().preconditions(this_one);
+        match call(&self.client, Kind::Pod, &key.namespace, |at| at.delete(&key.name, &params)).await {
+            Err(error) if !matches!(code(&error), Some(404 | 409)) => Err(classify(error)),
+            _ => Ok(()),
+        }
+    }
+
+    async fn resize(&self, key: &Key, container: &str, size: &Size) -> Result<(), RuntimeError> {
+        let pod = self.pod(key).await?.ok_or_else(|| RuntimeError::Unavailable("the Pod is gone".into()))?;
+        let list = if observe::is_init_container(&pod, container) { "initContainers" } else { "containers" };
+        let patch = Patch::Strategic(json!({ "spec": { list: [{ "name": container, "resources": size }] } }));
+        let params = PatchParams::default();
+        call(&self.client, Kind::Pod, &key.namespace, |at| {
+            at.patch_subresource("resize", &key.name, &params, &patch)
+        })
+        .await
+        .map(drop)
+        .map_err(classify)
+    }
+}
+
+fn digest<K, V>(change: Change, key: fn(&Object) -> K, value: fn(&Object) -> V) -> Feed<K, V> {
+    match change {
+        Change::ListStarted => Feed::ListStarted,
+        Change::ListEnded => Feed::ListEnded,
+        Change::Applied(object) => Feed::Applied(key(&object), value(&object)),
+        Change::Deleted(object) => Feed::Deleted(key(&object)),
+    }
+}
+
+fn code(error: &kube::Error) -> Option<u16> {
+    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
+}
+
+fn describe(error: &kube::Error) -> String {
+    if let kube::Error::Api(status) = error { status.message.clone() } else { root_cause(error) }
+}
+
+fn classify(error: kube::Error) -> RuntimeError {
+    match code(&error) {
+        Some(400 | 403 | 413 | 422) => RuntimeError::Refused(describe(&error)),
+        _ => RuntimeError::Unavailable(describe(&error)),
+    }
+}

@@ -1,0 +1,192 @@
+//! What a Pod or a Node says of itself.
+
+use muster_model::resources::{NodeAddress, ResizeState, ResizeStatus, Size, null_as_default};
+use serde::Deserialize;
+
+use super::CONTAINER_ANNOTATION;
+use crate::runtime::{Ending, Game, Node, Sizing, Workload};
+use crate::store::Object;
+
+/// Reasons for waiting that are part of every start.
+const ROUTINE: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Option<String>,
+    restart_policy: String,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: String,
+    resources: Size,
+    restart_policy: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    reason: String,
+    message: String,
+    #[serde(rename = "podIPs")]
+    pod_ips: Vec<PodIp>,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Deserialize)]
+struct PodIp {
+    ip: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+    reason: String,
+    message: String,
+    observed_generation: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: String,
+    #[serde(rename = "containerID")]
+    container_id: String,
+    state: ContainerState,
+    last_state: ContainerState,
+    resources: Option<Size>,
+}
+
+#[derive(Default, Deserialize)]
+struct ContainerState {
+    waiting: Option<Detail>,
+    running: Option<Detail>,
+    terminated: Option<Detail>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Detail {
+    reason: String,
+    message: String,
+    exit_code: i32,
+}
+
+pub(super) fn workload(pod: &Object) -> Workload {
+    let (spec, status): (Spec, Status) = (pod.spec().unwrap_or_default(), pod.status().unwrap_or_default());
+    let game = pod.annotation(CONTAINER_ANNOTATION).unwrap_or_default();
+    let own_policy =
+        spec.containers.iter().find(|it| it.name == game).and_then(|it| it.restart_policy.as_ref());
+    let sizing = |container: &Container| {
+        let granted = status.of(&container.name).and_then(|it| it.resources.clone());
+        (container.name.clone(), Sizing { asked: container.resources.clone(), granted })
+    };
+    Workload {
+        uid: pod.metadata.uid.clone().unwrap_or_default(),
+        owner: pod.owner().map(|owner| owner.uid.clone()),
+        is_terminating: pod.is_terminating(),
+        ips: status.pod_ips.iter().map(|it| it.ip.clone()).collect(),
+        obstacle: status.obstacle(),
+        ending: status.ending(),
+        restarts_containers: own_policy.unwrap_or(&spec.restart_policy) != "Never",
+        game: status.of(game).map(ContainerStatus::game).unwrap_or_default(),
+        sizes: spec.containers.iter().chain(&spec.init_containers).map(sizing).collect(),
+        resizing: status.resizing(pod.metadata.generation),
+        node: spec.node_name,
+    }
+}
+
+pub(super) fn is_init_container(pod: &Object, name: &str) -> bool {
+    pod.spec::<Spec>().is_ok_and(|spec| spec.init_containers.iter().any(|container| container.name == name))
+}
+
+pub(super) fn node(node: &Object) -> Node {
+    #[derive(Default, Deserialize)]
+    struct Status {
+        #[serde(default, deserialize_with = "null_as_default")]
+        addresses: Vec<NodeAddress>,
+    }
+    Node {
+        addresses: node.status::<Status>().unwrap_or_default().addresses,
+        is_terminating: node.is_terminating(),
+    }
+}
+
+impl Status {
+    fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.init_container_statuses.iter().chain(&self.container_statuses)
+    }
+
+    fn of(&self, container: &str) -> Option<&ContainerStatus> {
+        self.containers().find(|status| status.name == container)
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        let unscheduled = self.conditions.iter().find(|it| it.kind == "PodScheduled" && it.status == "False");
+        unscheduled.map(|it| explain(&it.reason, &it.message)).or_else(|| {
+            self.containers().find_map(|container| {
+                let stuck = container.state.waiting.as_ref().filter(|it| !ROUTINE.contains(&&*it.reason))?;
+                Some(format!("container {}: {}", container.name, explain(&stuck.reason, &stuck.message)))
+            })
+        })
+    }
+
+    fn ending(&self) -> Option<Ending> {
+        if self.phase != "Failed" && self.reason != "Evicted" {
+            return (self.phase == "Succeeded").then_some(Ending::Success);
+        }
+        let culprit =
+            self.container_statuses.iter().chain(&self.init_container_statuses).find_map(|container| {
+                Some(container.ending(container.state.terminated.as_ref().filter(|it| it.exit_code != 0)?))
+            });
+        Some(match culprit {
+            Some(ending) if self.reason.is_empty() => ending,
+            _ => Ending::Failure(explain("the Pod failed", &explain(&self.reason, &self.message))),
+        })
+    }
+
+    fn resizing(&self, generation: Option<i64>) -> Option<ResizeStatus> {
+        let find = |kind| self.conditions.iter().find(|it| it.kind == kind && it.status == "True");
+        // An answer to an earlier resize says nothing of this one. Kubernetes 1.33 does not tell which it is.
+        let is_current = |it: &&Condition| it.observed_generation.is_none_or(|seen| Some(seen) >= generation);
+        let (state, condition) = match find("PodResizePending").filter(is_current) {
+            Some(pending) if pending.reason == "Infeasible" => (ResizeState::Infeasible, pending),
+            Some(pending) => (ResizeState::Deferred, pending),
+            None => (ResizeState::InProgress, find("PodResizeInProgress")?),
+        };
+        Some(ResizeStatus { state, message: condition.message.clone() })
+    }
+}
+
+impl ContainerStatus {
+    fn game(&self) -> Game {
+        // A container that waits to be restarted shows its exit as the last state.
+        match (&self.state.running, self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())) {
+            (Some(_), _) => Game::Running(self.container_id.clone()),
+            (None, Some(exit)) => Game::Ended(self.ending(exit)),
+            (None, None) => Game::Waiting,
+        }
+    }
+
+    fn ending(&self, exit: &Detail) -> Ending {
+        if exit.exit_code == 0 {
+            return Ending::Success;
+        }
+        let what = format!("container {} exited with code {}", self.name, exit.exit_code);
+        Ending::Failure(explain(&what, &explain(&exit.reason, &exit.message)))
+    }
+}
+
+fn explain(what: &str, why: &str) -> String {
+    [what, why].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
+}

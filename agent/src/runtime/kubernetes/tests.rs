@@ -1,0 +1,176 @@
+use muster_model::admission::game_server::apply_defaults;
+use muster_model::resources::{ResizeState, ResizeStatus};
+use serde_json::Value;
+
+use super::*;
+use crate::runtime::{Ending, Game};
+
+fn merged(mut object: Value, change: &Value) -> Value {
+    json_patch::merge(&mut object, change);
+    object
+}
+
+fn built_with(settings: &PodSettings, spec: Value) -> Result<Value, String> {
+    let containers = json!([{ "name": "game" }, { "name": "relay" }]);
+    let spec =
+        merged(json!({ "container": "game", "template": { "spec": { "containers": containers } } }), &spec);
+    let mut server =
+        serde_json::from_value(json!({ "metadata": { "name": "a.b", "uid": "1" }, "spec": spec })).unwrap();
+    apply_defaults(&mut server);
+    pod::build(&server, settings).map_err(|fault| fault.to_string())
+}
+
+fn built(spec: Value) -> Value {
+    built_with(&PodSettings::new("muster".into()), spec).unwrap()
+}
+
+fn in_pod(spec: Value) -> Value {
+    json!({ "template": { "spec": spec } })
+}
+
+#[test]
+fn the_pod_follows_the_spec() {
+    let game = |fields| in_pod(json!({ "containers": [merged(json!({ "name": "game" }), &fields)] }));
+    let port = |port| json!({ "ports": [port] });
+    let sdk_ports = json!([{ "name": "AGONES_SDK_GRPC_PORT", "value": "9357" }, { "name": "AGONES_SDK_HTTP_PORT", "value": "9358" }]);
+    let cases = [
+        (json!({}), "/spec/hostname", json!("a-b")),
+        (json!({}), "/spec/restartPolicy", json!("Never")),
+        (json!({}), "/spec/initContainers/0/restartPolicy", json!("Always")),
+        (json!({}), "/spec/containers/0/livenessProbe/httpGet/path", json!("/gshealthz")),
+        (json!({}), "/spec/containers/0/volumeMounts/0/name", json!("muster-no-token")),
+        (json!({}), "/spec/containers/1/volumeMounts", Value::Null),
+        (json!({}), "/spec/containers/1/livenessProbe", Value::Null),
+        (json!({}), "/spec/containers/1/env", sdk_ports.clone()),
+        (
+            json!({}),
+            "/spec/affinity/podAffinity/preferredDuringSchedulingIgnoredDuringExecution/0/weight",
+            json!(100),
+        ),
+        (json!({ "scheduling": "Distributed" }), "/spec/affinity", Value::Null),
+        (json!({ "health": { "disabled": true } }), "/spec/containers/0/livenessProbe", Value::Null),
+        (json!({ "sdkServer": { "grpcPort": 1 } }), "/spec/initContainers/0/args/1", json!("--grpc-port=1")),
+        (in_pod(json!({ "novelty": 1 })), "/spec/novelty", json!(1)),
+        (in_pod(json!({ "restartPolicy": "Always" })), "/spec/restartPolicy", json!("Always")),
+        (
+            in_pod(json!({ "initContainers": [{ "name": "setup" }] })),
+            "/spec/initContainers/1/env",
+            sdk_ports.clone(),
+        ),
+        (in_pod(json!({ "serviceAccountName": "mine" })), "/spec/volumes", Value::Null),
+        (
+            game(json!({ "env": [{ "name": "AGONES_SDK_HTTP_PORT", "value": "1" }] })),
+            "/spec/containers/0/env",
+            sdk_ports,
+        ),
+        (
+            game(json!({ "livenessProbe": { "exec": {} } })),
+            "/spec/containers/0/livenessProbe",
+            json!({ "exec": {} }),
+        ),
+        (port(json!({ "portPolicy": "None" })), "/spec/containers/0/ports", Value::Null),
+        (
+            port(json!({ "portPolicy": "None", "containerPort": 1, "hostPort": 2, "container": "relay" })),
+            "/spec/containers/1/ports",
+            json!([{ "containerPort": 1, "hostPort": null, "protocol": "UDP" }]),
+        ),
+        (
+            port(json!({ "portPolicy": "Passthrough", "containerPort": 2, "hostPort": 2 })),
+            "/metadata/annotations/agones.dev~1container-passthrough-port-assignment",
+            json!(r#"{"game":[0]}"#),
+        ),
+    ];
+    for (spec, path, want) in cases {
+        assert_eq!(built(spec.clone()).pointer(path).unwrap_or(&Value::Null), &want, "{spec} {path}");
+    }
+}
+
+#[test]
+fn eviction_sets_an_annotation_and_a_label_unless_the_template_has() {
+    let (annotation, label) = ("cluster-autoscaler.kubernetes.io/safe-to-evict", "agones.dev/safe-to-evict");
+    let cases = [
+        ("Never", json!({}), ["false", "false"]),
+        ("OnUpgrade", json!({}), ["false", "true"]),
+        ("Always", json!({}), ["true", "true"]),
+        ("Always", json!({ "labels": { label: "mine" } }), ["true", "mine"]),
+        ("Always", json!({ "annotations": { annotation: "false" } }), ["false", "true"]),
+        ("Never", json!({ "annotations": { annotation: "true" } }), ["true", "true"]),
+    ];
+    for (safe, metadata, want) in cases {
+        let pod = built(json!({ "eviction": { "safe": safe }, "template": { "metadata": metadata } }));
+        assert_eq!(
+            [&pod["metadata"]["annotations"][annotation], &pod["metadata"]["labels"][label]],
+            want,
+            "{safe}"
+        );
+    }
+}
+
+#[test]
+fn the_token_can_be_hidden_from_every_container_but_the_sidecar() {
+    let settings =
+        PodSettings { token_hiding: TokenHiding::FromAllButSidecar, ..PodSettings::new("muster".into()) };
+    let spec = &built_with(&settings, json!({})).unwrap()["spec"];
+    assert!(
+        spec["containers"][1]["volumeMounts"].is_array()
+            && spec["initContainers"][0]["volumeMounts"].is_null()
+    );
+}
+
+#[test]
+fn a_misshapen_template_is_refused() {
+    for (field, value) in [("affinity", json!([])), ("volumes", json!({})), ("initContainers", json!(1))] {
+        let refusal =
+            built_with(&PodSettings::new("muster".into()), in_pod(json!({ field: value }))).unwrap_err();
+        assert!(refusal.contains(field), "{refusal}");
+    }
+}
+
+fn observed(status: Value) -> Workload {
+    let metadata = json!({ "generation": 3, "annotations": { "agones.dev/container": "game" } });
+    observe::workload(
+        &serde_json::from_str(&json!({ "metadata": metadata, "status": status }).to_string()).unwrap(),
+    )
+}
+
+fn with_game(state: Value) -> Value {
+    json!({ "containerStatuses": [merged(json!({ "name": "game", "containerID": "id" }), &state)] })
+}
+
+#[test]
+fn a_pod_tells_how_its_game_fares() {
+    let killed = json!({ "terminated": { "exitCode": 137, "reason": "OOMKilled" } });
+    let failure = Ending::Failure("container game exited with code 137: OOMKilled".into());
+    let game = |state| observed(with_game(state)).game;
+    assert_eq!(game(json!({ "state": { "running": {} }, "lastState": killed })), Game::Running("id".into()));
+    assert_eq!(
+        game(json!({ "state": { "waiting": {} }, "lastState": killed })),
+        Game::Ended(failure.clone())
+    );
+    assert_eq!(game(json!({ "state": { "terminated": { "exitCode": 0 } } })), Game::Ended(Ending::Success));
+
+    let failed = merged(with_game(json!({ "state": killed })), &json!({ "phase": "Failed" }));
+    assert_eq!(observed(failed).ending, Some(failure));
+    let evicted = observed(json!({ "reason": "Evicted", "message": "low on memory" }));
+    assert_eq!(evicted.ending, Some(Ending::Failure("the Pod failed: Evicted: low on memory".into())));
+
+    let obstacle =
+        |reason| observed(with_game(json!({ "state": { "waiting": { "reason": reason } } }))).obstacle;
+    assert_eq!(obstacle("PodInitializing"), None);
+    assert_eq!(obstacle("ErrImagePull").as_deref(), Some("container game: ErrImagePull"));
+}
+
+#[test]
+fn only_an_answer_to_the_latest_resize_counts() {
+    let cases = [
+        ("PodResizePending", "Infeasible", Some(3), Some(ResizeState::Infeasible)),
+        ("PodResizePending", "Infeasible", Some(2), None),
+        ("PodResizePending", "Deferred", None, Some(ResizeState::Deferred)),
+        ("PodResizeInProgress", "", Some(2), Some(ResizeState::InProgress)),
+    ];
+    for (kind, reason, seen, want) in cases {
+        let condition = json!({ "type": kind, "status": "True", "reason": reason, "message": "why", "observedGeneration": seen });
+        let want = want.map(|state| ResizeStatus { state, message: "why".into() });
+        assert_eq!(observed(json!({ "conditions": [condition] })).resizing, want);
+    }
+}

@@ -1,0 +1,97 @@
+//! What runs a game: a Pod, or a child process.
+
+mod kubernetes;
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+pub use kubernetes::{KubernetesRuntime, PodSettings, TokenHiding};
+use muster_model::resources::{GameServer, NodeAddress, ResizeStatus, Size};
+
+use crate::store::Key;
+
+/// A workload has the key of its GameServer.
+#[async_trait]
+pub trait Runtime: Send + Sync + 'static {
+    fn watch_workloads(&self) -> BoxStream<'static, Feed<Key, Workload>>;
+
+    fn watch_nodes(&self) -> BoxStream<'static, Feed<String, Node>>;
+
+    /// The current workload, never a cached one.
+    async fn get(&self, key: &Key) -> Result<Option<Workload>, RuntimeError>;
+
+    /// Succeeds too if a workload has that key already.
+    async fn start(&self, key: &Key, server: &GameServer) -> Result<(), RuntimeError>;
+
+    /// Begins a graceful stop, unless another workload has taken the key.
+    async fn stop(&self, key: &Key, workload: &Workload) -> Result<(), RuntimeError>;
+
+    async fn resize(&self, key: &Key, container: &str, size: &Size) -> Result<(), RuntimeError>;
+}
+
+/// A listing and then every change, without end.
+#[derive(Debug, Clone)]
+pub enum Feed<K, V> {
+    /// Everything follows as `Applied`. What is not seen by `ListEnded` is gone.
+    ListStarted,
+    ListEnded,
+    Applied(K, V),
+    Deleted(K),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum RuntimeError {
+    /// Asking again will not help.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Workload {
+    pub(crate) uid: String,
+    /// The uid of its GameServer.
+    pub(crate) owner: Option<String>,
+    pub(crate) is_terminating: bool,
+    pub(crate) node: Option<String>,
+    pub(crate) ips: Vec<String>,
+    /// What keeps it from starting.
+    pub(crate) obstacle: Option<String>,
+    /// Set once nothing in it will run again.
+    pub(crate) ending: Option<Ending>,
+    pub(crate) restarts_containers: bool,
+    pub(crate) game: Game,
+    pub(crate) sizes: BTreeMap<String, Sizing>,
+    /// While the node is still working on the sizes asked for, or has turned them down.
+    pub(crate) resizing: Option<ResizeStatus>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) enum Game {
+    #[default]
+    Waiting,
+    /// With an id that changes at each restart.
+    Running(String),
+    Ended(Ending),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Success,
+    Failure(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Sizing {
+    pub(crate) asked: Size,
+    /// Absent until the container runs.
+    pub(crate) granted: Option<Size>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Node {
+    pub(crate) addresses: Vec<NodeAddress>,
+    pub(crate) is_terminating: bool,
+}
