@@ -8,3 +8,4 @@ pub mod allocation;
 mod generated;
 mod json;
 mod limits;
+pub mod sdk;
