@@ -95,8 +95,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         }
     });
 
-    let ports = args.serving.bind(security).await?;
+    let mut ports = args.serving.bind_admin().await?;
     let app = muster_wire::allocation::router(gateway.clone(), ports.serving.subscribe());
-    ports.serve(app, vec![registry], &*gateway).await;
+    ports.add(args.serving.bind(security).await?, app);
+    ports.serve(vec![registry], &*gateway).await;
     Ok(())
 }

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use axum::Router;
+use futures::future::OptionFuture;
 use muster_transport::{Listener, Readiness, Security, ServerTls, TlsFiles, admin_router};
 use prometheus::Registry;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -79,14 +81,15 @@ impl ServingArgs {
         }
     }
 
-    pub(crate) async fn bind(&self, security: Security) -> anyhow::Result<Ports> {
+    pub(crate) async fn bind(&self, security: Security) -> anyhow::Result<Listener> {
         if matches!(security, Security::Insecure) {
             tracing::warn!("serving without TLS: anyone who can connect can allocate");
         }
-        Ok(Ports {
-            shutdown_delay: self.shutdown_delay,
-            ..Ports::bind(self.listen, self.admin_listen, security).await?
-        })
+        Ok(Listener::bind(self.listen, security).await?)
+    }
+
+    pub(crate) async fn bind_admin(&self) -> anyhow::Result<Ports> {
+        Ok(Ports { shutdown_delay: self.shutdown_delay, ..Ports::bind(self.admin_listen).await? })
     }
 }
 
@@ -104,8 +107,47 @@ pub(crate) trait Part {
     async fn finish(&self);
 }
 
+/// A role that the process may not have.
+impl<P: Part> Part for Option<P> {
+    async fn ready(&self) {
+        OptionFuture::from(self.as_ref().map(P::ready)).await;
+    }
+
+    fn stopping(&self) {
+        self.iter().for_each(P::stopping);
+    }
+
+    fn closing(&self) {
+        self.iter().for_each(P::closing);
+    }
+
+    async fn finish(&self) {
+        OptionFuture::from(self.as_ref().map(P::finish)).await;
+    }
+}
+
+impl<A: Part, B: Part> Part for (A, B) {
+    async fn ready(&self) {
+        tokio::join!(self.0.ready(), self.1.ready());
+    }
+
+    fn stopping(&self) {
+        self.0.stopping();
+        self.1.stopping();
+    }
+
+    fn closing(&self) {
+        self.0.closing();
+        self.1.closing();
+    }
+
+    async fn finish(&self) {
+        tokio::join!(self.0.finish(), self.1.finish());
+    }
+}
+
 pub(crate) struct Ports {
-    pub(crate) main: Listener,
+    apps: Vec<(Listener, Router)>,
     pub(crate) admin: Listener,
     /// True from readiness until the process is asked to stop.
     pub(crate) serving: watch::Sender<bool>,
@@ -114,28 +156,29 @@ pub(crate) struct Ports {
 }
 
 impl Ports {
-    pub(crate) async fn bind(
-        main: SocketAddr,
-        admin: SocketAddr,
-        security: Security,
-    ) -> anyhow::Result<Self> {
-        let ports = Self {
+    pub(crate) async fn bind(admin: SocketAddr) -> anyhow::Result<Self> {
+        Ok(Self {
             signals: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
-            main: Listener::bind(main, security).await?,
+            apps: Vec::new(),
             admin: Listener::bind(admin, Security::Insecure).await?,
             serving: watch::Sender::new(false),
             shutdown_delay: Duration::ZERO,
-        };
-        tracing::info!(listen = %ports.main.local_addr(), admin = %ports.admin.local_addr(), "listening");
-        Ok(ports)
+        })
+    }
+
+    pub(crate) fn add(&mut self, listener: Listener, app: Router) {
+        self.apps.push((listener, app));
     }
 
     /// Serves `part` until SIGTERM or SIGINT, and then finishes the calls in flight. A second signal cuts that short.
-    pub(crate) async fn serve(mut self, app: Router, registries: Vec<Registry>, part: &impl Part) {
+    pub(crate) async fn serve(mut self, registries: Vec<Registry>, part: &impl Part) {
+        let listen = self.apps.first().map(|(listener, _)| listener.local_addr().to_string());
+        tracing::info!(listen, admin = %self.admin.local_addr(), "listening");
         let (readiness, stop) = (Readiness::default(), CancellationToken::new());
         let admin = self.admin.serve(admin_router(readiness.clone(), registries), CancellationToken::new());
         let _admin = AbortOnDropHandle::new(tokio::spawn(admin));
-        let main = AbortOnDropHandle::new(tokio::spawn(self.main.serve(app, stop.clone())));
+        let apps: JoinSet<_> =
+            self.apps.into_iter().map(|(listener, app)| listener.serve(app, stop.clone())).collect();
         let announce = |is_ready| {
             self.serving.send_replace(is_ready);
             readiness.set(is_ready);
@@ -153,7 +196,7 @@ impl Ports {
             tokio::time::sleep(self.shutdown_delay).await;
             stop.cancel();
             part.closing();
-            main.await.ok();
+            apps.join_all().await;
             part.finish().await;
         };
         tokio::select! {

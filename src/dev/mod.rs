@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use muster_gateway::{Gateway, Settings};
-use muster_transport::Security;
+use muster_transport::{Listener, Security};
 use prometheus::Registry;
 use region::Region;
 use serde_json::json;
@@ -32,7 +32,8 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
-    let ports = Ports::bind(args.listen, args.admin_listen, Security::Insecure).await?;
+    let listener = Listener::bind(args.listen, Security::Insecure).await?;
+    let mut ports = Ports::bind(args.admin_listen).await?;
     let registry = Registry::new();
     let gateway = Arc::new(Gateway::new(Settings::default(), &registry)?);
 
@@ -52,9 +53,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     }
     gateway.configure(&json!({ "kind": "List", "items": policies }).to_string().parse()?);
 
-    let welcome = welcome(ports.main.local_addr(), ports.admin.local_addr());
+    let welcome = welcome(listener.local_addr(), ports.admin.local_addr());
     let app = muster_wire::allocation::router(gateway.clone(), ports.serving.subscribe());
-    ports.serve(app, registries, &Demo { gateway, welcome }).await;
+    ports.add(listener, app);
+    ports.serve(registries, &Demo { gateway, welcome }).await;
     Ok(())
 }
 

@@ -1,11 +1,14 @@
 //! `muster agent`.
 
+mod controller;
+
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use controller::ControllerArgs;
 use muster_agent::allocator::{Allocator, Settings};
 use muster_agent::store::KubernetesStore;
 use muster_model::validation::is_dns_subdomain;
@@ -18,9 +21,8 @@ use crate::serving::{Part, ServingArgs, patience};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// This cluster's name, in its Leases and metrics. Replicas share it
-    #[arg(long, env = "MUSTER_CLUSTER_NAME", value_name = "NAME", value_parser = cluster_name)]
-    cluster_name: String,
+    #[command(flatten)]
+    cluster: Cluster,
     /// What this agent does, separated by commas
     #[arg(
         long,
@@ -30,12 +32,6 @@ pub(crate) struct Args {
         ignore_case = true
     )]
     roles: Vec<Role>,
-    /// The cluster to serve [default: the one this Pod runs in]
-    #[arg(long, env = "MUSTER_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// Serve only this namespace [default: all]
-    #[arg(long, env = "MUSTER_WATCH_NAMESPACE", value_name = "NAMESPACE", value_parser = crate::gateway::namespace)]
-    watch_namespace: Option<String>,
     /// Where other replicas reach this one, such as its Pod's IP [default: that of --listen]
     #[arg(long, env = "MUSTER_ADVERTISE_IP", value_name = "IP")]
     advertise_ip: Option<IpAddr>,
@@ -45,13 +41,30 @@ pub(crate) struct Args {
     #[command(flatten)]
     serving: ServingArgs,
     #[command(flatten)]
+    controller: ControllerArgs,
+    #[command(flatten)]
     logs: LogArgs,
+}
+
+#[derive(clap::Args)]
+struct Cluster {
+    /// This cluster's name, in its Leases and metrics. Replicas share it
+    #[arg(long, env = "MUSTER_CLUSTER_NAME", value_name = "NAME", value_parser = cluster_name)]
+    cluster_name: String,
+    /// The cluster to serve [default: the one this Pod runs in]
+    #[arg(long, env = "MUSTER_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Serve only this namespace [default: all]
+    #[arg(long, env = "MUSTER_WATCH_NAMESPACE", value_name = "NAMESPACE", value_parser = crate::gateway::namespace)]
+    watch_namespace: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Role {
     /// Hand out GameServers
     Allocator,
+    /// Run GameServers as Pods, in place of Agones' controller
+    Controller,
 }
 
 fn cluster_name(text: &str) -> Result<String, &'static str> {
@@ -68,22 +81,30 @@ pub(crate) fn registry_for(cluster: &str) -> prometheus::Result<Registry> {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
-    let security = match args.serving.security()? {
-        Security::Mutual(tls) => Security::Mutual(tls.accepting_replicas()),
-        Security::Insecure => Security::Insecure,
-    };
-    let client = kubernetes::connect(args.kubeconfig.as_deref()).await?;
-    let mut settings = Settings::new(&args.cluster_name, client.default_namespace());
-    settings.replica_security = security.for_replicas();
-    settings.stall_timeout = args.stall_timeout;
-    let ports = args.serving.bind(security).await?;
-    settings.advertise = advertised(args.advertise_ip, ports.main.local_addr());
+    let security = args.roles.contains(&Role::Allocator).then(|| args.serving.security()).transpose()?;
+    let client = kubernetes::connect(args.cluster.kubeconfig.as_deref()).await?;
+    let registry = registry_for(&args.cluster.cluster_name)?;
+    let store = Arc::new(KubernetesStore::new(client.clone(), args.cluster.watch_namespace.clone()));
+    let mut settings = Settings::new(&args.cluster.cluster_name, client.default_namespace());
 
-    let registry = registry_for(&args.cluster_name)?;
-    let store = Arc::new(KubernetesStore::new(client, args.watch_namespace));
-    let allocator = Arc::new(Allocator::start(store, &registry, settings)?);
-    let app = routes(&allocator, ports.serving.subscribe());
-    ports.serve(app, vec![registry], &*allocator).await;
+    let mut controller = None;
+    if args.roles.contains(&Role::Controller) {
+        controller = Some(args.controller.start(&args.cluster, client, store.clone(), &registry).await?);
+    }
+    let (mut ports, mut allocator) = (args.serving.bind_admin().await?, None);
+    if let Some(security) = security {
+        let security = match security {
+            Security::Mutual(tls) => Security::Mutual(tls.accepting_replicas()),
+            Security::Insecure => Security::Insecure,
+        };
+        settings.replica_security = security.for_replicas();
+        settings.stall_timeout = args.stall_timeout;
+        let listener = args.serving.bind(security).await?;
+        settings.advertise = advertised(args.advertise_ip, listener.local_addr());
+        let started = allocator.insert(Arc::new(Allocator::start(store, &registry, settings)?));
+        ports.add(listener, routes(started, ports.serving.subscribe()));
+    }
+    ports.serve(vec![registry], &(allocator, controller)).await;
     Ok(())
 }
 
@@ -100,7 +121,7 @@ fn advertised(ip: Option<IpAddr>, listening: SocketAddr) -> Option<Address> {
     Some(SocketAddr::new(ip?, listening.port()).into())
 }
 
-impl Part for Allocator {
+impl Part for Arc<Allocator> {
     async fn ready(&self) {
         Allocator::ready(self).await;
     }

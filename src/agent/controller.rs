@@ -1,0 +1,145 @@
+//! The controller role's flags, and its start.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_agent::controller::{Controller, PortRange, Settings};
+use muster_agent::runtime::{KubernetesRuntime, PodSettings, RuntimeError, TokenHiding};
+use muster_agent::store::Store;
+use muster_model::quantity::Quantity;
+use muster_model::resources::{Amounts, Size};
+use muster_transport::kubernetes::Client;
+use prometheus::Registry;
+
+use crate::serving::{Part, duration};
+
+const DEFAULT_IMAGE: &str = concat!("muster:", env!("CARGO_PKG_VERSION"));
+const RETRY: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Controller")]
+pub(super) struct ControllerArgs {
+    /// Host ports to give out, as FIRST-LAST or NAME=FIRST-LAST, separated by commas [default: 7000-8000]
+    #[arg(long, env = "MUSTER_PORT_RANGE", value_name = "RANGES", value_delimiter = ',')]
+    port_range: Vec<PortRange>,
+    /// How long a crash leaves the cluster without a controller
+    #[arg(long, env = "MUSTER_CONTROLLER_LEASE", value_name = "TIME", default_value = "15s", value_parser = lease)]
+    controller_lease: Duration,
+    /// The image of each Pod's SDK server. Its entry point must be muster
+    #[arg(long, env = "MUSTER_SIDECAR_IMAGE", value_name = "IMAGE", default_value = DEFAULT_IMAGE)]
+    sidecar_image: String,
+    /// Pull that image for every Pod
+    #[arg(long, env = "MUSTER_SIDECAR_ALWAYS_PULL", value_parser = clap::builder::BoolishValueParser::new())]
+    sidecar_always_pull: bool,
+    /// The SDK server's resource requests, such as cpu=30m,memory=16Mi
+    #[arg(long, env = "MUSTER_SIDECAR_REQUESTS", value_name = "AMOUNTS", default_value = "cpu=30m", value_parser = amounts)]
+    sidecar_requests: Amounts,
+    /// Its resource limits [default: none]
+    #[arg(long, env = "MUSTER_SIDECAR_LIMITS", value_name = "AMOUNTS", value_parser = amounts)]
+    sidecar_limits: Option<Amounts>,
+    /// The TCP port on which it answers the kubelet's probes. No game can use that port
+    #[arg(long, env = "MUSTER_SIDECAR_HEALTH_PORT", value_name = "PORT", default_value_t = 8080, value_parser = clap::value_parser!(u16).range(1..))]
+    sidecar_health_port: u16,
+    /// The service account of Pods whose template names none
+    #[arg(long, env = "MUSTER_SDK_SERVICE_ACCOUNT", value_name = "NAME", default_value = "agones-sdk")]
+    sdk_service_account: String,
+    /// Hide that account's token from every container but the SDK server, and not from the game alone
+    #[arg(long, env = "MUSTER_HIDE_TOKEN_FROM_ALL", value_parser = clap::builder::BoolishValueParser::new())]
+    hide_token_from_all: bool,
+}
+
+fn lease(text: &str) -> Result<Duration, String> {
+    // A Lease counts in whole seconds.
+    let seconds = Some(duration(text)?.as_secs()).filter(|seconds| *seconds >= 2);
+    seconds.map(Duration::from_secs).ok_or_else(|| "the least allowed is 2s".into())
+}
+
+/// A zero leaves the amount out, as in Agones' settings.
+fn amounts(text: &str) -> Result<Amounts, String> {
+    let mut amounts = Amounts::default();
+    for pair in text.split(',').filter(|pair| !pair.trim().is_empty()) {
+        let (name, amount) = pair.split_once('=').unwrap_or_default();
+        let slot = match name.trim().to_ascii_lowercase().as_str() {
+            "cpu" => &mut amounts.cpu,
+            "memory" => &mut amounts.memory,
+            _ => return Err("expected cpu=AMOUNT, memory=AMOUNT or both, such as cpu=30m,memory=16Mi".into()),
+        };
+        match amount.parse::<Quantity>().map_err(|error| error.to_string())? {
+            amount if amount.is_negative() => return Err("an amount must not be negative".into()),
+            amount => *slot = Some(amount).filter(Quantity::is_positive),
+        }
+    }
+    Ok(amounts)
+}
+
+impl ControllerArgs {
+    pub(super) async fn start(
+        self,
+        agent: &super::Cluster,
+        client: Client,
+        store: Arc<dyn Store>,
+        registry: &Registry,
+    ) -> anyhow::Result<Controller> {
+        let mut settings = Settings::new(&agent.cluster_name, client.default_namespace());
+        settings.lease_duration = self.controller_lease;
+        settings.port_ranges.extend(self.port_range);
+
+        let mut pods = PodSettings::new(self.sidecar_image);
+        pods.always_pull_sidecar = self.sidecar_always_pull;
+        pods.sidecar_size =
+            Size { requests: self.sidecar_requests, limits: self.sidecar_limits.unwrap_or_default() };
+        pods.health_port = self.sidecar_health_port;
+        pods.service_account = self.sdk_service_account;
+        if self.hide_token_from_all {
+            pods.token_hiding = TokenHiding::FromAllButSidecar;
+        }
+        let runtime = KubernetesRuntime::new(client, agent.watch_namespace.clone(), pods);
+        ensure_no_agones(&runtime).await?;
+        Ok(Controller::start(store, Arc::new(runtime), registry, settings)?)
+    }
+}
+
+async fn ensure_no_agones(runtime: &KubernetesRuntime) -> anyhow::Result<()> {
+    loop {
+        match runtime.find_agones_controller().await {
+            Ok(None) => return Ok(()),
+            Ok(Some(sign)) => anyhow::bail!(
+                "an Agones controller is running ({sign}); stop it first, or run beside it with --roles allocator"
+            ),
+            Err(RuntimeError::Refused(why)) => anyhow::bail!("cannot look for an Agones controller: {why}"),
+            Err(error) => tracing::warn!(%error, "cannot look for an Agones controller yet"),
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+impl Part for Controller {
+    async fn ready(&self) {}
+
+    fn stopping(&self) {
+        self.resign();
+    }
+
+    async fn finish(&self) {
+        Controller::finish(self).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn amounts_are_read_as_people_type_them() {
+        assert_eq!(
+            json!(amounts("CPU=0.5, memory=16Mi").unwrap()),
+            json!({ "cpu": "0.5", "memory": "16Mi" })
+        );
+        assert!(amounts("").unwrap().is_empty() && amounts("cpu=0").unwrap().is_empty());
+        for text in ["30m", "gpu=1", "cpu=", "memory=1GB", "cpu=-1"] {
+            assert!(amounts(text).is_err(), "{text}");
+        }
+    }
+}
