@@ -57,6 +57,14 @@ impl Listener {
         self.address
     }
 
+    /// Bears two hours of silence. It is for clients on the same host, such as a game that stalls while it
+    /// loads a map: the kernel reports their end, and some never reopen a stream.
+    #[must_use]
+    pub fn patient(self) -> Self {
+        let long = Duration::from_hours(2);
+        Self { limits: Limits { opening: long, idle: long, ping: long, ..self.limits }, ..self }
+    }
+
     #[cfg(test)]
     pub(crate) fn with_limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
