@@ -14,7 +14,22 @@ pub(crate) mod agent {
     tonic::include_proto!("muster.agent.v1");
 }
 
-/// An encoded `FileDescriptorSet`, imports included.
+#[allow(unreachable_pub)]
+pub(crate) mod sdk {
+    tonic::include_proto!("agones.dev.sdk");
+}
+
+#[allow(unreachable_pub)]
+pub(crate) mod beta {
+    tonic::include_proto!("agones.dev.sdk.beta");
+}
+
+#[allow(unreachable_pub)]
+pub(crate) mod alpha {
+    tonic::include_proto!("agones.dev.sdk.alpha");
+}
+
+/// An encoded `FileDescriptorSet`, imports included. It leaves out the SDK.
 pub(crate) const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 pub(crate) fn descriptor(full_name: &'static str) -> MessageDescriptor {

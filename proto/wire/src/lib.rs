@@ -8,4 +8,5 @@ pub mod allocation;
 mod generated;
 mod json;
 mod limits;
+mod protocol;
 pub mod sdk;

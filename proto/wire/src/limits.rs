@@ -16,8 +16,8 @@ pub(crate) fn invalid_body(reason: impl std::fmt::Display) -> Invalid {
     Invalid::new("body", reason)
 }
 
-pub(crate) fn too_large() -> Invalid {
-    invalid_body(format_args!("is above the limit of {MAX_BYTES} bytes"))
+pub(crate) fn too_large(limit: usize) -> Invalid {
+    invalid_body(format_args!("is above the limit of {limit} bytes"))
 }
 
 pub(crate) fn too_many_values() -> Invalid {

@@ -17,6 +17,7 @@ use tonic_health::pb::health_server::HealthServer;
 use super::health::Health;
 use super::{Call, Reply, SERVICE_NAME, Service, grpc, headers, rest};
 use crate::generated::DESCRIPTORS;
+use crate::protocol::{error_response, is_grpc};
 
 /// Serves allocation over gRPC and REST, gRPC health (following `serving`) and reflection.
 ///
@@ -49,15 +50,15 @@ pub fn router(service: Arc<dyn Service>, serving: watch::Receiver<bool>) -> Rout
 }
 
 pub(super) fn no_route(headers: &HeaderMap) -> Response {
-    if grpc::is_grpc(headers) {
+    if is_grpc(headers) {
         return Status::unimplemented("no such method").into_http();
     }
     let message = "no such path; allocate with POST /gameserverallocation";
-    rest::error_response(Code::NotFound, StatusCode::NOT_FOUND, message)
+    error_response(Code::NotFound, StatusCode::NOT_FOUND, message)
 }
 
 async fn wrong_method() -> Response {
-    rest::error_response(Code::Unimplemented, StatusCode::NOT_IMPLEMENTED, "this path takes only POST")
+    error_response(Code::Unimplemented, StatusCode::NOT_IMPLEMENTED, "this path takes only POST")
 }
 
 /// Asks the service, if the request is valid, and completes the reply's headers.

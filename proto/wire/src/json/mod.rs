@@ -3,11 +3,13 @@
 //! The stock mapping differs where it matters: it reads `3.0` through a float, matches names
 //! exactly, cannot say which fields it skipped, and leaves unset messages out.
 
+mod derived;
 mod integer;
 mod read;
 mod syntax;
 mod write;
 
+pub(crate) use derived::{from_body, int64, string_or_number};
 use prost_reflect::{FieldDescriptor, MessageDescriptor};
 pub(crate) use read::Reader;
 pub(crate) use write::to_string;

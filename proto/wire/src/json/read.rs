@@ -35,7 +35,7 @@ impl Reader {
         message: MessageDescriptor,
     ) -> Result<DynamicMessage, Invalid> {
         if body.len() > MAX_BYTES {
-            return Err(too_large());
+            return Err(too_large(MAX_BYTES));
         }
         self.message(Json::first_in(body)?, message, &Path::Body)
     }

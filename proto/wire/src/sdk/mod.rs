@@ -1,5 +1,17 @@
 //! The game server SDK: its stable, beta and alpha services, over gRPC and REST.
 
 mod backend;
+mod calls;
+mod grpc;
+mod rest;
+mod streams;
+#[cfg(test)]
+mod tests;
+mod view;
 
 pub use backend::{Backend, CounterChange, ListChange, Refusal, StateRequest};
+pub use grpc::grpc_router;
+pub use rest::rest_router;
+
+/// For one request. It has room for the largest annotation that Kubernetes stores.
+const MAX_BYTES: usize = 512 * 1024;

@@ -1,0 +1,172 @@
+//! The unary methods, from message to message, whichever protocol they came by.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use muster_model::resources::{Amounts, Counter, List, Size};
+use muster_model::validation::{Invalid, quoted};
+use tonic::Code;
+
+use super::{Backend, CounterChange, ListChange, Refusal, StateRequest, view};
+use crate::generated::{alpha, beta, sdk};
+
+pub(super) type Method<Request, Reply> = fn(&dyn Backend, Request) -> Answer<Reply>;
+pub(super) type Answer<Reply> = Result<Reply, Refusal>;
+
+impl From<Invalid> for Refusal {
+    fn from(invalid: Invalid) -> Self {
+        Self::Invalid(format!("invalid argument: {invalid}"))
+    }
+}
+
+pub(super) fn codes(refusal: &Refusal) -> (Code, StatusCode) {
+    match refusal {
+        Refusal::Invalid(_) => (Code::InvalidArgument, StatusCode::BAD_REQUEST),
+        Refusal::NotFound(_) => (Code::NotFound, StatusCode::NOT_FOUND),
+        Refusal::AlreadyExists(_) => (Code::AlreadyExists, StatusCode::CONFLICT),
+        Refusal::OutOfRange(_) => (Code::OutOfRange, StatusCode::BAD_REQUEST),
+    }
+}
+
+pub(super) fn ready(backend: &dyn Backend, _: sdk::Empty) -> Answer<sdk::Empty> {
+    backend.request_state(StateRequest::Ready);
+    Ok(sdk::Empty {})
+}
+
+pub(super) fn allocate(backend: &dyn Backend, _: sdk::Empty) -> Answer<sdk::Empty> {
+    backend.request_state(StateRequest::Allocate);
+    Ok(sdk::Empty {})
+}
+
+pub(super) fn shutdown(backend: &dyn Backend, _: sdk::Empty) -> Answer<sdk::Empty> {
+    backend.request_state(StateRequest::Shutdown);
+    Ok(sdk::Empty {})
+}
+
+pub(super) fn reserve(backend: &dyn Backend, request: sdk::Duration) -> Answer<sdk::Empty> {
+    // 136 years at most, which any clock can add.
+    let seconds = (request.seconds > 0).then(|| u32::try_from(request.seconds).unwrap_or(u32::MAX));
+    backend.request_state(StateRequest::Reserve(seconds.map(|seconds| Duration::from_secs(seconds.into()))));
+    Ok(sdk::Empty {})
+}
+
+pub(super) fn game_server(backend: &dyn Backend, _: sdk::Empty) -> Answer<sdk::GameServer> {
+    Ok(view::game_server(&backend.game_server()))
+}
+
+pub(super) fn set_label(backend: &dyn Backend, request: sdk::KeyValue) -> Answer<sdk::Empty> {
+    backend.set_label(&request.key, &request.value).map(|()| sdk::Empty {})
+}
+
+pub(super) fn set_annotation(backend: &dyn Backend, request: sdk::KeyValue) -> Answer<sdk::Empty> {
+    backend.set_annotation(&request.key, &request.value).map(|()| sdk::Empty {})
+}
+
+pub(super) fn counter(backend: &dyn Backend, request: beta::GetCounterRequest) -> Answer<beta::Counter> {
+    backend.counter(&request.name).map(|counter| named_counter(request.name, counter))
+}
+
+pub(super) fn update_counter(
+    backend: &dyn Backend,
+    request: beta::UpdateCounterRequest,
+) -> Answer<beta::Counter> {
+    let update = request.counter_update_request.unwrap_or_default();
+    let change =
+        CounterChange { capacity: update.capacity, count: update.count, difference: update.count_diff };
+    if change == CounterChange::default() {
+        return Err(Invalid::new(
+            "counterUpdateRequest",
+            "needs capacity, count or a countDiff other than 0",
+        )
+        .into());
+    }
+    backend.update_counter(&update.name, change).map(|counter| named_counter(update.name, counter))
+}
+
+pub(super) fn list(backend: &dyn Backend, request: beta::GetListRequest) -> Answer<beta::List> {
+    backend.list(&request.name).map(|list| named_list(request.name, list))
+}
+
+pub(super) fn update_list(backend: &dyn Backend, request: beta::UpdateListRequest) -> Answer<beta::List> {
+    let beta::List { name, capacity, values } =
+        request.list.ok_or_else(|| Invalid::new("list", "is missing"))?;
+    let paths = request.update_mask.unwrap_or_default().paths;
+    if paths.is_empty() {
+        return Err(Invalid::new("update_mask", "must name capacity, values or both").into());
+    }
+    if let Some(path) = paths.iter().find(|path| !matches!(path.as_str(), "name" | "capacity" | "values")) {
+        return Err(Invalid::new("update_mask", format_args!("a list has no field {}", quoted(path))).into());
+    }
+    let masked = |field: &str| paths.iter().any(|path| path == field);
+    let change = ListChange {
+        capacity: masked("capacity").then_some(capacity),
+        values: masked("values").then_some(values),
+    };
+    backend.update_list(&name, change).map(|list| named_list(name, list))
+}
+
+pub(super) fn add_list_value(
+    backend: &dyn Backend,
+    request: beta::AddListValueRequest,
+) -> Answer<beta::List> {
+    backend.add_list_value(&request.name, &request.value).map(|list| named_list(request.name, list))
+}
+
+pub(super) fn remove_list_value(
+    backend: &dyn Backend,
+    request: beta::RemoveListValueRequest,
+) -> Answer<beta::List> {
+    backend.remove_list_value(&request.name, &request.value).map(|list| named_list(request.name, list))
+}
+
+pub(super) fn connect_player(backend: &dyn Backend, request: alpha::PlayerId) -> Answer<alpha::Bool> {
+    Ok(alpha::Bool { bool: backend.connect_player(&request.player_id)? })
+}
+
+pub(super) fn disconnect_player(backend: &dyn Backend, request: alpha::PlayerId) -> Answer<alpha::Bool> {
+    Ok(alpha::Bool { bool: backend.disconnect_player(&request.player_id) })
+}
+
+pub(super) fn is_player_connected(backend: &dyn Backend, request: alpha::PlayerId) -> Answer<alpha::Bool> {
+    Ok(alpha::Bool { bool: backend.is_player_connected(&request.player_id) })
+}
+
+pub(super) fn connected_players(backend: &dyn Backend, _: alpha::Empty) -> Answer<alpha::PlayerIdList> {
+    Ok(alpha::PlayerIdList { list: backend.connected_players() })
+}
+
+pub(super) fn player_count(backend: &dyn Backend, _: alpha::Empty) -> Answer<alpha::Count> {
+    Ok(alpha::Count { count: backend.player_count() })
+}
+
+pub(super) fn player_capacity(backend: &dyn Backend, _: alpha::Empty) -> Answer<alpha::Count> {
+    Ok(alpha::Count { count: backend.player_capacity() })
+}
+
+pub(super) fn set_player_capacity(backend: &dyn Backend, request: alpha::Count) -> Answer<alpha::Empty> {
+    backend.set_player_capacity(request.count);
+    Ok(alpha::Empty {})
+}
+
+pub(super) fn resize(backend: &dyn Backend, request: alpha::ResizeRequest) -> Answer<alpha::Empty> {
+    let wish =
+        Size { requests: amounts("requests", request.requests)?, limits: amounts("limits", request.limits)? };
+    backend.resize(&request.container, wish).map(|()| alpha::Empty {})
+}
+
+fn amounts(parent: &str, given: Option<alpha::ResizableResources>) -> Result<Amounts, Invalid> {
+    let quantity = |field: &str, text: &str| {
+        let parsed = (!text.is_empty()).then(|| text.parse()).transpose();
+        parsed.map_err(|error| Invalid::new(field, error).within(parent))
+    };
+    let given = given.unwrap_or_default();
+    Ok(Amounts { cpu: quantity("cpu", &given.cpu)?, memory: quantity("memory", &given.memory)? })
+}
+
+fn named_counter(name: String, Counter { count, capacity }: Counter) -> beta::Counter {
+    beta::Counter { name, count, capacity }
+}
+
+fn named_list(name: String, List { capacity, values }: List) -> beta::List {
+    beta::List { name, capacity, values }
+}
