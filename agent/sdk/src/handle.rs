@@ -1,0 +1,26 @@
+//! How a session reaches its one GameServer.
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use muster_model::resources::GameServer;
+
+#[async_trait]
+pub trait Handle: Send + Sync + 'static {
+    /// The object as it is, then each change. Never ends.
+    fn watch(&self) -> BoxStream<'static, GameServer>;
+
+    /// A JSON merge patch that carries `metadata.resourceVersion`.
+    async fn patch(&self, patch: serde_json::Value) -> Result<GameServer, PatchError>;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum PatchError {
+    #[error("the GameServer has changed")]
+    Conflict,
+    /// Nothing was written, and trying again will not help.
+    #[error("{0}")]
+    Refused(String),
+    /// It may have been written.
+    #[error("{0}")]
+    Unknown(String),
+}

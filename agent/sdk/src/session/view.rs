@@ -1,0 +1,156 @@
+//! The GameServer as last stored, with what waits to be written and who watches it.
+
+use std::mem::take;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use jiff::Timestamp;
+use muster_model::resources::{GameServer, PlayersStatus, State};
+use tokio::sync::broadcast::{self, error::RecvError};
+use tokio::time::Instant;
+
+use super::Mode;
+use super::changes::Changes;
+use super::outbox::Outbox;
+use super::wish::{Target, Wish, reserved_until, stamp_of};
+
+/// A watcher that falls further behind skips the oldest versions.
+const WATCH_BACKLOG: usize = 32;
+/// How soon an expiry whose write was refused is tried again.
+const EXPIRY_RETRY: Duration = Duration::from_secs(5);
+
+pub(super) struct View {
+    pub(super) mode: Mode,
+    pub(super) stored: Arc<GameServer>,
+    pub(super) outbox: Outbox,
+    /// Only the game changes these, so they are read once.
+    pub(super) players: PlayersStatus,
+    /// Another object has taken the name, so nothing can be written any more.
+    pub(super) is_orphaned: bool,
+    ending: Option<Target>,
+    reservation_ends: Option<Instant>,
+    watchers: Option<broadcast::Sender<Arc<GameServer>>>,
+}
+
+impl View {
+    pub(super) fn new(server: GameServer, mode: Mode) -> Self {
+        Self {
+            mode,
+            outbox: Outbox::default(),
+            players: players_of(&server),
+            is_orphaned: false,
+            ending: None,
+            reservation_ends: reserved_until(&server).and_then(instant_of),
+            watchers: Some(broadcast::Sender::new(WATCH_BACKLOG)),
+            stored: Arc::new(server),
+        }
+    }
+
+    /// Takes a version from the watch or from a write, whichever brings it first.
+    pub(super) fn observe(&mut self, server: GameServer) {
+        if !is_later(&server, &self.stored) {
+            return;
+        }
+        if server.metadata.uid == self.stored.metadata.uid {
+            self.store(server);
+        } else if !std::mem::replace(&mut self.is_orphaned, true) {
+            tracing::warn!("another GameServer has taken this one's name; no more changes are written");
+        }
+    }
+
+    pub(super) fn replace(&mut self, server: GameServer) {
+        self.players = players_of(&server);
+        self.store(server);
+    }
+
+    /// Stands in for a write in local mode.
+    pub(super) fn store_pending(&mut self) {
+        if !self.outbox.pending.is_empty() {
+            let mut server = GameServer::clone(&self.stored);
+            take(&mut self.outbox.pending).apply(&mut server, self.mode, Timestamp::now());
+            self.store(server);
+        }
+    }
+
+    fn store(&mut self, server: GameServer) {
+        if reserved_until(&server) != reserved_until(&self.stored) {
+            self.reservation_ends = reserved_until(&server).and_then(instant_of);
+        }
+        self.outbox.observe(&server);
+        self.stored = Arc::new(server);
+        if let Some(watchers) = &self.watchers {
+            // It fails only when nobody watches.
+            watchers.send(self.stored.clone()).ok();
+        }
+    }
+
+    pub(super) fn watch(&self) -> BoxStream<'static, Arc<GameServer>> {
+        let changes = stream::unfold(self.watchers.as_ref().map(|it| it.subscribe()), |changes| async {
+            let mut changes = changes?;
+            loop {
+                match changes.recv().await {
+                    Ok(server) => return Some((server, Some(changes))),
+                    Err(RecvError::Lagged(_)) => {}
+                    Err(RecvError::Closed) => return None,
+                }
+            }
+        });
+        stream::iter([self.stored.clone()]).chain(changes).boxed()
+    }
+
+    pub(super) fn close(&mut self) {
+        self.watchers = None;
+    }
+
+    pub(super) fn unwritten(&self) -> impl Iterator<Item = &Changes> {
+        self.outbox.unwritten(&self.stored)
+    }
+
+    pub(super) fn request(&mut self, target: Target) {
+        if self.ending.as_ref().is_some_and(|ending| *ending != target) {
+            return;
+        }
+        if self.mode == Mode::Cluster && target.is_final() {
+            self.ending = Some(target.clone());
+        }
+        let stamp = (target == Target::Allocated).then(|| format!("{:.9}", Timestamp::now()));
+        let own = self.unwritten().filter_map(|it| it.state.as_ref()?.stamp.clone()).chain(stamp.clone());
+        let seen = (self.stored.state() == Some(State::Allocated)).then(|| stamp_of(&self.stored).cloned());
+        let known = own.map(Some).chain(seen).collect();
+        self.outbox
+            .pending
+            .absorb(Changes { state: Some(Wish { target, stamp, known }), ..Changes::default() });
+    }
+
+    /// When the reservation runs out, unless the game has asked for another state.
+    pub(super) fn expiry(&self) -> Option<Instant> {
+        self.reservation_ends.filter(|_| self.unwritten().all(|changes| changes.state.is_none()))
+    }
+
+    pub(super) fn expire(&mut self, now: Instant) {
+        if let Some(until) =
+            reserved_until(&self.stored).filter(|_| self.expiry().is_some_and(|at| at <= now))
+        {
+            self.reservation_ends = Some(now + EXPIRY_RETRY);
+            self.request(Target::Expiry(until));
+        }
+    }
+}
+
+fn players_of(server: &GameServer) -> PlayersStatus {
+    server.status.as_ref().and_then(|status| status.players.clone()).unwrap_or_default()
+}
+
+fn instant_of(time: Timestamp) -> Option<Instant> {
+    Instant::now().checked_add(time.duration_since(Timestamp::now()).try_into().unwrap_or_default())
+}
+
+fn is_later(server: &GameServer, than: &GameServer) -> bool {
+    let number = |server: &GameServer| server.metadata.resource_version.as_ref()?.parse::<u128>().ok();
+    match (number(server), number(than)) {
+        (Some(new), Some(old)) => new > old,
+        _ => server.metadata.resource_version != than.metadata.resource_version,
+    }
+}
