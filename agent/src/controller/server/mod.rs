@@ -167,7 +167,13 @@ impl Run<'_> {
                     self.resize(&mut next, &workload).await?;
                 }
             }
-            None => lifecycle::enter(&mut next, State::Unhealthy, "the server's Pod is gone"),
+            None => {
+                let reason = match self.term.means.runtime.get(self.key).await? {
+                    Some(_) => "another Pod has the server's name",
+                    None => "the server's Pod is gone",
+                };
+                lifecycle::enter(&mut next, State::Unhealthy, reason);
+            }
         }
         self.write(server, &next).await.map(|()| outcome)
     }

@@ -73,6 +73,8 @@ impl Runtime for KubernetesRuntime {
         {
             // A race on a ResourceQuota is a 409 too, and leaves no Pod.
             Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => Ok(()),
+            // Admission comes before the check of the name, so a full quota refuses even the Pod that fills it.
+            Err(error) if code(&error) == Some(403) && self.pod(key).await?.is_some() => Ok(()),
             other => other.map(drop).map_err(classify),
         }
     }
