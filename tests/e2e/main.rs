@@ -7,6 +7,7 @@ mod agent;
 mod capacity;
 mod cases;
 mod commands;
+mod controller;
 mod crds;
 mod health;
 mod keys;

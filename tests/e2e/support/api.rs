@@ -2,10 +2,13 @@
 
 use std::path::Path;
 
+use futures::stream::{BoxStream, StreamExt};
 use http::{Method, Request, StatusCode};
 use http_body_util::BodyExt;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use serde_json::Value;
+use kube::runtime::{WatchStreamExt, watcher};
+use serde_json::{Value, json};
 
 /// It belongs to the runtime that made it.
 #[derive(Clone)]
@@ -55,6 +58,14 @@ impl Api {
 
     pub(crate) async fn delete(&self, path: &str) {
         self.succeed(Method::DELETE, path, &Value::Null).await;
+    }
+
+    /// Each object of a `v1` kind as it is now, and then after every write.
+    pub(super) fn watch(&self, group: &str, kind: &str, namespace: &str) -> BoxStream<'static, Value> {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
+        let api = kube::Api::<DynamicObject>::namespaced_with(self.0.clone(), namespace, &resource);
+        let objects = watcher(api, watcher::Config::default()).default_backoff().applied_objects();
+        objects.filter_map(async |object| Some(json!(object.ok()?))).boxed()
     }
 
     async fn succeed(&self, method: Method, path: &str, body: &Value) -> Value {

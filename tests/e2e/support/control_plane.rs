@@ -1,4 +1,4 @@
-//! A real etcd and kube-apiserver. No kubelet runs, so tests write GameServers' status themselves.
+//! A real etcd and kube-apiserver. Nothing schedules, runs or collects Pods unless a test adds a `Kubelet`.
 
 use std::env;
 use std::path::PathBuf;

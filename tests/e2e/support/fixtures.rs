@@ -9,10 +9,24 @@ use super::{Authority, Identity, Namespace};
 
 const SECRET: &str = "client";
 
-/// A GameServer as a controller leaves it.
+/// A GameServer.
 pub(crate) struct Server(pub(crate) Value);
 
 impl Server {
+    /// As a user writes it, with one Dynamic port.
+    pub(crate) fn new(name: &str) -> Self {
+        Self(json!({
+            "apiVersion": "agones.dev/v1",
+            "kind": "GameServer",
+            "metadata": { "name": name },
+            "spec": {
+                "ports": [{ "name": "default", "containerPort": 7654 }],
+                "template": { "spec": { "containers": [{ "name": "game", "image": "example.com/game:1" }] } },
+            },
+        }))
+    }
+
+    /// As a controller leaves it.
     pub(crate) fn ready(name: &str) -> Self {
         Self(json!({
             "apiVersion": "agones.dev/v1",

@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde_json::{Value, json};
 
 use super::process::Process;
-use super::{Authority, ControlPlane, Muster, Policy, Scratch, TlsFiles, client_secret, eventually};
+use super::{
+    Authority, ControlPlane, Muster, Namespace, Policy, Scratch, TlsFiles, client_secret, eventually,
+};
 
 /// So that a busy machine does not pass for an outage. Tests of health set their own timeouts.
 const GENEROUS: &str = "1m";
@@ -41,6 +43,13 @@ impl Launch {
     pub(crate) fn agent(plane: &ControlPlane) -> Self {
         let agent = Self::server("agent").flag("--cluster-name", unique_name()).flag("--roles", "allocator");
         agent.flag("--kubeconfig", plane.kubeconfig()).flag("--stall-timeout", GENEROUS).usual_tls()
+    }
+
+    /// An agent that only runs the game servers of one namespace.
+    pub(crate) fn controller(plane: &ControlPlane, namespace: &Namespace) -> Self {
+        let agent =
+            Self::agent(plane).flag("--roles", "controller").flag("--watch-namespace", &namespace.name);
+        agent.flag("--sidecar-image", "example.com/muster:1").without_tls()
     }
 
     pub(crate) fn gateway(plane: &ControlPlane) -> Self {
@@ -156,11 +165,11 @@ impl Finished {
     }
 }
 
-/// The API's address and the admin port's.
+/// The API's address and the admin port's. A lone controller has only the second, which stands for both.
 fn announced_addresses(process: &Process) -> Option<(SocketAddr, SocketAddr)> {
     let log = process.stderr();
     let mut entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let entry = entries.find(|entry| entry["message"] == "listening")?;
-    let address = |key: &str| entry[key].as_str().unwrap().parse().unwrap();
-    Some((address("listen"), address("admin")))
+    let address = |key: &str| entry[key].as_str().map(|text| text.parse().unwrap());
+    Some((address("listen").or(address("admin"))?, address("admin")?))
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::stream::{self, BoxStream, StreamExt};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -33,6 +33,10 @@ impl Namespace {
         self.path("/apis/agones.dev/v1", "gameservers", name)
     }
 
+    pub(crate) fn pod_path(&self, name: &str) -> String {
+        self.path("/api/v1", "pods", name)
+    }
+
     pub(crate) fn policy_path(&self, name: &str) -> String {
         self.path("/apis/multicluster.agones.dev/v1", "gameserverallocationpolicies", name)
     }
@@ -49,9 +53,44 @@ impl Namespace {
 
     /// The stored GameServers, by name.
     pub(crate) async fn servers(&self) -> BTreeMap<String, Value> {
-        let items: Vec<Value> =
-            serde_json::from_value(self.api.get(&self.server_path("")).await["items"].take()).unwrap();
-        items.into_iter().map(|item| (item["metadata"]["name"].as_str().unwrap().to_owned(), item)).collect()
+        self.list(&self.server_path("")).await
+    }
+
+    pub(crate) async fn pods(&self) -> BTreeMap<String, Value> {
+        self.list(&self.pod_path("")).await
+    }
+
+    pub(crate) async fn events(&self) -> Vec<Value> {
+        self.list(&self.path("/api/v1", "events", "")).await.into_values().collect()
+    }
+
+    /// Each GameServer as it is now, and then after every write.
+    pub(crate) fn watch_servers(&self) -> BoxStream<'static, Value> {
+        self.api.watch("agones.dev", "GameServer", &self.name)
+    }
+
+    /// Waits for a GameServer that `accept` takes. One that does not exist is null.
+    pub(crate) async fn server_when(&self, name: &str, accept: impl Fn(&Value) -> bool) -> Value {
+        self.object_when(&self.server_path(name), accept).await
+    }
+
+    /// Waits for a Pod that `accept` takes. One that does not exist is null.
+    pub(crate) async fn pod_when(&self, name: &str, accept: impl Fn(&Value) -> bool) -> Value {
+        self.object_when(&self.pod_path(name), accept).await
+    }
+
+    /// Waits for a Pod to exist.
+    pub(crate) async fn pod(&self, name: &str) -> Value {
+        self.pod_when(name, Value::is_object).await
+    }
+
+    pub(crate) async fn reaches(&self, name: &str, state: &str) -> Value {
+        self.server_when(name, |server| server["status"]["state"] == state).await
+    }
+
+    /// As the SDK or an allocator would.
+    pub(crate) async fn set_state(&self, name: &str, state: &str) {
+        self.api.patch(&self.server_path(name), &json!({ "status": { "state": state } })).await;
     }
 
     /// The names of the Allocated servers, in order.
@@ -76,6 +115,20 @@ impl Namespace {
             self.api.create(&self.secret_path(""), &client_secret(&Authority::usual().client())).await;
         }
         self.api.create(&self.policy_path(""), &policy.0).await;
+    }
+
+    async fn list(&self, path: &str) -> BTreeMap<String, Value> {
+        let items: Vec<Value> = serde_json::from_value(self.api.get(path).await["items"].take()).unwrap();
+        items.into_iter().map(|item| (item["metadata"]["name"].as_str().unwrap().to_owned(), item)).collect()
+    }
+
+    async fn object_when(&self, path: &str, accept: impl Fn(&Value) -> bool) -> Value {
+        let read = async || {
+            let answer = self.api.call(Method::GET, path, &Value::Null).await.unwrap();
+            assert!(answer.status == 200 || answer.status == 404, "{path}: {answer:?}");
+            if answer.status == 200 { answer.body } else { Value::Null }
+        };
+        eventually(path, read, accept).await
     }
 
     fn path(&self, group: &str, plural: &str, name: &str) -> String {

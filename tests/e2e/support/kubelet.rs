@@ -1,0 +1,180 @@
+//! Stands in for the scheduler and for one node's kubelet, in one namespace. It runs no process.
+
+use std::time::Duration;
+
+use futures::future::join;
+use futures::{FutureExt, StreamExt};
+use http::Method;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::api::{Answer, Api};
+use super::{Namespace, PATIENCE, eventually};
+
+const WRITES_AT_ONCE: usize = 16;
+
+#[derive(Clone)]
+pub(crate) struct Kubelet {
+    pub(crate) node: String,
+    api: Api,
+    pods: String,
+}
+
+impl Kubelet {
+    pub(crate) const ADDRESS: &str = "192.0.2.1";
+    pub(crate) const INTERNAL_ADDRESS: &str = "198.51.100.1";
+    pub(crate) const POD_IP: &str = "203.0.113.1";
+
+    /// Registers a node named after the namespace.
+    pub(crate) async fn new(games: &Namespace) -> Self {
+        let kubelet = Self { node: games.name.clone(), api: games.api.clone(), pods: games.pod_path("") };
+        kubelet.api.create("/api/v1/nodes", &json!({ "metadata": { "name": kubelet.node } })).await;
+        kubelet.set_address(Self::ADDRESS).await;
+        kubelet
+    }
+
+    pub(crate) async fn set_address(&self, external: &str) {
+        let addresses = json!([
+            { "type": "InternalIP", "address": Self::INTERNAL_ADDRESS },
+            { "type": "ExternalIP", "address": external },
+        ]);
+        let path = format!("/api/v1/nodes/{}/status", self.node);
+        self.api.patch(&path, &json!({ "status": { "addresses": addresses } })).await;
+    }
+
+    /// Waits for the Pod, and puts it on the node.
+    pub(crate) async fn bind(&self, name: &str) {
+        let path = format!("{}/{name}/binding", self.pods);
+        let bind = async || self.api.call(Method::POST, &path, &self.binding(name)).await.unwrap();
+        let answer = eventually(&format!("Pod {name}"), bind, |answer| answer.status != 404).await;
+        assert!(answer.status.is_success(), "{answer:?}");
+    }
+
+    /// Waits for the Pod, binds it and runs it.
+    pub(crate) async fn start(&self, name: &str) {
+        self.bind(name).await;
+        self.run(name).await;
+    }
+
+    /// Reports every container as running at the size in the spec, which also grants a resize.
+    pub(crate) async fn run(&self, name: &str) {
+        self.report(name, running(&self.pod(name).await)).await;
+    }
+
+    /// Ends the first container, and with it the Pod unless there is a second.
+    pub(crate) async fn exit(&self, name: &str, code: i32) {
+        let mut status = running(&self.pod(name).await);
+        status["containerStatuses"][0]["state"] = json!({ "terminated": { "exitCode": code } });
+        status["containerStatuses"][0]["ready"] = json!(false);
+        if status["containerStatuses"][1].is_null() {
+            status["phase"] = json!(if code == 0 { "Succeeded" } else { "Failed" });
+        }
+        self.report(name, status).await;
+    }
+
+    /// `reason` is `Deferred` or `Infeasible`.
+    pub(crate) async fn hold_resize(&self, name: &str, reason: &str, message: &str) {
+        let generation = &self.pod(name).await["metadata"]["generation"];
+        let condition = json!({
+            "type": "PodResizePending", "status": "True", "reason": reason, "message": message,
+            "observedGeneration": generation,
+        });
+        self.report(name, json!({ "conditions": [condition] })).await;
+    }
+
+    /// Merges `status` into the Pod's.
+    pub(crate) async fn report(&self, name: &str, status: Value) {
+        self.api.patch(&format!("{}/{name}/status", self.pods), &json!({ "status": status })).await;
+    }
+
+    /// Deletes the Pod at once, as when its containers have stopped or its node is lost.
+    pub(crate) async fn remove(&self, name: &str) {
+        self.api.delete(&format!("{}/{name}?gracePeriodSeconds=0", self.pods)).await;
+    }
+
+    /// Until the handle is dropped, Pods are bound, run, resized and removed, and their games call `Ready`.
+    pub(crate) fn automate(&self, games: &Namespace) -> AbortOnDropHandle<()> {
+        let (node, game, path) = (self.clone(), self.clone(), games.server_path(""));
+        let pods = self.api.watch("", "Pod", &games.name);
+        let pods = pods.for_each_concurrent(WRITES_AT_ONCE, move |pod| node.clone().advance(pod));
+        let say_ready = move |server| game.clone().say_ready(path.clone(), server);
+        let servers = games.watch_servers().for_each_concurrent(WRITES_AT_ONCE, say_ready);
+        AbortOnDropHandle::new(tokio::spawn(join(pods, servers).map(drop)))
+    }
+
+    /// One write, whose echo in the watch brings the next.
+    async fn advance(self, pod: Value) {
+        let (meta, status) = (&pod["metadata"], running(&pod));
+        let name = meta["name"].as_str().unwrap();
+        let path = format!("{}/{name}", self.pods);
+        let is_resized = pod["status"]["phase"] == "Running" && sizes(&pod["status"]) != sizes(&status);
+        if meta["deletionTimestamp"].is_string() {
+            let options = json!({ "gracePeriodSeconds": 0, "preconditions": { "uid": meta["uid"] } });
+            self.write(Method::DELETE, &path, options).await;
+        } else if pod["spec"]["nodeName"].is_null() {
+            self.write(Method::POST, &format!("{path}/binding"), self.binding(name)).await;
+        } else if pod["status"]["phase"] == "Pending" || is_resized {
+            self.write(Method::PATCH, &format!("{path}/status"), guarded(&pod, status)).await;
+        }
+    }
+
+    async fn say_ready(self, servers: String, server: Value) {
+        if server["status"]["state"] == "Scheduled" {
+            let path = format!("{servers}/{}", server["metadata"]["name"].as_str().unwrap());
+            self.write(Method::PATCH, &path, guarded(&server, json!({ "state": "RequestReady" }))).await;
+        }
+    }
+
+    /// Losing to another write is fine: the watch shows that one next.
+    async fn write(&self, method: Method, path: &str, body: Value) {
+        let is_settled = |answer: &Answer| matches!(answer.status.as_u16(), 200..300 | 404 | 409);
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let answer = self.api.call(method.clone(), path, &body).await;
+            if answer.as_ref().is_ok_and(is_settled) {
+                return;
+            }
+            assert!(Instant::now() < deadline, "{path}: {answer:?}");
+            sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    async fn pod(&self, name: &str) -> Value {
+        self.api.get(&format!("{}/{name}", self.pods)).await
+    }
+
+    fn binding(&self, name: &str) -> Value {
+        json!({ "metadata": { "name": name }, "target": { "kind": "Node", "name": self.node } })
+    }
+}
+
+fn guarded(object: &Value, status: Value) -> Value {
+    json!({ "metadata": { "resourceVersion": object["metadata"]["resourceVersion"] }, "status": status })
+}
+
+/// The API server refuses to resize a running container that does not report its `resources`.
+fn running(pod: &Value) -> Value {
+    let status = |container: &Value| {
+        json!({
+            "name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0,
+            "containerID": format!("test://{}", container["name"].as_str().unwrap()),
+            "ready": true, "state": { "running": {} }, "resources": container["resources"],
+        })
+    };
+    let statuses =
+        |list: &str| pod["spec"][list].as_array().into_iter().flatten().map(status).collect::<Value>();
+    json!({
+        "phase": "Running",
+        "podIP": Kubelet::POD_IP,
+        "podIPs": [{ "ip": Kubelet::POD_IP }],
+        "conditions": [{ "type": "PodScheduled", "status": "True" }],
+        "containerStatuses": statuses("containers"),
+        "initContainerStatuses": statuses("initContainers"),
+    })
+}
+
+fn sizes(status: &Value) -> Vec<&Value> {
+    let lists = ["containerStatuses", "initContainerStatuses"].map(|list| status[list].as_array());
+    lists.into_iter().flatten().flatten().map(|container| &container["resources"]).collect()
+}
