@@ -44,9 +44,8 @@ pub(super) fn shutdown(backend: &dyn Backend, _: sdk::Empty) -> Answer<sdk::Empt
 }
 
 pub(super) fn reserve(backend: &dyn Backend, request: sdk::Duration) -> Answer<sdk::Empty> {
-    // 136 years at most, which any clock can add.
-    let seconds = (request.seconds > 0).then(|| u32::try_from(request.seconds).unwrap_or(u32::MAX));
-    backend.request_state(StateRequest::Reserve(seconds.map(|seconds| Duration::from_secs(seconds.into()))));
+    let seconds = u64::try_from(request.seconds).ok().filter(|seconds| *seconds > 0);
+    backend.request_state(StateRequest::Reserve(seconds.map(Duration::from_secs)));
     Ok(sdk::Empty {})
 }
 
@@ -73,13 +72,6 @@ pub(super) fn update_counter(
     let update = request.counter_update_request.unwrap_or_default();
     let change =
         CounterChange { capacity: update.capacity, count: update.count, difference: update.count_diff };
-    if change == CounterChange::default() {
-        return Err(Invalid::new(
-            "counterUpdateRequest",
-            "needs capacity, count or a countDiff other than 0",
-        )
-        .into());
-    }
     backend.update_counter(&update.name, change).map(|counter| named_counter(update.name, counter))
 }
 
@@ -90,17 +82,16 @@ pub(super) fn list(backend: &dyn Backend, request: beta::GetListRequest) -> Answ
 pub(super) fn update_list(backend: &dyn Backend, request: beta::UpdateListRequest) -> Answer<beta::List> {
     let beta::List { name, capacity, values } =
         request.list.ok_or_else(|| Invalid::new("list", "is missing"))?;
-    let paths = request.update_mask.unwrap_or_default().paths;
-    if paths.is_empty() {
-        return Err(Invalid::new("update_mask", "must name capacity, values or both").into());
-    }
+    let paths = request.update_mask.ok_or_else(|| Invalid::new("update_mask", "is missing"))?.paths;
     if let Some(path) = paths.iter().find(|path| !matches!(path.as_str(), "name" | "capacity" | "values")) {
         return Err(Invalid::new("update_mask", format_args!("a list has no field {}", quoted(path))).into());
     }
-    let masked = |field: &str| paths.iter().any(|path| path == field);
+    // An empty mask means the fields that are set. The Node.js client sends one to set the capacity.
+    let masked =
+        |field: &str, is_set: bool| (paths.is_empty() && is_set) || paths.iter().any(|path| path == field);
     let change = ListChange {
-        capacity: masked("capacity").then_some(capacity),
-        values: masked("values").then_some(values),
+        capacity: masked("capacity", capacity != 0).then_some(capacity),
+        values: masked("values", !values.is_empty()).then_some(values),
     };
     backend.update_list(&name, change).map(|list| named_list(name, list))
 }

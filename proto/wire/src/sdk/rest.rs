@@ -12,7 +12,7 @@ use muster_model::validation::{Invalid, quoted};
 use percent_encoding::percent_decode_str;
 use prost_types::FieldMask;
 use serde::Serialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use tonic::Code;
 
 use super::calls::{self, Answer};
@@ -152,7 +152,7 @@ pub(super) fn to_json(message: &impl Serialize) -> String {
     serde_json::to_string(message).expect("every key is a string, and memory takes any write")
 }
 
-fn body<T: serde::de::DeserializeOwned>(input: Input<'_>) -> Result<T, Invalid> {
+fn body<T: DeserializeOwned>(input: Input<'_>) -> Result<T, Invalid> {
     from_body(input.body)
 }
 
