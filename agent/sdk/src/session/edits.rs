@@ -57,6 +57,13 @@ impl ListEdit {
         self
     }
 
+    /// Forgets what would do nothing to `list`, so that edits joined again and again stay small.
+    pub(super) fn trim(&mut self, list: &List) {
+        let mut edited = list.clone();
+        self.apply(&mut edited);
+        *self = Self { capacity: self.capacity, ..Self::between(list, &edited) };
+    }
+
     pub(super) fn apply(&self, list: &mut List) {
         list.capacity = self.capacity.unwrap_or(list.capacity);
         list.values.retain(|value| !self.removed.contains(value));

@@ -6,6 +6,8 @@ mod changes;
 mod edits;
 mod health;
 mod outbox;
+#[cfg(test)]
+mod tests;
 mod view;
 mod wish;
 mod writer;

@@ -74,6 +74,9 @@ impl Outbox {
             Write { is_suspect: true, changes, .. } => self.suspects.push_front(changes),
             Write { mut changes, .. } => {
                 changes.absorb(take(&mut self.pending));
+                for (name, list) in stored.status.iter().flat_map(|status| &status.lists) {
+                    changes.lists.entry(name.clone()).and_modify(|edit| edit.trim(list));
+                }
                 self.pending = changes;
             }
         }
