@@ -11,7 +11,7 @@ use tracing_subscriber::prelude::*;
 #[command(next_help_heading = "Logs")]
 pub(crate) struct LogArgs {
     /// The least severe messages to log: error, warn, info, debug or trace
-    #[arg(long, env = "MUSTER_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    #[arg(long, env = "MUSTER_LOG_LEVEL", value_name = "LEVEL", default_value = "info", value_parser = level)]
     log_level: Level,
     /// The form of each line [default: text on a terminal, otherwise json]
     #[arg(long, env = "MUSTER_LOG_FORMAT", value_name = "FORMAT", ignore_case = true)]
@@ -22,6 +22,15 @@ pub(crate) struct LogArgs {
 enum Format {
     Json,
     Text,
+}
+
+/// In any letter case, and with the other names that Agones takes.
+fn level(text: &str) -> Result<Level, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "warning" => Ok(Level::WARN),
+        "fatal" | "panic" => Ok(Level::ERROR),
+        text => text.parse().map_err(|_| "expected error, warn, info, debug or trace"),
+    }
 }
 
 impl LogArgs {

@@ -8,10 +8,12 @@ mod dev;
 mod gateway;
 mod logging;
 mod serving;
+mod sidecar;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tokio::runtime::{Builder, Runtime};
 
 /// One global endpoint for game servers in many Kubernetes clusters, compatible with Agones.
 #[derive(Parser)]
@@ -35,6 +37,8 @@ enum Command {
     Gateway(gateway::Args),
     /// Serve one cluster's GameServers
     Agent(agent::Args),
+    /// Serve the SDK to one game, in its Pod or on this machine
+    Sidecar(sidecar::Args),
     /// Run a gateway and three regions on this machine, with no set-up
     Dev(dev::Args),
     /// Ask a gateway or an agent for a game server
@@ -51,11 +55,16 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = match command {
+        // Every game has a sidecar, so its memory must not grow with the node's cores.
+        Command::Sidecar(_) => Builder::new_current_thread().max_blocking_threads(1).enable_all().build()?,
+        _ => Runtime::new()?,
+    };
     let outcome = runtime.block_on(async {
         match command {
             Command::Gateway(args) => gateway::run(args).await?,
             Command::Agent(args) => agent::run(args).await?,
+            Command::Sidecar(args) => sidecar::run(args).await?,
             Command::Dev(args) => dev::run(args).await?,
             Command::Allocate(args) => return allocate::run(args).await,
             Command::Crds => crds::print()?,

@@ -1,0 +1,151 @@
+//! A GameServer in a cluster, reached with no more than the rights to list, watch and patch.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::{BoxStream, StreamExt};
+use kube::api::{ObjectMeta, Patch, PatchParams};
+use kube::core::NamespaceResourceScope;
+use kube::runtime::watcher::{Config, Event};
+use kube::{Api, Client, Resource};
+use muster_model::resources::GameServer;
+use muster_transport::kubernetes::{root_cause, watch};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::{Handle, PatchError};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct KubernetesHandle {
+    api: Api<Stored>,
+    name: String,
+}
+
+impl KubernetesHandle {
+    /// The client must not retry by itself.
+    pub fn new(client: Client, namespace: &str, name: &str) -> Self {
+        Self { api: Api::namespaced(client, namespace), name: name.to_owned() }
+    }
+}
+
+#[async_trait]
+impl Handle for KubernetesHandle {
+    fn watch(&self) -> BoxStream<'static, GameServer> {
+        let config = Config::default().fields(&format!("metadata.name={}", self.name));
+        let mut is_listed = false;
+        let servers = watch(self.api.clone(), config).filter_map(move |event| {
+            match &event {
+                Ok(Event::Init) => is_listed = false,
+                Ok(Event::InitApply(_)) => is_listed = true,
+                Ok(Event::InitDone) if !is_listed => tracing::warn!("the GameServer does not exist"),
+                Err(error) => tracing::warn!(%error, "the watch failed, and will be retried"),
+                Ok(_) => {}
+            }
+            std::future::ready(match event {
+                Ok(Event::InitApply(stored) | Event::Apply(stored) | Event::Delete(stored)) => stored
+                    .read()
+                    .inspect_err(|error| tracing::warn!(%error, "cannot read the GameServer"))
+                    .ok(),
+                _ => None,
+            })
+        });
+        servers.boxed()
+    }
+
+    async fn patch(&self, patch: Value) -> Result<GameServer, PatchError> {
+        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        let answer = tokio::time::timeout(CALL_TIMEOUT, self.api.patch(&self.name, &params, &patch)).await;
+        let answer = answer.map_err(|_| PatchError::Unknown(format!("silent for {CALL_TIMEOUT:?}")))?;
+        answer.map_err(classify)?.read().map_err(|error| PatchError::Unknown(error.to_string()))
+    }
+}
+
+fn classify(error: kube::Error) -> PatchError {
+    match error {
+        kube::Error::Api(status) => match status.code {
+            409 => PatchError::Conflict,
+            // A stale token, a timeout and throttling pass, and say nothing against the patch.
+            401 | 408 | 429 => PatchError::Unknown(status.message),
+            400..500 => PatchError::Refused(status.message),
+            _ => PatchError::Unknown(status.message),
+        },
+        error => PatchError::Unknown(root_cause(&error)),
+    }
+}
+
+/// Reading one cannot fail on what users wrote, so a malformed GameServer cannot stop the watch.
+#[derive(Debug, Clone, Deserialize)]
+struct Stored {
+    metadata: Metadata,
+    spec: Option<Box<RawValue>>,
+    status: Option<Box<RawValue>>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct Metadata {
+    /// Half of a typical object.
+    #[serde(default, rename = "managedFields")]
+    _managed_fields: IgnoredAny,
+    #[serde(flatten)]
+    kept: ObjectMeta,
+}
+
+impl Stored {
+    fn read(self) -> serde_json::Result<GameServer> {
+        Ok(GameServer {
+            metadata: self.metadata.kept,
+            spec: serde_json::from_str(self.spec.as_deref().map_or("{}", RawValue::get))?,
+            status: serde_json::from_str(self.status.as_deref().map_or("null", RawValue::get))?,
+        })
+    }
+}
+
+impl Resource for Stored {
+    type DynamicType = ();
+    type Scope = NamespaceResourceScope;
+
+    fn group(fixed: &()) -> Cow<'_, str> {
+        GameServer::group(fixed)
+    }
+
+    fn kind(fixed: &()) -> Cow<'_, str> {
+        GameServer::kind(fixed)
+    }
+
+    fn plural(fixed: &()) -> Cow<'_, str> {
+        GameServer::plural(fixed)
+    }
+
+    fn version(fixed: &()) -> Cow<'_, str> {
+        GameServer::version(fixed)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata.kept
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata.kept
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn managed_fields_are_dropped_and_a_bad_spec_fails_only_when_read() {
+        let deep = format!("{}1{}", r#"{"a":"#.repeat(1000), "}".repeat(1000));
+        let stored = |spec: &str| {
+            let metadata = format!(r#"{{"name":"a","managedFields":[{{"fieldsV1":{deep}}}]}}"#);
+            serde_json::from_str::<Stored>(&format!(r#"{{"metadata":{metadata},"spec":{spec}}}"#)).unwrap()
+        };
+        let want = ObjectMeta { name: Some("a".into()), ..ObjectMeta::default() };
+        assert_eq!(stored(r#"{"template":{}}"#).read().unwrap().metadata, want);
+        assert!(stored(&format!(r#"{{"template":{deep}}}"#)).read().is_err());
+    }
+}

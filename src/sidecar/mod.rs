@@ -1,0 +1,126 @@
+//! `muster sidecar`.
+
+mod args;
+mod local;
+mod ports;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use muster_sdk::{KubernetesHandle, Recorder, Session};
+use muster_transport::kubernetes;
+use muster_wire::sdk::{Backend, grpc_router, rest_router};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{sleep, timeout};
+
+pub(crate) use args::Args;
+
+/// The game has usually spent most of the Pod's grace period by now.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Cluster,
+    Local,
+    Test,
+}
+
+struct Sidecar {
+    session: Arc<Session>,
+    recorder: Option<Arc<Recorder>>,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    // These come first, since PID 1 ignores a signal that has no handler.
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    args.logs.install();
+    let mode = match (args.local, args.test.is_empty()) {
+        (true, _) => Mode::Local,
+        (false, false) => Mode::Test,
+        (false, true) => Mode::Cluster,
+    };
+    let mut stop = std::pin::pin!(async {
+        let lifetime = Duration::from_secs(u64::from(args.delay) + u64::from(args.timeout));
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            () = sleep(lifetime), if args.timeout > 0 => {}
+        }
+    });
+    let mut calls = BTreeSet::new();
+    tokio::select! {
+        started = Sidecar::start(&args, mode) => {
+            let sidecar = started?;
+            stop.await;
+            calls = sidecar.finish().await;
+        }
+        () = &mut stop => {}
+    }
+    if mode == Mode::Test {
+        compare(&args.test, &calls)?;
+        tracing::info!(sdk = args.sdk_name, "the game made exactly the expected calls");
+    }
+    Ok(())
+}
+
+impl Sidecar {
+    async fn start(args: &Args, mode: Mode) -> anyhow::Result<Self> {
+        sleep(Duration::from_secs(args.delay.into())).await;
+        let session = match (mode, &args.file) {
+            (Mode::Cluster, _) => join_cluster(args).await?,
+            (_, Some(file)) => local::from_file(file).await?,
+            (Mode::Local, None) => Session::local(local::built_in()?),
+            (Mode::Test, None) => Session::local(local::for_test()?),
+        };
+        let recorder = (mode == Mode::Test).then(|| Arc::new(Recorder::new(session.clone())));
+        let backend: Arc<dyn Backend> = match &recorder {
+            Some(recorder) => recorder.clone(),
+            None => session.clone(),
+        };
+        let grpc = ports::serve_sdk(args.address, args.grpc_port, grpc_router(backend.clone())).await?;
+        let http = ports::serve_sdk(args.address, args.http_port, rest_router(backend)).await?;
+        // It opens last, since the Pod's startup probe takes it to mean that the game may start.
+        let health = match mode {
+            Mode::Cluster => Some(ports::serve_probes(args.health_port, session.clone()).await?),
+            Mode::Local | Mode::Test => None,
+        };
+        tracing::info!(grpc, http, health, "listening");
+        Ok(Self { session, recorder })
+    }
+
+    /// Writes what is pending, and returns the calls that were recorded.
+    async fn finish(self) -> BTreeSet<&'static str> {
+        tracing::info!("stopping");
+        if timeout(FLUSH_TIMEOUT, self.session.flush()).await.is_err() {
+            tracing::warn!("the game's last changes could not be written within {FLUSH_TIMEOUT:?}");
+        }
+        self.session.close();
+        self.recorder.map(|recorder| recorder.calls()).unwrap_or_default()
+    }
+}
+
+async fn join_cluster(args: &Args) -> anyhow::Result<Arc<Session>> {
+    let (Some(name), Some(namespace)) = (&args.gameserver_name, &args.pod_namespace) else {
+        bail!("give --gameserver-name and --pod-namespace, or else --local");
+    };
+    if args.file.is_some() {
+        tracing::warn!("--file has no effect without --local");
+    }
+    let client = kubernetes::connect(args.kubeconfig.as_deref()).await?;
+    tracing::info!(name, namespace, "reading the GameServer");
+    let handle = Arc::new(KubernetesHandle::new(client, namespace, name));
+    Ok(Session::start(handle, args.request_rate_limit).await)
+}
+
+fn compare(expected: &str, made: &BTreeSet<&str>) -> anyhow::Result<()> {
+    let expected: BTreeSet<_> = expected.split(',').map(str::trim).filter(|call| !call.is_empty()).collect();
+    ensure!(
+        expected == *made,
+        "the game's calls differ from --test: missing {:?}, unexpected {:?}",
+        Vec::from_iter(expected.difference(made)),
+        Vec::from_iter(made.difference(&expected)),
+    );
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! The SDK's two ports, and the kubelet's.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::get;
+use http::StatusCode;
+use muster_sdk::Session;
+use muster_transport::{BindError, Listener, Security};
+use tokio::net::TcpSocket;
+use tokio_util::sync::CancellationToken;
+
+#[derive(Clone, Copy)]
+pub(super) enum Host {
+    Loopbacks,
+    All,
+    One(IpAddr),
+}
+
+impl FromStr for Host {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "" => Ok(Self::All),
+            _ if text.eq_ignore_ascii_case("localhost") => Ok(Self::Loopbacks),
+            _ => (text.trim_matches(['[', ']']).parse().map(Self::One))
+                .map_err(|_| "expected an IP address, localhost, or nothing for all interfaces"),
+        }
+    }
+}
+
+/// Serves until the process ends, and returns the port.
+pub(super) async fn serve_sdk(host: Host, port: u16, app: Router) -> Result<u16, BindError> {
+    let (first, second) = match host {
+        Host::Loopbacks => (Ipv4Addr::LOCALHOST.into(), usable(Ipv6Addr::LOCALHOST)),
+        Host::All => (all_interfaces(), None),
+        Host::One(ip) => (ip, None),
+    };
+    let port = serve(bind(first, port).await?.patient(), app.clone());
+    if let Some(ip) = second {
+        serve(bind(ip, port).await?.patient(), app);
+    }
+    Ok(port)
+}
+
+/// Serves until the process ends, and returns the port.
+pub(super) async fn serve_probes(port: u16, session: Arc<Session>) -> Result<u16, BindError> {
+    let game_health = async move || {
+        // The kubelet's delay before this probe is the GameServer's `initialDelaySeconds`.
+        session.start_health_checks();
+        if session.is_healthy() { Ok("ok") } else { Err(StatusCode::INTERNAL_SERVER_ERROR) }
+    };
+    let app = Router::new().route("/healthz", get("ok")).route("/gshealthz", get(game_health));
+    Ok(serve(bind(all_interfaces(), port).await?, app))
+}
+
+async fn bind(ip: IpAddr, port: u16) -> Result<Listener, BindError> {
+    Listener::bind(SocketAddr::new(ip, port), Security::Insecure).await
+}
+
+fn serve(listener: Listener, app: Router) -> u16 {
+    let port = listener.local_addr().port();
+    tokio::spawn(listener.serve(app, CancellationToken::new()));
+    port
+}
+
+/// `::` takes IPv4 connections as well.
+fn all_interfaces() -> IpAddr {
+    usable(Ipv6Addr::UNSPECIFIED).unwrap_or(Ipv4Addr::UNSPECIFIED.into())
+}
+
+/// Some machines have no IPv6.
+fn usable(ip: Ipv6Addr) -> Option<IpAddr> {
+    TcpSocket::new_v6().and_then(|socket| socket.bind((ip, 0).into())).is_ok().then_some(ip.into())
+}
