@@ -11,6 +11,7 @@ mod controller;
 mod crds;
 mod health;
 mod keys;
+mod local;
 mod plain;
 mod policies;
 mod replicas;

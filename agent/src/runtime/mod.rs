@@ -1,12 +1,14 @@
 //! What runs a game: a Pod, or a child process.
 
 mod kubernetes;
+mod local;
 
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 pub use kubernetes::{KubernetesRuntime, PodSettings, TokenHiding};
+pub use local::LocalRuntime;
 use muster_model::resources::{GameServer, NodeAddress, ResizeStatus, Size};
 
 use crate::store::Key;

@@ -60,6 +60,12 @@ impl fmt::Display for Key {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Revision(pub(super) u64);
 
+impl Revision {
+    pub(crate) fn of(text: Option<&str>) -> Self {
+        Self(text.and_then(|text| text.parse().ok()).unwrap_or_default())
+    }
+}
+
 /// Reading one cannot fail on what users wrote, so one malformed object cannot stop a watch.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Object {
@@ -76,8 +82,7 @@ impl Object {
     }
 
     pub fn revision(&self) -> Revision {
-        let text = self.metadata.resource_version.as_deref();
-        Revision(text.and_then(|text| text.parse().ok()).unwrap_or_default())
+        Revision::of(self.metadata.resource_version.as_deref())
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {

@@ -1,0 +1,148 @@
+//! Games as child processes on this machine, each with an SDK server inside Muster.
+
+mod command;
+mod game;
+mod handle;
+mod process;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::{self, BoxStream, StreamExt};
+use game::LocalGame;
+use muster_model::resources::{GameServer, NodeAddress, Size};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{Feed, Game, Node, Runtime, RuntimeError, Sizing, Workload};
+use crate::store::{Key, Store};
+
+const NODE: &str = "localhost";
+const ADDRESS: &str = "127.0.0.1";
+
+/// Its games end with it, and with this process however that ends.
+pub struct LocalRuntime {
+    store: Arc<dyn Store>,
+    games: watch::Sender<BTreeMap<Key, Entry>>,
+    tasks: TaskTracker,
+    kill: CancellationToken,
+}
+
+struct Entry {
+    workload: Workload,
+    stop: CancellationToken,
+}
+
+impl LocalRuntime {
+    /// The SDK servers read and write `store`.
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        let (games, tasks, kill) = Default::default();
+        Self { store, games, tasks, kill }
+    }
+
+    /// Kills every game, and waits until they are gone.
+    pub async fn kill_all(&self) {
+        self.kill.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+impl Drop for LocalRuntime {
+    fn drop(&mut self) {
+        self.kill.cancel();
+    }
+}
+
+#[async_trait]
+impl Runtime for LocalRuntime {
+    /// A whole listing for each change, which one machine's games can afford.
+    fn watch_workloads(&self) -> BoxStream<'static, Feed<Key, Workload>> {
+        let mut games = self.games.subscribe();
+        games.mark_changed();
+        let listings = stream::unfold(games, async |mut games| {
+            games.changed().await.ok()?;
+            let applied = |(key, entry): (&Key, &Entry)| Feed::Applied(key.clone(), entry.workload.clone());
+            let all: Vec<_> = games.borrow_and_update().iter().map(applied).collect();
+            Some((listing(all), games))
+        });
+        listings.flatten().boxed()
+    }
+
+    fn watch_nodes(&self) -> BoxStream<'static, Feed<String, Node>> {
+        let addresses = vec![NodeAddress { kind: "InternalIP".into(), address: ADDRESS.into() }];
+        let node = Feed::Applied(NODE.to_owned(), Node { addresses, is_terminating: false });
+        listing(vec![node]).chain(stream::pending()).boxed()
+    }
+
+    async fn get(&self, key: &Key) -> Result<Option<Workload>, RuntimeError> {
+        Ok(self.games.borrow().get(key).map(|entry| entry.workload.clone()))
+    }
+
+    async fn start(&self, key: &Key, server: &GameServer) -> Result<(), RuntimeError> {
+        if self.games.borrow().contains_key(key) {
+            return Ok(());
+        }
+        let game = LocalGame::start(self.store.clone(), key, server).await?;
+        let (key, games, stop) = (key.clone(), self.games.clone(), CancellationToken::new());
+        let entry = Entry { workload: running(server), stop: stop.clone() };
+        games.send_modify(|games| drop(games.insert(key.clone(), entry)));
+        let kill = self.kill.clone();
+        self.tasks.spawn(async move {
+            let ending = game.run(&stop, &kill).await;
+            edit(&games, &key, |entry| entry.workload.ending = Some(ending));
+            // Like a Pod, it stays to show how it ended.
+            if kill.run_until_cancelled(stop.cancelled()).await.is_some() {
+                games.send_modify(|games| drop(games.remove(&key)));
+            }
+        });
+        Ok(())
+    }
+
+    async fn stop(&self, key: &Key, workload: &Workload) -> Result<(), RuntimeError> {
+        edit(&self.games, key, |entry| {
+            if entry.workload.uid == workload.uid {
+                entry.workload.is_terminating = true;
+                entry.stop.cancel();
+            }
+        });
+        Ok(())
+    }
+
+    /// A process has no limits to change, so whatever the policy allows is granted.
+    async fn resize(&self, key: &Key, container: &str, size: &Size) -> Result<(), RuntimeError> {
+        edit(&self.games, key, |entry| {
+            drop(entry.workload.sizes.insert(container.into(), granted(size.clone())))
+        });
+        Ok(())
+    }
+}
+
+fn edit(games: &watch::Sender<BTreeMap<Key, Entry>>, key: &Key, change: impl FnOnce(&mut Entry)) {
+    games.send_if_modified(|games| games.get_mut(key).map(change).is_some());
+}
+
+fn listing<K, V>(all: Vec<Feed<K, V>>) -> impl futures::Stream<Item = Feed<K, V>> {
+    stream::iter([Feed::ListStarted].into_iter().chain(all).chain([Feed::ListEnded]))
+}
+
+fn running(server: &GameServer) -> Workload {
+    let uid = server.metadata.uid.clone().unwrap_or_default();
+    Workload {
+        owner: Some(uid.clone()),
+        node: Some(NODE.into()),
+        game: Game::Running(uid.clone()),
+        sizes: muster_model::resize::sizes_of(server)
+            .into_iter()
+            .map(|(name, size)| (name, granted(size)))
+            .collect(),
+        uid,
+        ..Workload::default()
+    }
+}
+
+fn granted(size: Size) -> Sizing {
+    Sizing { granted: Some(size.clone()), asked: size }
+}
