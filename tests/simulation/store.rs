@@ -43,17 +43,17 @@ impl ApiClient {
         self.world.stragglers.track_future(sleep(length)).await;
     }
 
-    async fn time_out(&self, after: Duration) -> Result<Object, StoreError> {
+    async fn time_out<T>(&self, after: Duration) -> Result<T, StoreError> {
         self.hold_up(after).await;
         Err(StoreError::Unknown("timed out".into()))
     }
 
     /// Once `operation` is on its way it goes ahead, whatever becomes of the agent.
-    async fn call(
+    async fn call<T: Send + 'static>(
         &self,
         write_faults: &[Fault],
-        operation: impl Future<Output = Result<Object, StoreError>> + Send + 'static,
-    ) -> Result<Object, StoreError> {
+        operation: impl Future<Output = Result<T, StoreError>> + Send + 'static,
+    ) -> Result<T, StoreError> {
         if self.owner.ended.is_cancelled() {
             return pending().await;
         }

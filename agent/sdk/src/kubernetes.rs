@@ -68,9 +68,9 @@ fn classify(error: kube::Error) -> PatchError {
     match error {
         kube::Error::Api(status) => match status.code {
             409 => PatchError::Conflict,
-            // A stale token, a timeout and throttling pass, and say nothing against the patch.
-            401 | 408 | 429 => PatchError::Unknown(status.message),
-            400..500 => PatchError::Refused(status.message),
+            400 | 404 | 413 | 422 => PatchError::Refused(status.message),
+            // Admission's verdict. Any other 403, such as a Role being replaced, says nothing against the patch.
+            403 if status.message.contains(" denied ") => PatchError::Refused(status.message),
             _ => PatchError::Unknown(status.message),
         },
         error => PatchError::Unknown(root_cause(&error)),
@@ -136,6 +136,23 @@ impl Resource for Stored {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_verdict_on_the_patch_itself_drops_it() {
+        let cases = [
+            (422, "invalid", true),
+            (403, r#"admission webhook "guard.example.com" denied the request"#, true),
+            (403, "ValidatingAdmissionPolicy 'a' with binding 'b' denied request", true),
+            (403, r#"User "sdk" cannot patch resource "gameservers""#, false),
+            (401, "Unauthorized", false),
+            (429, "slow down", false),
+        ];
+        for (code, message, want) in cases {
+            let error =
+                classify(kube::Error::Api(kube::core::Status::failure(message, "").with_code(code).boxed()));
+            assert_eq!(matches!(error, PatchError::Refused(_)), want, "{message}");
+        }
+    }
 
     #[test]
     fn managed_fields_are_dropped_and_a_bad_spec_fails_only_when_read() {

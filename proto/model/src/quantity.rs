@@ -35,6 +35,22 @@ impl Quantity {
     pub fn is_negative(&self) -> bool {
         self.billionths < 0
     }
+
+    pub(crate) fn in_whole_thousandths(&self) -> Self {
+        self.rounded_up(1_000_000, "m")
+    }
+
+    pub(crate) fn in_whole_units(&self) -> Self {
+        self.rounded_up(1_000_000_000, "")
+    }
+
+    fn rounded_up(&self, unit: i128, suffix: &str) -> Self {
+        if self.billionths % unit <= 0 {
+            return self.clone();
+        }
+        let count = self.billionths / unit + 1;
+        Self { text: format!("{count}{suffix}").into(), billionths: count.saturating_mul(unit) }
+    }
 }
 
 impl FromStr for Quantity {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::quantity::Quantity;
-use crate::resources::{GameServer, GameServerSpec, PodOutline, ResizePolicy, ResizeRule, Size};
+use crate::resources::{Amounts, GameServer, GameServerSpec, PodOutline, ResizePolicy, ResizeRule, Size};
 use crate::validation::{Invalid, entry, quoted};
 
 /// The size of each of the Pod's own containers, by name.
@@ -53,7 +53,7 @@ pub fn check(spec: &GameServerSpec, sizes: &Sizes, container: &str, wish: &Size)
         return Err(Invalid::new(field.path, reason));
     }
 
-    let target = current.with(wish);
+    let target = current.with(&Size { requests: rounded(&wish.requests), limits: rounded(&wish.limits) });
     for (request, limit) in [(CPU_REQUEST, CPU_LIMIT), (MEMORY_REQUEST, MEMORY_LIMIT)] {
         if let Some((asked, most)) = (request.of)(&target).zip((limit.of)(&target)).filter(|(a, b)| a > b) {
             return Err(Invalid::new(request.path, format_args!("{asked} is above the limit of {most}")));
@@ -85,6 +85,14 @@ pub(crate) fn validate_policy(spec: &GameServerSpec, pod: &PodOutline) -> Vec<In
         }
     }
     faults
+}
+
+/// As a node grants them. Otherwise what is granted would never equal what was asked.
+fn rounded(amounts: &Amounts) -> Amounts {
+    Amounts {
+        cpu: amounts.cpu.as_ref().map(Quantity::in_whole_thousandths),
+        memory: amounts.memory.as_ref().map(Quantity::in_whole_units),
+    }
 }
 
 fn policy_of(spec: &GameServerSpec) -> Option<&ResizePolicy> {
@@ -173,6 +181,13 @@ mod tests {
         );
         let want = json!({ "requests": { "cpu": "1.25", "memory": "128Mi" }, "limits": { "cpu": "1500m", "memory": "1Gi" } });
         assert_eq!(ask(&server, "game", json!({ "requests": { "cpu": "1.25" } })), Ok(want));
+    }
+
+    #[test]
+    fn a_wish_is_rounded_up_to_millicores_and_bytes() {
+        let wish = json!({ "requests": { "cpu": 0.3333333, "memory": "0.1Gi" } });
+        let size = ask(&server(json!({ "requests": { "cpu": 1 } }), json!({})), "game", wish);
+        assert_eq!(size, Ok(json!({ "requests": { "cpu": "334m", "memory": "107374183" } })));
     }
 
     #[test]

@@ -57,7 +57,7 @@ impl Session {
         session.spawn(Writer::new(shared.clone(), write_interval).run(handle));
         session.spawn(async move {
             while let Some(server) = versions.next().await {
-                shared.change(|view| view.observe(server));
+                shared.change(|view| view.observe_watched(server));
                 // Lets watchers keep up with a burst.
                 yield_now().await;
             }

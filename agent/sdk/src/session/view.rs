@@ -29,6 +29,8 @@ pub(super) struct View {
     pub(super) players: PlayersStatus,
     /// Another object has taken the name, so nothing can be written any more.
     pub(super) is_orphaned: bool,
+    /// The watch's latest version.
+    watched: Option<u128>,
     ending: Option<Target>,
     reservation_ends: Option<Instant>,
     watchers: Option<broadcast::Sender<Arc<GameServer>>>,
@@ -41,6 +43,7 @@ impl View {
             outbox: Outbox::default(),
             players: players_of(&server),
             is_orphaned: false,
+            watched: number_of(&server),
             ending: None,
             reservation_ends: reserved_until(&server).and_then(instant_of),
             watchers: Some(broadcast::Sender::new(WATCH_BACKLOG)),
@@ -48,11 +51,24 @@ impl View {
         }
     }
 
+    pub(super) fn observe_watched(&mut self, server: GameServer) {
+        let version = number_of(&server);
+        // A watch goes back only when etcd was restored, and then the versions held here exist no more.
+        if std::mem::replace(&mut self.watched, version) > version {
+            self.take(server)
+        } else {
+            self.observe(server)
+        }
+    }
+
     /// Takes a version from the watch or from a write, whichever brings it first.
     pub(super) fn observe(&mut self, server: GameServer) {
-        if !is_later(&server, &self.stored) {
-            return;
+        if is_later(&server, &self.stored) {
+            self.take(server);
         }
+    }
+
+    fn take(&mut self, server: GameServer) {
         if server.metadata.uid == self.stored.metadata.uid {
             self.store(server);
         } else if !std::mem::replace(&mut self.is_orphaned, true) {
@@ -147,10 +163,35 @@ fn instant_of(time: Timestamp) -> Option<Instant> {
     Instant::now().checked_add(time.duration_since(Timestamp::now()).try_into().unwrap_or_default())
 }
 
+fn number_of(server: &GameServer) -> Option<u128> {
+    server.metadata.resource_version.as_ref()?.parse().ok()
+}
+
 fn is_later(server: &GameServer, than: &GameServer) -> bool {
-    let number = |server: &GameServer| server.metadata.resource_version.as_ref()?.parse::<u128>().ok();
-    match (number(server), number(than)) {
+    match (number_of(server), number_of(than)) {
         (Some(new), Some(old)) => new > old,
         _ => server.metadata.resource_version != than.metadata.resource_version,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_lagging_watch_is_ignored_but_one_that_goes_back_is_believed() {
+        let at = |version: u8| {
+            let server =
+                json!({ "metadata": { "resourceVersion": version.to_string() }, "spec": { "template": {} } });
+            serde_json::from_value(server).unwrap()
+        };
+        let mut view = View::new(at(5), Mode::Cluster);
+        view.observe(at(9));
+        for (watched, want) in [(7, 9), (3, 3), (4, 4)] {
+            view.observe_watched(at(watched));
+            assert_eq!(number_of(&view.stored), Some(want));
+        }
     }
 }

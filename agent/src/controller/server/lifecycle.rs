@@ -24,6 +24,12 @@ pub(super) fn shortened(message: &str) -> String {
     message[..message.floor_char_boundary(LONGEST_MESSAGE)].into()
 }
 
+/// The ports are recorded as the workload got them, since a second `kubectl apply` erases them from the spec.
+pub(super) fn start(server: &mut GameServer) {
+    server.status.get_or_insert_default().ports = published(&server.spec.ports);
+    enter(server, State::Starting, "");
+}
+
 /// A development server runs elsewhere, and is Ready as soon as it is known.
 pub(super) fn register(server: &mut GameServer, address: &str) {
     let status = server.status.get_or_insert_default();
@@ -46,7 +52,10 @@ pub(super) fn follow(server: &mut GameServer, workload: &Workload, node: Option<
         match preferred_address(node) {
             Some(address) => {
                 (status.address, status.node_name) = (address.into(), name.clone());
-                (status.addresses, status.ports) = (node.addresses.clone(), published(&server.spec.ports));
+                status.addresses.clone_from(&node.addresses);
+                if status.ports.is_empty() {
+                    status.ports = published(&server.spec.ports);
+                }
             }
             None => obstacle = Some(format!("node {name} has no address")),
         }

@@ -11,7 +11,9 @@ use std::time::Duration;
 
 use muster_model::admission::game_server::{apply_defaults, validate};
 use muster_model::labels::{ERRORED_AT, FINALIZER};
-use muster_model::resources::{GameServer, GameServerSpec, Port, ResizeState, State, null_as_default};
+use muster_model::resources::{
+    GameServer, GameServerSpec, Port, ResizeState, State, StatusPort, null_as_default,
+};
 pub(super) use ports::PortLedger;
 pub use ports::{PortRange, PortRangeError, PortRanges};
 use serde::Deserialize;
@@ -46,12 +48,13 @@ impl From<&Object> for Digest {
         #[derive(Default, Deserialize)]
         struct Status {
             state: Option<State>,
+            ports: Option<Vec<StatusPort>>,
         }
-        let (Spec { ports }, Status { state }) =
+        let (Spec { ports }, status): (_, Status) =
             (object.spec().unwrap_or_default(), object.status().unwrap_or_default());
         Self {
-            state,
-            host_ports: ports::host_ports(&ports),
+            state: status.state,
+            host_ports: ports::held(&ports, &status.ports.unwrap_or_default()),
             awaits_ports: ports.iter().any(ports::awaits_number),
         }
     }
@@ -95,7 +98,7 @@ impl Run<'_> {
             Ok(()) => {}
         }
         match self.term.means.runtime.start(self.key, server).await {
-            Ok(()) => lifecycle::enter(&mut next, State::Starting, ""),
+            Ok(()) => lifecycle::start(&mut next),
             Err(RuntimeError::Refused(message)) => return self.reject(&message).await,
             Err(error) => {
                 if server.status.as_ref().is_some_and(|status| status.message.is_empty()) {
@@ -115,8 +118,8 @@ impl Run<'_> {
 
     fn prepare(&self, server: &mut GameServer) -> Result<(), String> {
         // Once ports are drawn, the rules for a new server no longer hold.
-        let has_drawn =
-            server.state() == Some(State::Creating) && server.spec.ports.iter().any(Port::is_drawn);
+        let has_drawn = server.state() == Some(State::Creating)
+            && server.spec.ports.iter().any(|port| port.is_drawn() && port.host_port.is_some());
         let faults = if has_drawn { Vec::new() } else { validate(server) };
         if !faults.is_empty() {
             return Err(faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "));

@@ -1,11 +1,11 @@
 //! Host ports. Each draw takes one of the least used numbers of its range, so a number comes twice only
 //! once the whole range is in use. The scheduler then keeps its two holders on different nodes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use muster_model::resources::{Port, PortPolicy, Protocol};
+use muster_model::resources::{Port, PortPolicy, Protocol, StatusPort};
 use muster_model::validation::{Invalid, quoted};
 
 use super::Digest;
@@ -120,8 +120,17 @@ pub(super) fn awaits_number(port: &Port) -> bool {
     port.is_drawn() && port.host_port.is_none()
 }
 
+/// A second `kubectl apply` erases the drawn numbers from the spec, and leaves them in the status.
+pub(super) fn held(ports: &[Port], published: &[StatusPort]) -> Vec<u16> {
+    let opens_none =
+        |number| ports.iter().any(|it| it.policy() == PortPolicy::None && it.container_port == Some(number));
+    let published =
+        published.iter().filter(|it| !opens_none(it.port)).filter_map(|it| it.port.try_into().ok());
+    host_ports(ports).into_iter().chain(published).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
 /// Each number once. Static ones count too, so that draws avoid them.
-pub(super) fn host_ports(ports: &[Port]) -> Vec<u16> {
+fn host_ports(ports: &[Port]) -> Vec<u16> {
     let opened = ports.iter().filter(|port| port.policy() != PortPolicy::None);
     let mut numbers: Vec<_> = opened.filter_map(|port| port.host_port?.try_into().ok()).collect();
     numbers.sort_unstable();
@@ -193,6 +202,14 @@ mod tests {
             ["d-udp", null, 9]
         ]);
         assert_eq!(json!(seen), want);
+    }
+
+    #[test]
+    fn a_number_that_only_the_status_shows_is_still_held() {
+        let ports = json!([{ "containerPort": 9 }, { "portPolicy": "None", "containerPort": 8 }]);
+        let (ports, published): (Vec<_>, Vec<_>) =
+            serde_json::from_value(json!([ports, [{ "port": 3 }, { "port": 8 }]])).unwrap();
+        assert_eq!(held(&ports, &published), [3]);
     }
 
     #[test]

@@ -49,6 +49,15 @@ fn a_scheduled_server_gets_its_addresses_and_ports() {
 }
 
 #[test]
+fn ports_outlast_a_manifest_that_is_applied_again() {
+    let mut server = server(Creating);
+    lifecycle::start(&mut server);
+    server.spec.ports[0].host_port = None;
+    lifecycle::follow(&mut server, &running(), Some(&home()));
+    assert_eq!(server.status.unwrap().ports[0].port, 7001);
+}
+
+#[test]
 fn the_state_follows_the_workload() {
     let crash = || Ending::Failure("crash".into());
     let game = |game, base: &Workload| Workload { game, ..base.clone() };
