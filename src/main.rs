@@ -36,7 +36,7 @@ enum Command {
     /// Route allocations among clusters, by policy
     Gateway(gateway::Args),
     /// Serve one cluster's GameServers
-    Agent(agent::Args),
+    Agent(Box<agent::Args>),
     /// Serve the SDK to one game, in its Pod or on this machine
     Sidecar(sidecar::Args),
     /// Run a gateway and three regions on this machine, with no set-up
@@ -63,7 +63,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Gateway(args) => gateway::run(args).await?,
-            Command::Agent(args) => agent::run(args).await?,
+            Command::Agent(args) => agent::run(*args).await?,
             Command::Sidecar(args) => sidecar::run(args).await?,
             Command::Dev(args) => dev::run(args).await?,
             Command::Allocate(args) => return allocate::run(args).await,
