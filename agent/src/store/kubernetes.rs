@@ -104,6 +104,18 @@ impl Store for KubernetesStore {
         self.call(kind, &key.namespace, |at| at.patch(&key.name, &params, &patch)).await
     }
 
+    async fn update_status(
+        &self,
+        kind: Kind,
+        key: &Key,
+        seen: Revision,
+        mut patch: Value,
+    ) -> Result<Object, StoreError> {
+        patch["metadata"]["resourceVersion"] = seen.0.to_string().into();
+        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        self.call(kind, &key.namespace, |at| at.patch_subresource("status", &key.name, &params, &patch)).await
+    }
+
     async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError> {
         let unchanged = Preconditions { resource_version: Some(seen.0.to_string()), uid: None };
         let params = DeleteParams::background().preconditions(unchanged);

@@ -29,6 +29,17 @@ pub trait Store: Send + Sync + 'static {
     async fn update(&self, kind: Kind, key: &Key, seen: Revision, patch: Value)
     -> Result<Object, StoreError>;
 
+    /// The same, for a kind whose status is a subresource.
+    async fn update_status(
+        &self,
+        kind: Kind,
+        key: &Key,
+        seen: Revision,
+        patch: Value,
+    ) -> Result<Object, StoreError> {
+        self.update(kind, key, seen, patch).await
+    }
+
     /// If the object is still at revision `seen`. One with finalizers stays until they are removed.
     async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError>;
 }

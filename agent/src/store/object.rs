@@ -18,6 +18,8 @@ use serde_json::value::RawValue;
 pub enum Kind {
     GameServer,
     GameServerSet,
+    Fleet,
+    FleetAutoscaler,
     Pod,
     Node,
     Event,
@@ -30,6 +32,8 @@ impl Kind {
         match self {
             Self::GameServer => ("agones.dev", "GameServer", "gameservers"),
             Self::GameServerSet => ("agones.dev", "GameServerSet", "gameserversets"),
+            Self::Fleet => ("agones.dev", "Fleet", "fleets"),
+            Self::FleetAutoscaler => ("autoscaling.agones.dev", "FleetAutoscaler", "fleetautoscalers"),
             Self::Pod => ("", "Pod", "pods"),
             Self::Node => ("", "Node", "nodes"),
             Self::Lease => ("coordination.k8s.io", "Lease", "leases"),

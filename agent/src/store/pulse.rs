@@ -105,6 +105,16 @@ impl Store for Monitored {
         self.timed(self.inner.update(kind, key, seen, patch)).await
     }
 
+    async fn update_status(
+        &self,
+        kind: Kind,
+        key: &Key,
+        seen: Revision,
+        patch: Value,
+    ) -> Result<Object, StoreError> {
+        self.timed(self.inner.update_status(kind, key, seen, patch)).await
+    }
+
     async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError> {
         self.timed(self.inner.delete(kind, key, seen)).await
     }

@@ -75,11 +75,15 @@ fn default_status(status: &mut GameServerStatus, spec: &GameServerSpec) {
 pub fn validate(server: &GameServer) -> Vec<Invalid> {
     let mut faults = Faults::default();
     faults.check_name(server.metadata.name.as_deref());
-    let dev_address = server.dev_address();
+    faults.0.extend(validate_with(&server.spec, server.dev_address()));
+    faults.0
+}
+
+pub(super) fn validate_with(spec: &GameServerSpec, dev_address: Option<&str>) -> Vec<Invalid> {
+    let mut faults = Faults::default();
     if dev_address.is_some_and(|address| address.parse::<IpAddr>().is_err()) {
         faults.add(entry("metadata.annotations", DEV_ADDRESS), "must be an IP address");
     }
-    let spec = &server.spec;
     faults.add_within(
         "spec",
         if dev_address.is_some() { validate_dev_spec(spec) } else { validate_spec(spec) },
@@ -87,7 +91,7 @@ pub fn validate(server: &GameServer) -> Vec<Invalid> {
     faults.0
 }
 
-pub(super) fn validate_dev_spec(spec: &GameServerSpec) -> Vec<Invalid> {
+fn validate_dev_spec(spec: &GameServerSpec) -> Vec<Invalid> {
     let mut faults = Faults::default();
     for (index, port) in spec.ports.iter().enumerate() {
         if port.policy() != PortPolicy::Static {
@@ -100,7 +104,7 @@ pub(super) fn validate_dev_spec(spec: &GameServerSpec) -> Vec<Invalid> {
     faults.0
 }
 
-pub(super) fn validate_spec(spec: &GameServerSpec) -> Vec<Invalid> {
+fn validate_spec(spec: &GameServerSpec) -> Vec<Invalid> {
     let template = match spec.pod_template() {
         Ok(template) => template,
         Err(fault) => return vec![fault],

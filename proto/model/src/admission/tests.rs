@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::game_server;
+use super::{fleet, game_server};
 use crate::resources::GameServer;
 
 /// A minimal valid server, with `change` merged in.
@@ -128,4 +128,56 @@ fn each_fault_names_its_field() {
         let faults = game_server::validate(&server(change.clone()));
         assert_eq!(faults.iter().map(|fault| fault.field.as_str()).collect::<Vec<_>>(), *want, "{change}");
     }
+}
+
+fn fleet(spec: Value) -> Value {
+    let mut object =
+        json!({ "metadata": { "name": "a" }, "spec": { "replicas": 1, "template": server(json!({})) } });
+    json_patch::merge(&mut object["spec"], &spec);
+    object
+}
+
+#[test]
+fn a_fleet_gets_a_strategy_and_keeps_its_template() {
+    let defaulted = |spec| {
+        let mut object = serde_json::from_value(fleet(spec)).unwrap();
+        fleet::apply_defaults(&mut object);
+        assert_eq!(object.spec.template.spec, server(json!({})).spec);
+        json!(object.spec.strategy)
+    };
+    let steps = json!({ "maxSurge": 2, "maxUnavailable": "25%" });
+    let surge = json!({ "strategy": { "rollingUpdate": { "maxSurge": 2 } } });
+    assert_eq!(defaulted(surge), json!({ "type": "RollingUpdate", "rollingUpdate": steps }));
+    assert_eq!(defaulted(json!({ "strategy": { "type": "Recreate" } })), json!({ "type": "Recreate" }));
+}
+
+#[test]
+fn each_fault_of_a_fleet_names_its_field() {
+    let surge = |surge| json!({ "strategy": { "rollingUpdate": { "maxSurge": surge } } });
+    let cases = [
+        (surge(json!("30")), None),
+        (surge(json!(0)), Some("spec.strategy.rollingUpdate.maxSurge")),
+        (surge(json!("100%")), Some("spec.strategy.rollingUpdate.maxSurge")),
+        (
+            json!({ "template": { "spec": { "ports": [{}] } } }),
+            Some("spec.template.spec.ports[0].containerPort"),
+        ),
+        (
+            json!({ "allocationOverflow": { "labels": { "-": "" } } }),
+            Some(r#"spec.allocationOverflow.labels["-"]"#),
+        ),
+        (json!({ "priorities": [{ "type": "List", "key": "" }] }), Some("spec.priorities[0].key")),
+    ];
+    for (spec, want) in cases {
+        let faults = fleet::validate(&serde_json::from_value(fleet(spec)).unwrap());
+        assert_eq!(Vec::from_iter(faults.iter().map(|fault| fault.field.as_str())), Vec::from_iter(want));
+    }
+}
+
+#[test]
+fn a_set_can_be_scaled_but_its_template_cannot_change() {
+    let set = |spec| serde_json::from_value(fleet(spec)).unwrap();
+    let faults = |spec| fleet::validate_set(&set(spec), Some(&set(json!({})))).len();
+    assert_eq!(faults(json!({ "replicas": 5 })), 0);
+    assert_eq!(faults(json!({ "template": { "metadata": { "labels": { "a": "b" } } } })), 1);
 }

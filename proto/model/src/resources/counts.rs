@@ -97,9 +97,12 @@ pub enum Scheduling {
 /// Orders servers by the room left in one counter or list.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Priority {
+    /// Counter or List.
     #[serde(rename = "type")]
     pub kind: PriorityKind,
+    /// Its name.
     pub key: String,
+    /// Ascending puts the least room first, and Descending the most.
     #[serde(default)]
     pub order: Order,
 }

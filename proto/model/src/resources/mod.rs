@@ -1,32 +1,41 @@
 //! The Kubernetes resources, with Agones' names and fields.
 
 mod counts;
+mod fleet;
 mod game_server;
 mod policy;
+mod sameness;
+mod share;
 mod size;
 mod status;
 mod template;
 #[cfg(test)]
 mod tests;
+mod totals;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
 pub use counts::{Counter, List, Order, Priority, PriorityKind, Scheduling};
+pub use fleet::{
+    Fleet, FleetSpec, GameServerSet, RollingUpdate, ServerTemplate, SetSpec, Strategy, StrategyKind,
+};
 pub use game_server::{
     Eviction, EvictionSafety, GameServer, GameServerSpec, Health, HealthTiming, ImmutableReplicas, LogLevel,
     PlayersSpec, Port, PortPolicy, Protocol, SdkServer,
 };
 pub use policy::{ConnectionInfo, GameServerAllocationPolicy, PolicySpec};
+pub use share::Share;
 pub use size::{Amounts, ResizePolicy, ResizeState, ResizeStatus, ServerPolicy, Size};
 pub use status::{GameServerStatus, NodeAddress, PlayersStatus, State, StatusPort};
 pub use template::{
     Container, Marks, PodOutline, PodTemplate, ResizeRule, Resources, RestartPolicy, Variable,
 };
+pub use totals::{FleetStatus, PlayerSums, SetStatus, Sums, Totals};
 
 /// The definitions to install. They differ from what each type's derived `crd()` gives.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![game_server_crd(), policy_crd()]
+    vec![game_server_crd(), GameServerSet::crd(), Fleet::crd(), policy_crd()]
 }
 
 /// Without a status subresource, so that one write changes labels and state together.

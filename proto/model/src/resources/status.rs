@@ -128,7 +128,7 @@ pub struct PlayersStatus {
 }
 
 /// Absent fields are read as zero, but the API server should not fill them in.
-fn without_defaults(schema: &mut Schema) {
+pub(super) fn without_defaults(schema: &mut Schema) {
     let mut remove_default = |field: &mut Schema| drop(field.remove("default"));
     transform_subschemas(&mut remove_default, schema);
 }

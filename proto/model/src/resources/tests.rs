@@ -40,9 +40,9 @@ fn no_enum_is_nullable() {
 }
 
 #[test]
-fn the_api_server_fills_in_only_counts_and_replicas() {
+fn the_api_server_fills_in_only_a_servers_counts_and_replicas() {
     let schemas = schemas();
-    let fields = schemas.iter().flat_map(|schema| fields("", schema));
+    let fields = fields("", &schemas[0]).into_iter();
     let defaults: Value =
         fields.filter_map(|(path, field)| Some((path, field.get("default")?.clone()))).collect();
     let want = json!({
