@@ -1,13 +1,16 @@
-//! Turns GameServers into running games.
+//! Turns GameServers into running games, and keeps Fleets stocked with them.
 //!
 //! The replica that holds the Lease serves a `term`: watches feed its `world`, each change there queues
 //! jobs, and a job compares one object with what it should be and makes the next write.
 
+mod child;
+mod fleet;
 mod metrics;
 mod mirror;
 mod patch;
 mod queue;
 mod server;
+mod set;
 mod term;
 mod world;
 

@@ -3,9 +3,17 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::store::Object;
+
 /// `None` if nothing differs.
 pub(super) fn between<T: Serialize + PartialEq>(old: &T, new: &T) -> Option<Value> {
     if old == new { None } else { difference(&json!(old), &json!(new)) }
+}
+
+/// Against the stored JSON, so that a count of 0 is written and not left absent.
+pub(super) fn to_status(object: &Object, status: &impl Serialize) -> Option<Value> {
+    let change = difference(&object.status().unwrap_or_default(), &json!(status))?;
+    Some(json!({ "status": change }))
 }
 
 fn difference(old: &Value, new: &Value) -> Option<Value> {

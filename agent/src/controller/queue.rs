@@ -1,6 +1,6 @@
 //! The controller's work. A job waits at most once, and never runs twice at a time.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -17,9 +17,8 @@ pub(super) enum Outcome {
 }
 
 pub(super) struct Queue<J> {
-    waiting: VecDeque<J>,
+    waiting: BTreeSet<(Instant, J)>,
     jobs: BTreeMap<J, Entry>,
-    timers: BTreeSet<(Instant, J)>,
 }
 
 struct Entry {
@@ -29,66 +28,69 @@ struct Entry {
 
 #[derive(Clone, Copy)]
 enum Phase {
-    Sleeping(Instant),
-    Waiting,
-    Running,
-    /// Something changed after the run began.
-    RunningStale,
+    Waiting(Instant),
+    /// With when it is due again, if something has changed since the run began.
+    Running {
+        again: Option<Instant>,
+    },
 }
 
 impl<J> Default for Queue<J> {
     fn default() -> Self {
-        Self { waiting: VecDeque::new(), jobs: BTreeMap::new(), timers: BTreeSet::new() }
+        Self { waiting: BTreeSet::new(), jobs: BTreeMap::new() }
     }
 }
 
 impl<J: Ord + Clone> Queue<J> {
     pub(super) fn add(&mut self, job: J) {
-        let Some(entry) = self.jobs.get_mut(&job) else {
-            self.jobs.insert(job.clone(), Entry { phase: Phase::Waiting, failures: 0 });
-            return self.waiting.push_back(job);
-        };
-        match entry.phase {
-            Phase::Sleeping(until) => {
-                entry.phase = Phase::Waiting;
-                self.timers.remove(&(until, job.clone()));
-                self.waiting.push_back(job);
+        self.add_at(job, Instant::now());
+    }
+
+    /// It runs then at the latest.
+    pub(super) fn add_at(&mut self, job: J, due: Instant) {
+        let entry = self.jobs.entry(job.clone()).or_insert(Entry { phase: Phase::Waiting(due), failures: 0 });
+        match &mut entry.phase {
+            Phase::Waiting(until) => {
+                self.waiting.remove(&(*until, job.clone()));
+                *until = due.min(*until);
+                self.waiting.insert((*until, job));
             }
-            Phase::Running => entry.phase = Phase::RunningStale,
-            Phase::Waiting | Phase::RunningStale => {}
+            Phase::Running { again } => *again = Some(again.map_or(due, |again| again.min(due))),
         }
     }
 
     pub(super) fn take(&mut self, now: Instant) -> Option<J> {
-        while let Some((_, job)) = self.timers.first().filter(|(until, _)| *until <= now).cloned() {
-            self.add(job);
-        }
-        let job = self.waiting.pop_front()?;
-        self.jobs.get_mut(&job)?.phase = Phase::Running;
+        self.next_timer().filter(|due| *due <= now)?;
+        let (_, job) = self.waiting.pop_first()?;
+        self.jobs.get_mut(&job)?.phase = Phase::Running { again: None };
         Some(job)
     }
 
     pub(super) fn finish(&mut self, job: J, outcome: Outcome, now: Instant) {
-        let Some(entry) = self.jobs.remove(&job) else { return };
-        let failures = if outcome == Outcome::Failed { entry.failures.saturating_add(1) } else { 0 };
-        let pause = match outcome {
-            _ if matches!(entry.phase, Phase::RunningStale) => Duration::ZERO,
-            Outcome::Done => return,
-            Outcome::AgainIn(pause) => pause,
+        let Some(Entry { phase: Phase::Running { again }, failures }) = self.jobs.remove(&job) else {
+            return;
+        };
+        let (pause, failures) = match outcome {
+            Outcome::Done => (None, 0),
+            Outcome::AgainIn(pause) => (Some(pause), 0),
             Outcome::Failed => {
-                FIRST_RETRY.saturating_mul(2_u32.saturating_pow(entry.failures)).min(LONGEST_RETRY)
+                let pause = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures)).min(LONGEST_RETRY);
+                (Some(pause), failures.saturating_add(1))
             }
         };
-        self.jobs.insert(job.clone(), Entry { phase: Phase::Sleeping(now + pause), failures });
-        self.timers.insert((now + pause, job));
+        if let Some(due) = pause.and_then(|pause| now.checked_add(pause)).into_iter().chain(again).min() {
+            self.jobs.insert(job.clone(), Entry { phase: Phase::Waiting(due), failures });
+            self.waiting.insert((due, job));
+        }
     }
 
     pub(super) fn next_timer(&self) -> Option<Instant> {
-        self.timers.first().map(|(until, _)| *until)
+        self.waiting.first().map(|(due, _)| *due)
     }
 
-    pub(super) fn depth(&self) -> usize {
-        self.waiting.len()
+    /// The jobs that are due.
+    pub(super) fn depth(&self, now: Instant) -> usize {
+        self.waiting.len() - self.waiting.iter().rev().take_while(|(due, _)| *due > now).count()
     }
 }
 
@@ -99,20 +101,20 @@ mod tests {
     #[test]
     fn a_job_added_while_it_runs_runs_once_more_afterwards() {
         let (mut queue, now) = (Queue::default(), Instant::now());
-        ['a', 'b', 'a'].into_iter().for_each(|job| queue.add(job));
+        ['a', 'b', 'a'].into_iter().for_each(|job| queue.add_at(job, now));
         assert_eq!(queue.take(now), Some('a'));
-        ['a', 'a'].into_iter().for_each(|job| queue.add(job));
+        ['a', 'a'].into_iter().for_each(|job| queue.add_at(job, now));
         assert_eq!([queue.take(now), queue.take(now)], [Some('b'), None]);
         ['a', 'b'].into_iter().for_each(|job| queue.finish(job, Outcome::Done, now));
         assert_eq!([queue.take(now), queue.take(now)], [Some('a'), None]);
         queue.finish('a', Outcome::Done, now);
-        assert!(queue.jobs.is_empty() && queue.timers.is_empty());
+        assert!(queue.jobs.is_empty() && queue.waiting.is_empty());
     }
 
     #[test]
     fn failures_back_off_and_a_change_cuts_the_wait_short() {
         let (mut queue, mut now) = (Queue::default(), Instant::now());
-        queue.add('a');
+        queue.add_at('a', now);
         let mut pauses = Vec::new();
         for _ in 0..100 {
             assert_eq!(queue.take(now), Some('a'));
@@ -123,6 +125,6 @@ mod tests {
         }
         assert_eq!([pauses[0], pauses[1], pauses[99]], [FIRST_RETRY, 2 * FIRST_RETRY, LONGEST_RETRY]);
         queue.add('a');
-        assert_eq!((queue.next_timer(), queue.depth()), (None, 1));
+        assert_eq!(queue.depth(Instant::now()), 1);
     }
 }

@@ -2,18 +2,19 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, interval, sleep_until};
 
 use super::metrics::Metrics;
 use super::mirror::News;
 use super::queue::Outcome;
 use super::world::{Job, Update, World};
-use super::{Settings, server};
+use super::{Settings, fleet, server, set};
 use crate::events::Events;
 use crate::runtime::{Runtime, RuntimeError};
 use crate::store::{Kind, Object, Store, StoreError};
@@ -54,13 +55,17 @@ impl Term {
         let mut updates = stream::select_all(stored.into_iter().chain([workloads, nodes]));
 
         let (term, mut running) = (Arc::new(Self { means, world: Mutex::default() }), JoinSet::new());
+        let mut gauging = interval(Duration::from_secs(1));
         loop {
             let timer = term.start_jobs(&mut running);
             tokio::select! {
                 Some(update) = updates.next() => term.world.lock().apply(update),
                 Some(_) = running.join_next() => {}
                 () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
-                else => std::future::pending().await,
+                _ = gauging.tick() => {
+                    let depth = term.world.lock().queue.depth(Instant::now());
+                    term.means.metrics.queue_depth.set(depth.try_into().unwrap_or(i64::MAX));
+                }
             }
         }
     }
@@ -68,7 +73,6 @@ impl Term {
     /// Returns when to look again, if nothing else happens.
     fn start_jobs(self: &Arc<Self>, running: &mut JoinSet<()>) -> Option<Instant> {
         let mut world = self.world.lock();
-        self.means.metrics.queue_depth.set(world.queue.depth().try_into().unwrap_or(i64::MAX));
         while world.is_whole() && running.len() < MAX_RUNNING {
             let Some(job) = world.queue.take(Instant::now()) else {
                 return world.queue.next_timer();
@@ -82,6 +86,8 @@ impl Term {
         let work = async {
             match &job {
                 Job::Server(key) => server::reconcile(&self, key).await,
+                Job::Set(key) => set::reconcile(&self, key).await,
+                Job::Fleet(key) => fleet::reconcile(&self, key).await,
             }
         };
         let outcome = match AssertUnwindSafe(work).catch_unwind().await {
@@ -106,6 +112,28 @@ impl Term {
     ) -> Result<Object, StoreError> {
         let answer = self.means.store.update(kind, &object.key(), object.revision(), patch).await;
         self.note(kind, object, answer)
+    }
+
+    /// Loses to any write since `object` was read.
+    pub(super) async fn update_status(
+        &self,
+        kind: Kind,
+        object: &Object,
+        patch: Value,
+    ) -> Result<Object, StoreError> {
+        let answer = self.means.store.update_status(kind, &object.key(), object.revision(), patch).await;
+        self.note(kind, object, answer)
+    }
+
+    pub(super) async fn create(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        object: Value,
+    ) -> Result<Object, StoreError> {
+        let made = self.means.store.create(kind, namespace, object).await?;
+        self.world.lock().apply(Update::Stored(kind, News::Written(made.clone())));
+        Ok(made)
     }
 
     /// Loses to any write since `object` was read.

@@ -93,6 +93,14 @@ impl Object {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
 
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        self.metadata.labels.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub(crate) fn created_at(&self) -> jiff::Timestamp {
+        self.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default()
+    }
+
     pub(crate) fn is_terminating(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
     }

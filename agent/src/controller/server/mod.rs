@@ -1,5 +1,6 @@
 //! The GameServer's job: one step of its life for each run.
 
+mod digest;
 mod lifecycle;
 mod ports;
 mod resize;
@@ -9,14 +10,12 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(super) use digest::{Digest, Digested};
 use muster_model::admission::game_server::{apply_defaults, validate};
 use muster_model::labels::{ERRORED_AT, FINALIZER};
-use muster_model::resources::{
-    GameServer, GameServerSpec, Port, ResizeState, State, StatusPort, null_as_default,
-};
+use muster_model::resources::{GameServer, GameServerSpec, ResizeState, State};
 pub(super) use ports::PortLedger;
 pub use ports::{PortRange, PortRangeError, PortRanges};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::patch;
@@ -24,52 +23,23 @@ use super::queue::Outcome;
 use super::term::{Setback, Term};
 use crate::events::Severity;
 use crate::runtime::{RuntimeError, Workload};
-use crate::store::{Key, Kind, Object, StoreError};
+use crate::store::{Key, Kind, Object};
 
 /// What older Agones releases called the finalizer.
 const OLD_FINALIZER: &str = "agones.dev";
 /// For a workload that the watch does not show, such as a Pod whose labels were removed.
 const POLL: Duration = Duration::from_secs(5);
 
-/// Read narrowly, so that a server with an unreadable field can still be counted and removed.
-pub(super) struct Digest {
-    pub(super) state: Option<State>,
-    host_ports: Vec<u16>,
-    awaits_ports: bool,
-}
-
-impl From<&Object> for Digest {
-    fn from(object: &Object) -> Self {
-        #[derive(Default, Deserialize)]
-        struct Spec {
-            #[serde(default, deserialize_with = "null_as_default")]
-            ports: Vec<Port>,
-        }
-        #[derive(Default, Deserialize)]
-        struct Status {
-            state: Option<State>,
-            ports: Option<Vec<StatusPort>>,
-        }
-        let (Spec { ports }, status): (_, Status) =
-            (object.spec().unwrap_or_default(), object.status().unwrap_or_default());
-        Self {
-            state: status.state,
-            host_ports: ports::held(&ports, &status.ports.unwrap_or_default()),
-            awaits_ports: ports.iter().any(ports::awaits_number),
-        }
-    }
-}
-
 pub(super) async fn reconcile(term: &Term, key: &Key) -> Result<Outcome, Setback> {
     let Some(held) = term.world.lock().servers.get(key).cloned() else {
         return Ok(Outcome::Done);
     };
     let run = Run { term, key, object: &held.object };
-    let is_new = held.digest.state.is_none_or(|state| state <= State::Creating);
-    match held.digest.state {
+    let is_new = held.digest.state() <= State::Creating;
+    match held.digest.state() {
         _ if held.object.is_terminating() => return run.finalize().await,
-        Some(State::Shutdown) => term.delete(Kind::GameServer, &held.object).await?,
-        Some(State::Unhealthy | State::Error) => {}
+        State::Shutdown => term.delete(Kind::GameServer, &held.object).await?,
+        State::Unhealthy | State::Error => {}
         _ => match held.object.game_server() {
             Ok(server) if is_new => run.launch(&server).await?,
             Ok(server) => return run.follow(&server).await,
@@ -186,7 +156,7 @@ impl Run<'_> {
         // The SDK's token can rewrite the server's own policy, but not its set's.
         let of_set =
             match self.object.owner().filter(|it| it.kind == "GameServerSet" && !status.resize.is_empty()) {
-                Some(owner) => Some(self.template_of(&owner.name).await?),
+                Some(owner) => Some(self.template_of(&owner.name)),
                 None => None,
             };
         let bounds = of_set.as_ref().map_or(Some(&server.spec), Option::as_ref);
@@ -201,15 +171,20 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn template_of(&self, set: &str) -> Result<Option<GameServerSpec>, StoreError> {
-        match self.term.means.store.get(Kind::GameServerSet, &Key::new(&self.key.namespace, set)).await {
-            Ok(set) => {
-                let spec = set.spec::<serde_json::Value>().unwrap_or_default();
-                Ok(GameServerSpec::deserialize(&spec["template"]["spec"]).ok())
-            }
-            Err(StoreError::NotFound) => Ok(None),
-            Err(error) => Err(error),
-        }
+    fn template_of(&self, set: &str) -> Option<GameServerSpec> {
+        let world = self.term.world.lock();
+        Some(
+            world
+                .sets
+                .get(&Key::new(&self.key.namespace, set))?
+                .digest
+                .spec
+                .as_ref()
+                .ok()?
+                .template
+                .spec
+                .clone(),
+        )
     }
 
     async fn finalize(&self) -> Result<Outcome, Setback> {

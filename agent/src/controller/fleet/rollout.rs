@@ -1,0 +1,80 @@
+//! How a Fleet's replicas are shared among its sets.
+
+use muster_model::resources::{RollingUpdate, Share, Strategy, StrategyKind, Totals};
+
+/// One set, counted from its servers and not from its status, which lags.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Stock {
+    /// Its `spec.replicas`.
+    pub(super) wanted: i64,
+    pub(super) live: i64,
+    pub(super) ready: i64,
+    /// Reserved or Allocated.
+    pub(super) busy: i64,
+}
+
+impl Stock {
+    pub(super) fn new(wanted: i32, totals: &Totals) -> Self {
+        Self {
+            wanted: wanted.into(),
+            live: totals.replicas.into(),
+            ready: totals.ready_replicas.into(),
+            busy: i64::from(totals.reserved_replicas) + i64::from(totals.allocated_replicas),
+        }
+    }
+
+    fn idle(self) -> i64 {
+        (self.wanted - self.busy).max(0)
+    }
+
+    /// Those beyond `wanted` are about to go.
+    fn staying_ready(self) -> i64 {
+        self.ready.min(self.idle())
+    }
+}
+
+/// The next `spec.replicas` of the active set, and of each old one. `old` is newest first.
+pub(super) fn plan(replicas: i64, strategy: &Strategy, active: Stock, old: &[Stock]) -> (i64, Vec<i64>) {
+    let share = (replicas - old.iter().map(|set| set.busy).sum::<i64>()).max(0);
+    if strategy.kind == Some(StrategyKind::Recreate) || old.iter().all(|set| set.wanted == 0) {
+        return (share, vec![0; old.len()]);
+    }
+    let idle = (share - active.busy).max(0);
+    let (surge, floor) = (surge(strategy, replicas), floor(strategy, idle));
+    let taken: i64 = old.iter().map(|set| set.wanted.max(set.live)).sum();
+    let wanted = (replicas + surge - taken).max(active.wanted).min(share);
+
+    // The old sets keep just what the floor needs: Ready servers first, then those that may yet be.
+    let mut needed = (floor - Stock { wanted, ..active }.staying_ready()).max(0);
+    let mut kept = vec![0; old.len()];
+    for most in [Stock::staying_ready, Stock::idle] {
+        for (kept, set) in kept.iter_mut().zip(old) {
+            let more = (most(*set) - *kept).min(needed);
+            *kept += more;
+            needed -= more;
+        }
+    }
+    // At 0, a set no longer replaces the matches that end.
+    (wanted, kept.iter().zip(old).map(|(kept, set)| if *kept == 0 { 0 } else { kept + set.busy }).collect())
+}
+
+pub(super) fn surge(strategy: &Strategy, replicas: i64) -> i64 {
+    match step(strategy, |steps| steps.max_surge) {
+        Share::Count(count) => count.min(i32::MAX.into()),
+        Share::Percent(percent) => (replicas * percent + 99) / 100,
+    }
+}
+
+/// How many Ready servers a rollout leaves, of `idle` that are not in use.
+pub(super) fn floor(strategy: &Strategy, idle: i64) -> i64 {
+    let unavailable = match step(strategy, |steps| steps.max_unavailable) {
+        Share::Count(count) => count,
+        Share::Percent(percent) => (idle * percent / 100).max(1),
+    };
+    (idle - unavailable).max(0)
+}
+
+fn step(strategy: &Strategy, which: fn(&RollingUpdate) -> Option<Share>) -> Share {
+    let given = strategy.rolling_update.as_ref().and_then(which);
+    given.filter(|share| share.check().is_ok()).unwrap_or(RollingUpdate::DEFAULT_STEP)
+}

@@ -1,0 +1,180 @@
+//! The GameServerSet's job: keep its number of servers.
+
+mod order;
+mod plan;
+#[cfg(test)]
+mod tests;
+mod totals;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use muster_model::labels::{FLEET_LABEL, SET_LABEL};
+use muster_model::resources::{Marks, Scheduling, SetSpec, SetStatus, State};
+use muster_model::validation::Invalid;
+pub(super) use order::{NodeLoads, RemovalOrder};
+pub(super) use plan::plan;
+use serde_json::json;
+pub(super) use totals::totals;
+
+use super::mirror::Held;
+use super::queue::Outcome;
+use super::server::Digest;
+use super::term::{Setback, Term};
+use super::{child, patch};
+use crate::events::Severity;
+use crate::store::{Key, Kind, Object, StoreError};
+
+/// On a set whose Fleet has moved on to another template.
+pub(super) const SUPERSEDED: &str = "muster.dev/superseded";
+const WRITES_AT_ONCE: usize = 16;
+
+pub(super) type Member = Arc<Held<Digest>>;
+
+pub(super) struct SetDigest {
+    pub(super) spec: Result<SetSpec, Invalid>,
+    pub(super) status: SetStatus,
+}
+
+impl From<&Object> for SetDigest {
+    fn from(object: &Object) -> Self {
+        Self {
+            spec: object.spec().map_err(|error| Invalid::new("spec", error)),
+            status: object.status().unwrap_or_default(),
+        }
+    }
+}
+
+pub(super) async fn reconcile(term: &Term, key: &Key) -> Result<Outcome, Setback> {
+    let Some(set) = term.world.lock().sets.get(key).cloned() else { return Ok(Outcome::Done) };
+    let spec = match &set.digest.spec {
+        Ok(spec) => spec,
+        Err(fault) => return write_status(term, &set, |_| fault.to_string()).await.map(|()| Outcome::Done),
+    };
+    let (run, now) = (Run { term, set: &set.object, spec }, term.means.settings.environment.now());
+    let (replicas, marks) =
+        (spec.replicas.try_into().unwrap_or_default(), spec.allocation_overflow.clone().unwrap_or_default());
+    let (plan, overflow) = {
+        let world = term.world.lock();
+        let members = world.members_of(&set.object);
+        let order = RemovalOrder {
+            scheduling: spec.scheduling.unwrap_or(Scheduling::Distributed),
+            priorities: &spec.priorities,
+            loads: &world.loads,
+            keeps_ready: set.object.annotation(SUPERSEDED).is_some(),
+        };
+        let overflow = plan::overflow(replicas, &members, &order, |member| has_marks(&member.object, &marks));
+        (plan(replicas, &members, &order, now), overflow)
+    };
+    let is_capped = [plan.create, plan.retire.len(), overflow.len()].contains(&plan::MAX_PER_PASS);
+
+    let retired = run.retire(plan.retire).await;
+    let marked = run.update_each(overflow, json!({ "metadata": marks })).await;
+    let created = run.create(if set.object.is_terminating() { 0 } else { plan.create }).await;
+    let message = |members: &[Member]| match &created {
+        Err(StoreError::Refused(reason)) => format!("cannot create a GameServer: {reason}"),
+        _ => plan::obstacle(replicas, members, &set.digest.status.message, now),
+    };
+    write_status(term, &set, message).await?;
+    retired.and(marked).and(created)?;
+    Ok(match plan.recheck_at {
+        _ if is_capped && !set.object.is_terminating() => Outcome::AgainIn(Duration::ZERO),
+        Some(at) => Outcome::AgainIn(at.duration_since(now).unsigned_abs()),
+        None => Outcome::Done,
+    })
+}
+
+struct Run<'a> {
+    term: &'a Term,
+    set: &'a Object,
+    spec: &'a SetSpec,
+}
+
+impl Run<'_> {
+    async fn create(&self, count: usize) -> Result<(), StoreError> {
+        if count == 0 {
+            return Ok(());
+        }
+        // One goes first, so that a template that is refused costs one call and not a batch.
+        self.create_one().await?;
+        let rest = stream::iter(1..count).map(|_| self.create_one()).buffer_unordered(WRITES_AT_ONCE);
+        let (made, failed): (Vec<_>, Vec<_>) =
+            rest.collect::<Vec<_>>().await.into_iter().partition(Result::is_ok);
+        self.record("SuccessfulCreate", &format!("Created {} GameServers", made.len() + 1));
+        failed.into_iter().collect()
+    }
+
+    async fn create_one(&self) -> Result<(), StoreError> {
+        let (template, key) = (&self.spec.template, self.set.key());
+        let mut marks = template.metadata.clone().unwrap_or_default();
+        marks.labels.insert(FLEET_LABEL.into(), self.set.label(FLEET_LABEL).unwrap_or_default().into());
+        marks.labels.insert(SET_LABEL.into(), key.name.to_string());
+        let mut spec = template.spec.clone();
+        spec.scheduling = self.spec.scheduling.or(spec.scheduling);
+        let metadata = child::metadata(
+            Kind::GameServerSet,
+            self.set,
+            marks,
+            self.term.means.settings.environment.random(),
+        );
+        self.term
+            .create(Kind::GameServer, &key.namespace, json!({ "metadata": metadata, "spec": spec }))
+            .await
+            .map(drop)
+    }
+
+    /// A state, and never a deletion, so that an allocation in the same moment wins.
+    async fn retire(&self, servers: Vec<Member>) -> Result<usize, StoreError> {
+        let count = self.update_each(servers, json!({ "status": { "state": State::Shutdown } })).await?;
+        if count > 0 {
+            self.record("SuccessfulDelete", &format!("Shut down {count} GameServers"));
+        }
+        Ok(count)
+    }
+
+    /// Counts the writes that landed. A server that has changed brings the job back by itself.
+    async fn update_each(&self, servers: Vec<Member>, patch: serde_json::Value) -> Result<usize, StoreError> {
+        let writes: Vec<_> =
+            servers.iter().map(|it| self.term.update(Kind::GameServer, &it.object, patch.clone())).collect();
+        let answers: Vec<_> = stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect().await;
+        let is_telling = |answer: &_| !matches!(answer, Err(StoreError::Conflict | StoreError::NotFound));
+        answers.into_iter().filter(is_telling).map(|answer| answer.map(|_| 1)).sum()
+    }
+
+    fn record(&self, reason: &str, message: &str) {
+        self.term.means.events.record(Kind::GameServerSet, self.set, Severity::Normal, reason, message);
+    }
+}
+
+fn has_marks(server: &Object, marks: &Marks) -> bool {
+    let holds = |has: &Option<BTreeMap<_, _>>, wanted: &BTreeMap<String, String>| {
+        wanted.iter().all(|(key, value)| has.as_ref().and_then(|has| has.get(key)) == Some(value))
+    };
+    holds(&server.metadata.labels, &marks.labels) && holds(&server.metadata.annotations, &marks.annotations)
+}
+
+async fn write_status(
+    term: &Term,
+    set: &Held<SetDigest>,
+    message: impl FnOnce(&[Member]) -> String,
+) -> Result<(), Setback> {
+    let members = term.world.lock().members_of(&set.object);
+    let template = set.digest.spec.as_ref().ok().map(|spec| &spec.template.spec);
+    let status = SetStatus {
+        totals: totals(template, members.iter().map(|member| &member.digest)),
+        shutdown_replicas: members
+            .iter()
+            .filter(|it| it.digest.is_leaving())
+            .count()
+            .try_into()
+            .unwrap_or(i32::MAX),
+        label_selector: format!("{SET_LABEL}={}", set.object.key().name),
+        message: message(&members),
+    };
+    if let Some(patch) = patch::to_status(&set.object, &status) {
+        term.update_status(Kind::GameServerSet, &set.object, patch).await?;
+    }
+    Ok(())
+}

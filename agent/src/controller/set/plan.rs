@@ -1,0 +1,105 @@
+//! How a set gets to its number of servers.
+
+use jiff::{SignedDuration, Timestamp};
+use muster_model::resources::State;
+
+use super::order::RemovalOrder;
+use crate::controller::server::{Digest, Digested};
+
+/// For creations, and again for removals.
+pub(super) const MAX_PER_PASS: usize = 64;
+const MAX_PENDING: usize = 5000;
+/// An Error server stays this long, so that its message can be read and its cause is not hammered.
+const ERROR_STAY: SignedDuration = SignedDuration::from_secs(30);
+/// A game that dies at once is not replaced faster than this.
+const SHORTEST_LIFE: SignedDuration = SignedDuration::from_secs(2);
+const SLOW_START: SignedDuration = SignedDuration::from_mins(2);
+
+pub(in crate::controller) struct Plan<M> {
+    pub(in crate::controller) create: usize,
+    /// Never a Reserved or Allocated server. The write must lose to one that has become so since.
+    pub(in crate::controller) retire: Vec<M>,
+    /// When time alone changes the plan.
+    pub(in crate::controller) recheck_at: Option<Timestamp>,
+}
+
+pub(in crate::controller) fn plan<M: Digested + Clone>(
+    replicas: usize,
+    members: &[M],
+    order: &RemovalOrder<'_>,
+    now: Timestamp,
+) -> Plan<M> {
+    let live = members.iter().filter(|it| !it.digest().is_leaving());
+    let is_spent = |it: &&M| spent_at(it.digest()).is_some_and(|at| at <= now);
+    let (mut retire, counted): (Vec<_>, Vec<_>) = live.partition(is_spent);
+
+    if let Some(surplus @ 1..) = counted.len().checked_sub(replicas) {
+        let mut idle: Vec<_> = counted.iter().copied().filter(|it| it.digest().is_removable()).collect();
+        order.sort(&mut idle);
+        idle.sort_by_key(|it| spent_at(it.digest()).is_none());
+        retire.extend(idle.into_iter().take(surplus));
+    }
+    let is_pending = |state| state <= State::Scheduled || state == State::Error;
+    let pending = counted.iter().filter(|it| is_pending(it.digest().state())).count();
+    let deadlines = counted.iter().filter_map(|it| spent_at(it.digest()).or_else(|| slow_at(it.digest())));
+    Plan {
+        create: replicas
+            .saturating_sub(counted.len())
+            .min(MAX_PER_PASS)
+            .min(MAX_PENDING.saturating_sub(pending)),
+        retire: retire.into_iter().take(MAX_PER_PASS).cloned().collect(),
+        recheck_at: deadlines.filter(|at| *at > now).min(),
+    }
+}
+
+/// Why the set's servers are not starting. The last reason stands until all have started, so it does not flicker
+/// as failed servers are replaced.
+pub(super) fn obstacle<M: Digested>(replicas: usize, members: &[M], last: &str, now: Timestamp) -> String {
+    let live = || members.iter().map(M::digest).filter(|it| !it.is_leaving());
+    let has_started = |it: &&Digest| it.state() == State::Ready || it.state().is_busy();
+    if live().filter(has_started).count() >= replicas {
+        return String::new();
+    }
+    let reasons =
+        || live().filter(|it| !has_started(it) && !it.message.is_empty()).map(|it| it.message.as_str());
+    // One old server's end says nothing of whether new ones can start.
+    let is_young =
+        |it: &&Digest| it.state() != State::Unhealthy || now.duration_since(it.created_at) < SLOW_START;
+    let fresh = live().filter(is_young).find(|it| !has_started(it) && !it.message.is_empty());
+    let is_slow = live().any(|it| slow_at(it).is_some_and(|at| at <= now));
+    match fresh {
+        Some(server) if reasons().all(|reason| reason != last) => server.message.clone(),
+        None if last.is_empty() && is_slow => "a server has not called Ready within 2 minutes".into(),
+        _ => last.into(),
+    }
+}
+
+/// The Allocated servers that must still get the overflow marks.
+pub(super) fn overflow<M: Digested + Clone>(
+    replicas: usize,
+    members: &[M],
+    order: &RemovalOrder<'_>,
+    is_marked: impl Fn(&M) -> bool,
+) -> Vec<M> {
+    let allocated =
+        members.iter().filter(|it| it.digest().state() == State::Allocated && !it.digest().is_leaving());
+    let Some(excess @ 1..) = allocated.clone().count().checked_sub(replicas) else { return Vec::new() };
+    let (marked, mut unmarked): (Vec<_>, Vec<_>) = allocated.cloned().partition(is_marked);
+    order.sort(&mut unmarked);
+    unmarked.truncate(excess.saturating_sub(marked.len()).min(MAX_PER_PASS));
+    unmarked
+}
+
+/// When a broken server stops counting, and is removed.
+fn spent_at(server: &Digest) -> Option<Timestamp> {
+    let (since, stay) = match server.state() {
+        State::Unhealthy => (Some(server.created_at), SHORTEST_LIFE),
+        State::Error => (server.errored_at, ERROR_STAY),
+        _ => return None,
+    };
+    Some(since.and_then(|since| since.checked_add(stay).ok()).unwrap_or(Timestamp::MIN))
+}
+
+fn slow_at(server: &Digest) -> Option<Timestamp> {
+    server.created_at.checked_add(SLOW_START).ok().filter(|_| server.state() <= State::Scheduled)
+}

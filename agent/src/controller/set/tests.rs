@@ -1,0 +1,128 @@
+use State::*;
+use jiff::Timestamp;
+use muster_model::resources::{Counter, List, Order, Priority, PriorityKind};
+
+use super::*;
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+/// Named `0`, `1` and so on, and made at time 0.
+fn servers(states: &[State]) -> Vec<Digest> {
+    let server = |(n, state): (usize, &State)| Digest::sample(&n.to_string(), *state);
+    states.iter().enumerate().map(server).collect()
+}
+
+fn order(scheduling: Scheduling, loads: &NodeLoads) -> RemovalOrder<'_> {
+    RemovalOrder { scheduling, priorities: &[], loads, keeps_ready: false }
+}
+
+fn names(servers: &[Digest]) -> String {
+    servers.iter().map(|server| &*server.name).collect()
+}
+
+#[test]
+fn scaling_never_retires_a_server_in_use() {
+    let cases: &[(usize, &[State], i64, usize, &str)] = &[
+        (2, &[], 60, 2, ""),
+        (1000, &[], 60, 64, ""),
+        (5001, &[Starting; 5000], 60, 0, ""),
+        (2, &[Allocated, Ready], 60, 0, ""),
+        (0, &[Allocated, Reserved, Ready, Shutdown], 60, 0, "2"),
+        (2, &[Shutdown, Unhealthy], 60, 2, "1"),
+        (1, &[Unhealthy], 1, 0, ""),
+        (1, &[Error], 29, 0, ""),
+        (1, &[Error], 30, 1, "0"),
+        (1, &[Ready, Error], 5, 0, "1"),
+    ];
+    for (replicas, states, now, create, retire) in cases {
+        let mut members = servers(states);
+        members.iter_mut().for_each(|member| member.errored_at = Some(at(0)));
+        let plan = plan(*replicas, &members, &order(Scheduling::Packed, &NodeLoads::default()), at(*now));
+        assert_eq!(
+            (plan.create, &*names(&plan.retire)),
+            (*create, *retire),
+            "{replicas} of {:?}",
+            states.first()
+        );
+        if states == &[Error] && *create == 0 {
+            assert_eq!(plan.recheck_at, Some(at(30)));
+        }
+    }
+}
+
+#[test]
+fn removal_empties_nodes_or_takes_the_oldest() {
+    let mut members = servers(&[Ready, Ready, Scheduled, Ready, Starting]);
+    let mut loads = NodeLoads::default();
+    for ((member, node), room) in members
+        .iter_mut()
+        .zip(["full", "full", "full", "quiet", ""])
+        .zip([5, 1].map(Some).into_iter().chain([None; 3]))
+    {
+        member.node = node.into();
+        member.server.counters.extend(room.map(|capacity| ("seats".into(), Counter { count: 0, capacity })));
+        loads.replace(None, Some(member));
+    }
+    members[3].created_at = at(-1);
+    let by = |order| [Priority { kind: PriorityKind::Counter, key: "seats".into(), order }];
+    let (ascending, descending) = (by(Order::Ascending), by(Order::Descending));
+    let cases = [
+        (order(Scheduling::Packed, &loads), "43201"),
+        (RemovalOrder { priorities: &ascending, ..order(Scheduling::Packed, &loads) }, "43210"),
+        (RemovalOrder { keeps_ready: true, ..order(Scheduling::Packed, &loads) }, "42301"),
+        (order(Scheduling::Distributed, &loads), "30124"),
+        (RemovalOrder { priorities: &descending, ..order(Scheduling::Distributed, &loads) }, "01324"),
+    ];
+    for (order, want) in cases {
+        order.sort(&mut members);
+        assert_eq!(names(&members), want);
+    }
+}
+
+#[test]
+fn overflow_marks_only_the_excess_and_counts_those_marked() {
+    let (members, loads) = (servers(&[Allocated, Allocated, Allocated, Reserved]), NodeLoads::default());
+    for (replicas, marked, want) in [(3, "", ""), (1, "", "01"), (1, "2", "0"), (2, "1", ""), (0, "", "012")]
+    {
+        let picked =
+            plan::overflow(replicas, &members, &order(Scheduling::Packed, &loads), |it| it.name == marked);
+        assert_eq!(names(&picked), want);
+    }
+}
+
+#[test]
+fn a_reason_stands_until_every_server_has_started() {
+    let cases = [
+        (Scheduled, "no image", "", 1, "no image"),
+        (Scheduled, "no image", "no node", 1, "no image"),
+        (Starting, "", "crash", 1, "crash"),
+        (Ready, "", "crash", 1, ""),
+        (Unhealthy, "crash", "", 1, "crash"),
+        (Unhealthy, "evicted", "", 600, ""),
+        (Scheduled, "", "", 120, "a server has not called Ready within 2 minutes"),
+    ];
+    for (state, message, last, now, want) in cases {
+        let mut members = servers(&[state]);
+        members[0].message = message.into();
+        assert_eq!(plan::obstacle(1, &members, last, at(now)), want, "{state:?}");
+    }
+}
+
+#[test]
+fn totals_leave_out_what_is_being_deleted_and_saturate() {
+    let mut members = servers(&[Allocated, Ready, Starting, Shutdown]);
+    for server in members.iter_mut().map(|member| &mut member.server) {
+        server.counters.insert("seats".into(), Counter { count: 1, capacity: i64::MAX });
+        server.lists.insert("mods".into(), List { capacity: 5, values: vec!["fog".into()] });
+        server.players = Some(Counter { count: 2, capacity: 8 });
+    }
+    let want = json!({
+        "replicas": 3, "readyReplicas": 1, "reservedReplicas": 0, "allocatedReplicas": 1,
+        "counters": { "seats": { "count": 3, "capacity": i64::MAX, "allocatedCount": 1, "allocatedCapacity": i64::MAX } },
+        "lists": { "mods": { "count": 3, "capacity": 15, "allocatedCount": 1, "allocatedCapacity": 5 } },
+        "players": { "count": 4, "capacity": 16 },
+    });
+    assert_eq!(json!(totals(None, &members)), want);
+}
