@@ -1,6 +1,7 @@
 //! Defaults and validation, as plain functions. The webhooks call them, and so does the controller, for
 //! objects that no webhook has seen.
 
+pub mod autoscaler;
 pub mod fleet;
 pub mod game_server;
 #[cfg(test)]

@@ -1,5 +1,8 @@
 //! The Kubernetes resources, with Agones' names and fields.
 
+mod autoscaler;
+mod autoscaler_rule;
+mod autoscaler_window;
 mod counts;
 mod fleet;
 mod game_server;
@@ -16,6 +19,12 @@ mod totals;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
+pub use autoscaler::{
+    ActivePeriod, AutoscalerSpec, AutoscalerStatus, Between, Cadence, ChainEntry, FixedInterval,
+    FleetAutoscaler, ScalingPolicy, ScalingStep, Schedule,
+};
+pub use autoscaler_rule::{BufferRule, RoomRule, ScalingKind, ScalingRule, WebhookRule, WebhookService};
+pub use autoscaler_window::Window;
 pub use counts::{Counter, List, Order, Priority, PriorityKind, Scheduling};
 pub use fleet::{
     Fleet, FleetSpec, GameServerSet, RollingUpdate, ServerTemplate, SetSpec, Strategy, StrategyKind,
@@ -35,7 +44,7 @@ pub use totals::{FleetStatus, PlayerSums, SetStatus, Sums, Totals};
 
 /// The definitions to install. They differ from what each type's derived `crd()` gives.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![game_server_crd(), GameServerSet::crd(), Fleet::crd(), policy_crd()]
+    vec![game_server_crd(), GameServerSet::crd(), Fleet::crd(), FleetAutoscaler::crd(), policy_crd()]
 }
 
 /// Without a status subresource, so that one write changes labels and state together.
