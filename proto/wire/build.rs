@@ -9,7 +9,8 @@ use protox::prost_reflect::{DescriptorPool, FieldDescriptor, Kind};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let descriptors = protox::compile(["allocation.proto", "muster/agent/v1/agent.proto"], ["proto"])?;
+    let descriptors =
+        protox::compile(["allocation.proto", "resource.proto", "muster/agent/v1/agent.proto"], ["proto"])?;
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
     builder().compile_fds(descriptors)?;

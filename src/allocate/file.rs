@@ -1,12 +1,13 @@
-//! Request files: the REST form, as JSON or YAML.
+//! Request files: the REST form or a GameServerAllocation, as JSON or YAML.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
+use muster_model::manifest;
 use muster_model::request::AllocationRequest;
-use muster_wire::allocation::request_from_json;
+use muster_wire::allocation::{request_from_json, request_from_resource};
 use serde_json::Value;
 
 const MAX_BYTES: usize = 4 << 20;
@@ -37,6 +38,13 @@ pub(super) fn parse(text: &str) -> anyhow::Result<(AllocationRequest, Vec<String
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     let mut documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)?;
     documents.retain(|document| !document.is_null());
+    ensure!(!documents.iter().any(has_slash_comment), "has a `//` or `/*` comment; comments begin with `#`");
+    if documents.iter().any(|document| document.get("kind").is_some()) {
+        return match manifest::parse(text)?.as_slice() {
+            [only] => Ok(request_from_resource(&serde_json::to_vec(&only.object)?)?),
+            others => bail!("holds {} objects, and a request is one", others.len()),
+        };
+    }
     let fields = match documents.as_slice() {
         [Value::Object(fields)] => fields,
         [] => bail!("holds no request"),
@@ -45,12 +53,8 @@ pub(super) fn parse(text: &str) -> anyhow::Result<(AllocationRequest, Vec<String
     };
     let is_manifest_key = |key: &&String| MANIFEST_KEYS.iter().any(|known| key.eq_ignore_ascii_case(known));
     if let Some(key) = fields.keys().find(is_manifest_key) {
-        bail!(
-            "`{key}` belongs to a manifest such as GameServerAllocation, not to a REST request: put the \
-             fields of its spec at the top level, and its selectors in a `gameServerSelectors` list"
-        );
+        bail!("`{key}` belongs to a manifest, and the file has no `kind: GameServerAllocation`");
     }
-    ensure!(!has_slash_comment(&documents[0]), "has a `//` or `/*` comment; comments begin with `#`");
     Ok(request_from_json(&serde_json::to_vec(fields)?)?)
 }
 

@@ -69,6 +69,8 @@ fn files_are_read_as_people_save_them() {
          \t\"metadata\":\t{\"annotations\":{\"a\":\"\\ud83d\\ude00\\/\"}}\r\n}\r\n",
         "\u{feff}# A duel\r\n---\r\ngameServerSelectors:\r\n- matchLabels: {pvp: on} # only\r\n\
          metadata:\r\n  annotations:\r\n    a: 😀/\r\n---\r\n",
+        "kind: List\nitems:\n- kind: GameServerAllocation\n  spec:\n    required: {matchLabels: {pvp: 'on'}}\n    \
+         metadata: {annotations: {a: 😀/}}\n",
     ] {
         assert_eq!(file::parse(text).unwrap(), (want.clone(), Vec::new()), "{text}");
     }
@@ -77,7 +79,8 @@ fn files_are_read_as_people_save_them() {
 #[test]
 fn a_file_never_quietly_means_any_server() {
     let cases = [
-        ("kind: GameServerAllocation\nspec: {required: {matchLabels: {a: b}}}", "GameServerAllocation"),
+        ("spec: {required: {matchLabels: {a: b}}}", "GameServerAllocation"),
+        ("kind: Fleet\nspec: {}", "must be GameServerAllocation"),
         ("selectors: [{matchLabels: {a: b}}]", "`selectors`"),
         ("{\n  // duels\n  \"gameServerSelectors\": [{}]\n}", "comment"),
         ("# nothing\n", "no request"),

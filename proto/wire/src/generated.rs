@@ -15,6 +15,11 @@ pub(crate) mod agent {
 }
 
 #[allow(unreachable_pub)]
+pub(crate) mod resource {
+    tonic::include_proto!("resource");
+}
+
+#[allow(unreachable_pub)]
 pub(crate) mod sdk {
     tonic::include_proto!("agones.dev.sdk");
 }

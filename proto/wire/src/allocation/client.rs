@@ -51,10 +51,7 @@ where
     C::ResponseBody: HttpBody<Data = Bytes> + Send + 'static,
     <C::ResponseBody as HttpBody>::Error: Into<BoxError> + Send,
 {
-    let message = outgoing::request(request).map_err(|invalid| CallError {
-        status: Status::invalid_argument(invalid.to_string()),
-        reason: Some(FailureKind::Invalid),
-    })?;
+    let message = outgoing::request(request);
     let mut request = Request::from_parts(MetadataMap::from_headers(headers), Extensions::new(), message);
     request.set_timeout(timeout.min(LONGEST_TIMEOUT));
     match AllocationServiceClient::new(connection).allocate(request).await {

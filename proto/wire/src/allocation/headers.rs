@@ -5,6 +5,7 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use muster_model::allocation::FailureKind;
 use muster_model::attempt::Attempt;
+use muster_model::digest::Digest;
 use muster_model::validation::Invalid;
 use tonic::metadata::{BinaryMetadataValue, MetadataMap};
 
@@ -15,6 +16,7 @@ const KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const ATTEMPT: HeaderName = HeaderName::from_static("muster-attempt-bin");
 const REASON: HeaderName = HeaderName::from_static("muster-reason");
 const WARNING: HeaderName = HeaderName::from_static("muster-warning");
+const REMOTE_USER: HeaderName = HeaderName::from_static("x-remote-user");
 
 const MAX_KEY_BYTES: usize = 255;
 const MAX_WARNINGS: usize = 16;
@@ -58,6 +60,24 @@ pub(super) fn take_idempotency_key(headers: &mut HeaderMap) -> Result<Option<Hea
         }
         None => Ok(None),
     }
+}
+
+/// An idempotency key that stands for another one together with whoever sent that.
+pub fn key_header(scoped: Digest) -> (HeaderName, HeaderValue) {
+    let mut value = HeaderValue::try_from(format!("{scoped:?}")).expect("base64 is a valid header value");
+    value.set_sensitive(true);
+    (KEY, value)
+}
+
+/// An API server passes on the headers of all its users, under one certificate of its own.
+pub(super) fn as_kubernetes_user(headers: &mut HeaderMap) -> Result<(), Invalid> {
+    headers.remove(ATTEMPT);
+    if let Some(key) = take_idempotency_key(headers)? {
+        let user = headers.get(REMOTE_USER).map_or(&[][..], HeaderValue::as_bytes);
+        let scoped = Digest::of(&[b"user key", user, key.as_bytes()]);
+        headers.extend([key_header(scoped)]);
+    }
+    Ok(())
 }
 
 pub fn attempt_header(attempt: &Attempt) -> (HeaderName, HeaderValue) {
@@ -110,6 +130,15 @@ pub(super) fn take_warnings(headers: &mut HeaderMap) -> Vec<String> {
     let warnings = values.filter_map(|value| value.to_str().ok()).map(String::from).collect();
     headers.remove(WARNING);
     warnings
+}
+
+/// Turns them into the `Warning` headers that Kubernetes clients print.
+pub(super) fn use_standard_warnings(headers: &mut HeaderMap) {
+    for warning in take_warnings(headers) {
+        let value =
+            HeaderValue::try_from(format!("299 - \"{}\"", warning.replace('\\', r"\\").replace('"', "\\\"")));
+        headers.append(http::header::WARNING, value.expect("it was a header value already"));
+    }
 }
 
 /// Leaves its own output as it is, so a warning survives the hop through a gateway.

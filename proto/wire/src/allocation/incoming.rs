@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_model::labels::{Expression, LabelSelector, Operator};
+use muster_model::labels::{Expression, LabelSelector, Labels, Operator};
 use muster_model::request::{
     Actions, AllocationRequest, Bounds, CounterAction, CounterChange, CounterSelector, ListAction,
     ListSelector, MetadataPatch, PlayerSelector, Selector, WantedState,
@@ -10,7 +10,7 @@ use muster_model::request::{
 use muster_model::resources::{Order, Priority, PriorityKind, Scheduling};
 use muster_model::validation::{Invalid, entry};
 
-use super::legacy;
+use super::{legacy, policies};
 use crate::generated::allocation as pb;
 
 pub(super) const MAX_SELECTORS: usize = 1000;
@@ -65,9 +65,17 @@ fn each<M, T>(
 }
 
 fn policy_selector(setting: pb::MultiClusterSetting) -> Result<LabelSelector, Invalid> {
-    let match_labels = setting.policy_selector.unwrap_or_default().match_labels;
-    let selector = LabelSelector { match_labels, match_expressions: Vec::new() };
-    selector.validate().map_err(|error| error.within("multiClusterSetting.policySelector"))?;
+    policies::unpack(setting.policy_selector.unwrap_or_default())
+        .map_err(|error| error.within("multiClusterSetting.policySelector"))
+}
+
+pub(super) fn label_selector(
+    match_labels: Labels,
+    expressions: Vec<pb::LabelMatchExpressions>,
+) -> Result<LabelSelector, Invalid> {
+    let match_expressions = each("matchExpressions", expressions, MAX_EXPRESSIONS, expression)?;
+    let selector = LabelSelector { match_labels, match_expressions };
+    selector.validate()?;
     Ok(selector)
 }
 

@@ -8,6 +8,8 @@ mod incoming;
 mod legacy;
 mod metrics;
 mod outgoing;
+mod policies;
+mod resource;
 mod response;
 mod rest;
 mod server;
@@ -19,12 +21,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 pub use client::{Answer, CallError, allocate, check_health};
-pub use headers::attempt_header;
+pub use headers::{attempt_header, key_header};
 use http::{Extensions, HeaderMap, HeaderValue};
 pub use metrics::{Meter, RequestMetrics};
 use muster_model::allocation::{Allocation, Failure};
 use muster_model::attempt::{Attempt, Keyed};
 use muster_model::request::AllocationRequest;
+pub use resource::{request_from_resource, resource_router};
 pub use rest::{allocation_to_json, failure_to_json, request_from_json};
 pub use server::router;
 

@@ -7,21 +7,22 @@ use muster_model::request::{
     PlayerSelector, Selector, WantedState,
 };
 use muster_model::resources::{Order, Priority, PriorityKind, Scheduling};
-use muster_model::validation::Invalid;
 use prost::Message;
 
+use super::policies;
 use crate::generated::allocation as pb;
+use crate::generated::resource::PolicySelector;
 
-pub(super) fn request(request: &AllocationRequest) -> Result<pb::AllocationRequest, Invalid> {
+pub(super) fn request(request: &AllocationRequest) -> pb::AllocationRequest {
     let scheduling = match request.scheduling {
         Scheduling::Packed => pb::allocation_request::SchedulingStrategy::Packed,
         Scheduling::Distributed => pb::allocation_request::SchedulingStrategy::Distributed,
     };
     let actions = &request.actions;
     let MetadataPatch { labels, annotations } = actions.metadata.clone();
-    Ok(pb::AllocationRequest {
+    pb::AllocationRequest {
         namespace: request.namespace.clone(),
-        multi_cluster_setting: request.multi_cluster.as_ref().map(multi_cluster_setting).transpose()?,
+        multi_cluster_setting: request.multi_cluster.as_ref().map(multi_cluster_setting),
         game_server_selectors: request.selectors.iter().map(selector).collect(),
         scheduling: scheduling.into(),
         priorities: request.priorities.iter().map(priority).collect(),
@@ -33,21 +34,20 @@ pub(super) fn request(request: &AllocationRequest) -> Result<pb::AllocationReque
             .collect(),
         lists: actions.lists.iter().map(|(key, action)| (key.clone(), list_action(action))).collect(),
         ..Default::default()
-    })
+    }
 }
 
 /// Receipts store it, so a request that an earlier release could read must keep its digest.
 pub(super) fn digest(original: &AllocationRequest) -> Digest {
-    Digest::of(&[b"request", &request(original).unwrap_or_default().encode_to_vec()])
+    Digest::of(&[b"request", &request(original).encode_to_vec()])
 }
 
-fn multi_cluster_setting(policies: &LabelSelector) -> Result<pb::MultiClusterSetting, Invalid> {
-    // Leaving them out would widen the choice of clusters.
-    if !policies.match_expressions.is_empty() {
-        return Err(Invalid::new("multiClusterSetting.policySelector", "this API has no matchExpressions"));
-    }
-    let policy_selector = Some(pb::LabelSelector { match_labels: policies.match_labels.clone() });
-    Ok(pb::MultiClusterSetting { enabled: true, policy_selector })
+fn multi_cluster_setting(wanted: &LabelSelector) -> pb::MultiClusterSetting {
+    let selector = PolicySelector {
+        match_labels: wanted.match_labels.clone(),
+        match_expressions: wanted.match_expressions.iter().map(expression).collect(),
+    };
+    pb::MultiClusterSetting { enabled: true, policy_selector: Some(policies::pack(selector)) }
 }
 
 fn selector(selector: &Selector) -> pb::GameServerSelector {

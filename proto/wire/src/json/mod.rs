@@ -5,6 +5,7 @@
 
 mod derived;
 mod integer;
+mod path;
 mod read;
 mod syntax;
 mod write;
@@ -12,6 +13,7 @@ mod write;
 pub(crate) use derived::{from_body, int64, string_or_number};
 use prost_reflect::{FieldDescriptor, MessageDescriptor};
 pub(crate) use read::Reader;
+pub(crate) use syntax::object_in;
 pub(crate) use write::to_string;
 
 /// The one field of a wrapper such as `google.protobuf.Int64Value`, whose JSON form is that field's.

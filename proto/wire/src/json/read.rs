@@ -8,16 +8,23 @@ use prost_reflect::{
     DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, MapKey, MessageDescriptor, Value,
 };
 
+use super::path::Path;
 use super::syntax::{Json, Shape};
 use super::{integer, wrapped_field};
 use crate::limits::{MAX_BYTES, MAX_VALUES, too_large, too_many_values};
 
 /// Reads one body, and notes what it skipped on the way.
 pub(crate) struct Reader {
-    lenient_enums: &'static [&'static str],
+    dialect: Dialect,
     values: usize,
     warnings: Vec<String>,
     unlisted_warnings: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Dialect {
+    Protobuf { lenient_enums: &'static [&'static str] },
+    Kubernetes { required_enums: &'static [&'static str] },
 }
 
 impl Reader {
@@ -26,7 +33,17 @@ impl Reader {
     /// An unknown name is refused, except for `lenient_enums` (by full name), where it is value 0.
     /// Unknown numbers are kept, as they are in the binary form.
     pub(crate) fn new(lenient_enums: &'static [&'static str]) -> Self {
-        Self { lenient_enums, values: 0, warnings: Vec::new(), unlisted_warnings: 0 }
+        Self::of(Dialect::Protobuf { lenient_enums })
+    }
+
+    /// Integers are numbers, enums are exact names, and a message without fields takes any object. The
+    /// fields in `required_enums` (by full name) have no default.
+    pub(crate) fn for_kubernetes(required_enums: &'static [&'static str]) -> Self {
+        Self::of(Dialect::Kubernetes { required_enums })
+    }
+
+    fn of(dialect: Dialect) -> Self {
+        Self { dialect, values: 0, warnings: Vec::new(), unlisted_warnings: 0 }
     }
 
     pub(crate) fn read(
@@ -58,7 +75,13 @@ impl Reader {
             message.set_field(&field, self.single(json, field.kind(), path)?);
             return Ok(message);
         }
-        let mut seen = Vec::new();
+        let (mut seen, mut missing) = (Vec::new(), Vec::new());
+        if let Dialect::Kubernetes { required_enums } = self.dialect {
+            if descriptor.fields().len() == 0 {
+                return require(json, Shape::Object, path).map(|_| message);
+            }
+            missing.extend(descriptor.fields().filter(|field| required_enums.contains(&field.full_name())));
+        }
         for (name, json) in self.children(json, Shape::Object, path)? {
             let path = Path::Field(path, &name);
             let Some(field) = descriptor.fields().find(|field| folded(field.name()).eq(folded(&name))) else {
@@ -71,9 +94,13 @@ impl Reader {
             seen.push(field.number());
             if json.shape() != Shape::Null {
                 message.set_field(&field, self.field(json, &field, &path)?);
+                missing.retain(|other| *other != field || json.text() == r#""""#);
             }
         }
-        Ok(message)
+        match missing.first() {
+            Some(field) => Err(Invalid::new(Path::Field(path, field.name()), "is required")),
+            None => Ok(message),
+        }
     }
 
     fn field(&mut self, json: Json<'_>, field: &FieldDescriptor, path: &Path<'_>) -> Result<Value, Invalid> {
@@ -104,6 +131,9 @@ impl Reader {
     }
 
     fn single(&mut self, json: Json<'_>, kind: Kind, path: &Path<'_>) -> Result<Value, Invalid> {
+        if matches!((self.dialect, &kind), (Dialect::Kubernetes { .. }, Kind::Int64 | Kind::Uint64)) {
+            require(json, Shape::Number, path)?;
+        }
         Ok(match kind {
             Kind::Message(message) => Value::Message(self.message(json, message, path)?),
             Kind::Enum(names) => Value::EnumNumber(self.enum_number(json, &names, path)?),
@@ -123,6 +153,9 @@ impl Reader {
         names: &EnumDescriptor,
         path: &Path<'_>,
     ) -> Result<i32, Invalid> {
+        let Dialect::Protobuf { lenient_enums } = self.dialect else {
+            return exact_enum_number(json, names, path);
+        };
         let name = match json.shape() {
             Shape::String => json.string()?,
             Shape::Number => return whole_number(json, path),
@@ -134,7 +167,7 @@ impl Reader {
         if !name.is_empty() {
             let known: Vec<_> = names.values().map(|value| value.name().to_owned()).collect();
             let reason = format!("{} is not one of {}", quoted(&name), known.join(", "));
-            if !self.lenient_enums.contains(&names.full_name()) {
+            if !lenient_enums.contains(&names.full_name()) {
                 return Err(Invalid::new(path, reason));
             }
             self.warn(format_args!("skipped {path}: {reason}"));
@@ -165,6 +198,20 @@ impl Reader {
     }
 }
 
+fn exact_enum_number(json: Json<'_>, names: &EnumDescriptor, path: &Path<'_>) -> Result<i32, Invalid> {
+    // Kubernetes writes `Ready` where protobuf has `READY`.
+    let spelling = |name: &str| match name.split_at_checked(1) {
+        Some((first, rest)) if name == name.to_uppercase() => first.to_owned() + &rest.to_lowercase(),
+        _ => name.to_owned(),
+    };
+    let name = require(json, Shape::String, path)?.string()?;
+    let value = names.values().find(|value| name.is_empty() || spelling(value.name()) == name);
+    value.map(|value| value.number()).ok_or_else(|| {
+        let known: Vec<_> = names.values().map(|value| spelling(value.name())).collect();
+        Invalid::new(path, format_args!("{} is not one of {}", quoted(&name), known.join(", ")))
+    })
+}
+
 /// A misspelt selector must not quietly become "any server", so case and underscores do not count.
 fn folded(name: &str) -> impl Iterator<Item = u8> {
     name.bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase())
@@ -190,30 +237,4 @@ fn whole_number<T: TryFrom<i128>>(json: Json<'_>, path: &Path<'_>) -> Result<T, 
 /// For the types that none of Muster's messages use.
 fn no_json_form(path: &Path<'_>) -> Invalid {
     Invalid::new(path, "cannot be set in JSON")
-}
-
-/// Where a value is, in the caller's spelling. It costs nothing until it is printed.
-enum Path<'a> {
-    Body,
-    Field(&'a Self, &'a str),
-    Item(&'a Self, usize),
-    Entry(&'a Self, &'a str),
-}
-
-impl fmt::Display for Path<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Body => formatter.write_str("body"),
-            Self::Item(parent, n) => write!(formatter, "{parent}[{n}]"),
-            Self::Entry(parent, key) => write!(formatter, "{parent}[{}]", quoted(key)),
-            Self::Field(parent, name) => {
-                if !matches!(parent, Self::Body) {
-                    write!(formatter, "{parent}.")?;
-                }
-                let is_plain = (1..=64).contains(&name.len())
-                    && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-                if is_plain { formatter.write_str(name) } else { formatter.write_str(&quoted(name)) }
-            }
-        }
-    }
 }

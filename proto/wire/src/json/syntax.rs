@@ -4,9 +4,10 @@ use std::fmt;
 
 use muster_model::validation::Invalid;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::limits::{MAX_DEPTH, MAX_VALUES, invalid_body, too_many_values};
+use crate::limits::{MAX_BYTES, MAX_DEPTH, MAX_VALUES, invalid_body, too_large, too_many_values};
 
 /// One well-formed value.
 #[derive(Clone, Copy)]
@@ -36,17 +37,21 @@ impl<'a> Json<'a> {
         Ok(json)
     }
 
-    /// `RawValue` checks neither, and skipped fields are never read again.
-    fn check_depth_and_escapes(self) -> Result<(), Invalid> {
-        let mut depth = 0;
+    /// `RawValue` checks neither, and skipped fields are never read again. Counts the values too.
+    fn check_depth_and_escapes(self) -> Result<usize, Invalid> {
+        let (mut depth, mut values) = (0, 0);
         let mut bytes = self.0.bytes().enumerate();
         while let Some((start, byte)) = bytes.next() {
             match byte {
                 b'[' | b'{' if depth == MAX_DEPTH => {
                     return Err(invalid_body(format_args!("is nested more than {MAX_DEPTH} deep")));
                 }
-                b'[' | b'{' => depth += 1,
+                b'[' | b'{' => {
+                    depth += 1;
+                    values += usize::from(!self.0[start + 1..].trim_start().starts_with([']', '}']));
+                }
                 b']' | b'}' => depth -= 1,
+                b',' => values += 1,
                 b'"' => {
                     let mut has_code_point = false;
                     while let Some((end, byte)) = bytes.next() {
@@ -63,7 +68,7 @@ impl<'a> Json<'a> {
                 _ => {}
             }
         }
-        Ok(())
+        Ok(values)
     }
 
     pub(super) fn shape(self) -> Shape {
@@ -89,6 +94,21 @@ impl<'a> Json<'a> {
     pub(super) fn children(self) -> Result<Vec<(String, Self)>, Invalid> {
         // The text is well formed, so only its length can be at fault.
         serde_json::Deserializer::from_str(self.0).deserialize_any(Children).map_err(|_| too_many_values())
+    }
+}
+
+/// A body that is one object and nothing else. All of it is built, so all of it counts towards the limits.
+pub(crate) fn object_in(body: &[u8]) -> Result<Value, Invalid> {
+    if body.len() > MAX_BYTES {
+        return Err(too_large(MAX_BYTES));
+    }
+    let json: Json<'_> = serde_json::from_slice(body).map_err(not_json)?;
+    if json.check_depth_and_escapes()? > MAX_VALUES {
+        return Err(too_many_values());
+    }
+    match json.shape() {
+        Shape::Object => serde_json::from_str(json.0).map_err(not_json),
+        other => Err(invalid_body(format_args!("must be an object, not {other}"))),
     }
 }
 

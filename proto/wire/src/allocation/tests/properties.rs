@@ -14,13 +14,6 @@ fn to_json(message: &pb::AllocationRequest) -> String {
     json::to_string(&dynamic)
 }
 
-fn sendable() -> impl Strategy<Value = muster_model::request::AllocationRequest> {
-    request().prop_map(|mut request| {
-        request.multi_cluster.iter_mut().for_each(|policies| policies.match_expressions.clear());
-        request
-    })
-}
-
 fn damage() -> impl Strategy<Value = Vec<u8>> {
     let tokens = r#"{ } [ ] " \ \u \ud800 , : null true -1 1e999 0.5 é "x":"#.split(' ');
     let tokens: Vec<_> = tokens.map(|token| token.as_bytes().to_vec()).collect();
@@ -31,8 +24,8 @@ proptest! {
     #![proptest_config(seeded(256))]
 
     #[test]
-    fn a_request_survives_both_encodings(request in sendable()) {
-        let message = outgoing::request(&request).unwrap();
+    fn a_request_survives_both_encodings(request in request()) {
+        let message = outgoing::request(&request);
         prop_assert_eq!(request_from_json(to_json(&message).as_bytes()), Ok((request.clone(), Vec::new())));
         let decoded = pb::AllocationRequest::decode(message.encode_to_vec().as_slice()).unwrap();
         prop_assert_eq!(incoming::request(decoded), Ok(request));
@@ -40,15 +33,15 @@ proptest! {
 
     #[test]
     fn damaged_json_is_refused_or_gives_a_request_that_can_be_forwarded(
-        request in sendable(),
+        request in request(),
         edits in prop::collection::vec((any::<Index>(), 0..3_usize, damage()), 24),
     ) {
-        let whole = to_json(&outgoing::request(&request).unwrap()).into_bytes();
+        let whole = to_json(&outgoing::request(&request)).into_bytes();
         for (at, removed, inserted) in edits {
             let (mut body, start) = (whole.clone(), at.index(whole.len()));
             body.splice(start..whole.len().min(start + removed), inserted);
             match request_from_json(&body) {
-                Ok((read, _)) => prop_assert_eq!(incoming::request(outgoing::request(&read).unwrap()), Ok(read)),
+                Ok((read, _)) => prop_assert_eq!(incoming::request(outgoing::request(&read)), Ok(read)),
                 Err(invalid) => prop_assert!(!invalid.field.is_empty()),
             }
         }

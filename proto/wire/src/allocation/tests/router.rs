@@ -31,9 +31,9 @@ const GRPC: &str = "/allocation.AllocationService/Allocate";
 const SECOND: Duration = Duration::from_secs(1);
 
 /// Gives every call one outcome, or with none never answers.
-struct Fixed {
+pub(super) struct Fixed {
     outcome: Option<Result<Allocation, Failure>>,
-    calls: Mutex<Vec<Call>>,
+    pub(super) calls: Mutex<Vec<Call>>,
     invalid: AtomicUsize,
     /// Each unfinished call holds a clone.
     in_flight: Arc<()>,
@@ -53,7 +53,9 @@ impl Service for Fixed {
     }
 }
 
-fn serve(outcome: Option<Result<Allocation, Failure>>) -> (Router, Arc<Fixed>, watch::Sender<bool>) {
+pub(super) fn serve(
+    outcome: Option<Result<Allocation, Failure>>,
+) -> (Router, Arc<Fixed>, watch::Sender<bool>) {
     let service =
         Arc::new(Fixed { outcome, calls: Mutex::default(), invalid: 0.into(), in_flight: Arc::new(()) });
     let (serving, receiver) = watch::channel(false);

@@ -1,0 +1,130 @@
+//! The GameServerAllocation resource, as an aggregated Kubernetes API serves it.
+
+mod read;
+mod reply;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, Request, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, post};
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderMap, StatusCode, Uri};
+use muster_model::allocation::Failure;
+use percent_encoding::percent_decode_str;
+pub use read::request_from_resource;
+
+use self::read::Resource;
+use super::server::answer;
+use super::{Service, headers};
+use crate::limits::{MAX_BYTES, in_time};
+use crate::protocol::{json_body, read_body};
+
+const GROUP: &str = "allocation.agones.dev";
+const API_VERSION: &str = "allocation.agones.dev/v1";
+const KIND: &str = "GameServerAllocation";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Json,
+    Yaml,
+}
+
+/// Serves `create` on GameServerAllocations, and refuses the other verbs.
+///
+/// It has no fallback, no discovery and no authentication. `X-Remote-User` only keeps users' idempotency
+/// keys apart.
+pub fn resource_router(service: Arc<dyn Service>) -> Router {
+    let collection = format!("/apis/{API_VERSION}/namespaces/{{namespace}}/gameserverallocations");
+    Router::new()
+        .route(&collection, post(create).fallback(wrong_verb))
+        .route(&format!("{collection}/{{name}}"), any(wrong_verb))
+        .route(&format!("/apis/{API_VERSION}/gameserverallocations"), any(wrong_verb))
+        .with_state(service)
+}
+
+async fn wrong_verb(headers: HeaderMap) -> Response {
+    let message = "a GameServerAllocation is never stored: it can only be created, in a namespace";
+    Format::accepted(&headers).write(reply::status(
+        StatusCode::METHOD_NOT_ALLOWED,
+        "MethodNotAllowed",
+        message,
+    ))
+}
+
+async fn create(
+    State(service): State<Arc<dyn Service>>,
+    namespace: Result<Path<String>, PathRejection>,
+    request: Request,
+) -> Response {
+    let (mut parts, body) = request.into_parts();
+    let accepted = Format::accepted(&parts.headers);
+    let refuse = |body| {
+        service.count_invalid();
+        accepted.write(body)
+    };
+    let Ok(Path(namespace)) = namespace else {
+        return refuse(reply::status(StatusCode::BAD_REQUEST, "BadRequest", "the namespace is not UTF-8"));
+    };
+    let Some(format) = Format::sent(&parts.headers) else {
+        let message = "the body must be application/json or application/yaml";
+        return refuse(reply::status(StatusCode::UNSUPPORTED_MEDIA_TYPE, "UnsupportedMediaType", message));
+    };
+    let resource = in_time(read_body(body, MAX_BYTES)).await.and_then(|body| read::read(&body, format));
+    let checked = headers::as_kubernetes_user(&mut parts.headers).and(resource);
+    let Resource { object, mut request, mut warnings } = match checked {
+        Ok(resource) => resource,
+        Err(invalid) => return refuse(reply::invalid(&invalid)),
+    };
+    request.namespace.clone_from(&namespace);
+
+    let (outcome, mut headers) = if is_dry_run(&parts.uri) {
+        warnings.insert(0, "dry run: the request is valid, and no server was looked for".into());
+        let mut headers = HeaderMap::new();
+        headers::add_warnings(&mut headers, &warnings);
+        (Err(Failure::full()), headers)
+    } else {
+        let reply = answer(&*service, Ok(request), warnings, parts.headers, parts.extensions).await;
+        (reply.outcome, reply.headers)
+    };
+    headers::use_standard_warnings(&mut headers);
+    (headers, accepted.write(reply::outcome(object, &namespace, outcome))).into_response()
+}
+
+/// Whatever its value: a misspelt dry run must not take a server.
+fn is_dry_run(uri: &Uri) -> bool {
+    let mut names = uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.split('=').next());
+    names.any(|name| percent_decode_str(name).decode_utf8_lossy().eq_ignore_ascii_case("dryRun"))
+}
+
+impl Format {
+    fn named(media_type: &str) -> Option<Self> {
+        match media_type.split(';').next()?.trim().to_ascii_lowercase().as_str() {
+            "application/json" | "*/*" => Some(Self::Json),
+            "application/yaml" => Some(Self::Yaml),
+            _ => None,
+        }
+    }
+
+    fn sent(headers: &HeaderMap) -> Option<Self> {
+        headers.get(CONTENT_TYPE).map_or(Some(Self::Json), |value| Self::named(value.to_str().ok()?))
+    }
+
+    fn accepted(headers: &HeaderMap) -> Self {
+        let listed = headers.get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        listed.split(',').find_map(Self::named).unwrap_or(Self::Json)
+    }
+
+    fn write(self, (code, object): reply::Body) -> Response {
+        match self {
+            Self::Json => (code, json_body(object.to_string())).into_response(),
+            Self::Yaml => {
+                // JSON is YAML too.
+                let text = serde_saphyr::to_string(&object).unwrap_or_else(|_| object.to_string());
+                (code, [(CONTENT_TYPE, "application/yaml")], text).into_response()
+            }
+        }
+    }
+}
