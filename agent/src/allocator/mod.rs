@@ -13,6 +13,7 @@ mod index;
 mod keys;
 mod ledger;
 mod metrics;
+mod relay;
 mod reports;
 mod service;
 mod stored;
@@ -28,6 +29,7 @@ use metrics::Metrics;
 use muster_peer::Dial;
 use muster_transport::{Address, ClientSecurity};
 use prometheus::Registry;
+use relay::Relay;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -55,6 +57,8 @@ pub struct Settings {
     /// Where other replicas can reach this one.
     pub advertise: Option<Address>,
     pub replica_security: ClientSecurity,
+    /// Where multi-cluster requests go. Without it they are refused.
+    pub gateway: Option<(Address, ClientSecurity)>,
     /// How long the API server may leave every call unanswered before gateways are told.
     pub stall_timeout: Duration,
     pub dial: Dial,
@@ -68,6 +72,7 @@ impl Settings {
             lease: Key::new(namespace, &format!("muster-{cluster}-allocator")),
             advertise: None,
             replica_security: ClientSecurity::Plaintext,
+            gateway: None,
             stall_timeout: Duration::from_secs(1),
             dial: muster_peer::grpc(),
             environment: Environment::real(),
@@ -84,6 +89,7 @@ pub struct Allocator {
 struct Replica {
     core: Arc<Core>,
     forwarder: Forwarder,
+    relay: Relay,
     seat: Seat,
     waiting_slots: Semaphore,
     /// Ends the report streams.
@@ -100,6 +106,7 @@ impl Allocator {
         let replica = Arc::new(Replica {
             core: core.clone(),
             forwarder: Forwarder::default(),
+            relay: Relay::new(settings.gateway.clone()),
             seat: Seat::default(),
             waiting_slots: Semaphore::new(MAX_WAITING),
             closed: CancellationToken::new(),

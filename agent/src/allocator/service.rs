@@ -9,7 +9,6 @@ use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
 use muster_model::attempt::{Attempt, AttemptId, Holder, Release, Scope};
 use muster_model::receipt::KeyRecord;
 use muster_model::report::Report;
-use muster_model::validation::Invalid;
 use muster_transport::Caller;
 use muster_wire::agent::{self, Interest};
 use muster_wire::allocation::{self, Call, Reply};
@@ -23,9 +22,13 @@ use super::{Allocator, MAX_WAITING, Replica, reports};
 impl allocation::Service for Allocator {
     async fn allocate(&self, call: Call) -> Reply {
         let meter = self.replica.core.metrics.requests.start();
-        let outcome = self.replica.serve(call).await;
+        let mut headers = http::HeaderMap::new();
+        let outcome = match call.request.multi_cluster {
+            Some(_) => self.replica.relay.pass_on(&call, &mut headers).await,
+            None => self.replica.serve(call).await,
+        };
         meter.finish(&outcome);
-        Reply { outcome, headers: http::HeaderMap::new() }
+        Reply { outcome, headers }
     }
 
     fn count_invalid(&self) {
@@ -51,10 +54,6 @@ impl agent::Service for Allocator {
 
 impl Replica {
     async fn serve(&self, call: Call) -> Result<Allocation, Failure> {
-        if call.request.multi_cluster.is_some() {
-            let reason = "this is one cluster's agent; send multi-cluster requests to a gateway";
-            return Err(Invalid::new("multiClusterSetting.enabled", reason).into());
-        }
         let _slot = self.waiting_slots.try_acquire().map_err(|_| {
             Failure::new(
                 FailureKind::Overloaded,

@@ -2,6 +2,7 @@
 
 mod abandoned;
 mod keys;
+mod relay;
 
 use std::collections::BTreeSet;
 use std::time::Duration;

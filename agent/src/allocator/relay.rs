@@ -1,0 +1,96 @@
+//! Passes multi-cluster requests on to a gateway.
+
+use std::error::Error;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
+use muster_model::validation::Invalid;
+use muster_transport::{Address, Caller, ClientSecurity, Link, SendError};
+use muster_wire::allocation::{self, Answer, Call, CallError, key_header};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout_at};
+
+/// No agent passes on a request that has it, so none goes round.
+const RELAYED: HeaderName = HeaderName::from_static("muster-relayed");
+const ROUTE_HEADERS: [&str; 3] = ["muster-cluster", "muster-policy", "muster-request-id"];
+/// The gateway's own report of a timeout says more than ours, so it gets time to arrive.
+const GRACE: Duration = Duration::from_millis(250);
+const MAX_CALLS: usize = 10_000;
+
+pub(super) struct Relay {
+    gateway: Option<Link>,
+    /// Not the allocator's own: the gateway may send these very requests back.
+    slots: Semaphore,
+}
+
+impl Relay {
+    pub(super) fn new(gateway: Option<(Address, ClientSecurity)>) -> Self {
+        let gateway = gateway.map(|(address, security)| Link::new(address, security));
+        Self { gateway, slots: Semaphore::new(MAX_CALLS) }
+    }
+
+    pub(super) async fn pass_on(&self, call: &Call, route: &mut HeaderMap) -> Result<Allocation, Failure> {
+        let refusal = |reason| Failure::from(Invalid::new("multiClusterSetting.enabled", reason));
+        if call.headers.contains_key(RELAYED) || call.attempt.is_some() {
+            return Err(refusal("an agent passed this on to an agent; its --gateway must name a gateway"));
+        }
+        let gateway = self.gateway.as_ref().ok_or_else(|| {
+            refusal("this is one cluster's agent; send this to a gateway, or start the agent with --gateway")
+        })?;
+        let _slot = self.slots.try_acquire().map_err(|_| {
+            Failure::new(
+                FailureKind::Overloaded,
+                format!("{MAX_CALLS} requests already wait for the gateway"),
+            )
+        })?;
+        let answer = ask(gateway, call).await;
+        let headers = match &answer {
+            Ok(answer) => &answer.headers,
+            Err(error) => error.status.metadata().as_ref(),
+        };
+        for name in ROUTE_HEADERS {
+            route.extend(headers.get(name).map(|value| (HeaderName::from_static(name), value.clone())));
+        }
+        answer.map(|answer| answer.allocation).map_err(failure)
+    }
+}
+
+async fn ask(gateway: &Link, call: &Call) -> Result<Answer, CallError> {
+    let deadline = Instant::now() + time_allowed(call.timeout);
+    let mut headers = HeaderMap::from_iter([(RELAYED, HeaderValue::from_static("true"))]);
+    // The gateway sees only this agent, so the key carries its caller within it.
+    headers.extend(call.keyed(Caller::identity_in(&call.extensions)).map(|keyed| key_header(keyed.key)));
+    let own_error = |kind, message| CallError { status: tonic::Status::unknown(message), reason: Some(kind) };
+    let unreachable =
+        |cause| own_error(FailureKind::Unavailable, format!("cannot reach the gateway: {cause}"));
+    let try_once = async || {
+        let connected = timeout_at(deadline, gateway.connect()).await;
+        let connection = connected
+            .map_err(|_| unreachable("no connection within the deadline".into()))?
+            .map_err(|error| unreachable(error.to_string()))?;
+        let sent =
+            allocation::allocate(connection, &call.request, deadline - Instant::now(), headers.clone());
+        timeout_at(deadline + GRACE, sent).await.unwrap_or_else(|_| {
+            gateway.reset();
+            Err(own_error(FailureKind::TimedOut, "the gateway did not answer".into()))
+        })
+    };
+    match try_once().await {
+        // A gateway that is stopping turns the first try away, and the next connection reaches another.
+        Err(error) if SendError::never_sent(&error.status) => try_once().await,
+        answer => answer,
+    }
+}
+
+fn failure(CallError { status, reason }: CallError) -> Failure {
+    let message = status.message();
+    match reason {
+        Some(kind) => Failure::new(kind, message),
+        // It may have allocated, and this is the kind that says so.
+        None if status.source().is_some() && !SendError::never_sent(&status) => {
+            Failure::new(FailureKind::TimedOut, format!("the gateway did not answer: {message}"))
+        }
+        None => Failure::new(FailureKind::Unavailable, format!("the gateway failed: {message}")),
+    }
+}
