@@ -29,6 +29,7 @@ Every flag is also an environment variable: --admin-listen is MUSTER_ADMIN_LISTE
 Examples:
   muster dev                          Run a gateway and three regions on this machine
   muster allocate                     Get a server from it
+  muster dev -f fleet.yaml            Run your own game there
   muster crds | kubectl apply -f -    Install the resource definitions";
 
 #[derive(Subcommand)]
@@ -39,12 +40,15 @@ enum Command {
     Agent(Box<agent::Args>),
     /// Serve the SDK to one game, in its Pod or on this machine
     Sidecar(sidecar::Args),
-    /// Run a gateway and three regions on this machine, with no set-up
-    Dev(dev::Args),
+    /// Run a gateway and three regions of real games on this machine, with no set-up
+    Dev(Box<dev::Args>),
     /// Ask a gateway or an agent for a game server
     Allocate(allocate::Args),
     /// Print the CustomResourceDefinitions as YAML
     Crds,
+    /// The game of `muster dev`
+    #[command(hide = true)]
+    DemoGame(dev::game::Args),
 }
 
 fn main() -> ExitCode {
@@ -55,7 +59,8 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let runtime = match command {
+    let runtime = match &command {
+        Command::DemoGame(args) => return dev::game::play(args).map(|()| ExitCode::SUCCESS),
         // Every game has a sidecar, so its memory must not grow with the node's cores.
         Command::Sidecar(_) => Builder::new_current_thread().max_blocking_threads(1).enable_all().build()?,
         _ => Runtime::new()?,
@@ -65,9 +70,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Gateway(args) => gateway::run(args).await?,
             Command::Agent(args) => agent::run(*args).await?,
             Command::Sidecar(args) => sidecar::run(args).await?,
-            Command::Dev(args) => dev::run(args).await?,
+            Command::Dev(args) => dev::run(*args).await?,
             Command::Allocate(args) => return allocate::run(args).await,
             Command::Crds => crds::print()?,
+            Command::DemoGame(_) => unreachable!("it needs no runtime"),
         }
         Ok(ExitCode::SUCCESS)
     });

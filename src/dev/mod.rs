@@ -1,25 +1,49 @@
-//! `muster dev`: a gateway and three regions in one process, on loopback.
+//! `muster dev`: a gateway and three regions in one process, on loopback, with games as child processes.
 
+mod files;
+pub(crate) mod game;
+mod games;
+mod network;
+mod ports;
 mod region;
+mod stock;
+mod switches;
+mod terminal;
+mod welcome;
 
+use std::io::Write;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use clap::ValueEnum;
+use futures::future::join_all;
+use games::Games;
 use muster_gateway::{Gateway, Settings};
 use muster_transport::{Listener, Security};
+use network::Reach;
 use prometheus::Registry;
-use region::Region;
+use region::{Name, Region};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
+use switches::Switches;
+use welcome::Welcome;
 
 use crate::logging::LogArgs;
 use crate::serving::{Part, Ports, listen_address};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:9350";
-/// Name, priority and weight.
-const REGIONS: [(&str, u32, u32); 3] = [("eu-west", 1, 70), ("us-east", 1, 30), ("ap-south", 2, 100)];
+/// The most that macOS grants.
+const OPEN_FILES: u64 = 10_240;
 
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// GameServers, Fleets and FleetAutoscalers to run in each region, in place of the demo. Repeatable
+    #[arg(short, long, env = "MUSTER_FILE", value_name = "FILE_OR_DIR")]
+    file: Vec<PathBuf>,
     /// Where to serve gRPC and REST, without TLS
     #[arg(long, env = "MUSTER_LISTEN", value_name = "ADDR", default_value = DEFAULT_LISTEN, value_parser = listen_address)]
     listen: SocketAddr,
@@ -30,65 +54,82 @@ pub(crate) struct Args {
     logs: LogArgs,
 }
 
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Cut a region of a running `muster dev` off from its gateway
+    Down(switches::Args),
+    /// Bring it back
+    Up(switches::Args),
+}
+
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    match args.command {
+        Some(Command::Down(args)) => switches::call(args, Reach::Down).await,
+        Some(Command::Up(args)) => switches::call(args, Reach::Up).await,
+        None => serve(args).await,
+    }
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
     args.logs.install();
+    let is_demo = args.file.is_empty();
+    let games = if is_demo { Games::demo()? } else { Games::parse(&files::read(&args.file)?)? };
+    if let Err(error) = allow_more_files() {
+        tracing::warn!(%error, "cannot raise the limit on open files, so some games may not start");
+    }
     let listener = Listener::bind(args.listen, Security::Insecure).await?;
     let mut ports = Ports::bind(args.admin_listen).await?;
+    let mut regions = Vec::new();
+    for name in Name::value_variants() {
+        regions.push(Region::start(*name, &games).await?);
+    }
+
     let registry = Registry::new();
     let gateway = Arc::new(Gateway::new(Settings::default(), &registry)?);
-
-    let (mut regions, mut policies, mut registries) = (Vec::new(), Vec::new(), vec![registry]);
-    for (number, (name, priority, weight)) in (0..).zip(REGIONS) {
-        let region = Region::start(name, number).await?;
-        policies.push(json!({
-            "kind": "GameServerAllocationPolicy",
-            "metadata": { "name": name, "labels": { "region": name }, "annotations": { "muster.dev/plaintext": "true" } },
-            "spec": {
-                "priority": priority, "weight": weight,
-                "connectionInfo": { "namespace": "default", "allocationEndpoints": [region.address] },
-            },
-        }));
-        registries.push(region.registry.clone());
-        regions.push(region);
-    }
+    let mut namespaces = games.namespaces();
+    namespaces.insert("default");
+    let policies: Vec<_> =
+        namespaces.iter().flat_map(|namespace| regions.iter().map(|it| it.policy(namespace))).collect();
     gateway.configure(&json!({ "kind": "List", "items": policies }).to_string().parse()?);
 
-    let welcome = welcome(listener.local_addr(), ports.admin.local_addr());
+    let switches = Arc::new(Switches(regions.iter().map(|it| (it.name, it.reach.clone())).collect()));
     let app = muster_wire::allocation::router(gateway.clone(), ports.serving.subscribe());
-    ports.add(listener, app);
-    ports.serve(registries, &Demo { gateway, welcome }).await;
+    let welcome = Welcome { listen: listener.local_addr(), admin: ports.admin.local_addr(), is_demo };
+    ports.add(listener, app.merge(switches.clone().router()));
+    std::thread::Builder::new().spawn(move || terminal::lines().for_each(|line| switches.obey(&line)))?;
+
+    let registries = regions.iter().map(|it| it.registry.clone()).chain([registry]).collect();
+    ports.serve(registries, &Demo { gateway, regions, games, welcome }).await;
     Ok(())
+}
+
+/// Each game takes about six, and a shell's usual limit is 256 or 1,024.
+fn allow_more_files() -> rustix::io::Result<()> {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|now| now.max(OPEN_FILES).min(maximum.unwrap_or(u64::MAX)));
+    setrlimit(Resource::Nofile, Rlimit { current, maximum })
+}
+
+/// Unlike `println!`, it bears a closed pipe.
+fn say(text: impl std::fmt::Display) {
+    writeln!(std::io::stdout(), "{text}").ok();
 }
 
 struct Demo {
     gateway: Arc<Gateway>,
-    welcome: String,
+    regions: Vec<Region>,
+    games: Games,
+    welcome: Welcome,
 }
 
 impl Part for Demo {
     async fn ready(&self) {
+        let stocks = join_all(self.regions.iter().map(Region::stocked)).await;
         self.gateway.ready().await;
-        println!("{}", self.welcome);
+        say(self.welcome.text(&self.games, &self.regions, &stocks));
     }
 
-    async fn finish(&self) {}
-}
-
-fn welcome(listen: SocketAddr, admin: SocketAddr) -> String {
-    let regions = REGIONS.map(|(name, priority, weight)| {
-        format!("  {name:9} priority {priority}, weight {weight:3}, {} Ready servers\n", region::SERVERS)
-    });
-    let server = if listen.to_string() == DEFAULT_LISTEN {
-        String::new()
-    } else {
-        format!(" --server {listen} --insecure")
-    };
-    format!(
-        "Muster is running.\n\n  gateway   {listen} (gRPC and REST, no TLS)\n  admin     http://{admin}/metrics\n{regions}\n\
-         Allocate a server from another terminal:\n\n  \
-         curl http://{listen}/gameserverallocation -d '{{\"namespace\": \"default\"}}'\n  \
-         {program} allocate{server}\n\nCtrl-C stops it.",
-        regions = regions.concat(),
-        program = std::env::args_os().next().unwrap_or_default().display(),
-    )
+    async fn finish(&self) {
+        join_all(self.regions.iter().map(Region::stop)).await;
+    }
 }

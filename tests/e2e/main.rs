@@ -9,6 +9,7 @@ mod cases;
 mod commands;
 mod controller;
 mod crds;
+mod dev;
 mod health;
 mod keys;
 mod local;

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_model::resources::GameServer;
+use muster_model::resources::{Container, GameServer, GameServerSpec, PodOutline};
 use muster_model::validation::quoted;
 use muster_sdk::Session;
 use muster_transport::{Listener, Security};
@@ -36,9 +36,7 @@ impl LocalGame {
         key: &Key,
         server: &GameServer,
     ) -> Result<Self, RuntimeError> {
-        let pod = server.spec.pod_template().map_err(|fault| RuntimeError::Refused(fault.to_string()))?.spec;
-        let game = pod.game(server.spec.container.as_deref());
-        let game = game.ok_or_else(|| RuntimeError::Refused("it has no game container".into()))?;
+        let (game, pod) = container_and_pod(&server.spec)?;
         let session = Session::start(Arc::new(StoreHandle { store, key: key.clone() }), WRITE_INTERVAL);
         let session =
             timeout(SDK_LIMIT, session).await.map_err(|_| RuntimeError::Unavailable("it is gone".into()))?;
@@ -61,7 +59,7 @@ impl LocalGame {
             });
         }
 
-        let command = command::build(server, game, ports).map_err(RuntimeError::Refused)?;
+        let command = command::build(server, &game, ports).map_err(RuntimeError::Refused)?;
         let program = quoted(&command.as_std().get_program().to_string_lossy());
         let process = Process::spawn(command)
             .map_err(|error| RuntimeError::Refused(format!("cannot run {program}: {error}")))?;
@@ -89,4 +87,10 @@ impl LocalGame {
             Err(error) => Ending::Failure(error.to_string()),
         }
     }
+}
+
+pub(super) fn container_and_pod(spec: &GameServerSpec) -> Result<(Container, PodOutline), RuntimeError> {
+    let pod = spec.pod_template().map_err(|fault| RuntimeError::Refused(fault.to_string()))?.spec;
+    let game = pod.game(spec.container.as_deref()).cloned();
+    Ok((game.ok_or_else(|| RuntimeError::Refused("it has no game container".into()))?, pod))
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use game::LocalGame;
-use muster_model::resources::{GameServer, NodeAddress, Size};
+use muster_model::resources::{GameServer, GameServerSpec, NodeAddress, Size};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -40,6 +40,13 @@ impl LocalRuntime {
     pub fn new(store: Arc<dyn Store>) -> Self {
         let (games, tasks, kill) = Default::default();
         Self { store, games, tasks, kill }
+    }
+
+    /// Whether such a server's game can be turned into a command line.
+    pub fn check(spec: &GameServerSpec) -> Result<(), RuntimeError> {
+        let (game, _) = game::container_and_pod(spec)?;
+        let server = GameServer::new("", spec.clone());
+        command::build(&server, &game, [0; 2]).map(drop).map_err(RuntimeError::Refused)
     }
 
     /// Kills every game, and waits until they are gone.

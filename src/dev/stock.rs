@@ -1,0 +1,87 @@
+//! Whether a region's servers have come up, and if not, why.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use muster_agent::store::{Change, Key, Kind, MemoryStore, Store};
+use muster_model::resources::{FleetSpec, GameServerStatus, State};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::region::Name;
+
+/// How long the start waits for one more server.
+const PATIENCE: Duration = Duration::from_secs(20);
+const SILENT: &str = "a game has not called the SDK's Ready yet";
+
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Stock {
+    pub(super) ready: usize,
+    /// Unknown until the Fleets have been listed.
+    wanted: Option<usize>,
+    pub(super) trouble: Option<String>,
+}
+
+/// Waits until every server has come up, one has failed, or nothing more happens.
+pub(super) async fn settled(mut stock: watch::Receiver<Stock>) -> Stock {
+    loop {
+        let now = stock.borrow_and_update().clone();
+        if now.trouble.is_some() || now.wanted.is_some_and(|wanted| now.ready >= wanted) {
+            return now;
+        }
+        if !matches!(timeout(PATIENCE, stock.changed()).await, Ok(Ok(()))) {
+            return Stock { trouble: Some(SILENT.into()), ..now };
+        }
+    }
+}
+
+/// Also logs why servers fail, since a Fleet removes them before anyone could look. `autoscaled` Fleets
+/// are taken to want one server at least, as they may start from none.
+pub(super) async fn follow(
+    region: Name,
+    store: MemoryStore,
+    autoscaled: Vec<Key>,
+    stock: watch::Sender<Stock>,
+) {
+    let kinds = [Kind::GameServer, Kind::Fleet];
+    let mut changes = stream::select_all(kinds.map(|kind| store.watch(kind).map(move |it| (kind, it))));
+    let (mut shares, mut listings, mut trouble) = (BTreeMap::new(), 0, None);
+    while let Some((kind, change)) = changes.next().await {
+        match change {
+            Change::ListStarted => shares.retain(|(of, _), _| *of != kind),
+            Change::ListEnded => listings += 1,
+            Change::Deleted(object) => drop(shares.remove(&(kind, object.key()))),
+            Change::Applied(fleet) if kind == Kind::Fleet => {
+                let replicas = fleet.spec::<FleetSpec>().map_or(0, |it| it.replicas.unsigned_abs() as usize);
+                let wanted = replicas.max(autoscaled.contains(&fleet.key()).into());
+                shares.insert((kind, fleet.key()), Share { ready: 0, wanted });
+            }
+            Change::Applied(server) => {
+                let GameServerStatus { state, message, .. } = server.status().unwrap_or_default();
+                if matches!(state, Some(State::Error | State::Unhealthy)) {
+                    let why = if message.is_empty() { "its health pings stopped".into() } else { message };
+                    if trouble.as_ref() != Some(&why) && state == Some(State::Unhealthy) {
+                        tracing::warn!(%region, server = %server.key(), reason = why, "a game has failed");
+                    }
+                    trouble = Some(why);
+                }
+                let is_up = state.is_some_and(|state| state == State::Ready || state.is_busy());
+                let is_alone = server.metadata.owner_references.is_none();
+                shares.insert((kind, server.key()), Share { ready: is_up.into(), wanted: is_alone.into() });
+            }
+        }
+        let next = Stock {
+            ready: shares.values().map(|it| it.ready).sum(),
+            wanted: (listings >= kinds.len()).then(|| shares.values().map(|it| it.wanted).sum()),
+            trouble: trouble.clone(),
+        };
+        stock.send_if_modified(|now| std::mem::replace(now, next) != *now);
+    }
+}
+
+/// What one object adds to the stock.
+struct Share {
+    ready: usize,
+    wanted: usize,
+}

@@ -1,0 +1,63 @@
+//! What `muster dev` prints once it is ready.
+
+use std::net::SocketAddr;
+
+use super::DEFAULT_LISTEN;
+use super::games::Games;
+use super::region::Region;
+use super::stock::Stock;
+
+const DEMO_GAME: &str =
+    "Talk to the game on the port that you got. It answers each line, and EXIT ends the match:";
+const OWN_GAME: &str = "If your game speaks UDP, talk to it on the port that you got:";
+
+pub(super) struct Welcome {
+    pub(super) listen: SocketAddr,
+    pub(super) admin: SocketAddr,
+    pub(super) is_demo: bool,
+}
+
+impl Welcome {
+    pub(super) fn text(&self, games: &Games, regions: &[Region], stocks: &[Stock]) -> String {
+        let Self { listen, admin, is_demo } = self;
+        let regions: String = regions.iter().zip(stocks).map(|(region, stock)| row(region, stock)).collect();
+        let notes: String = games.notes.iter().map(|note| format!("\nNote: {note}.\n")).collect();
+        let is_default = listen.to_string() == DEFAULT_LISTEN;
+        let server = if is_default { String::new() } else { format!(" --server {listen} --insecure") };
+        let namespace = games.namespaces().first().copied().unwrap_or("default");
+        let flag = if namespace == "default" { String::new() } else { format!(" --namespace {namespace}") };
+        let game = if *is_demo { DEMO_GAME } else { OWN_GAME };
+        let program = std::env::args_os().next().unwrap_or_default();
+        let program = program.display();
+        format!(
+            r#"
+Muster is running.
+
+  gateway   {listen} (gRPC and REST, no TLS)
+  admin     http://{admin}/metrics
+{regions}{notes}
+Allocate a server from another terminal, in either way:
+
+  {program} allocate{server}{flag}
+  curl http://{listen}/gameserverallocation -d '{{"namespace": "{namespace}"}}'
+
+{game}
+
+  nc -u 127.0.0.1 PORT
+
+Take a region down, and allocate again to see the failover. Type `down eu-west` and `up eu-west` here, or run:
+
+  {program} dev down eu-west{server}
+  {program} dev up eu-west{server}
+
+Ctrl-C stops Muster and its games.
+"#
+        )
+    }
+}
+
+fn row(Region { name, address, .. }: &Region, stock: &Stock) -> String {
+    let (priority, weight) = name.priority_and_weight();
+    let trouble = stock.trouble.as_ref().map(|why| format!("; not all came up: {why}")).unwrap_or_default();
+    format!("  {name:9} {address}, priority {priority}, weight {weight:3}, {} Ready{trouble}\n", stock.ready)
+}
