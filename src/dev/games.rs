@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, anyhow, bail, ensure};
 use muster_agent::runtime::LocalRuntime;
 use muster_agent::store::{Key, Kind};
-use muster_model::admission::{fleet, game_server};
+use muster_model::admission::{autoscaler, fleet, game_server};
 use muster_model::labels::DEV_ADDRESS;
 use muster_model::manifest::{self, Manifest};
 use muster_model::resources::{Fleet, GameServer, GameServerSpec, Port};
@@ -114,7 +114,7 @@ impl Games {
                 self.place(&template.spec, is_elsewhere, replicas)?
             }
             _ => {
-                // AUTOSCALER
+                refuse(&autoscaler::validate(&manifest.decode()?))?;
                 Spread::EveryRegion
             }
         };
@@ -209,7 +209,7 @@ mod tests {
             ("replicas: 30", "replicas: 2000000000", "too many servers"),
             ("  name: demo", "  name: Demo", "metadata.name"),
             ("  name: demo", "  name: demo\n  namespace: A", "metadata.namespace"),
-            ("fleetName: demo", "fleetName: other", "line 30: FleetAutoscaler \"demo\": spec.fleetName"),
+            ("fleetName: demo", "fleetName: other", "line 29: FleetAutoscaler \"demo\": spec.fleetName"),
             ("kind: FleetAutoscaler", "kind: Fleet", "the name is taken by a.yaml: line 2"),
             ("kind: Fleet", "kind: Other", "names no GameServer or Fleet"),
         ];

@@ -63,13 +63,12 @@ async fn next_server(caller: &Caller, request: &Value) -> Reply {
 async fn forty_allocations_in_a_row_each_give_a_game_that_answers() {
     let dev = Launch::server("dev").start().await;
     let (caller, mut games) = (Caller::plaintext(dev.address), Vec::new());
-    for protocol in Protocol::BOTH.repeat(20) {
-        games.push(caller.call(protocol, &request("default")).await);
-    }
     for _ in 0..30 {
         games.push(caller.rest(&in_region("default", "ap-south")).await);
     }
-    // AUTOSCALED
+    for protocol in Protocol::BOTH.repeat(20) {
+        games.push(caller.call(protocol, &request("default")).await);
+    }
     let mut answers = BTreeSet::new();
     for game in &games {
         let answer = tell(game, "hi").await;

@@ -62,6 +62,7 @@ impl LocalGame {
         let command = command::build(server, &game, ports).map_err(RuntimeError::Refused)?;
         let program = quoted(&command.as_std().get_program().to_string_lossy());
         let process = Process::spawn(command)
+            .await
             .map_err(|error| RuntimeError::Refused(format!("cannot run {program}: {error}")))?;
         let grace =
             Duration::from_secs(pod.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS).into());

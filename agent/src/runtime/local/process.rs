@@ -18,7 +18,12 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
+    /// On another thread: it blocks until the program is loaded, and a Fleet starts dozens at once.
+    pub(super) async fn spawn(command: Command) -> io::Result<Self> {
+        tokio::task::spawn_blocking(|| Self::spawn_guarded(command)).await?
+    }
+
+    fn spawn_guarded(mut command: Command) -> io::Result<Self> {
         let mut shell = Command::new("/bin/sh");
         shell
             .args(["-c", GUARD])
