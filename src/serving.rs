@@ -25,10 +25,10 @@ pub(crate) struct ServingArgs {
     admin_listen: SocketAddr,
     /// The serving certificate, as PEM
     #[arg(long, env = "MUSTER_TLS_CERT", value_name = "FILE")]
-    tls_cert: Option<PathBuf>,
+    pub(crate) tls_cert: Option<PathBuf>,
     /// Its private key, as PEM
     #[arg(long, env = "MUSTER_TLS_KEY", value_name = "FILE")]
-    tls_key: Option<PathBuf>,
+    pub(crate) tls_key: Option<PathBuf>,
     /// The CAs, or the very certificates, of the clients to admit
     #[arg(long, env = "MUSTER_CLIENT_CA", value_name = "FILE_OR_DIR")]
     client_ca: Option<PathBuf>,
@@ -148,6 +148,7 @@ impl<A: Part, B: Part> Part for (A, B) {
 
 pub(crate) struct Ports {
     apps: Vec<(Listener, Router)>,
+    api: Option<SocketAddr>,
     pub(crate) admin: Listener,
     /// True from readiness until the process is asked to stop.
     pub(crate) serving: watch::Sender<bool>,
@@ -160,6 +161,7 @@ impl Ports {
         Ok(Self {
             signals: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
             apps: Vec::new(),
+            api: None,
             admin: Listener::bind(admin, Security::Insecure).await?,
             serving: watch::Sender::new(false),
             shutdown_delay: Duration::ZERO,
@@ -170,10 +172,17 @@ impl Ports {
         self.apps.push((listener, app));
     }
 
+    /// The port that a Kubernetes API server calls.
+    pub(crate) fn add_api(&mut self, listener: Listener, app: Router) {
+        self.api = Some(listener.local_addr());
+        self.add(listener, app);
+    }
+
     /// Serves `part` until SIGTERM or SIGINT, and then finishes the calls in flight. A second signal cuts that short.
     pub(crate) async fn serve(mut self, registries: Vec<Registry>, part: &impl Part) {
         let listen = self.apps.first().map(|(listener, _)| listener.local_addr().to_string());
-        tracing::info!(listen, admin = %self.admin.local_addr(), "listening");
+        let api = self.api.map(|address| address.to_string());
+        tracing::info!(listen, api, admin = %self.admin.local_addr(), "listening");
         let (readiness, stop) = (Readiness::default(), CancellationToken::new());
         let admin = self.admin.serve(admin_router(readiness.clone(), registries), CancellationToken::new());
         let _admin = AbortOnDropHandle::new(tokio::spawn(admin));

@@ -5,6 +5,7 @@
 //! Kubernetes; in `muster dev` they are a map and child processes.
 
 pub mod allocator;
+pub mod api;
 pub mod controller;
 mod election;
 mod environment;

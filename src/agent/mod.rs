@@ -1,5 +1,6 @@
 //! `muster agent`.
 
+mod api;
 mod controller;
 
 use std::net::{IpAddr, SocketAddr};
@@ -7,12 +8,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use api::ApiArgs;
 use clap::ValueEnum;
 use controller::ControllerArgs;
 use muster_agent::allocator::{Allocator, Settings};
+use muster_agent::api::KubernetesApi;
 use muster_agent::store::KubernetesStore;
 use muster_model::validation::is_dns_subdomain;
-use muster_transport::{Address, Security, kubernetes};
+use muster_transport::{Address, ClientSecurity, Security, kubernetes};
 use prometheus::Registry;
 use tokio::sync::watch;
 
@@ -38,10 +41,16 @@ pub(crate) struct Args {
     /// How long the API server may leave every call unanswered before gateways turn elsewhere
     #[arg(long, env = "MUSTER_STALL_TIMEOUT", value_name = "TIME", default_value = "1s", value_parser = patience)]
     stall_timeout: Duration,
+    /// The gateway for requests with multiClusterSetting. It is called with this agent's own TLS files,
+    /// or in plaintext after --insecure or as http://ADDR
+    #[arg(long, env = "MUSTER_GATEWAY", value_name = "ADDR")]
+    gateway: Option<Address>,
     #[command(flatten)]
     serving: ServingArgs,
     #[command(flatten)]
     controller: ControllerArgs,
+    #[command(flatten)]
+    api: ApiArgs,
     #[command(flatten)]
     logs: LogArgs,
 }
@@ -65,6 +74,8 @@ enum Role {
     Allocator,
     /// Run GameServers as Pods, in place of Agones' controller
     Controller,
+    /// Serve the admission webhooks and GameServerAllocations to the API server. Needs the allocator too
+    Api,
 }
 
 fn cluster_name(text: &str) -> Result<String, &'static str> {
@@ -82,6 +93,9 @@ pub(crate) fn registry_for(cluster: &str) -> prometheus::Result<Registry> {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
     let security = args.roles.contains(&Role::Allocator).then(|| args.serving.security()).transpose()?;
+    let api_tls =
+        args.roles.contains(&Role::Api).then(|| args.api.tls(&args.roles, &args.serving)).transpose()?;
+    let range_names = args.controller.range_names();
     let client = kubernetes::connect(args.cluster.kubeconfig.as_deref()).await?;
     let registry = registry_for(&args.cluster.cluster_name)?;
     let store = Arc::new(KubernetesStore::new(client.clone(), args.cluster.watch_namespace.clone()));
@@ -89,22 +103,33 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 
     let mut controller = None;
     if args.roles.contains(&Role::Controller) {
-        controller = Some(args.controller.start(&args.cluster, client, store.clone(), &registry).await?);
+        controller =
+            Some(args.controller.start(&args.cluster, client.clone(), store.clone(), &registry).await?);
     }
     let (mut ports, mut allocator) = (args.serving.bind_admin().await?, None);
     if let Some(security) = security {
         let security = match security {
             Security::Mutual(tls) => Security::Mutual(tls.accepting_replicas()),
-            Security::Insecure => Security::Insecure,
+            other => other,
         };
         settings.replica_security = security.for_replicas();
+        settings.gateway = args.gateway.map(|address| {
+            let security =
+                if address.asks_plaintext() { ClientSecurity::Plaintext } else { security.for_neighbours() };
+            (address, security)
+        });
         settings.stall_timeout = args.stall_timeout;
         let listener = args.serving.bind(security).await?;
         settings.advertise = advertised(args.advertise_ip, listener.local_addr());
         let started = allocator.insert(Arc::new(Allocator::start(store, &registry, settings)?));
         ports.add(listener, routes(started, ports.serving.subscribe()));
     }
-    ports.serve(vec![registry], &(allocator, controller)).await;
+    let mut api = None;
+    if let Some((tls, allocator)) = api_tls.zip(allocator.clone()) {
+        let started = api.insert(KubernetesApi::start(client));
+        ports.add_api(args.api.bind(tls).await?, started.router(allocator, range_names));
+    }
+    ports.serve(vec![registry], &(allocator, (controller, api))).await;
     Ok(())
 }
 

@@ -4,6 +4,8 @@
 
 mod abandoned;
 mod agent;
+mod api;
+mod api_support;
 mod capacity;
 mod cases;
 mod commands;

@@ -16,4 +16,7 @@ pub use address::{Address, AddressError};
 pub use admin::{Readiness, admin_router};
 pub use dial::{Connection, DialError, Link, SendError};
 pub use serve::{BindError, Caller, Listener};
-pub use tls::{ClientIdentity, ClientSecurity, ClientTls, Security, ServerTls, TlsError, TlsFiles};
+pub use tls::{
+    ClientIdentity, ClientSecurity, ClientTls, OpenTls, Security, ServerTls, TlsError, TlsFiles,
+    TrustedClients,
+};

@@ -3,6 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use http::{Method, StatusCode};
 use muster_model::manifest;
@@ -62,6 +63,12 @@ impl ControlPlane {
         plane.restart().await;
         plane.install_crds().await;
         plane
+    }
+
+    /// It signs the certificate, named `front-proxy`, with which API servers call aggregated APIs.
+    pub(crate) fn proxy_authority() -> &'static Authority {
+        static AUTHORITY: LazyLock<Authority> = LazyLock::new(|| Authority::new("proxies"));
+        &AUTHORITY
     }
 
     pub(crate) fn kubeconfig(&self) -> PathBuf {
@@ -124,11 +131,20 @@ impl ControlPlane {
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
             "--disable-admission-plugins=ServiceAccount",
+            "--proxy-client-cert-file=proxy.crt",
+            "--proxy-client-key-file=proxy.key",
+            "--requestheader-client-ca-file=proxy-ca.crt",
+            "--requestheader-allowed-names=front-proxy",
+            "--requestheader-username-headers=X-Remote-User",
         ]);
         command
     }
 
     fn write_credentials(&self) {
+        let proxy = Self::proxy_authority().client_named("front-proxy");
+        self.folder.write("proxy.crt", proxy.certificate);
+        self.folder.write("proxy.key", proxy.key);
+        self.folder.write("proxy-ca.crt", Self::proxy_authority().certificate());
         self.folder.write("tokens.csv", format!("{TOKEN},admin,1,system:masters\n"));
         let server = format!("https://{}", self.port.address);
         let kubeconfig = json!({

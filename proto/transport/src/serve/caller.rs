@@ -1,15 +1,23 @@
 use std::sync::Arc;
 
+use rustls::pki_types::CertificateDer;
+
 /// Who sent a request. Every request carries one as an extension.
 #[derive(Clone, Debug)]
 pub struct Caller {
     identity: Arc<str>,
     is_replica: bool,
+    /// What a client of an open listener showed. It holds the first one's key; nothing else is known.
+    pub(crate) unverified_chain: Arc<[CertificateDer<'static>]>,
 }
 
 impl Caller {
     pub(crate) fn new(identity: String, is_replica: bool) -> Self {
-        Self { identity: identity.into(), is_replica }
+        Self { identity: identity.into(), is_replica, unverified_chain: Arc::default() }
+    }
+
+    pub(crate) fn unverified(chain: &[CertificateDer<'static>]) -> Self {
+        Self { unverified_chain: chain.into(), ..Self::new(String::new(), false) }
     }
 
     pub(super) fn insecure() -> Self {
@@ -17,7 +25,7 @@ impl Caller {
     }
 
     /// The client certificate's subject and sorted alternative names, which a renewal keeps.
-    /// Empty on an insecure listener.
+    /// Empty on an insecure or open listener.
     pub fn identity(&self) -> &str {
         &self.identity
     }

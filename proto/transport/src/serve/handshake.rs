@@ -18,8 +18,7 @@ pub(super) struct Client {
     pub(super) stream: TlsStream<TcpStream>,
     pub(super) caller: Caller,
     pub(super) session: Session,
-    pub(super) leaf: CertificateDer<'static>,
-    pub(super) intermediates: Vec<CertificateDer<'static>>,
+    pub(super) chain: Vec<CertificateDer<'static>>,
 }
 
 pub(super) enum Refusal {
@@ -43,13 +42,11 @@ pub(super) async fn accept(tls: &ServerTls, stream: TcpStream, limit: Duration) 
         .map_err(|_| failed(format!("the TLS handshake took more than {limit:?}"), None))?
         .map_err(|(error, stream)| failed(explain(&error, "client"), Some(stream)))?;
 
-    if let Some([leaf, intermediates @ ..]) = stream.get_ref().1.peer_certificates()
-        && let Some(caller) = session.caller(leaf)
-    {
-        let (leaf, intermediates) = (leaf.clone(), intermediates.to_vec());
-        return Ok(Client { stream, caller, session, leaf, intermediates });
+    let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+    match session.caller(&chain) {
+        Some(caller) => Ok(Client { stream, caller, session, chain }),
+        None => Err(failed("the client sent no usable certificate".into(), None)),
     }
-    Err(failed("the client sent no usable certificate".into(), None))
 }
 
 /// Closing with unread input resets the connection, and the client may then miss the alert that says why.

@@ -76,10 +76,8 @@ impl Listener {
     /// future ends every connection at once.
     pub async fn serve(self, app: Router, stop: CancellationToken) {
         let Self { socket, address, security, limits } = self;
-        let _reloading = match &security {
-            Security::Mutual(tls) => Some(AbortOnDropHandle::new(tokio::spawn(tls.clone().follow_files()))),
-            Security::Insecure => None,
-        };
+        let _reloading =
+            security.tls().map(|tls| AbortOnDropHandle::new(tokio::spawn(tls.clone().follow_files())));
         let http = Http::new(app, limits, stop.clone());
         let port = Arc::new(Port { address, security, limits, http, warnings: Mutex::default() });
         let mut connections = JoinSet::new();
@@ -141,9 +139,9 @@ impl Port {
         }
         let port = self.clone();
         connections.spawn(async move {
-            match &port.security {
-                Security::Mutual(tls) => port.serve_tls(tls, stream, peer).await,
-                Security::Insecure => {
+            match port.security.tls() {
+                Some(tls) => port.serve_tls(tls, stream, peer).await,
+                None => {
                     port.http.serve(stream, peer, Caller::insecure(), std::future::pending()).await;
                 }
             }
@@ -157,7 +155,7 @@ impl Port {
         };
         match handshake {
             Ok(client) => {
-                let withdrawn = client.session.withdrawn(&client.leaf, &client.intermediates);
+                let withdrawn = client.session.withdrawn(&client.chain);
                 self.http.serve(client.stream, peer, client.caller, withdrawn).await;
             }
             Err(Refusal::Silent) => tracing::debug!(%peer, "a connection sent nothing"),

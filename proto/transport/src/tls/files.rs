@@ -20,24 +20,34 @@ pub struct TlsFiles {
     pub client_ca: PathBuf,
 }
 
+/// [`TlsFiles`], with no client CA for a listener that is open to anyone.
+#[derive(Debug)]
+pub(super) struct Files {
+    pub(super) cert: PathBuf,
+    pub(super) key: PathBuf,
+    pub(super) client_ca: Option<PathBuf>,
+}
+
 /// What the files held at one moment.
 #[derive(PartialEq, Eq)]
 pub(super) struct Contents {
     cert: Pem,
     key: Pem,
-    client_cas: Vec<Pem>,
-    client_ca_name: String,
+    pub(super) client_cas: Option<ClientCas>,
 }
 
-impl TlsFiles {
+#[derive(PartialEq, Eq)]
+pub(super) struct ClientCas {
+    name: String,
+    files: Vec<Pem>,
+}
+
+impl Files {
     pub(super) fn read(&self) -> Result<Contents, TlsError> {
-        let client_ca_name = format!("client CA {}", self.client_ca.display());
-        let ca_paths = ca_paths(&self.client_ca).map_err(|error| TlsError::new(&client_ca_name, error))?;
         Ok(Contents {
             cert: read("certificate", &self.cert)?,
             key: read("key", &self.key)?,
-            client_cas: ca_paths.iter().map(|path| read("client CA", path)).collect::<Result<_, _>>()?,
-            client_ca_name,
+            client_cas: self.client_ca.as_deref().map(ClientCas::read).transpose()?,
         })
     }
 }
@@ -46,17 +56,25 @@ impl Contents {
     pub(super) fn pair(&self) -> Result<Pair, TlsError> {
         self.cert.with_key(&self.key)
     }
+}
 
-    pub(super) fn client_cas(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
-        if self.client_cas.is_empty() {
-            return Err(TlsError::new(&self.client_ca_name, "the directory has no .crt or .pem file"));
+impl ClientCas {
+    fn read(path: &Path) -> Result<Self, TlsError> {
+        let name = format!("client CA {}", path.display());
+        let paths = ca_paths(path).map_err(|error| TlsError::new(&name, error))?;
+        Ok(Self { name, files: paths.iter().map(|path| read("client CA", path)).collect::<Result<_, _>>()? })
+    }
+
+    pub(super) fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+        if self.files.is_empty() {
+            return Err(TlsError::new(&self.name, "the directory has no .crt or .pem file"));
         }
         let mut certificates = Vec::new();
-        for file in &self.client_cas {
+        for file in &self.files {
             certificates.extend(file.any_certificates()?);
         }
         if certificates.is_empty() {
-            return Err(TlsError::new(&self.client_ca_name, "no PEM certificate found"));
+            return Err(TlsError::new(&self.name, "no PEM certificate found"));
         }
         Ok(certificates)
     }

@@ -4,6 +4,7 @@ mod client;
 mod explain;
 mod files;
 mod identity;
+mod open;
 mod pem;
 mod server;
 mod signature;
@@ -17,6 +18,7 @@ use rustls::crypto::CryptoProvider;
 pub use client::{ClientIdentity, ClientSecurity, ClientTls};
 pub(crate) use explain::explain;
 pub use files::TlsFiles;
+pub use open::{OpenTls, TrustedClients};
 pub use server::{Security, ServerTls};
 pub(crate) use server::{Session, Withdrawal};
 

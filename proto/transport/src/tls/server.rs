@@ -14,10 +14,10 @@ use rustls::{DigitallySignedStruct, DistinguishedName, Error, ServerConfig, Sign
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-use super::files::{Contents, TlsFiles};
+use super::files::{ClientCas, Contents, Files, TlsFiles};
 use super::identity::identity;
 use super::trust::{Trust, verify_exactly};
-use super::{ClientSecurity, ClientTls, PROVIDER, TlsError, signature};
+use super::{ClientSecurity, ClientTls, OpenTls, PROVIDER, TlsError, signature};
 use crate::Caller;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -29,24 +29,33 @@ const SETTLE_TIME: Duration = Duration::from_millis(100);
 pub enum Security {
     /// TLS, for clients with a trusted certificate only.
     Mutual(ServerTls),
+    /// TLS, for anyone. A client may show a certificate, for a handler to judge.
+    Open(OpenTls),
     /// Plaintext, for anyone.
     Insecure,
 }
 
 impl Security {
+    pub(crate) fn tls(&self) -> Option<&ServerTls> {
+        match self {
+            Self::Mutual(tls) | Self::Open(OpenTls(tls)) => Some(tls),
+            Self::Insecure => None,
+        }
+    }
+
     /// How to call a replica that serves the same certificate; see [`ServerTls::accepting_replicas`].
     pub fn for_replicas(&self) -> ClientSecurity {
-        match self {
-            Self::Mutual(tls) => ClientSecurity::Tls(ClientTls::for_replicas(tls.clone())),
-            Self::Insecure => ClientSecurity::Plaintext,
+        match self.tls() {
+            Some(tls) => ClientSecurity::Tls(ClientTls::for_replicas(tls.clone())),
+            None => ClientSecurity::Plaintext,
         }
     }
 
     /// How to call a server of the same installation: with the serving certificate, trusting the client CAs.
     pub fn for_neighbours(&self) -> ClientSecurity {
-        match self {
-            Self::Mutual(tls) => ClientSecurity::Tls(ClientTls::for_neighbours(tls.clone())),
-            Self::Insecure => ClientSecurity::Plaintext,
+        match self.tls() {
+            Some(tls) => ClientSecurity::Tls(ClientTls::for_neighbours(tls.clone())),
+            None => ClientSecurity::Plaintext,
         }
     }
 }
@@ -59,7 +68,7 @@ pub struct ServerTls {
 }
 
 struct Source {
-    files: TlsFiles,
+    files: Files,
     /// Good or bad, so that each change is acted on and logged once.
     last_read: Mutex<Result<Contents, TlsError>>,
     settings: watch::Sender<Settings>,
@@ -79,7 +88,11 @@ struct Gate {
 }
 
 impl ServerTls {
-    pub fn load(files: TlsFiles) -> Result<Self, TlsError> {
+    pub fn load(TlsFiles { cert, key, client_ca }: TlsFiles) -> Result<Self, TlsError> {
+        Self::from_files(Files { cert, key, client_ca: Some(client_ca) })
+    }
+
+    pub(super) fn from_files(files: Files) -> Result<Self, TlsError> {
         let contents = files.read()?;
         let settings = watch::Sender::new(Settings::new(&contents)?);
         let source = Source { files, last_read: Mutex::new(Ok(contents)), settings };
@@ -97,7 +110,7 @@ impl ServerTls {
         self.source.settings.borrow().expires_at
     }
 
-    pub(super) fn files(&self) -> &TlsFiles {
+    pub(super) fn files(&self) -> &Files {
         &self.source.files
     }
 
@@ -159,12 +172,14 @@ impl fmt::Debug for ServerTls {
 impl Settings {
     fn new(contents: &Contents) -> Result<Self, TlsError> {
         let pair = contents.pair()?;
-        let trust = Arc::new(Trust::new(contents.client_cas()?));
+        let client_cas = contents.client_cas.as_ref().map(ClientCas::certificates).transpose()?;
+        let is_open = client_cas.is_none();
+        let trust = Arc::new(Trust::new(client_cas.unwrap_or_default()));
         if pair.expires_at < SystemTime::now() {
             tracing::warn!("the serving certificate has expired; clients will refuse it");
         }
         let certified = Arc::new(pair.certified);
-        let gate = |replica| Gate::new(&certified, Verifier { trust: trust.clone(), replica });
+        let gate = |replica| Gate::new(&certified, Verifier { trust: trust.clone(), replica, is_open });
         let (clients_only, with_replicas) = (gate(None), gate(certified.cert.first().cloned()));
         Ok(Self { certified, expires_at: pair.expires_at, clients_only, with_replicas })
     }
@@ -211,17 +226,18 @@ impl Session {
         self.gate.config.clone().into()
     }
 
-    /// The caller behind a certificate that the handshake has verified.
-    pub(crate) fn caller(&self, leaf: &CertificateDer<'_>) -> Option<Caller> {
+    /// The caller behind the certificates of a finished handshake.
+    pub(crate) fn caller(&self, chain: &[CertificateDer<'static>]) -> Option<Caller> {
+        if self.gate.verifier.is_open {
+            return Some(Caller::unverified(chain));
+        }
+        let leaf = chain.first()?;
         Some(Caller::new(identity(&signature::parse(leaf).ok()?), self.gate.verifier.is_replica(leaf)))
     }
 
     /// Waits for a reload that no longer admits this client.
-    pub(crate) async fn withdrawn(
-        mut self,
-        leaf: &CertificateDer<'_>,
-        rest: &[CertificateDer<'_>],
-    ) -> Withdrawal {
+    pub(crate) async fn withdrawn(mut self, chain: &[CertificateDer<'_>]) -> Withdrawal {
+        let [leaf, rest @ ..] = chain else { return std::future::pending().await };
         let was_replica = self.gate.verifier.is_replica(leaf);
         while self.settings.changed().await.is_ok() {
             let verifier = self.settings.borrow_and_update().gate(self.accepts_replicas).verifier.clone();
@@ -244,6 +260,8 @@ struct Verifier {
     trust: Arc<Trust>,
     /// The serving certificate, if clients may present it.
     replica: Option<CertificateDer<'static>>,
+    /// Any certificate will do, or none. A client must still hold the key of one that it shows.
+    is_open: bool,
 }
 
 impl Verifier {
@@ -258,6 +276,10 @@ impl ClientCertVerifier for Verifier {
         &[]
     }
 
+    fn client_auth_mandatory(&self) -> bool {
+        !self.is_open
+    }
+
     fn verify_client_cert(
         &self,
         leaf: &CertificateDer<'_>,
@@ -265,6 +287,7 @@ impl ClientCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
         match &self.replica {
+            _ if self.is_open => {}
             Some(replica) if replica == leaf => verify_exactly(leaf, replica, now)?,
             _ => self.trust.verify_client(leaf, intermediates, now)?,
         }

@@ -1,0 +1,73 @@
+//! What a Kubernetes API server calls: the admission webhooks, and the aggregated allocation API.
+//!
+//! Anyone may call the webhooks, which read and change nothing. The rest is for the `front_proxy` alone.
+
+mod discovery;
+mod front_proxy;
+mod mutate;
+mod object;
+mod pod_fields;
+mod review;
+#[cfg(test)]
+mod tests;
+mod validate;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::middleware::from_fn_with_state;
+use axum::response::{IntoResponse, Response};
+use front_proxy::FrontProxy;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use muster_wire::allocation::{Service, resource_router};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+/// Dropping it ends its watch of the front proxy's identity.
+pub struct KubernetesApi {
+    proxy: watch::Receiver<FrontProxy>,
+    _following: AbortOnDropHandle<()>,
+}
+
+impl KubernetesApi {
+    pub fn start(client: kube::Client) -> Self {
+        let (sender, proxy) = watch::channel(FrontProxy::Unread);
+        Self { proxy, _following: AbortOnDropHandle::new(tokio::spawn(front_proxy::follow(client, sender))) }
+    }
+
+    /// Returns after the first try to read the front proxy's identity: the webhooks work even if that fails.
+    pub async fn ready(&self) {
+        self.proxy.clone().wait_for(|proxy| !matches!(proxy, FrontProxy::Unread)).await.ok();
+    }
+
+    /// `range_names` are the port ranges that exist besides the default one.
+    pub fn router(&self, allocator: Arc<dyn Service>, range_names: Vec<String>) -> Router {
+        discovery::router()
+            .merge(resource_router(allocator))
+            .fallback(async || refuse(StatusCode::NOT_FOUND, "NotFound", "there is no such resource"))
+            .layer(from_fn_with_state(self.proxy.clone(), front_proxy::guard))
+            .merge(review::router(range_names))
+    }
+}
+
+fn json_response(body: &Value) -> Response {
+    ([(CONTENT_TYPE, "application/json")], body.to_string()).into_response()
+}
+
+/// A Kubernetes Status.
+fn failure(code: StatusCode, reason: &str, message: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Status",
+        "status": "Failure",
+        "code": code.as_u16(),
+        "reason": reason,
+        "message": message,
+    })
+}
+
+fn refuse(code: StatusCode, reason: &str, message: &str) -> Response {
+    (code, json_response(&failure(code, reason, message))).into_response()
+}

@@ -1,0 +1,131 @@
+//! `POST /mutate` and `POST /validate`, which speak AdmissionReview v1.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::{Body, to_bytes};
+use axum::extract::State;
+use axum::response::Response;
+use axum::routing::post;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::StatusCode;
+use muster_model::validation::Invalid;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::object::Kind;
+use super::validate::Rules;
+use super::{failure, json_response, mutate, pod_fields, refuse};
+
+/// An API server takes objects of 3 MiB, and the review of an update holds two.
+const MAX_BODY_MIB: usize = 7;
+const BODY_TIME: Duration = Duration::from_secs(5);
+/// Anyone may call, so the bodies in memory are counted. The other calls wait.
+const MAX_REVIEWS: usize = 64;
+const MAX_CAUSES: usize = 100;
+const GROUPS: [&str; 2] = ["agones.dev", "autoscaling.agones.dev"];
+
+struct Webhooks {
+    rules: Rules,
+    slots: Semaphore,
+}
+
+#[derive(Deserialize)]
+struct Review {
+    request: Request,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request {
+    uid: String,
+    kind: GroupKind,
+    sub_resource: Option<String>,
+    #[serde(default)]
+    object: Value,
+    old_object: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct GroupKind {
+    group: String,
+    kind: String,
+}
+
+pub(super) fn router(range_names: Vec<String>) -> Router {
+    let hook = |decide| post(move |State(hooks), body| answer(hooks, body, decide));
+    Router::new()
+        .route("/mutate", hook(mutation as Decide))
+        .route("/validate", hook(validation))
+        .with_state(Arc::new(Webhooks { rules: Rules { range_names }, slots: Semaphore::new(MAX_REVIEWS) }))
+}
+
+type Decide = fn(&Rules, Kind, &Request) -> Value;
+
+async fn answer(hooks: Arc<Webhooks>, body: Body, decide: Decide) -> Response {
+    let _slot = hooks.slots.acquire().await;
+    let request = match read(body).await {
+        Ok(request) => request,
+        Err(why) => return refuse(StatusCode::BAD_REQUEST, "BadRequest", &why),
+    };
+    let mut response =
+        request.judged_as().map_or(json!({ "allowed": true }), |kind| decide(&hooks.rules, kind, &request));
+    response["uid"] = request.uid.into();
+    json_response(
+        &json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response }),
+    )
+}
+
+async fn read(body: Body) -> Result<Request, String> {
+    let Ok(Ok(body)) = timeout(BODY_TIME, to_bytes(body, MAX_BODY_MIB << 20)).await else {
+        return Err(format!("the body must be at most {MAX_BODY_MIB} MiB, and arrive within {BODY_TIME:?}"));
+    };
+    let review = serde_json::from_slice::<Review>(&body);
+    review
+        .map(|review| review.request)
+        .map_err(|error| format!("not an AdmissionReview: {:.200}", error.to_string()))
+}
+
+impl Request {
+    /// `None` for a write that passes unseen, however widely the webhooks are registered.
+    fn judged_as(&self) -> Option<Kind> {
+        let kind = Kind::deserialize(json!(self.kind.kind)).ok()?;
+        let is_ending = !self.object["metadata"]["deletionTimestamp"].is_null();
+        let is_exempt = self.old_object.is_some() && (is_ending || kind == Kind::GameServer);
+        let is_whole = self.object.is_object() && self.sub_resource.as_deref().is_none_or(str::is_empty);
+        (GROUPS.contains(&self.kind.group.as_str()) && is_whole && !is_exempt).then_some(kind)
+    }
+
+    fn invalid(&self, faults: &[Invalid]) -> Value {
+        let GroupKind { group, kind } = &self.kind;
+        let name = self.object["metadata"]["name"].as_str().unwrap_or_default();
+        let faults = faults.iter().take(MAX_CAUSES);
+        let list = faults.clone().map(Invalid::to_string).collect::<Vec<_>>().join("; ");
+        let message = format!("{kind}.{group} {name:?} is invalid: {list}");
+        let cause = |fault: &Invalid| json!({ "reason": "FieldValueInvalid", "field": fault.field, "message": fault.reason });
+        let causes: Vec<_> = faults.map(cause).collect();
+        let mut status = failure(StatusCode::UNPROCESSABLE_ENTITY, "Invalid", &message);
+        status["details"] = json!({ "group": group, "kind": kind, "name": name, "causes": causes });
+        status
+    }
+}
+
+fn mutation(_: &Rules, kind: Kind, request: &Request) -> Value {
+    match mutate::patch(kind, &request.object) {
+        patch if patch.is_empty() => json!({ "allowed": true }),
+        patch => {
+            let patch = BASE64_STANDARD.encode(json!(patch).to_string());
+            json!({ "allowed": true, "patchType": "JSONPatch", "patch": patch })
+        }
+    }
+}
+
+fn validation(rules: &Rules, kind: Kind, request: &Request) -> Value {
+    let (object, old) = (&request.object, request.old_object.as_ref());
+    let faults = rules.new_faults(kind, object, old);
+    let status = (!faults.is_empty()).then(|| request.invalid(&faults));
+    json!({ "allowed": status.is_none(), "status": status, "warnings": pod_fields::warnings(kind, object, old) })
+}

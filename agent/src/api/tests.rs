@@ -1,0 +1,97 @@
+use serde_json::{Value, json};
+
+use super::object::Kind;
+use super::validate::Rules;
+use super::{mutate, pod_fields};
+
+fn server_spec(port: Value) -> Value {
+    let game = json!({ "name": "game", "resources": { "limits": { "cpu": 0.5 } }, "ports": [{ "hostPort": 0, "protocol": "" }] });
+    json!({ "ports": [port], "template": { "metadata": { "creationTimestamp": null }, "spec": { "containers": [game] } } })
+}
+
+fn object(kind: Kind, spec: Value) -> Value {
+    json!({ "apiVersion": "agones.dev/v1", "kind": format!("{kind:?}"), "metadata": { "name": "a" }, "spec": spec })
+}
+
+fn fleet(kind: Kind, port: Value) -> Value {
+    object(kind, json!({ "replicas": 1, "template": { "spec": server_spec(port) } }))
+}
+
+fn patched(kind: Kind, sent: &Value) -> Value {
+    let mut object = sent.clone();
+    json_patch::patch(&mut object, &mutate::patch(kind, sent)).unwrap();
+    object
+}
+
+#[test]
+fn a_patch_fills_blanks_and_absent_parents_and_touches_nothing_else() {
+    let port = json!({ "containerPort": 1, "hostPort": 0, "portPolicy": "", "newer": "" });
+    let mut sent = object(Kind::GameServer, server_spec(port));
+    sent["metadata"]["labels"] = json!({ "state": "" });
+    sent["metadata"]["annotations"] = Value::Null;
+    sent["spec"]["health"] = Value::Null;
+    sent["spec"]["lists"] = Value::Null;
+    sent["status"] = json!({ "state": "", "ports": null, "address": "" });
+
+    let server = patched(Kind::GameServer, &sent);
+    let port = json!({ "containerPort": 1, "portPolicy": "Dynamic", "protocol": "UDP", "range": "default", "container": "game", "newer": "" });
+    assert_eq!(server["spec"]["ports"], json!([port]));
+    assert_eq!(server["spec"]["health"]["periodSeconds"], 5);
+    assert_eq!(server["status"]["state"], "PortAllocation");
+    for kept in
+        ["/metadata/labels", "/spec/template", "/spec/lists", "/spec/immutableReplicas", "/status/address"]
+    {
+        assert_eq!(server.pointer(kept), sent.pointer(kept), "{kept}");
+    }
+    assert!(mutate::patch(Kind::GameServer, &server).is_empty());
+}
+
+#[test]
+fn a_fleets_template_and_spelling_are_kept() {
+    let mut sent = fleet(Kind::Fleet, json!({ "containerPort": 1 }));
+    sent["spec"]["strategy"] = json!({ "type": "", "rollingUpdate": { "maxSurge": "10" } });
+    let fleet = patched(Kind::Fleet, &sent);
+    let steps = json!({ "maxSurge": "10", "maxUnavailable": "25%" });
+    assert_eq!(fleet["spec"]["strategy"], json!({ "type": "RollingUpdate", "rollingUpdate": steps }));
+    assert_eq!(fleet["spec"]["template"], sent["spec"]["template"]);
+}
+
+#[test]
+fn an_update_answers_only_for_the_faults_that_it_adds() {
+    let rules = Rules { range_names: vec!["voice".into()] };
+    let in_range = |name| json!({ "containerPort": 1, "range": name });
+    let (good, bad, unreadable) = (in_range("voice"), in_range("video"), json!({ "containerPort": "x" }));
+    let (range, number) = ("spec.template.spec.ports[0].range", "spec.template.spec.ports[0].containerPort");
+    let cases: [(_, _, _, &[&str]); 9] = [
+        (Kind::Fleet, None, &good, &[]),
+        (Kind::Fleet, None, &bad, &[range]),
+        (Kind::Fleet, None, &unreadable, &[number]),
+        (Kind::Fleet, Some(&good), &bad, &[range]),
+        (Kind::Fleet, Some(&bad), &bad, &[]),
+        (Kind::Fleet, Some(&unreadable), &unreadable, &[]),
+        (Kind::GameServerSet, None, &bad, &[range]),
+        (Kind::GameServerSet, Some(&bad), &bad, &[]),
+        (Kind::GameServerSet, Some(&bad), &good, &["spec.template"]),
+    ];
+    for (kind, old, new, expected) in cases {
+        let old = old.map(|port| fleet(kind, port.clone()));
+        let faults = rules.new_faults(kind, &fleet(kind, new.clone()), old.as_ref());
+        assert_eq!(
+            faults.iter().map(|fault| &fault.field).collect::<Vec<_>>(),
+            expected,
+            "{kind:?} {old:?} {new}"
+        );
+    }
+}
+
+#[test]
+fn unknown_pod_fields_are_named_up_to_a_limit() {
+    let mut server = object(Kind::GameServer, server_spec(json!({})));
+    server["spec"]["template"]["spec"]["containers"][0]["resources"]["limts"] = json!({});
+    let warning = r#"unknown field "spec.template.spec.containers[0].resources.limts""#;
+    assert_eq!(pod_fields::warnings(Kind::GameServer, &server, None), [warning]);
+    assert!(pod_fields::warnings(Kind::GameServer, &server, Some(&server)).is_empty());
+
+    (0..50).for_each(|number| server["spec"]["template"][format!("x{number}")] = json!(1));
+    assert_eq!(pod_fields::warnings(Kind::GameServer, &server, None).len(), pod_fields::MAX_WARNINGS);
+}

@@ -1,0 +1,50 @@
+//! The API role's flags.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use muster_agent::api::KubernetesApi;
+use muster_transport::{Listener, OpenTls, Security};
+
+use super::Role;
+use crate::serving::{Part, ServingArgs, listen_address};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "API")]
+pub(super) struct ApiArgs {
+    /// Where the Kubernetes API server calls the webhooks and the allocation API, with TLS
+    #[arg(long, env = "MUSTER_API_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:9443", value_parser = listen_address)]
+    api_listen: SocketAddr,
+    /// That port's certificate, as PEM [default: --tls-cert]
+    #[arg(long, env = "MUSTER_API_TLS_CERT", value_name = "FILE", requires = "api_tls_key")]
+    api_tls_cert: Option<PathBuf>,
+    /// Its private key, as PEM [default: --tls-key]
+    #[arg(long, env = "MUSTER_API_TLS_KEY", value_name = "FILE", requires = "api_tls_cert")]
+    api_tls_key: Option<PathBuf>,
+}
+
+impl ApiArgs {
+    pub(super) fn tls(&self, roles: &[Role], serving: &ServingArgs) -> anyhow::Result<OpenTls> {
+        anyhow::ensure!(
+            roles.contains(&Role::Allocator),
+            "the api role allocates through the allocator role; give --roles allocator,api"
+        );
+        let own = self.api_tls_cert.clone().zip(self.api_tls_key.clone());
+        let Some((cert, key)) = own.or(serving.tls_cert.clone().zip(serving.tls_key.clone())) else {
+            anyhow::bail!("the API server calls only over TLS; give --api-tls-cert and --api-tls-key");
+        };
+        Ok(OpenTls::load(cert, key)?)
+    }
+
+    pub(super) async fn bind(&self, tls: OpenTls) -> anyhow::Result<Listener> {
+        Ok(Listener::bind(self.api_listen, Security::Open(tls)).await?)
+    }
+}
+
+impl Part for KubernetesApi {
+    async fn ready(&self) {
+        KubernetesApi::ready(self).await;
+    }
+
+    async fn finish(&self) {}
+}
