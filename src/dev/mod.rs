@@ -19,6 +19,7 @@ use std::sync::Arc;
 use clap::ValueEnum;
 use futures::future::join_all;
 use games::Games;
+use muster_gateway::config::Configuration;
 use muster_gateway::{Gateway, Settings};
 use muster_transport::{Listener, Security};
 use network::Reach;
@@ -90,7 +91,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     namespaces.insert("default");
     let policies: Vec<_> =
         namespaces.iter().flat_map(|namespace| regions.iter().map(|it| it.policy(namespace))).collect();
-    gateway.configure(&json!({ "kind": "List", "items": policies }).to_string().parse()?);
+    let policies = json!({ "kind": "List", "items": policies }).to_string().parse()?;
 
     let switches = Arc::new(Switches(regions.iter().map(|it| (it.name, it.reach.clone())).collect()));
     let app = muster_wire::allocation::router(gateway.clone(), ports.serving.subscribe());
@@ -99,7 +100,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     std::thread::Builder::new().spawn(move || terminal::lines().for_each(|line| switches.obey(&line)))?;
 
     let registries = regions.iter().map(|it| it.registry.clone()).chain([registry]).collect();
-    ports.serve(registries, &Demo { gateway, regions, games, welcome }).await;
+    ports.serve(registries, &Demo { gateway, policies, regions, games, welcome }).await;
     Ok(())
 }
 
@@ -117,6 +118,7 @@ fn say(text: impl std::fmt::Display) {
 
 struct Demo {
     gateway: Arc<Gateway>,
+    policies: Configuration,
     regions: Vec<Region>,
     games: Games,
     welcome: Welcome,
@@ -125,6 +127,8 @@ struct Demo {
 impl Part for Demo {
     async fn ready(&self) {
         let stocks = join_all(self.regions.iter().map(Region::stocked)).await;
+        // Only now, so that a machine busy starting games does not pass for an outage.
+        self.gateway.configure(&self.policies);
         self.gateway.ready().await;
         say(self.welcome.text(&self.games, &self.regions, &stocks));
     }

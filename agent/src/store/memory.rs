@@ -24,7 +24,8 @@ struct Contents {
 }
 
 struct Table {
-    objects: BTreeMap<Key, Value>,
+    /// Each in both forms, since every game that starts lists them all.
+    objects: BTreeMap<Key, (Value, Object)>,
     changes: broadcast::Sender<Change>,
 }
 
@@ -46,7 +47,7 @@ impl Contents {
         }
         // Nothing reads Events back, and nothing would expire them.
         if kind != Kind::Event {
-            table.objects.insert(object.key(), value);
+            table.objects.insert(object.key(), (value, object.clone()));
         }
         table.changes.send(Change::Applied(object.clone())).ok();
         Ok(object)
@@ -65,7 +66,7 @@ impl MemoryStore {
     fn list(&self, kind: Kind) -> (VecDeque<Change>, broadcast::Receiver<Change>) {
         let mut contents = self.0.lock();
         let table = contents.table(kind);
-        let objects = table.objects.values().filter_map(|value| read(value).ok()).map(Change::Applied);
+        let objects = table.objects.values().map(|(_, object)| Change::Applied(object.clone()));
         let listing = [Change::ListStarted].into_iter().chain(objects).chain([Change::ListEnded]);
         (listing.collect(), table.changes.subscribe())
     }
@@ -93,7 +94,7 @@ impl Store for MemoryStore {
     }
 
     async fn get(&self, kind: Kind, key: &Key) -> Result<Object, StoreError> {
-        read(self.0.lock().table(kind).objects.get(key).ok_or(StoreError::NotFound)?)
+        Ok(self.0.lock().table(kind).objects.get(key).ok_or(StoreError::NotFound)?.1.clone())
     }
 
     async fn create(&self, kind: Kind, namespace: &str, mut object: Value) -> Result<Object, StoreError> {
@@ -117,7 +118,7 @@ impl Store for MemoryStore {
         patch: Value,
     ) -> Result<Object, StoreError> {
         let mut contents = self.0.lock();
-        let mut value = contents.table(kind).objects.get(key).ok_or(StoreError::NotFound)?.clone();
+        let mut value = contents.table(kind).objects.get(key).ok_or(StoreError::NotFound)?.0.clone();
         if value["metadata"]["resourceVersion"].as_str() != Some(&seen.0.to_string()) {
             return Err(StoreError::Conflict);
         }
