@@ -6,6 +6,7 @@ mod abandoned;
 mod agent;
 mod api;
 mod api_support;
+mod autoscaling;
 mod capacity;
 mod cases;
 mod commands;

@@ -3,6 +3,7 @@
 //! The replica that holds the Lease serves a `term`: watches feed its `world`, each change there queues
 //! jobs, and a job compares one object with what it should be and makes the next write.
 
+mod autoscaler;
 mod child;
 mod fleet;
 mod metrics;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep_until};
 
@@ -14,7 +15,7 @@ use super::metrics::Metrics;
 use super::mirror::News;
 use super::queue::Outcome;
 use super::world::{Job, Update, World};
-use super::{Settings, fleet, server, set};
+use super::{Settings, autoscaler, fleet, server, set};
 use crate::events::Events;
 use crate::runtime::{Runtime, RuntimeError};
 use crate::store::{Kind, Object, Store, StoreError};
@@ -33,6 +34,14 @@ pub(super) struct Means {
 pub(super) struct Term {
     pub(super) means: Arc<Means>,
     pub(super) world: Mutex<World>,
+    pub(super) webhook_calls: Semaphore,
+}
+
+#[derive(Default)]
+struct Running {
+    limited: JoinSet<()>,
+    /// These may wait long for a webhook, so they take none of the `MAX_RUNNING` places.
+    autoscalers: JoinSet<()>,
 }
 
 /// Why a job must be tried again.
@@ -54,13 +63,16 @@ impl Term {
         let nodes = means.runtime.watch_nodes().map(Update::Nodes).boxed();
         let mut updates = stream::select_all(stored.into_iter().chain([workloads, nodes]));
 
-        let (term, mut running) = (Arc::new(Self { means, world: Mutex::default() }), JoinSet::new());
+        let webhook_calls = Semaphore::new(autoscaler::MAX_WEBHOOK_CALLS);
+        let (term, mut running) =
+            (Arc::new(Self { means, world: Mutex::default(), webhook_calls }), Running::default());
         let mut gauging = interval(Duration::from_secs(1));
         loop {
             let timer = term.start_jobs(&mut running);
             tokio::select! {
                 Some(update) = updates.next() => term.world.lock().apply(update),
-                Some(_) = running.join_next() => {}
+                Some(_) = running.limited.join_next() => {}
+                Some(_) = running.autoscalers.join_next() => {}
                 () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
                 _ = gauging.tick() => {
                     let depth = term.world.lock().queue.depth(Instant::now());
@@ -71,13 +83,18 @@ impl Term {
     }
 
     /// Returns when to look again, if nothing else happens.
-    fn start_jobs(self: &Arc<Self>, running: &mut JoinSet<()>) -> Option<Instant> {
+    fn start_jobs(self: &Arc<Self>, running: &mut Running) -> Option<Instant> {
         let mut world = self.world.lock();
-        while world.is_whole() && running.len() < MAX_RUNNING {
+        while world.is_whole() && running.limited.len() < MAX_RUNNING {
             let Some(job) = world.queue.take(Instant::now()) else {
                 return world.queue.next_timer();
             };
-            running.spawn(self.clone().run(job));
+            let tasks = if matches!(job, Job::Autoscaler(_)) {
+                &mut running.autoscalers
+            } else {
+                &mut running.limited
+            };
+            tasks.spawn(self.clone().run(job));
         }
         None
     }
@@ -87,6 +104,7 @@ impl Term {
             match &job {
                 Job::Server(key) => server::reconcile(&self, key).await,
                 Job::Set(key) => set::reconcile(&self, key).await,
+                Job::Autoscaler(key) => autoscaler::reconcile(&self, key).await,
                 Job::Fleet(key) => fleet::reconcile(&self, key).await,
             }
         };

@@ -8,6 +8,7 @@ use muster_model::labels::FLEET_LABEL;
 use muster_model::resources::{State, Totals};
 use tokio::time::Instant;
 
+use super::autoscaler::AutoscalerDigest;
 use super::fleet::FleetDigest;
 use super::mirror::{Changed, Held, Mirror, News, Objects};
 use super::queue::Queue;
@@ -21,6 +22,7 @@ pub(super) enum Job {
     Server(Key),
     Set(Key),
     Fleet(Key),
+    Autoscaler(Key),
 }
 
 pub(super) enum Update {
@@ -34,6 +36,8 @@ pub(super) struct World {
     pub(super) servers: Objects<Digest>,
     pub(super) sets: Objects<SetDigest>,
     pub(super) fleets: Objects<FleetDigest>,
+    /// No job depends on having seen them all, so `is_whole` does not wait for them.
+    pub(super) autoscalers: Objects<AutoscalerDigest>,
     pub(super) workloads: Mirror<Key, Workload>,
     pub(super) nodes: Mirror<String, Node>,
     pub(super) ports: PortLedger,
@@ -46,7 +50,8 @@ pub(super) struct World {
 }
 
 impl World {
-    pub(super) const KINDS: [Kind; 3] = [Kind::GameServer, Kind::GameServerSet, Kind::Fleet];
+    pub(super) const KINDS: [Kind; 4] =
+        [Kind::GameServer, Kind::GameServerSet, Kind::Fleet, Kind::FleetAutoscaler];
 
     /// False during a listing, when what is missing may just not have been shown yet.
     pub(super) fn is_whole(&self) -> bool {
@@ -64,6 +69,13 @@ impl World {
             }
             Update::Stored(Kind::Fleet, news) => {
                 self.fleets.hear(news).into_iter().for_each(|it| self.fleet_changed(it))
+            }
+            Update::Stored(Kind::FleetAutoscaler, news) => {
+                for Changed { key, old, new } in self.autoscalers.hear(news) {
+                    if !old.zip(new).is_some_and(|(old, new)| old.asks_the_same_as(&new)) {
+                        self.queue.add(Job::Autoscaler(key));
+                    }
+                }
             }
             Update::Stored(..) => {}
             Update::Workloads(feed) => {

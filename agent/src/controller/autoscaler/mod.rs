@@ -1,0 +1,217 @@
+//! The FleetAutoscaler's job: at intervals, work out a Fleet's replicas and set them.
+
+mod policy;
+mod sizing;
+#[cfg(test)]
+mod tests;
+mod webhook;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use muster_model::admission::autoscaler::validate;
+use muster_model::resources::{
+    AutoscalerSpec, AutoscalerStatus, FleetAutoscaler, FleetSpec, FleetStatus, ScalingKind, ScalingRule,
+};
+use muster_model::validation::Invalid;
+use serde_json::json;
+use sizing::Target;
+
+use super::fleet::FleetDigest;
+use super::mirror::Held;
+use super::patch;
+use super::queue::Outcome;
+use super::term::{Setback, Term};
+use crate::events::Severity;
+use crate::store::{Key, Kind, Object, StoreError};
+
+/// Jobs that wait for a webhook hold a socket each.
+pub(super) const MAX_WEBHOOK_CALLS: usize = 256;
+const LONGEST_RETRY: Duration = Duration::from_secs(3);
+/// A Fleet is often applied just after its autoscaler, and looking for it costs nothing.
+const FLEET_RETRY: Duration = Duration::from_millis(500);
+
+pub(super) struct AutoscalerDigest {
+    spec: Result<AutoscalerSpec, Invalid>,
+    status: AutoscalerStatus,
+}
+
+impl From<&Object> for AutoscalerDigest {
+    fn from(object: &Object) -> Self {
+        let spec = object.spec().map_err(|error| Invalid::new("spec", error)).and_then(|spec| {
+            let whole = FleetAutoscaler { metadata: (*object.metadata).clone(), spec, status: None };
+            validate(&whole).into_iter().next().map_or(Ok(whole.spec), Err)
+        });
+        Self { spec, status: object.status().unwrap_or_default() }
+    }
+}
+
+impl Held<AutoscalerDigest> {
+    /// True across status writes.
+    pub(super) fn asks_the_same_as(&self, other: &Self) -> bool {
+        self.object.metadata.uid == other.object.metadata.uid && self.digest.spec == other.digest.spec
+    }
+}
+
+/// What a policy says. Without a target, the Fleet is left alone.
+#[derive(Default)]
+struct Decision {
+    applied: String,
+    target: Option<Target>,
+    /// Why the entries before it were passed over.
+    failures: Vec<String>,
+}
+
+pub(super) async fn reconcile(term: &Term, key: &Key) -> Result<Outcome, Setback> {
+    let Some(autoscaler) =
+        term.world.lock().autoscalers.get(key).filter(|it| !it.object.is_terminating()).cloned()
+    else {
+        return Ok(Outcome::Done);
+    };
+    let run = Run { term, autoscaler: &autoscaler };
+    let spec = match &autoscaler.digest.spec {
+        Ok(spec) => spec,
+        Err(fault) => return run.fail("FleetAutoscaler", fault.to_string(), Outcome::Done).await,
+    };
+    let (next, retry) =
+        (Outcome::AgainIn(spec.interval()), Outcome::AgainIn(spec.interval().min(LONGEST_RETRY)));
+    let Some(fleet) = term.world.lock().fleets.get(&Key::new(&key.namespace, &spec.fleet_name)).cloned()
+    else {
+        let message = format!("there is no Fleet named {}", spec.fleet_name);
+        return run.fail("FailedGetFleet", message, Outcome::AgainIn(FLEET_RETRY)).await;
+    };
+    let decision = match &fleet.digest.spec {
+        _ if fleet.object.is_terminating() => return Ok(next),
+        Ok(fleet_spec) => run.decide(spec, &fleet.object, fleet_spec).await,
+        Err(fault) => Err(format!("the Fleet cannot be read: {fault}")),
+    };
+    match decision {
+        Ok(decision) => match run.apply(&fleet, decision).await {
+            Err(Setback::Store(StoreError::Refused(reason))) => {
+                run.fail("AutoScalingFleetError", format!("a write was refused: {reason}"), retry).await
+            }
+            applied => applied.map(|()| next),
+        },
+        Err(reason) => run.fail("FleetAutoscaler", reason, retry).await,
+    }
+}
+
+struct Run<'a> {
+    term: &'a Term,
+    autoscaler: &'a Held<AutoscalerDigest>,
+}
+
+impl Run<'_> {
+    async fn decide(
+        &self,
+        spec: &AutoscalerSpec,
+        fleet: &Object,
+        fleet_spec: &FleetSpec,
+    ) -> Result<Decision, String> {
+        let mut failures = Vec::new();
+        for (applied, rule) in policy::active_rules(&spec.policy, self.term.means.settings.environment.now())
+        {
+            match self.consult(rule, fleet, fleet_spec).await {
+                Ok(target) => return Ok(Decision { applied, target, failures }),
+                Err(reason) => failures.push(format!("{applied}: {reason}")),
+            }
+        }
+        if failures.is_empty() { Ok(Decision::default()) } else { Err(failures.join("; ")) }
+    }
+
+    async fn consult(
+        &self,
+        rule: &ScalingRule,
+        fleet: &Object,
+        spec: &FleetSpec,
+    ) -> Result<Option<Target>, String> {
+        let (ScalingKind::Webhook, Some(webhook)) = (rule.kind, &rule.webhook) else {
+            return policy::evaluate(rule, &self.term.world.lock(), fleet, &spec.template.spec).map(Some);
+        };
+        let _turn = self.term.webhook_calls.acquire().await;
+        let status = {
+            let world = self.term.world.lock();
+            let (totals, allocations) =
+                (world.totals_of_fleet(fleet), world.allocations_of_fleet(&fleet.key()));
+            FleetStatus { totals, allocations, ..FleetStatus::default() }
+        };
+        let review = webhook::review(fleet, &status, self.term.means.settings.environment.random());
+        Ok(webhook::ask(webhook, &review).await?.map(|replicas| Target { replicas, is_limited: false }))
+    }
+
+    async fn apply(&self, seen: &Held<FleetDigest>, decision: Decision) -> Result<(), Setback> {
+        // A webhook may have taken seconds, in which either object may have changed.
+        let is_same = |it: &&Arc<Held<_>>| it.object.metadata.uid == seen.object.metadata.uid;
+        let fleet = self.term.world.lock().fleets.get(&seen.object.key()).filter(is_same).cloned();
+        let fleet = fleet.filter(|_| self.latest().is_some()).ok_or(StoreError::Conflict)?;
+        let before = fleet.digest.spec.as_ref().map_err(|_| StoreError::Conflict)?.replicas;
+        let Target { replicas, is_limited } =
+            decision.target.unwrap_or(Target { replicas: before, is_limited: false });
+
+        let last = &self.autoscaler.digest.status;
+        let mut status = AutoscalerStatus {
+            current_replicas: self.term.world.lock().totals_of_fleet(&fleet.object).replicas,
+            desired_replicas: replicas,
+            last_scale_time: last.last_scale_time.clone(),
+            able_to_scale: true,
+            scaling_limited: is_limited,
+            last_applied_policy: decision.applied.clone(),
+            message: String::new(),
+        };
+        let name = fleet.object.key().name;
+        if replicas != before {
+            self.term.update(Kind::Fleet, &fleet.object, json!({ "spec": { "replicas": replicas } })).await?;
+            status.last_scale_time = Some(Time(self.term.means.settings.environment.now()));
+            self.record(
+                Severity::Normal,
+                "AutoScalingFleet",
+                &format!("Scaled {name} from {before} to {replicas}"),
+            );
+        }
+        self.report(&status).await?;
+        if is_limited && !last.scaling_limited {
+            self.record(Severity::Warning, "ScalingLimited", &format!("A bound holds {name} at {replicas}"));
+        }
+        if decision.applied.starts_with("Chain:") && decision.applied != last.last_applied_policy {
+            let parts = [vec![format!("Applied {}", decision.applied)], decision.failures].concat();
+            self.record(Severity::Normal, "ChainPolicy", &parts.join("; "));
+        }
+        Ok(())
+    }
+
+    async fn fail(&self, reason: &str, message: String, outcome: Outcome) -> Result<Outcome, Setback> {
+        let last = &self.autoscaler.digest.status;
+        let status =
+            AutoscalerStatus { last_scale_time: last.last_scale_time.clone(), message, ..Default::default() };
+        self.report(&status).await?;
+        if status.message != last.message {
+            self.record(Severity::Warning, reason, &status.message);
+        }
+        Ok(outcome)
+    }
+
+    async fn report(&self, status: &AutoscalerStatus) -> Result<(), StoreError> {
+        let latest = self.latest().ok_or(StoreError::Conflict)?;
+        if let Some(patch) = patch::to_status(&latest.object, status) {
+            self.term.update_status(Kind::FleetAutoscaler, &latest.object, patch).await?;
+        }
+        Ok(())
+    }
+
+    /// `None` if the spec that this run follows is no longer in force.
+    fn latest(&self) -> Option<Arc<Held<AutoscalerDigest>>> {
+        let latest = self.term.world.lock().autoscalers.get(&self.autoscaler.object.key()).cloned();
+        latest.filter(|it| it.asks_the_same_as(self.autoscaler))
+    }
+
+    fn record(&self, severity: Severity, reason: &str, message: &str) {
+        self.term.means.events.record(
+            Kind::FleetAutoscaler,
+            &self.autoscaler.object,
+            severity,
+            reason,
+            message,
+        );
+    }
+}

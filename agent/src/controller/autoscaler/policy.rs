@@ -1,0 +1,71 @@
+//! Which rule of a policy applies, and what it answers.
+
+use jiff::Timestamp;
+use muster_model::resources::{
+    Counter, GameServerSpec, List, RoomRule, ScalingKind, ScalingPolicy, ScalingRule, ScalingStep,
+};
+use muster_model::server::Server;
+use muster_model::validation::quoted;
+
+use super::sizing::{self, Supply, Target};
+use crate::controller::world::World;
+use crate::store::Object;
+
+/// The rules to try at `now`, in order, each with its name for `lastAppliedPolicy`.
+pub(super) fn active_rules(policy: &ScalingPolicy, now: Timestamp) -> Vec<(String, &ScalingRule)> {
+    let steps: Vec<(String, &ScalingStep)> = match policy.step.rule.kind {
+        ScalingKind::Chain => {
+            let entries = policy.chain.iter().enumerate().map(|(index, entry)| {
+                let id = if entry.id.is_empty() { index.to_string() } else { entry.id.clone() };
+                (format!("Chain:{id}:{:?}", entry.step.rule.kind), &entry.step)
+            });
+            entries.collect()
+        }
+        kind => vec![(format!("{kind:?}"), &policy.step)],
+    };
+    steps.into_iter().filter_map(|(name, step)| Some((name, active_rule(step, now)?))).collect()
+}
+
+fn active_rule(step: &ScalingStep, now: Timestamp) -> Option<&ScalingRule> {
+    match (step.rule.kind, &step.schedule) {
+        (ScalingKind::Schedule, Some(schedule)) => {
+            schedule.window().ok()?.is_open(now).then_some(&schedule.policy)
+        }
+        _ => Some(&step.rule),
+    }
+}
+
+/// For a rule that needs nothing but the Fleet.
+pub(super) fn evaluate(
+    rule: &ScalingRule,
+    world: &World,
+    fleet: &Object,
+    template: &GameServerSpec,
+) -> Result<Target, String> {
+    let totals = world.totals_of_fleet(fleet);
+    let for_room =
+        |noun, rule: &RoomRule, sums: Option<_>, fresh: Option<_>, share: &dyn Fn(&Server) -> _| {
+            let fault = |reason| format!("the {noun} {} {reason}", quoted(&rule.key));
+            let (sums, fresh) = sums.zip(fresh).ok_or_else(|| fault("is not in the Fleet's template"))?;
+            let mut supply = Supply { replicas: totals.replicas, sums, fresh, removable: Vec::new() };
+            for server in world.removable_of_fleet(fleet).iter().map(|it| &it.digest.server) {
+                supply.add_removable(server.state, share(server));
+            }
+            sizing::for_room(rule, &supply).map_err(fault)
+        };
+    match rule {
+        ScalingRule { kind: ScalingKind::Buffer, buffer: Some(rule), .. } => {
+            Ok(sizing::for_buffer(rule, totals.allocated_replicas))
+        }
+        ScalingRule { kind: ScalingKind::Counter, counter: Some(rule @ RoomRule { key, .. }), .. } => {
+            let (sums, fresh) = (totals.counters.get(key).copied(), template.counters.get(key).copied());
+            for_room("counter", rule, sums, fresh, &|server| server.counters.get(key).copied())
+        }
+        ScalingRule { kind: ScalingKind::List, list: Some(rule @ RoomRule { key, .. }), .. } => {
+            let size = |list: &List| Counter { count: list.count(), capacity: list.capacity };
+            let (sums, fresh) = (totals.lists.get(key).copied(), template.lists.get(key).map(size));
+            for_room("list", rule, sums, fresh, &|server| server.lists.get(key).map(size))
+        }
+        other => Err(format!("a policy of type {:?} cannot be applied here", other.kind)),
+    }
+}
