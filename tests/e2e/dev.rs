@@ -41,7 +41,7 @@ async fn start_with(manifest: &Value) -> Muster {
     Launch::server("dev").flag("-f", folder.write("game.json", manifest.to_string())).start().await
 }
 
-/// The demo's game, at three processes in place of ninety.
+/// The demo's game, at three servers in place of ninety.
 async fn start_small(idle: &str) -> Muster {
     let game = [env!("CARGO_BIN_EXE_muster"), "demo-game", "--port=$(PORT)", "--region=$(MUSTER_REGION)"];
     start_with(&fleet(&[&game[..], &["--idle", idle]].concat())).await
@@ -69,6 +69,8 @@ async fn forty_allocations_in_a_row_each_give_a_game_that_answers() {
     for protocol in Protocol::BOTH.repeat(20) {
         games.push(caller.call(protocol, &request("default")).await);
     }
+    // One more than the Fleet began with.
+    games.push(next_server(&caller, &in_region("default", "ap-south")).await);
     let mut answers = BTreeSet::new();
     for game in &games {
         let answer = tell(game, "hi").await;
