@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Site, assert_holds, owned_by};
-use crate::support::{ControlPlane, Server, eventually};
+use crate::support::Server;
 
 const NAME: &str = "match";
 
@@ -115,26 +115,9 @@ async fn a_game_and_its_native_sidecar_are_resized_together() {
 
 #[tokio::test]
 async fn the_owning_sets_bounds_outrank_the_servers_own() {
-    let plane = ControlPlane::start().await;
-    let site = Site::on(&plane).await;
+    let site = Site::new().await;
     let (games, sets) =
         (&site.games, format!("/apis/agones.dev/v1/namespaces/{}/gameserversets", site.games.name));
-    let schema =
-        json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } });
-    let crd = json!({
-        "metadata": { "name": "gameserversets.agones.dev" },
-        "spec": {
-            "group": "agones.dev", "scope": "Namespaced",
-            "names": { "kind": "GameServerSet", "plural": "gameserversets" },
-            "versions": [{ "name": "v1", "served": true, "storage": true, "schema": schema }],
-        },
-    });
-    let list = async || games.api.call(http::Method::GET, &sets, &Value::Null).await.unwrap().status;
-    if list().await == 404 {
-        games.api.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd).await;
-        eventually("the CRD", list, |status| *status == 200).await;
-    }
-
     let _agent = site.controller().start().await;
     site.bring_up(resizable("4")).await;
     games.set_state(NAME, "Allocated").await;
