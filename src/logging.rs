@@ -35,8 +35,15 @@ fn level(text: &str) -> Result<Level, &'static str> {
 
 impl LogArgs {
     pub(crate) fn install(&self) {
+        self.install_without(&[]);
+    }
+
+    /// Of the modules in `routine`, only warnings and errors show at the usual level.
+    pub(crate) fn install_without(&self, routine: &[&str]) {
         // Libraries stay quiet: Muster reports their errors itself, and their debug output can hold Secrets.
         let filter = Targets::new().with_target("muster", self.log_level);
+        let quieter = if self.log_level == Level::INFO { Level::WARN } else { self.log_level };
+        let filter = filter.with_targets(routine.iter().map(|module| (*module, quieter)));
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(stderr)
             .with_target(false)

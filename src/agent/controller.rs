@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_agent::controller::{Controller, PortRange, PortRangeError, Settings};
+use muster_agent::controller::{Controller, PortRange, Settings};
 use muster_agent::runtime::{KubernetesRuntime, PodSettings, RuntimeError, TokenHiding};
 use muster_agent::store::Store;
 use muster_model::quantity::Quantity;
-use muster_model::resources::{Amounts, Port, Size};
+use muster_model::resources::{Amounts, Size};
 use muster_transport::kubernetes::Client;
 use prometheus::Registry;
 
@@ -20,8 +20,8 @@ const RETRY: Duration = Duration::from_secs(2);
 #[command(next_help_heading = "Controller")]
 pub(super) struct ControllerArgs {
     /// Host ports to give out, as FIRST-LAST or NAME=FIRST-LAST, separated by commas [default: 7000-8000]
-    #[arg(long, env = "MUSTER_PORT_RANGE", value_name = "RANGES", value_delimiter = ',', value_parser = named_range)]
-    port_range: Vec<(String, PortRange)>,
+    #[arg(long, env = "MUSTER_PORT_RANGE", value_name = "RANGES", value_delimiter = ',')]
+    port_range: Vec<PortRange>,
     /// How long a crash leaves the cluster without a controller
     #[arg(long, env = "MUSTER_CONTROLLER_LEASE", value_name = "TIME", default_value = "15s", value_parser = lease)]
     controller_lease: Duration,
@@ -46,11 +46,6 @@ pub(super) struct ControllerArgs {
     /// Hide that account's token from every container but the SDK server, and not from the game alone
     #[arg(long, env = "MUSTER_HIDE_TOKEN_FROM_ALL", value_parser = clap::builder::BoolishValueParser::new())]
     hide_token_from_all: bool,
-}
-
-fn named_range(text: &str) -> Result<(String, PortRange), PortRangeError> {
-    let name = text.split_once('=').map_or(Port::DEFAULT_RANGE, |(name, _)| name.trim());
-    Ok((name.into(), text.parse()?))
 }
 
 fn lease(text: &str) -> Result<Duration, String> {
@@ -79,7 +74,7 @@ fn amounts(text: &str) -> Result<Amounts, String> {
 
 impl ControllerArgs {
     pub(super) fn range_names(&self) -> Vec<String> {
-        self.port_range.iter().map(|(name, _)| name.clone()).collect()
+        self.port_range.iter().map(|range| range.name().into()).collect()
     }
 
     pub(super) async fn start(
@@ -91,7 +86,7 @@ impl ControllerArgs {
     ) -> anyhow::Result<Controller> {
         let mut settings = Settings::new(&agent.cluster_name, client.default_namespace());
         settings.lease_duration = self.controller_lease;
-        settings.port_ranges.extend(self.port_range.into_iter().map(|(_, range)| range));
+        settings.port_ranges.extend(self.port_range);
 
         let mut pods = PodSettings::new(self.sidecar_image);
         pods.always_pull_sidecar = self.sidecar_always_pull;

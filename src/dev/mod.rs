@@ -72,7 +72,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {
-    args.logs.install();
+    args.logs.install_without(&["muster_agent::election"]);
     let is_demo = args.file.is_empty();
     let games = if is_demo { Games::demo()? } else { Games::parse(&files::read(&args.file)?)? };
     if let Err(error) = allow_more_files() {

@@ -22,6 +22,12 @@ pub struct PortRange {
 #[error("expected FIRST-LAST or NAME=FIRST-LAST, with ports from 1 to 65535, such as 7000-8000")]
 pub struct PortRangeError;
 
+impl PortRange {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
 impl FromStr for PortRange {
     type Err = PortRangeError;
 

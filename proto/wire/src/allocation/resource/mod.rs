@@ -9,7 +9,7 @@ use axum::Router;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request, State};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, post};
+use axum::routing::{any, get, post};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode, Uri};
 use muster_model::allocation::Failure;
@@ -40,9 +40,15 @@ pub fn resource_router(service: Arc<dyn Service>) -> Router {
     let collection = format!("/apis/{API_VERSION}/namespaces/{{namespace}}/gameserverallocations");
     Router::new()
         .route(&collection, post(create).fallback(wrong_verb))
-        .route(&format!("{collection}/{{name}}"), any(wrong_verb))
+        .route(&format!("{collection}/{{name}}"), get(never_stored).fallback(wrong_verb))
         .route(&format!("/apis/{API_VERSION}/gameserverallocations"), any(wrong_verb))
         .with_state(service)
+}
+
+/// `kubectl apply` looks for the object first, and creates it only after a 404.
+async fn never_stored(headers: HeaderMap) -> Response {
+    let status = reply::status(StatusCode::NOT_FOUND, "NotFound", "a GameServerAllocation is never stored");
+    Format::accepted(&headers).write(status)
 }
 
 async fn wrong_verb(headers: HeaderMap) -> Response {

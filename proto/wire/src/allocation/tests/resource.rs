@@ -143,6 +143,7 @@ async fn nothing_is_allocated_for_a_dry_run_another_verb_or_an_unreadable_body()
     let cases = [
         (bare("POST", "?fieldManager=kubectl&dryRun=All"), 201),
         (bare("GET", ""), 405),
+        (bare("GET", "/one"), 404),
         (bare("DELETE", "/one"), 405),
         (post("application/vnd.kubernetes.protobuf", "{}"), 415),
         (post("application/json", ""), 400),
