@@ -96,10 +96,13 @@ impl Site {
     }
 }
 
+/// Takes a status and a body.
+type Answerer = oneshot::Sender<(u16, String)>;
+
 /// An HTTPS server whose test answers each call.
 struct Webhook {
     url: String,
-    calls: mpsc::Receiver<(Request<Value>, oneshot::Sender<(u16, String)>)>,
+    calls: mpsc::Receiver<(Request<Value>, Answerer)>,
     _task: AbortOnDropHandle<()>,
 }
 

@@ -149,7 +149,12 @@ impl Term {
         namespace: &str,
         object: Value,
     ) -> Result<Object, StoreError> {
-        let made = self.means.store.create(kind, namespace, object).await?;
+        let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        let made = self.means.store.create(kind, namespace, object).await.map_err(|error| match error {
+            // A refusal goes into a status, and a random name would make each one a change.
+            StoreError::Refused(reason) => StoreError::Refused(reason.replace(&name, "...")),
+            error => error,
+        })?;
         self.world.lock().apply(Update::Stored(kind, News::Written(made.clone())));
         Ok(made)
     }

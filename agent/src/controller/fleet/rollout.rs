@@ -23,6 +23,10 @@ impl Stock {
         }
     }
 
+    pub(super) fn has_started(self) -> bool {
+        self.ready + self.busy > 0
+    }
+
     fn idle(self) -> i64 {
         (self.wanted - self.busy).max(0)
     }
@@ -39,23 +43,37 @@ pub(super) fn plan(replicas: i64, strategy: &Strategy, active: Stock, old: &[Sto
     if strategy.kind == Some(StrategyKind::Recreate) || old.iter().all(|set| set.wanted == 0) {
         return (share, vec![0; old.len()]);
     }
-    let idle = (share - active.busy).max(0);
-    let (surge, floor) = (surge(strategy, replicas), floor(strategy, idle));
-    let taken: i64 = old.iter().map(|set| set.wanted.max(set.live)).sum();
-    let wanted = (replicas + surge - taken).max(active.wanted).min(share);
+    let floor = floor(strategy, (share - active.busy).max(0));
+    let needed = (floor - Stock { wanted: active.wanted.min(share), ..active }.staying_ready()).max(0);
+    let left = keep(needed, old, Some(old).filter(|_| share > 0 && !active.has_started()).and_then(standby));
+    let taken: i64 = old.iter().zip(&left).map(|(set, left)| set.wanted.max(set.live).max(*left)).sum();
+    ((replicas + surge(strategy, replicas) - taken).max(active.wanted).min(share), left)
+}
 
-    // The old sets keep just what the floor needs: Ready servers first, then those that may yet be.
-    let mut needed = (floor - Stock { wanted, ..active }.staying_ready()).max(0);
-    let mut kept = vec![0; old.len()];
-    for most in [Stock::staying_ready, Stock::idle] {
-        for (kept, set) in kept.iter_mut().zip(old) {
-            let more = (most(*set) - *kept).min(needed);
-            *kept += more;
+/// Until the new template has started a server, one old set refills the floor as matches begin and end.
+fn standby(old: &[Stock]) -> Option<usize> {
+    let is_proven = |set: &Stock| set.wanted > 0 && set.has_started();
+    old.iter().position(is_proven).or_else(|| old.iter().rposition(|set| set.wanted > 0))
+}
+
+/// The old sets keep just the idle servers that the floor needs: Ready ones first, then those that may yet be.
+fn keep(mut needed: i64, old: &[Stock], standby: Option<usize>) -> Vec<i64> {
+    let mut idle = vec![0; old.len()];
+    let may_be_ready: fn(Stock) -> i64 = if standby.is_some() { |_| 0 } else { Stock::idle };
+    for most in [Stock::staying_ready, may_be_ready] {
+        for (idle, set) in idle.iter_mut().zip(old) {
+            let more = (most(*set) - *idle).clamp(0, needed);
+            *idle += more;
             needed -= more;
         }
     }
-    // At 0, a set no longer replaces the matches that end.
-    (wanted, kept.iter().zip(old).map(|(kept, set)| if *kept == 0 { 0 } else { kept + set.busy }).collect())
+    let wanted = |(index, (idle, set)): (usize, (i64, &Stock))| match idle {
+        _ if standby == Some(index) => idle + needed + set.busy,
+        // At 0, a set no longer replaces the matches that end.
+        0 => 0,
+        _ => idle + set.busy,
+    };
+    idle.into_iter().zip(old).enumerate().map(wanted).collect()
 }
 
 pub(super) fn surge(strategy: &Strategy, replicas: i64) -> i64 {

@@ -16,10 +16,13 @@ const BAD_TEMPLATE: usize = 3;
 fn a_pass_surges_and_keeps_the_floor() {
     let stock = |wanted, ready, busy| Stock { wanted, live: wanted.max(ready + busy), ready, busy };
     let none = Stock::default();
-    let cases: &[(&str, Stock, &[Stock], i64, &[i64])] = &[
+    type Case<'a> = (&'a str, Stock, &'a [Stock], i64, &'a [i64]);
+    let cases: &[Case<'_>] = &[
         ("no rollout", none, &[], 10, &[]),
         ("the first pass", none, &[stock(10, 10, 0)], 3, &[8]),
         ("a bad image", stock(5, 0, 0), &[stock(8, 8, 0)], 5, &[8]),
+        ("a bad image, and a rush", stock(5, 0, 0), &[stock(8, 0, 8)], 2, &[9]),
+        ("a bad image, and the rush is over", stock(2, 0, 0), &[stock(9, 0, 0)], 4, &[8]),
         ("new servers are Ready", stock(5, 5, 0), &[stock(8, 8, 0)], 5, &[3]),
         ("mostly allocated", none, &[stock(10, 3, 7)], 3, &[9]),
         ("only matches are left", stock(3, 2, 0), &[stock(9, 2, 7)], 3, &[0]),
@@ -112,7 +115,11 @@ impl Model {
         let mut old = before.to_vec();
         let active = old.remove(self.template);
         let (wanted, mut all) = rollout::plan(self.replicas, &self.strategy, active, &old);
-        assert!(all.iter().zip(&old).all(|(now, was)| (0..=was.wanted).contains(now)), "an old set grew");
+        let may_grow = |set: &Stock| set.wanted > 0 && !active.has_started();
+        assert!(
+            all.iter().zip(&old).all(|(now, was)| *now <= was.wanted || may_grow(was)),
+            "an old set grew"
+        );
         if self.strategy.kind.is_none() && old.iter().any(|set| set.wanted > 0) {
             let room = self.replicas + rollout::surge(&self.strategy, self.replicas)
                 - old.iter().map(|it| it.live).sum::<i64>();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use muster_model::labels::ERRORED_AT;
 use muster_model::resources::{Counter, List, PlayerSums, Port, State, StatusPort};
 use muster_model::server::Server;
@@ -12,6 +12,9 @@ use serde::Deserialize;
 use super::ports;
 use crate::controller::mirror::Held;
 use crate::store::Object;
+
+/// A game that ends at once is not replaced faster than this.
+pub(super) const INFANCY: SignedDuration = SignedDuration::from_secs(2);
 
 /// Read narrowly, so that a server with an unreadable field can still be counted and removed.
 #[derive(Debug, Clone)]
@@ -86,6 +89,10 @@ impl Digest {
 
     pub(in crate::controller) fn is_leaving(&self) -> bool {
         self.is_terminating || self.state() == State::Shutdown
+    }
+
+    pub(in crate::controller) fn infancy_ends(&self) -> Timestamp {
+        self.created_at.checked_add(INFANCY).unwrap_or(self.created_at)
     }
 
     /// Whether scaling may remove it.

@@ -117,6 +117,9 @@ fn end_of(server: &GameServer, workload: &Workload, node: Option<&Node>) -> Opti
         ending if workload.is_terminating && (ending.is_some() || !is_busy) => {
             unhealthy("the Pod is being deleted")
         }
+        Some(Ending::Success) if status.state <= Some(State::Scheduled) => {
+            Some((State::Shutdown, "the game exited before it called Ready".into()))
+        }
         Some(Ending::Success) => Some((State::Shutdown, String::new())),
         None if !is_before_ready(server) && node.is_some_and(|node| has_moved(status, workload, node)) => {
             unhealthy("the node no longer has the server's address")

@@ -38,7 +38,14 @@ pub(super) async fn reconcile(term: &Term, key: &Key) -> Result<Outcome, Setback
     let is_new = held.digest.state() <= State::Creating;
     match held.digest.state() {
         _ if held.object.is_terminating() => return run.finalize().await,
-        State::Shutdown => term.delete(Kind::GameServer, &held.object).await?,
+        State::Shutdown => {
+            // Its set makes no replacement while it is there.
+            let left = held.digest.infancy_ends().duration_since(term.means.settings.environment.now());
+            if held.object.owner().is_some() && left.is_positive() && left <= digest::INFANCY {
+                return Ok(Outcome::AgainIn(left.unsigned_abs()));
+            }
+            term.delete(Kind::GameServer, &held.object).await?;
+        }
         State::Unhealthy | State::Error => {}
         _ => match held.object.game_server() {
             Ok(server) if is_new => run.launch(&server).await?,
@@ -154,11 +161,8 @@ impl Run<'_> {
     async fn resize(&self, server: &mut GameServer, workload: &Workload) -> Result<(), Setback> {
         let status = server.status.get_or_insert_default();
         // The SDK's token can rewrite the server's own policy, but not its set's.
-        let of_set =
-            match self.object.owner().filter(|it| it.kind == "GameServerSet" && !status.resize.is_empty()) {
-                Some(owner) => Some(self.template_of(&owner.name)),
-                None => None,
-            };
+        let set = self.object.owner().filter(|it| it.kind == "GameServerSet" && !status.resize.is_empty());
+        let of_set = set.map(|owner| self.template_of(&owner.name));
         let bounds = of_set.as_ref().map_or(Some(&server.spec), Option::as_ref);
         if let Some(order) = resize::step(status, bounds, workload) {
             match self.term.means.runtime.resize(self.key, &order.container, &order.size).await {

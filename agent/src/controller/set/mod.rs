@@ -73,8 +73,9 @@ pub(super) async fn reconcile(term: &Term, key: &Key) -> Result<Outcome, Setback
     let retired = run.retire(plan.retire).await;
     let marked = run.update_each(overflow, json!({ "metadata": marks })).await;
     let created = run.create(if set.object.is_terminating() { 0 } else { plan.create }).await;
-    let message = |members: &[Member]| match &created {
-        Err(StoreError::Refused(reason)) => format!("cannot create a GameServer: {reason}"),
+    let message = |members: &[Member]| match (&created, &marked) {
+        (Err(StoreError::Refused(reason)), _) => format!("cannot create a GameServer: {reason}"),
+        (_, Err(StoreError::Refused(reason))) => format!("cannot apply allocationOverflow: {reason}"),
         _ => plan::obstacle(replicas, members, &set.digest.status.message, now),
     };
     write_status(term, &set, message).await?;

@@ -11,8 +11,6 @@ pub(super) const MAX_PER_PASS: usize = 64;
 const MAX_PENDING: usize = 5000;
 /// An Error server stays this long, so that its message can be read and its cause is not hammered.
 const ERROR_STAY: SignedDuration = SignedDuration::from_secs(30);
-/// A game that dies at once is not replaced faster than this.
-const SHORTEST_LIFE: SignedDuration = SignedDuration::from_secs(2);
 const SLOW_START: SignedDuration = SignedDuration::from_mins(2);
 
 pub(in crate::controller) struct Plan<M> {
@@ -41,14 +39,14 @@ pub(in crate::controller) fn plan<M: Digested + Clone>(
     }
     let is_pending = |state| state <= State::Scheduled || state == State::Error;
     let pending = counted.iter().filter(|it| is_pending(it.digest().state())).count();
+    let leaving = members.iter().map(M::digest).filter(|it| it.is_leaving());
+    let early_ends: Vec<_> = leaving.map(Digest::infancy_ends).filter(|at| *at > now).collect();
     let deadlines = counted.iter().filter_map(|it| spent_at(it.digest()).or_else(|| slow_at(it.digest())));
+    let shortfall = replicas.saturating_sub(counted.len() + early_ends.len());
     Plan {
-        create: replicas
-            .saturating_sub(counted.len())
-            .min(MAX_PER_PASS)
-            .min(MAX_PENDING.saturating_sub(pending)),
+        create: shortfall.min(MAX_PER_PASS).min(MAX_PENDING.saturating_sub(pending)),
         retire: retire.into_iter().take(MAX_PER_PASS).cloned().collect(),
-        recheck_at: deadlines.filter(|at| *at > now).min(),
+        recheck_at: deadlines.chain(early_ends).filter(|at| *at > now).min(),
     }
 }
 
@@ -60,15 +58,16 @@ pub(super) fn obstacle<M: Digested>(replicas: usize, members: &[M], last: &str, 
     if live().filter(has_started).count() >= replicas {
         return String::new();
     }
-    let reasons =
-        || live().filter(|it| !has_started(it) && !it.message.is_empty()).map(|it| it.message.as_str());
     // One old server's end says nothing of whether new ones can start.
-    let is_young =
-        |it: &&Digest| it.state() != State::Unhealthy || now.duration_since(it.created_at) < SLOW_START;
-    let fresh = live().filter(is_young).find(|it| !has_started(it) && !it.message.is_empty());
+    let is_telling = |it: &&Digest| match it.state() {
+        State::Unhealthy | State::Shutdown => now.duration_since(it.created_at) < SLOW_START,
+        _ => !has_started(it),
+    };
+    let reasons =
+        || members.iter().map(M::digest).filter(is_telling).map(|it| &it.message).filter(|it| !it.is_empty());
     let is_slow = live().any(|it| slow_at(it).is_some_and(|at| at <= now));
-    match fresh {
-        Some(server) if reasons().all(|reason| reason != last) => server.message.clone(),
+    match reasons().next() {
+        Some(reason) if reasons().all(|reason| reason != last) => reason.clone(),
         None if last.is_empty() && is_slow => "a server has not called Ready within 2 minutes".into(),
         _ => last.into(),
     }
@@ -92,12 +91,13 @@ pub(super) fn overflow<M: Digested + Clone>(
 
 /// When a broken server stops counting, and is removed.
 fn spent_at(server: &Digest) -> Option<Timestamp> {
-    let (since, stay) = match server.state() {
-        State::Unhealthy => (Some(server.created_at), SHORTEST_LIFE),
-        State::Error => (server.errored_at, ERROR_STAY),
-        _ => return None,
-    };
-    Some(since.and_then(|since| since.checked_add(stay).ok()).unwrap_or(Timestamp::MIN))
+    match server.state() {
+        State::Unhealthy => Some(server.infancy_ends()),
+        State::Error => {
+            Some(server.errored_at.and_then(|at| at.checked_add(ERROR_STAY).ok()).unwrap_or(Timestamp::MIN))
+        }
+        _ => None,
+    }
 }
 
 fn slow_at(server: &Digest) -> Option<Timestamp> {

@@ -32,6 +32,7 @@ fn scaling_never_retires_a_server_in_use() {
         (0, &[Allocated, Reserved, Ready, Shutdown], 60, 0, "2"),
         (2, &[Shutdown, Unhealthy], 60, 2, "1"),
         (1, &[Unhealthy], 1, 0, ""),
+        (2, &[Shutdown], 1, 1, ""),
         (1, &[Error], 29, 0, ""),
         (1, &[Error], 30, 1, "0"),
         (1, &[Ready, Error], 5, 0, "1"),
@@ -100,6 +101,7 @@ fn a_reason_stands_until_every_server_has_started() {
         (Starting, "", "crash", 1, "crash"),
         (Ready, "", "crash", 1, ""),
         (Unhealthy, "crash", "", 1, "crash"),
+        (Shutdown, "exited", "", 1, "exited"),
         (Unhealthy, "evicted", "", 600, ""),
         (Scheduled, "", "", 120, "a server has not called Ready within 2 minutes"),
     ];
