@@ -2,9 +2,17 @@
 
 use std::io::{ErrorKind, Write};
 
-pub(crate) fn print() -> anyhow::Result<()> {
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Only the policy's, which is all that a gateway's cluster needs
+    #[arg(long)]
+    gateway: bool,
+}
+
+pub(crate) fn print(args: &Args) -> anyhow::Result<()> {
     let mut text = String::new();
-    for crd in muster_model::resources::crds() {
+    let all = muster_model::resources::crds().into_iter();
+    for crd in all.filter(|crd| !args.gateway || crd.spec.names.kind == "GameServerAllocationPolicy") {
         text += "---\n";
         text += &serde_saphyr::to_string(&crd)?;
     }

@@ -45,7 +45,7 @@ enum Command {
     /// Ask a gateway or an agent for a game server
     Allocate(allocate::Args),
     /// Print the CustomResourceDefinitions as YAML
-    Crds,
+    Crds(crds::Args),
     /// The game of `muster dev`
     #[command(hide = true)]
     DemoGame(dev::game::Args),
@@ -72,7 +72,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Sidecar(args) => sidecar::run(args).await?,
             Command::Dev(args) => dev::run(*args).await?,
             Command::Allocate(args) => return allocate::run(args).await,
-            Command::Crds => crds::print()?,
+            Command::Crds(args) => crds::print(&args)?,
             Command::DemoGame(_) => unreachable!("it needs no runtime"),
         }
         Ok(ExitCode::SUCCESS)

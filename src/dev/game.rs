@@ -1,7 +1,7 @@
 //! The demo's game. There are many of it, so it has one thread and no async runtime.
 
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpStream, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, TcpStream, UdpSocket};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -15,6 +15,9 @@ const LONGEST_REPLY: u64 = 4 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1")]
+    ip: IpAddr,
     /// The UDP port to listen on
     #[arg(long)]
     port: u16,
@@ -30,7 +33,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn play(args: &Args) -> anyhow::Result<()> {
-    let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, args.port))
+    let socket = UdpSocket::bind((args.ip, args.port))
         .with_context(|| format!("cannot listen on UDP port {}", args.port))?;
     let interval = PING_INTERVAL.min(args.idle);
     let sdk = Sdk { port: args.sdk_port };
