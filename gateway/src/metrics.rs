@@ -83,33 +83,48 @@ impl ClusterMetrics {
 /// Read from the table at each scrape, so a cluster's series goes when the cluster does.
 struct ClusterHealth {
     table: Arc<ArcSwap<Table>>,
-    described: IntGaugeVec,
+    described: [IntGaugeVec; 2],
 }
 
 impl ClusterHealth {
-    fn gauges() -> prometheus::Result<IntGaugeVec> {
-        IntGaugeVec::new(
-            Opts::new("muster_gateway_cluster_up", "1 while an endpoint of the cluster is up."),
-            &["cluster"],
-        )
+    fn gauges() -> prometheus::Result<[IntGaugeVec; 2]> {
+        let gauges = |name, help, labels| IntGaugeVec::new(Opts::new(name, help), labels);
+        Ok([
+            gauges(
+                "muster_gateway_cluster_up",
+                "1 while an endpoint of the cluster is up.",
+                &["cluster"][..],
+            )?,
+            gauges(
+                "muster_gateway_endpoint_connected",
+                "1 while the endpoint answers with these credentials. Absent until the first dial ends.",
+                &["cluster", "endpoint", "credentials"],
+            )?,
+        ])
     }
 }
 
 impl Collector for ClusterHealth {
     fn desc(&self) -> Vec<&Desc> {
-        self.described.desc()
+        self.described.iter().flat_map(Collector::desc).collect()
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        let Ok(gauges) = Self::gauges() else {
+        let Ok([clusters, endpoints]) = Self::gauges() else {
             return Vec::new();
         };
         for route in self.table.load().routes() {
-            let gauge = gauges.with_label_values(&[&route.cluster]);
+            let gauge = clusters.with_label_values(&[&route.cluster]);
             if route.endpoints.iter().any(|endpoint| endpoint.knowledge.share() > 0.0) {
                 gauge.set(1);
             }
+            for endpoint in &route.endpoints {
+                if let Some(is_connected) = endpoint.knowledge.is_connected() {
+                    let labels = [&route.cluster, &endpoint.knowledge.address, &endpoint.credentials];
+                    endpoints.with_label_values(&labels).set(is_connected.into());
+                }
+            }
         }
-        gauges.collect()
+        [clusters, endpoints].iter().flat_map(Collector::collect).collect()
     }
 }

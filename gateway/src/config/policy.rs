@@ -6,6 +6,7 @@ use muster_transport::{Address, ClientSecurity};
 use super::{Credentials, FullCode, Name, PolicyDocument};
 
 const PLAINTEXT: &str = "muster.dev/plaintext";
+const SERVER_NAME: &str = "muster.dev/server-name";
 const FULL_CODE: &str = "muster.dev/full-code";
 const MAX_ENDPOINTS: usize = 16;
 
@@ -64,7 +65,13 @@ impl Policy {
                 let secret = document.secret(name).ok_or_else(|| {
                     format!("spec.connectionInfo.secretName is required without the annotation {PLAINTEXT}: \"true\"")
                 })?;
-                ClientSecurity::Tls(credentials.tls(secret, info.server_ca.as_deref().unwrap_or_default())?)
+                let tls = credentials.tls(secret, info.server_ca.as_deref().unwrap_or_default())?;
+                ClientSecurity::Tls(match document.annotations.get(SERVER_NAME) {
+                    Some(name) => tls
+                        .with_server_name(name)
+                        .map_err(|error| annotation_error(SERVER_NAME, error.to_string()))?,
+                    None => tls,
+                })
             };
             Reach::Remote(addresses, security)
         };

@@ -64,6 +64,11 @@ impl Knowledge {
         self.facts.lock().health.share(Instant::now())
     }
 
+    /// `None` until the first look at it has shown something.
+    pub(crate) fn is_connected(&self) -> Option<bool> {
+        self.first_look.initialized().then(|| self.facts.lock().health.trouble().is_none())
+    }
+
     pub(crate) fn can_hear_us(&self) -> bool {
         matches!(self.facts.lock().health.trouble(), None | Some(Trouble::Stalled))
     }

@@ -24,6 +24,8 @@ pub(crate) struct Endpoint {
     pub(crate) peer: Arc<dyn Peer>,
     pub(crate) knowledge: Arc<Knowledge>,
     pub(crate) release_slots: Arc<Semaphore>,
+    /// Tells apart the TLS settings that one address is dialled with. Empty for plaintext.
+    pub(crate) credentials: String,
     _monitor: AbortOnDropHandle<()>,
 }
 
@@ -33,6 +35,16 @@ impl Endpoint {
         let knowledge = Arc::new(Knowledge::new(address.to_string(), settings.timing));
         let monitor = tokio::spawn(Monitor::run(peer.clone(), knowledge.clone(), settings.timing.silence));
         let release_slots = Arc::new(Semaphore::new(MAX_PENDING_RELEASES));
-        Arc::new(Self { peer, knowledge, release_slots, _monitor: AbortOnDropHandle::new(monitor) })
+        let credentials = match security {
+            ClientSecurity::Tls(tls) => tls.fingerprint(),
+            ClientSecurity::Plaintext => String::new(),
+        };
+        Arc::new(Self {
+            peer,
+            knowledge,
+            release_slots,
+            credentials,
+            _monitor: AbortOnDropHandle::new(monitor),
+        })
     }
 }

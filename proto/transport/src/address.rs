@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
-use rustls::pki_types::DnsName;
+use rustls::pki_types::{DnsName, ServerName};
 
 /// A host and port to dial.
 ///
@@ -53,6 +53,15 @@ impl Address {
 
     pub(crate) fn host(&self) -> &Host {
         &self.host
+    }
+
+    pub(crate) fn server_name(&self) -> ServerName<'static> {
+        match &self.host {
+            Host::Ip(ip) => ServerName::from(*ip),
+            Host::Name(name) => {
+                ServerName::try_from(name.clone()).expect("an Address holds a valid DNS name")
+            }
+        }
     }
 
     pub(crate) fn port(&self) -> u16 {

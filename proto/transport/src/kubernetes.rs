@@ -53,7 +53,7 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConfigError> {
         }
         None => ConfigError(format!("not running in a Kubernetes Pod ({error}); pass --kubeconfig")),
     };
-    let mut config = match kubeconfig {
+    let config = match kubeconfig {
         Some(path) => {
             let file = Kubeconfig::read_from(path).map_err(|error| explain(&error))?;
             Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
@@ -62,10 +62,29 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConfigError> {
         }
         None => Config::incluster().map_err(|error| explain(&error))?,
     };
+    client(config).map_err(|error| explain(&error))
+}
+
+/// A client for one context of `kubeconfig`, or of the files that kubectl would read.
+pub async fn connect_to_context(kubeconfig: Option<&Path>, context: &str) -> Result<Client, ConfigError> {
+    let explain = |error: &(dyn Error + 'static)| {
+        let path = kubeconfig.map(|path| format!(" {}", path.display())).unwrap_or_default();
+        ConfigError(format!("kubeconfig{path}: {}", root_cause(error).lines().next().unwrap_or_default()))
+    };
+    let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(|e| explain(&e))?;
+    let known: Vec<_> = file.contexts.iter().map(|context| context.name.as_str()).collect();
+    if !known.contains(&context) {
+        return Err(ConfigError(format!("the kubeconfig has no context {context:?}; it has {known:?}")));
+    }
+    let options = KubeConfigOptions { context: Some(context.into()), ..KubeConfigOptions::default() };
+    client(Config::from_custom_kubeconfig(file, &options).await.map_err(|e| explain(&e))?)
+        .map_err(|e| explain(&e))
+}
+
+fn client(mut config: Config) -> kube::Result<Client> {
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     if config.proxy_url.is_some() { Client::try_from(config) } else { direct_client(config) }
-        .map_err(|error| explain(&error))
 }
 
 /// kube's own connector leaves Nagle's algorithm on, which holds a new connection's first write for 40 ms.

@@ -17,6 +17,6 @@ pub use admin::{Readiness, admin_router};
 pub use dial::{Connection, DialError, Link, SendError};
 pub use serve::{BindError, Caller, Listener};
 pub use tls::{
-    ClientIdentity, ClientSecurity, ClientTls, OpenTls, Security, ServerTls, TlsError, TlsFiles,
+    Certificate, ClientIdentity, ClientSecurity, ClientTls, OpenTls, Security, ServerTls, TlsError, TlsFiles,
     TrustedClients,
 };

@@ -9,7 +9,6 @@ use futures::stream::FuturesUnordered;
 use http::uri::{Authority, Scheme};
 use hyper::client::conn::http2::Builder;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use rustls::pki_types::ServerName;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
@@ -83,10 +82,7 @@ async fn attempt(
     let ClientSecurity::Tls(tls) = security else {
         return greet(stream, Scheme::HTTP, address).await;
     };
-    let name = match address.host() {
-        Host::Ip(ip) => ServerName::from(*ip),
-        Host::Name(name) => ServerName::try_from(name.clone()).expect("an Address holds a valid DNS name"),
-    };
+    let name = tls.server_name(address);
     let stream = tls.connector().connect(name, stream).await.map_err(|error| Cause::of_handshake(&error))?;
     greet(stream, Scheme::HTTPS, address).await
 }

@@ -140,3 +140,20 @@ async fn malformed_status_details_do_not_reach_tonic() {
     let reply = tower::ServiceExt::oneshot(connection, request).await.unwrap();
     assert_eq!(tonic::Status::from_header_map(reply.headers()).unwrap().code(), tonic::Code::Unknown);
 }
+
+#[tokio::test]
+async fn a_server_name_is_verified_in_place_of_the_host() {
+    let site = Site::new();
+    site.present(&site.ca.sign(params("server", &["agent.muster.svc"])));
+    let server = site.start().await;
+    let ClientSecurity::Tls(tls) = site.member() else { panic!("a member uses TLS") };
+    let named = |name| tls.clone().with_server_name(name).map(ClientSecurity::Tls);
+
+    server.connect(named(" Agent.muster.svc").unwrap()).await;
+    assert_says(server.refusal(named("other.muster.svc").unwrap()).await, "wrong name");
+    assert_says(server.refusal(ClientSecurity::Tls(tls.clone())).await, "wrong name");
+    assert_ne!(named("a").unwrap(), named("b").unwrap());
+    for name in ["", "agent:443", "two words"] {
+        assert_says(named(name).unwrap_err(), "must be a DNS name");
+    }
+}

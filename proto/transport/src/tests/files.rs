@@ -73,11 +73,8 @@ fn errors_name_the_file_and_the_cause_and_quote_no_key() {
     }
 
     site.present(&good);
-    site.distrust("site.crt");
-    assert_says(
-        ServerTls::load(site.files.clone()).unwrap_err(),
-        "clients: the directory has no .crt or .pem",
-    );
+    fs::remove_dir_all(&site.files.client_ca).unwrap();
+    assert_says(ServerTls::load(site.files.clone()).unwrap_err(), "clients: No such file");
     fs::remove_file(&site.files.key).unwrap();
     assert_says(ServerTls::load(site.files.clone()).unwrap_err(), "tls.key: No such file");
     assert_says(client(&good, &[b"text"]).unwrap_err(), "server CA: no PEM certificate");

@@ -97,3 +97,27 @@ async fn replicas_follow_a_renewal_and_finish_their_calls() {
     server.held.release.cancel();
     assert_eq!(soon(in_flight).await.unwrap().unwrap(), "released");
 }
+
+#[tokio::test]
+async fn an_empty_directory_trusts_only_replicas() {
+    Warnings::record();
+    let site = Site::new();
+    site.distrust("site.crt");
+    let tls = site.load().accepting_replicas();
+    let security = Security::Mutual(tls.clone());
+    let server = Server::start(security.clone()).await;
+    let admits_only_replicas = async |warnings| {
+        tls.reload();
+        tls.reload();
+        assert_eq!(Warnings::about(site.dir.path().display()).len(), warnings);
+        assert_says(server.refusal(site.member()).await, "rejected our certificate");
+        server.connect(security.for_replicas()).await;
+    };
+    admits_only_replicas(1).await;
+
+    site.trust("site.crt", &site.ca.own);
+    tls.reload();
+    server.connect(site.member()).await;
+    site.distrust("site.crt");
+    admits_only_replicas(2).await;
+}

@@ -12,9 +12,11 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use tokio_rustls::TlsConnector;
 
+use super::certificate::fingerprint;
 use super::pem::Pem;
 use super::trust::{Trust, verify_exactly};
 use super::{PROVIDER, ServerTls, TlsError, signature};
+use crate::Address;
 
 static SYSTEM_ROOTS: LazyLock<Result<Arc<Trust>, TlsError>> = LazyLock::new(|| {
     let found = rustls_native_certs::load_native_certs();
@@ -43,6 +45,7 @@ pub struct ClientIdentity<'a> {
 #[derive(Clone)]
 pub struct ClientTls {
     config: Arc<ClientConfig>,
+    server_name: Option<ServerName<'static>>,
     digest: Arc<[u8]>,
 }
 
@@ -58,6 +61,25 @@ impl ClientTls {
         }
         inputs.extend(roots);
         Ok(Self::build(Verifier::Trusting(trust(roots)?), certificate, &inputs))
+    }
+
+    /// Verifies `name` in the server's certificate, and sends it as SNI, in place of the host dialled.
+    pub fn with_server_name(self, name: &str) -> Result<Self, TlsError> {
+        let name = name.trim().to_ascii_lowercase();
+        let digest = [&self.digest, name.as_bytes()].concat().into();
+        let name = ServerName::try_from(name).map_err(|_| {
+            TlsError::new("server name", "it must be a DNS name or an IP address, with no port")
+        })?;
+        Ok(Self { config: self.config, server_name: Some(name), digest })
+    }
+
+    /// A short hash that is the same, in any process, for equal values.
+    pub fn fingerprint(&self) -> String {
+        fingerprint(&self.digest)
+    }
+
+    pub(crate) fn server_name(&self, address: &Address) -> ServerName<'static> {
+        self.server_name.clone().unwrap_or_else(|| address.server_name())
     }
 
     pub(super) fn for_replicas(tls: ServerTls) -> Self {
@@ -89,10 +111,10 @@ impl ClientTls {
 
         let mut digest = Context::new(&SHA256);
         for input in inputs {
-            digest.update(&input.len().to_be_bytes());
+            digest.update(&(input.len() as u64).to_be_bytes());
             digest.update(input);
         }
-        Self { config: Arc::new(config), digest: digest.finish().as_ref().into() }
+        Self { config: Arc::new(config), server_name: None, digest: digest.finish().as_ref().into() }
     }
 
     pub(crate) fn connector(&self) -> TlsConnector {

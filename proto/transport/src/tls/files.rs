@@ -67,7 +67,8 @@ impl ClientCas {
 
     pub(super) fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
         if self.files.is_empty() {
-            return Err(TlsError::new(&self.name, "the directory has no .crt or .pem file"));
+            tracing::warn!("{} has no .crt or .pem file, so no client is trusted yet", self.name);
+            return Ok(Vec::new());
         }
         let mut certificates = Vec::new();
         for file in &self.files {

@@ -1,5 +1,6 @@
 //! Certificates: reading them, deciding whom to trust, and the settings for both ends of a connection.
 
+mod certificate;
 mod client;
 mod explain;
 mod files;
@@ -15,6 +16,7 @@ use std::sync::{Arc, LazyLock};
 
 use rustls::crypto::CryptoProvider;
 
+pub use certificate::Certificate;
 pub use client::{ClientIdentity, ClientSecurity, ClientTls};
 pub(crate) use explain::explain;
 pub use files::TlsFiles;

@@ -14,6 +14,7 @@ use rustls::{DigitallySignedStruct, DistinguishedName, Error, ServerConfig, Sign
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
+use super::certificate::fingerprint;
 use super::files::{ClientCas, Contents, Files, TlsFiles};
 use super::identity::identity;
 use super::trust::{Trust, verify_exactly};
@@ -23,6 +24,7 @@ use crate::Caller;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A half-written CA bundle can be valid PEM, and acting on it would cut trusted clients off.
 const SETTLE_TIME: Duration = Duration::from_millis(100);
+const MAX_LOGGED: usize = 500;
 
 /// How a listener protects its connections.
 #[derive(Clone, Debug)]
@@ -174,6 +176,11 @@ impl Settings {
         let pair = contents.pair()?;
         let client_cas = contents.client_cas.as_ref().map(ClientCas::certificates).transpose()?;
         let is_open = client_cas.is_none();
+        if let Some(certificates) = &client_cas {
+            // `muster join --rotate` reads this line.
+            let clients: Vec<_> = certificates.iter().take(MAX_LOGGED).map(|der| fingerprint(der)).collect();
+            tracing::info!(clients = clients.join(" "), "trusting");
+        }
         let trust = Arc::new(Trust::new(client_cas.unwrap_or_default()));
         if pair.expires_at < SystemTime::now() {
             tracing::warn!("the serving certificate has expired; clients will refuse it");

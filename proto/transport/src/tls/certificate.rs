@@ -1,0 +1,39 @@
+//! What can be read from one certificate, without judging whether to trust it.
+
+use ring::digest::{SHA256, digest};
+use rustls::client::verify_server_name;
+use rustls::pki_types::CertificateDer;
+use rustls::server::ParsedCertificate;
+
+use super::TlsError;
+use super::pem::Pem;
+use crate::Address;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Certificate(CertificateDer<'static>);
+
+impl Certificate {
+    /// The first one in `pem`, which an error calls `name`.
+    pub fn from_pem(name: &str, pem: &[u8]) -> Result<Self, TlsError> {
+        Ok(Self(Pem::new(name, pem).certificates()?.swap_remove(0)))
+    }
+
+    pub fn der(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// The first 16 hexadecimal digits of its SHA-256 hash, as listeners log it.
+    pub fn fingerprint(&self) -> String {
+        fingerprint(&self.0)
+    }
+
+    /// Whether it is valid for the host of `address`.
+    pub fn names(&self, address: &Address) -> bool {
+        ParsedCertificate::try_from(&self.0)
+            .is_ok_and(|parsed| verify_server_name(&parsed, &address.server_name()).is_ok())
+    }
+}
+
+pub(super) fn fingerprint(bytes: &[u8]) -> String {
+    digest(&SHA256, bytes).as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+}
