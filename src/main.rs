@@ -6,6 +6,7 @@ mod client;
 mod crds;
 mod dev;
 mod gateway;
+mod join;
 mod logging;
 mod serving;
 mod sidecar;
@@ -44,6 +45,8 @@ enum Command {
     Dev(Box<dev::Args>),
     /// Ask a gateway or an agent for a game server
     Allocate(allocate::Args),
+    /// Connect a region's agent to a gateway, given both kube contexts
+    Join(Box<join::Args>),
     /// Print the CustomResourceDefinitions as YAML
     Crds(crds::Args),
     /// The game of `muster dev`
@@ -70,6 +73,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Gateway(args) => gateway::run(args).await?,
             Command::Agent(args) => agent::run(*args).await?,
             Command::Sidecar(args) => sidecar::run(args).await?,
+            Command::Join(args) => join::run(*args).await?,
             Command::Dev(args) => dev::run(*args).await?,
             Command::Allocate(args) => return allocate::run(args).await,
             Command::Crds(args) => crds::print(&args)?,

@@ -1,0 +1,39 @@
+//! Progress lines, on standard error.
+
+use std::fmt::Display;
+use std::io::{Write, stderr};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+const PAUSE: Duration = Duration::from_millis(500);
+
+/// A closed pipe must not stop a rotation half way.
+pub(super) fn say(line: impl Display) {
+    writeln!(stderr(), "{line}").ok();
+}
+
+/// Paces a loop, and says what it waits for whenever that changes.
+pub(super) struct Wait {
+    deadline: Instant,
+    said: String,
+}
+
+impl Wait {
+    pub(super) fn new(limit: Duration) -> Self {
+        Self { deadline: Instant::now() + limit, said: String::new() }
+    }
+
+    /// Gives `obstacle` back when the time is up.
+    pub(super) async fn again(&mut self, obstacle: String) -> Result<(), String> {
+        if Instant::now() >= self.deadline {
+            return Err(obstacle);
+        }
+        if obstacle != self.said {
+            say(format_args!("Waiting: {obstacle}"));
+            self.said = obstacle;
+        }
+        sleep(PAUSE).await;
+        Ok(())
+    }
+}
