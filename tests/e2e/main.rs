@@ -17,6 +17,8 @@ mod fleets;
 mod fleets_rollout;
 mod fleets_support;
 mod health;
+mod join;
+mod join_support;
 mod keys;
 mod local;
 mod plain;

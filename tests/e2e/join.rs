@@ -1,0 +1,179 @@
+//! `muster join`.
+
+use muster_model::manifest;
+use serde_json::{Value, json};
+
+use crate::join_support::Installed;
+use crate::support::{Authority, Identity, Launch, ReservedPort, eventually, request, reusing};
+
+async fn fails_saying(join: Launch, want: &str) {
+    let message = join.run().await.failure();
+    assert!(message.lines().last().unwrap().contains(want), "{message}");
+}
+
+fn objects(yaml: &str) -> Vec<Value> {
+    manifest::parse(yaml).unwrap().into_iter().map(|document| document.object).collect()
+}
+
+#[tokio::test]
+async fn a_region_is_found_and_joined_and_a_second_run_keeps_what_was_set() {
+    let site = Installed::start().await;
+    let found = |flags| site.join(flags).without("--agent").without("--gateway");
+    fails_saying(found(&[]), "context region has no agent").await;
+    for (side, component) in [(&site.region, "agent"), (&site.hub, "gateway")] {
+        let labels = json!({ "metadata": { "labels": { "muster.dev/component": component } } });
+        side.patch("services", "muster", labels).await;
+    }
+    let first = found(&["--weight", "7", "--label", "tier=gold"]).run().await;
+    assert!(first.stderr.contains("Joined") && !first.stderr.contains("PRIVATE"), "{first:?}");
+    assert_eq!(first.success(), "");
+    assert_eq!(site.hub.process.caller().grpc(&request(&site.hub.home.name)).await.cluster(), "east");
+
+    let secret = site.hub.get("secrets", "muster-east").await;
+    let edit = json!({ "metadata": { "annotations": { "note": "mine" } }, "spec": { "priority": 3 } });
+    site.hub.home.api.patch(&site.hub.home.policy_path("east"), &edit).await;
+    let endpoint = format!("localhost:{}", site.region.process.address.port());
+    site.join(&[]).variable("MUSTER_ENDPOINT", &endpoint).run().await.success();
+    site.join(&[]).run().await.success();
+
+    let Value::Object(policy) = site.policy().await else { panic!("a policy is an object") };
+    let (metadata, spec) = (&policy["metadata"], &policy["spec"]);
+    assert_eq!(metadata["labels"], json!({ "region": "east", "tier": "gold" }));
+    assert_eq!(metadata["annotations"]["note"], "mine");
+    assert_eq!((&spec["priority"], &spec["weight"]), (&json!(3), &json!(7)));
+    assert_eq!(spec["connectionInfo"]["allocationEndpoints"], json!([endpoint]));
+    assert_eq!(site.hub.get("secrets", "muster-east").await, secret);
+    assert_eq!(site.region.clients().await.len(), 1);
+}
+
+#[tokio::test]
+async fn rotation_fails_no_call_and_keeps_idempotency_keys_and_other_clients() {
+    let site = Installed::start().await;
+    let other = json!({ "data": { "other.crt": Identity::self_signed().certificate } });
+    site.region.patch("configmaps", "clients", other).await;
+    fails_saying(site.join(&["--rotate"]), "nothing to rotate").await;
+    site.join(&[]).run().await.success();
+    let (before, namespace) = (site.region.clients().await, &site.hub.home.name);
+    let (caller, keyed) = (site.hub.process.caller(), site.hub.process.caller().with_key("match-1"));
+    assert_eq!(keyed.grpc(&request(namespace)).await.server(), "east-0");
+
+    let rotate = async {
+        site.join(&["--rotate", "--drain-time", "2s"]).run().await.success();
+        let loads = async || site.region.process.log().matches("\"trusting\"").count();
+        eventually("the agent to drop the old certificate", loads, |loads| *loads == 4).await;
+    };
+    let load = async {
+        loop {
+            assert_eq!(caller.grpc(&reusing(namespace)).await.server(), "east-0");
+        }
+    };
+    tokio::select! { () = rotate => {}, () = load => {} }
+
+    let after = site.region.clients().await;
+    assert!(after.len() == 2 && after[0] != before[0] && after[1] == "other.crt", "{before:?} {after:?}");
+    assert_eq!(keyed.grpc(&request(namespace)).await.server(), "east-0");
+}
+
+#[tokio::test]
+async fn rotation_stops_before_the_swap_if_an_agent_does_not_load_the_certificate() {
+    let site = Installed::start().await;
+    site.join(&[]).run().await.success();
+    let secret = site.hub.get("secrets", "muster-east").await;
+    site.region
+        .patch("configmaps", "clients", json!({ "data": { "broken.crt": "-----BEGIN CERTIFICATE-----\n" } }))
+        .await;
+    fails_saying(site.join(&["--rotate", "--timeout", "0s"]), "agent Pod muster has not loaded it").await;
+    assert_eq!(site.hub.get("secrets", "muster-east").await, secret);
+
+    site.join(&["--drain-time", "0s"]).run().await.success();
+    assert_eq!(site.region.clients().await.len(), 2, "the unused certificate goes");
+}
+
+#[tokio::test]
+async fn a_failure_says_which_side_rejected_what() {
+    let site = Installed::start().await;
+    let ends_up_saying = async |flags: &[&str], want: &str| {
+        let join = async || site.join(flags).flag("--timeout", "0s").run().await.failure();
+        eventually(want, join, |message| message.lines().last().unwrap().contains(want)).await;
+    };
+    // With no Pod to nudge, the agent's mount stays empty.
+    site.region.patch("pods", "muster/status", json!({ "status": { "phase": "Pending" } })).await;
+    ends_up_saying(&[], "refused the gateway's certificate").await;
+    let labels = json!({ "metadata": { "annotations": { "muster.dev/full-code": "soon" } } });
+    site.hub.home.api.patch(&site.hub.home.policy_path("east"), &labels).await;
+    ends_up_saying(&[], "it skipped the policy: metadata.annotations").await;
+    site.hub.home.api.delete(&site.hub.home.policy_path("east")).await;
+
+    // This certificate names 127.0.0.1, and the one that is served does not.
+    let tls = json!({ "stringData": { "tls.crt": Authority::usual().server().certificate } });
+    site.region.patch("secrets", "tls", tls).await;
+    ends_up_saying(&[], "the gateway rejects the name").await;
+    site.set_region_ca(&Authority::new("stranger").certificate()).await;
+    ends_up_saying(&[], "the gateway distrusts the certificate").await;
+    let closed = ReservedPort::new();
+    ends_up_saying(&["--endpoint", &closed.address.to_string()], "is unreachable (connection refused)").await;
+    site.join(&["--no-check"]).run().await.success();
+
+    fails_saying(site.join(&[]).flag("--gateway-context", "guest"), "context guest may not get services")
+        .await;
+    fails_saying(site.join(&[]).flag("--gateway-context", "typo"), "has no context \"typo\"").await;
+    fails_saying(site.join(&["--policy-namespace", "unwatched"]), "reads policies only from").await;
+    fails_saying(site.join(&["--rotate", "--no-check"]), "cannot go with").await;
+}
+
+#[tokio::test]
+async fn printing_writes_nothing_shows_a_key_only_on_request_and_can_be_applied() {
+    let site = Installed::start().await;
+    fails_saying(site.join(&["--print"]), "--print-key").await;
+    let own = Identity::self_signed();
+    let with_key = site
+        .folder
+        .write("both.pem", format!("\u{feff}{}{}", own.key, own.certificate).replace('\n', "\r\n"));
+    let keyless = objects(&site.join(&["--print"]).flag("--client-cert", with_key).run().await.success());
+    assert_eq!(keyless.len(), 2);
+    assert!(keyless[0]["data"].as_object().unwrap().values().eq([&json!(own.certificate)]), "{keyless:?}");
+
+    let [clients, secret, policy] =
+        objects(&site.join(&["--print-key"]).run().await.success()).try_into().unwrap();
+    assert!(site.region.clients().await.is_empty());
+    site.region.patch("configmaps", "clients", clients.clone()).await;
+    site.hub.home.api.create(&site.hub.path("secrets", ""), &secret).await;
+    site.hub.home.api.create(&site.hub.home.policy_path(""), &policy).await;
+    site.region.refresh_mount().await;
+    site.hub.process.reports("muster_gateway_endpoint_connected{cluster=east}", 1).await;
+    assert_eq!(objects(&site.join(&["--print"]).run().await.success()), [clients, policy]);
+}
+
+#[tokio::test]
+async fn the_endpoint_follows_the_type_of_the_service() {
+    let site = Installed::start().await;
+    let (port, certificate) = (site.region.process.address.port(), Identity::self_signed().certificate);
+    let print = || {
+        site.join(&["--print", "--timeout", "0s"])
+            .flag("--client-cert", site.folder.write("own.crt", &certificate))
+    };
+    let endpoints = async || {
+        objects(&print().run().await.success())[1]["spec"]["connectionInfo"]["allocationEndpoints"].take()
+    };
+    let balance = async |ingress| {
+        site.region
+            .patch(
+                "services",
+                "muster/status",
+                json!({ "status": { "loadBalancer": { "ingress": ingress } } }),
+            )
+            .await;
+    };
+    balance(json!([{ "hostname": "lb.example.com" }, { "ip": "2001:db8::1" }])).await;
+    assert_eq!(endpoints().await, json!([format!("lb.example.com:{port}"), format!("[2001:db8::1]:{port}")]));
+    balance(Value::Null).await;
+    fails_saying(print(), "has no address yet; give one with --endpoint").await;
+
+    let retype =
+        async |kind| site.region.patch("services", "muster", json!({ "spec": { "type": kind } })).await;
+    retype("ClusterIP").await;
+    let ip = site.region.get("services", "muster").await["spec"]["clusterIP"].take();
+    assert_eq!(endpoints().await, json!([format!("{}:{port}", ip.as_str().unwrap())]));
+    retype("NodePort").await;
+    fails_saying(print(), "NodePort Service has no address of its own").await;
+}
