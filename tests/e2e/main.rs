@@ -9,6 +9,7 @@ mod api_support;
 mod autoscaling;
 mod capacity;
 mod cases;
+mod charts;
 mod commands;
 mod controller;
 mod crds;

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: muster-agent
+description: Runs and allocates one cluster's game servers
+version: 0.1.0
+appVersion: 0.1.0
+annotations:
+  licenses: Apache-2.0

@@ -1,0 +1,28 @@
+{{- $full := eq .Values.mode "full" }}
+{{- $api := and $full .Values.api.enabled }}
+{{- $roles := list "allocator" (ternary "controller" "" $full) (ternary "api" "" $api) | compact | join "," }}
+{{- $cluster := required "set clusterName to the region's name, such as eu-west" .Values.clusterName }}
+{{- $arguments := list "agent" (print "--cluster-name=" $cluster) (print "--roles=" $roles) "--advertise-ip=$(POD_IP)" }}
+{{- with .Values.gateway }}
+{{- $arguments = append $arguments (print "--gateway=" .) }}
+{{- end }}
+{{- if $full }}
+{{- $games := .Values.games }}
+{{- range $name, $range := $games.portRanges }}
+{{- $arguments = append $arguments (printf "--port-range=%s=%s" $name $range) }}
+{{- end }}
+{{- range $part := list "requests" "limits" }}
+{{- $amounts := list }}
+{{- range $name, $amount := index $games.sidecar $part }}
+{{- $amounts = append $amounts (printf "%s=%v" $name $amount) }}
+{{- end }}
+{{- $arguments = append $arguments (printf "--sidecar-%s=%s" $part (join "," $amounts)) }}
+{{- end }}
+{{- $arguments = concat $arguments (compact (list
+  (print "--sidecar-image=" (include "muster.image" .))
+  (print "--sidecar-health-port=" $games.sidecar.healthPort)
+  (ternary "--sidecar-always-pull" "" (eq .Values.image.pullPolicy "Always"))
+  (ternary "--hide-token-from-all" "" $games.hideTokenFromAll))) }}
+{{- end }}
+{{- $ports := ternary (list (dict "name" "api" "containerPort" 9443)) (list) $api }}
+{{ include "muster.deployment" (list . $arguments $ports (list)) }}

@@ -1,0 +1,41 @@
+{{- $full := eq .Values.mode "full" }}
+
+{{- define "muster.agent.reads" }}
+- {apiGroups: [agones.dev], resources: [gameservers], verbs: [list, watch]}
+{{- if . }}
+- {apiGroups: [agones.dev], resources: [gameserversets, fleets], verbs: [list, watch]}
+- {apiGroups: [autoscaling.agones.dev], resources: [fleetautoscalers], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods, nodes], verbs: [list, watch]}
+# To see whether Agones' controller is running.
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [agones-controller-lock], verbs: [list]}
+{{- end }}
+{{- end }}
+
+{{- define "muster.agent.writes" }}
+- {apiGroups: [agones.dev], resources: [gameservers], verbs: [get, patch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- if . }}
+- {apiGroups: [agones.dev], resources: [gameservers], verbs: [create, delete]}
+- {apiGroups: [agones.dev], resources: [gameserversets], verbs: [create, patch, delete]}
+- {apiGroups: [agones.dev], resources: [fleets, fleets/status, gameserversets/status], verbs: [patch]}
+- {apiGroups: [autoscaling.agones.dev], resources: [fleetautoscalers/status], verbs: [patch]}
+# To set blockOwnerDeletion.
+- {apiGroups: [agones.dev], resources: [gameservers/finalizers, gameserversets/finalizers, fleets/finalizers], verbs: [update]}
+- {apiGroups: [""], resources: [pods], verbs: [get, create, delete]}
+- {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+{{- end }}
+{{- end }}
+
+{{- define "muster.agent.leases" }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [muster-{{ . }}-allocator, muster-{{ . }}-controller]
+  verbs: [get, patch]
+{{- end }}
+
+{{ include "muster.clusterRole" (list . (include "muster.agent.reads" $full | trim)) }}
+{{ include "muster.role" (list . "-leases" .Release.Namespace (include "muster.agent.leases" .Values.clusterName | trim)) }}
+{{- range .Values.gameNamespaces }}
+{{ include "muster.role" (list $ "" . (include "muster.agent.writes" $full | trim)) }}
+{{- end }}

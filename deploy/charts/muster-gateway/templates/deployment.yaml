@@ -1,0 +1,10 @@
+{{- $arguments := list "gateway" }}
+{{- if eq (len .Values.policyNamespaces) 1 }}
+{{- $arguments = append $arguments (print "--watch-namespace=" (first .Values.policyNamespaces)) }}
+{{- end }}
+{{- $clients := list }}
+{{- if and .Values.firstClient (eq .Values.tls.source "generated") }}
+{{- $certificate := dict "key" "tls.crt" "path" "first-client.pem" }}
+{{- $clients = list (dict "secret" (dict "name" (print (include "muster.name" .) "-client") "items" (list $certificate))) }}
+{{- end }}
+{{ include "muster.deployment" (list . $arguments (list) $clients) }}

@@ -1,0 +1,60 @@
+# The namespaces that hold GameServerAllocationPolicies. Matchmakers name one in each request. They must exist.
+policyNamespaces: [default]
+
+# The only Secrets that the gateway may read there. Empty means all of them.
+policySecrets: []
+
+# Generate a client certificate for a first matchmaker, in the Secret NAME-client. Needs tls.source=generated.
+firstClient: true
+
+image:
+  # Where you pushed the image that deploy/build-image makes.
+  repository: muster
+  # The chart's appVersion unless given.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+service:
+  type: LoadBalancer
+  port: 443
+  nodePort: null
+  annotations: {}
+  loadBalancerSourceRanges: []
+
+tls:
+  # generated: by Helm, and kept across upgrades. existing: from secretName. certManager: from issuerRef.
+  source: generated
+  # More DNS names and IP addresses for the certificate.
+  hosts: []
+  # How long a generated certificate lasts. Its CA lasts ten years.
+  days: 1825
+  # A Secret with tls.crt, tls.key and, for a private CA, ca.crt.
+  secretName: ""
+  issuerRef: {}
+
+# Who may allocate. Add your matchmakers here.
+clients:
+  # CAs or single certificates as PEM, by name.
+  certificates: {}
+  # A Secret whose .crt and .pem keys hold more.
+  secretName: ""
+
+metrics:
+  scrapeAnnotations: true
+  serviceMonitor: false
+  serviceMonitorLabels: {}
+
+replicas: 2
+# How long a stopping replica goes on taking calls, while load balancers turn away from it.
+shutdownDelaySeconds: 10
+logLevel: info
+extraArgs: []
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
