@@ -16,7 +16,7 @@ fn read(chart: &str, file: &str) -> String {
 async fn the_crds_are_fresh() {
     for (chart, command) in [("muster-agent", "crds"), ("muster-gateway", "crds --gateway")] {
         let fresh = Launch::new(command.split(' ')).run().await.success();
-        let file = "crds/crds.yaml";
+        let file = "crds.yaml";
         assert!(read(chart, file) == fresh, "run: muster {command} > {}", in_chart(chart, file).display());
     }
 }

@@ -45,6 +45,9 @@ metrics:
   serviceMonitor: false
   serviceMonitorLabels: {}
 
+# Those that are absent, or this release's own. Turn it off where templates are only rendered and Agones is installed.
+installCrds: true
+
 replicas: 2
 # How long a stopping replica goes on taking calls, while load balancers turn away from it.
 shutdownDelaySeconds: 10

@@ -1,0 +1,3 @@
+{{- if eq .Values.mode "full" }}
+{{ include "muster.crds" . }}
+{{- end }}
