@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_gateway::config::{PolicyFiles, follow_kubernetes};
-use muster_gateway::{Gateway, LocalAgent, Settings};
+use muster_gateway::{Gateway, HeaderLabel, LocalAgent, Settings};
 use muster_model::validation::is_dns_subdomain;
 use muster_transport::{Address, ClientSecurity, kubernetes};
 use prometheus::Registry;
@@ -29,6 +29,13 @@ pub(crate) struct Args {
     /// with this gateway's own TLS files, or in plaintext after --insecure or as http://ADDR
     #[arg(long, env = "MUSTER_LOCAL_AGENT", value_name = "ADDR")]
     local_agent: Option<Address>,
+    /// Treat a header of your own as muster-require: with `region`, the header `region: eu-west` admits only
+    /// policies labelled region=eu-west. Repeatable
+    #[arg(long, env = "MUSTER_REQUIRE_HEADER", value_name = "HEADER[=LABEL]", value_delimiter = ',')]
+    require_header: Vec<HeaderLabel>,
+    /// The same as muster-prefer, so that other clusters remain as a fallback
+    #[arg(long, env = "MUSTER_PREFER_HEADER", value_name = "HEADER[=LABEL]")]
+    prefer_header: Option<HeaderLabel>,
     /// The longest wait for one cluster while others remain to be tried
     #[arg(long, env = "MUSTER_ATTEMPT_TIMEOUT", value_name = "TIME", default_value = "5s", value_parser = positive)]
     attempt_timeout: Duration,
@@ -73,6 +80,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
     let security = args.serving.security()?;
     let mut settings = Settings::default();
+    (settings.require_headers, settings.prefer_header) = (args.require_header, args.prefer_header);
     settings.timing.attempt = args.attempt_timeout;
     settings.timing.silence = args.silence_timeout;
     settings.timing.recovery = args.recovery_time;
@@ -98,6 +106,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut ports = args.serving.bind_admin().await?;
     let app = muster_wire::allocation::router(gateway.clone(), ports.serving.subscribe());
     ports.add(args.serving.bind(security).await?, app);
+    ports.admin_routes = gateway.admin_routes();
     ports.serve(vec![registry], &*gateway).await;
     Ok(())
 }

@@ -150,6 +150,8 @@ pub(crate) struct Ports {
     apps: Vec<(Listener, Router)>,
     api: Option<SocketAddr>,
     pub(crate) admin: Listener,
+    /// Besides the probes and the metrics.
+    pub(crate) admin_routes: Router,
     /// True from readiness until the process is asked to stop.
     pub(crate) serving: watch::Sender<bool>,
     shutdown_delay: Duration,
@@ -163,6 +165,7 @@ impl Ports {
             apps: Vec::new(),
             api: None,
             admin: Listener::bind(admin, Security::Insecure).await?,
+            admin_routes: Router::new(),
             serving: watch::Sender::new(false),
             shutdown_delay: Duration::ZERO,
         })
@@ -184,7 +187,10 @@ impl Ports {
         let api = self.api.map(|address| address.to_string());
         tracing::info!(listen, api, admin = %self.admin.local_addr(), "listening");
         let (readiness, stop) = (Readiness::default(), CancellationToken::new());
-        let admin = self.admin.serve(admin_router(readiness.clone(), registries), CancellationToken::new());
+        let admin = self.admin.serve(
+            admin_router(readiness.clone(), registries).merge(self.admin_routes),
+            CancellationToken::new(),
+        );
         let _admin = AbortOnDropHandle::new(tokio::spawn(admin));
         let apps: JoinSet<_> =
             self.apps.into_iter().map(|(listener, app)| listener.serve(app, stop.clone())).collect();

@@ -2,24 +2,30 @@
 
 use std::collections::HashSet;
 use std::fmt::Display;
+use std::mem::take;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderValue};
+use jiff::Timestamp;
 use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
+use muster_model::insight::{Decision, Status, search_digest};
+use muster_model::request::AllocationRequest;
+use muster_model::validation::Invalid;
 use muster_transport::Caller;
 use muster_wire::allocation::{Call, Reply, Service};
+use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio::sync::{Semaphore, SetOnce};
 use tokio::time::{Instant, timeout};
 
-use crate::Settings;
 use crate::config::Configuration;
+use crate::decisions::{Decisions, millis};
 use crate::metrics::Metrics;
-use crate::releases::Releases;
-use crate::route::{Journey, Router};
+use crate::route::{Geography, Journey, Router, Trail};
 use crate::table::{Builder, Table};
+use crate::{Settings, status};
 
 const MAX_CALLS: usize = 20_000;
 
@@ -30,6 +36,8 @@ pub struct Gateway {
     call_slots: Semaphore,
     router: Router,
     metrics: Metrics,
+    decisions: Decisions,
+    source_problem: Mutex<Option<String>>,
 }
 
 impl Gateway {
@@ -37,8 +45,7 @@ impl Gateway {
         let table = Arc::<ArcSwap<Table>>::default();
         let metrics = Metrics::register(registry, table.clone())?;
         metrics.policy_source_ok.set(1);
-        let router =
-            Router::new(&settings, Releases::new(metrics.releases_pending.clone(), metrics.releases.clone()));
+        let router = Router::new(&settings, &metrics);
         Ok(Self {
             settings,
             table,
@@ -46,6 +53,8 @@ impl Gateway {
             call_slots: Semaphore::new(MAX_CALLS),
             router,
             metrics,
+            decisions: Decisions::default(),
+            source_problem: Mutex::default(),
         })
     }
 
@@ -75,6 +84,7 @@ impl Gateway {
 
     pub(crate) fn report_source(&self, state: Result<(), impl Display>) {
         self.metrics.policy_source_ok.set(state.is_ok().into());
+        *self.source_problem.lock() = state.as_ref().err().map(ToString::to_string);
         if let Err(error) = state {
             tracing::warn!(%error, "cannot load policies; keeping the last good ones");
         }
@@ -102,7 +112,53 @@ impl Gateway {
         self.router.releases.flush().await;
     }
 
-    async fn serve(&self, call: Call, headers: &mut HeaderMap) -> Result<Allocation, Failure> {
+    pub fn status(&self) -> Status {
+        let table = self.table.load();
+        Status {
+            at: Timestamp::now(),
+            clusters: status::clusters(&table),
+            policies: status::policies(&table),
+            source_problem: self.source_problem.lock().clone(),
+        }
+    }
+
+    /// Newest first. `digest` is the [`search_digest`] of a request id, an idempotency key or a server's name.
+    pub fn decisions(&self, digest: Option<&str>, limit: usize) -> Vec<Decision> {
+        self.decisions.find(digest, limit)
+    }
+
+    pub(crate) fn rehearse(
+        &self,
+        request: AllocationRequest,
+        headers: &HeaderMap,
+    ) -> Result<Decision, Invalid> {
+        let (table, mut trail) = (self.table.load_full(), Trail::default());
+        let mut decision = Decision { dry_run: true, ..begin(String::new(), &request) };
+        match Journey::new(&self.router, request, None, self.geography(headers)?, Instant::now(), &mut trail)
+            .rehearse(&table)
+        {
+            Ok(route) => {
+                (decision.outcome, decision.cluster) = ("would_try".into(), Some(route.cluster.clone()))
+            }
+            Err(failure) => {
+                (decision.outcome, decision.message) = (failure.kind.as_str().into(), failure.message)
+            }
+        }
+        (decision.clusters, decision.omitted) = trail.tell();
+        Ok(decision)
+    }
+
+    fn geography(&self, headers: &HeaderMap) -> Result<Geography, Invalid> {
+        Geography::read(headers, &self.settings.require_headers, self.settings.prefer_header.as_ref())
+    }
+
+    async fn serve<'a>(
+        &'a self,
+        call: Call,
+        table: &'a Table,
+        record: &mut Record<'a>,
+        headers: &mut HeaderMap,
+    ) -> Result<Allocation, Failure> {
         let deadline = Instant::now() + time_allowed(call.timeout);
         if !self.configured.initialized() {
             return Err(Failure::new(
@@ -116,9 +172,12 @@ impl Gateway {
                 format!("the gateway already has {MAX_CALLS} calls in flight"),
             )
         })?;
-        let (table, key) = (self.table.load_full(), call.keyed(Caller::identity_in(&call.extensions)));
-        let (route, allocation) =
-            Journey::new(&self.router, call.request, key, deadline).follow(&table).await?;
+        let (key, geography) =
+            (call.keyed(Caller::identity_in(&call.extensions)), self.geography(&call.headers)?);
+        let journey = Journey::new(&self.router, call.request, key, geography, deadline, &mut record.trail);
+        let (route, allocation) = journey.follow(table).await?;
+        self.metrics.first_choices.inc_by(record.trail.got_first_choice().into());
+        record.decision.cluster = Some(route.cluster.clone());
         headers.insert("muster-cluster", header_text(&route.cluster));
         if let Some(policy) = &route.policy {
             headers.insert("muster-policy", header_text(policy));
@@ -133,9 +192,23 @@ impl Service for Gateway {
         let (meter, mut headers) = (self.metrics.requests.start(), HeaderMap::new());
         let request_id = format!("{:016x}", self.router.random::<u64>());
         headers.insert("muster-request-id", header_text(&request_id));
-        let outcome = self.serve(call, &mut headers).await;
-        if let Err(failure) = &outcome {
-            tracing::debug!(request_id, outcome = failure.kind.as_str(), %failure, "allocated nothing");
+        let table = self.table.load_full();
+        let mut record = Record {
+            decisions: &self.decisions,
+            decision: begin(request_id, &call.request),
+            key: call.idempotency_key.as_ref().map(|key| search_digest(key.as_bytes())),
+            trail: Trail::default(),
+            start: Instant::now(),
+        };
+        let outcome = self.serve(call, &table, &mut record, &mut headers).await;
+        let decision = &mut record.decision;
+        match &outcome {
+            Ok(allocation) => {
+                (decision.outcome, decision.server) = ("allocated".into(), Some(allocation.name.clone()))
+            }
+            Err(failure) => {
+                (decision.outcome, decision.message) = (failure.kind.as_str().into(), failure.message.clone())
+            }
         }
         meter.finish(&outcome);
         Reply { outcome, headers }
@@ -143,6 +216,35 @@ impl Service for Gateway {
 
     fn count_invalid(&self) {
         self.metrics.requests.count_invalid();
+    }
+}
+
+/// A decision in the making. It is recorded when dropped, so also when the caller hangs up.
+struct Record<'a> {
+    decisions: &'a Decisions,
+    decision: Decision,
+    key: Option<String>,
+    trail: Trail<'a>,
+    start: Instant,
+}
+
+impl Drop for Record<'_> {
+    fn drop(&mut self) {
+        let (clusters, omitted) = take(&mut self.trail).tell();
+        let decision =
+            Decision { clusters, omitted, took_ms: millis(self.start.elapsed()), ..take(&mut self.decision) };
+        self.decisions.record(decision, self.key.take());
+    }
+}
+
+fn begin(request_id: String, request: &AllocationRequest) -> Decision {
+    let namespace = request.namespace.chars().take(63).collect();
+    Decision {
+        request_id,
+        at: Timestamp::now(),
+        namespace,
+        outcome: "cancelled".into(),
+        ..Decision::default()
     }
 }
 

@@ -3,16 +3,20 @@
 //! A source in [`config`] keeps the [`Gateway`] supplied with policies. For each request it plans an
 //! order of clusters, tries them one at a time, and sums up their answers.
 
+mod admin;
 pub mod config;
+mod decisions;
 mod endpoint;
 mod gateway;
 mod metrics;
 mod releases;
 mod route;
 mod settings;
+mod status;
 mod table;
 #[cfg(test)]
 mod testing;
 
 pub use gateway::Gateway;
+pub use route::HeaderLabel;
 pub use settings::{LocalAgent, Settings, Timing};

@@ -1,12 +1,14 @@
 //! The gateway's metrics. Label values come from closed sets or from policies, never from a request.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use muster_model::insight::Health;
 use muster_wire::allocation::RequestMetrics;
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
-use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry};
+use prometheus::{GaugeVec, Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry};
 
 use crate::route::Ending;
 use crate::table::Table;
@@ -14,6 +16,10 @@ use crate::table::Table;
 pub(crate) struct Metrics {
     pub(crate) requests: RequestMetrics,
     attempts: IntCounterVec,
+    attempt_duration: HistogramVec,
+    pub(crate) first_choices: IntCounter,
+    pub(crate) failovers: IntCounterVec,
+    pub(crate) possible_leaks: IntCounter,
     pub(crate) releases: IntCounterVec,
     pub(crate) releases_pending: IntGauge,
     pub(crate) policies: IntGauge,
@@ -24,6 +30,7 @@ pub(crate) struct Metrics {
 /// Holds its series, so that a call which outlives its cluster cannot bring them back.
 pub(crate) struct ClusterMetrics {
     attempts: [IntCounter; Ending::ALL.len()],
+    duration: Histogram,
 }
 
 impl Metrics {
@@ -31,6 +38,7 @@ impl Metrics {
         let counters = |name, help, labels| {
             prometheus::register_int_counter_vec_with_registry!(name, help, labels, registry)
         };
+        let counter = |name, help| prometheus::register_int_counter_with_registry!(name, help, registry);
         let gauge = |name, help| prometheus::register_int_gauge_with_registry!(name, help, registry);
         registry.register(Box::new(ClusterHealth { table, described: ClusterHealth::gauges()? }))?;
         Ok(Self {
@@ -39,6 +47,26 @@ impl Metrics {
                 "muster_gateway_attempts_total",
                 "Attempts at a cluster.",
                 &["cluster", "outcome"][..],
+            )?,
+            attempt_duration: prometheus::register_histogram_vec_with_registry!(
+                "muster_gateway_attempt_duration_seconds",
+                "Time spent on an attempt at a cluster.",
+                &["cluster"],
+                RequestMetrics::LATENCY_BUCKETS.to_vec(),
+                registry
+            )?,
+            first_choices: counter(
+                "muster_gateway_first_choice_total",
+                "Allocations by the cluster that the policies put first.",
+            )?,
+            failovers: counters(
+                "muster_gateway_failovers_total",
+                "Requests that turned from their first choice to another cluster.",
+                &["reason"],
+            )?,
+            possible_leaks: counter(
+                "muster_gateway_possible_leaks_total",
+                "Abandoned attempts that may have left a server allocated.",
             )?,
             releases: counters(
                 "muster_gateway_releases_total",
@@ -64,10 +92,12 @@ impl Metrics {
     pub(crate) fn cluster(&self, name: &str) -> ClusterMetrics {
         ClusterMetrics {
             attempts: Ending::ALL.map(|ending| self.attempts.with_label_values(&[name, ending.as_str()])),
+            duration: self.attempt_duration.with_label_values(&[name]),
         }
     }
 
     pub(crate) fn forget_cluster(&self, name: &str) {
+        self.attempt_duration.remove_label_values(&[name]).ok();
         for ending in Ending::ALL {
             self.attempts.remove_label_values(&[name, ending.as_str()]).ok();
         }
@@ -75,7 +105,8 @@ impl Metrics {
 }
 
 impl ClusterMetrics {
-    pub(crate) fn count_attempt(&self, ending: Ending) {
+    pub(crate) fn count_attempt(&self, ending: Ending, took: Duration) {
+        self.duration.observe(took.as_secs_f64());
         self.attempts[ending as usize].inc();
     }
 }
@@ -83,12 +114,12 @@ impl ClusterMetrics {
 /// Read from the table at each scrape, so a cluster's series goes when the cluster does.
 struct ClusterHealth {
     table: Arc<ArcSwap<Table>>,
-    described: [IntGaugeVec; 2],
+    described: [GaugeVec; 5],
 }
 
 impl ClusterHealth {
-    fn gauges() -> prometheus::Result<[IntGaugeVec; 2]> {
-        let gauges = |name, help, labels| IntGaugeVec::new(Opts::new(name, help), labels);
+    fn gauges() -> prometheus::Result<[GaugeVec; 5]> {
+        let gauges = |name, help, labels| GaugeVec::new(Opts::new(name, help), labels);
         Ok([
             gauges(
                 "muster_gateway_cluster_up",
@@ -100,6 +131,21 @@ impl ClusterHealth {
                 "1 while the endpoint answers with these credentials. Absent until the first dial ends.",
                 &["cluster", "endpoint", "credentials"],
             )?,
+            gauges(
+                "muster_gateway_cluster_drained",
+                "1 while a policy of the cluster is drained.",
+                &["cluster"],
+            )?,
+            gauges(
+                "muster_gateway_cluster_servers",
+                "Servers as the cluster's agent last reported them.",
+                &["cluster", "state"],
+            )?,
+            gauges(
+                "muster_gateway_cluster_data_age_seconds",
+                "Time since the cluster was last heard from.",
+                &["cluster"],
+            )?,
         ])
     }
 }
@@ -110,21 +156,33 @@ impl Collector for ClusterHealth {
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        let Ok([clusters, endpoints]) = Self::gauges() else {
+        let (Ok(all), table) = (Self::gauges(), self.table.load()) else {
             return Vec::new();
         };
-        for route in self.table.load().routes() {
-            let gauge = clusters.with_label_values(&[&route.cluster]);
-            if route.endpoints.iter().any(|endpoint| endpoint.knowledge.share() > 0.0) {
-                gauge.set(1);
+        let [up, connected, drained, servers, age] = &all;
+        for cluster in crate::status::clusters(&table) {
+            let name = cluster.name.as_str();
+            up.with_label_values(&[name]).set((cluster.health != Health::Down).into());
+            drained.with_label_values(&[name]).set(cluster.drained.is_some().into());
+            let freshest = cluster.endpoints.iter().map(|it| it.data_age_ms / 1000.0).reduce(f64::min);
+            age.with_label_values(&[name]).set(freshest.unwrap_or_default());
+            if let Some(fleets) = cluster.fleets {
+                servers
+                    .with_label_values(&[name, "ready"])
+                    .set(fleets.iter().map(|it| it.ready as f64).fold(0.0, |a, b| a + b));
+                servers
+                    .with_label_values(&[name, "allocated"])
+                    .set(fleets.iter().map(|it| it.allocated as f64).fold(0.0, |a, b| a + b));
             }
+        }
+        for route in table.routes() {
             for endpoint in &route.endpoints {
                 if let Some(is_connected) = endpoint.knowledge.is_connected() {
                     let labels = [&route.cluster, &endpoint.knowledge.address, &endpoint.credentials];
-                    endpoints.with_label_values(&labels).set(is_connected.into());
+                    connected.with_label_values(&labels).set(is_connected.into());
                 }
             }
         }
-        [clusters, endpoints].iter().flat_map(Collector::collect).collect()
+        all.iter().flat_map(Collector::collect).collect()
     }
 }

@@ -7,12 +7,13 @@ use futures::future::join_all;
 use muster_model::attempt::{AttemptId, Release};
 use muster_model::report::BEAT;
 use muster_peer::{Code, PeerError};
-use prometheus::{IntCounterVec, IntGauge};
+use prometheus::{IntCounter, IntCounterVec, IntGauge};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::endpoint::{Dialect, Endpoint};
+use crate::metrics::Metrics;
 use crate::table::Route;
 
 /// How long after its deadline an attempt's write might still commit. Agents remember a release for far
@@ -37,6 +38,7 @@ pub(crate) struct Releases {
     stopping: CancellationToken,
     pending: IntGauge,
     ended: IntCounterVec,
+    leaks: IntCounter,
 }
 
 impl Fate {
@@ -54,13 +56,20 @@ impl Fate {
 }
 
 impl Releases {
-    pub(crate) fn new(pending: IntGauge, ended: IntCounterVec) -> Self {
+    pub(crate) fn new(metrics: &Metrics) -> Self {
+        let (pending, ended) = (metrics.releases_pending.clone(), metrics.releases.clone());
         let answers =
             [Release::NotFound, Release::Reclaimed, Release::HandedOn, Release::Kept].map(Fate::Answered);
         for fate in answers.into_iter().chain([Fate::Unsupported, Fate::Dropped]) {
             ended.with_label_values(&[fate.as_str()]);
         }
-        Self { tasks: TaskTracker::new(), stopping: CancellationToken::new(), pending, ended }
+        Self {
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+            pending,
+            ended,
+            leaks: metrics.possible_leaks.clone(),
+        }
     }
 
     /// For an attempt that went to `endpoint` with `deadline`, and whose answer will reach nobody.
@@ -133,6 +142,7 @@ impl Releases {
     fn record(&self, cluster: &str, fate: Fate) {
         self.ended.with_label_values(&[fate.as_str()]).inc();
         if matches!(fate, Fate::Unsupported | Fate::Dropped | Fate::Answered(Release::Kept)) {
+            self.leaks.inc();
             tracing::warn!(
                 cluster,
                 outcome = fate.as_str(),
@@ -172,7 +182,6 @@ mod tests {
 
     use super::*;
     use crate::Settings;
-    use crate::metrics::Metrics;
 
     /// Answers nothing but releases, and those only if it has an answer.
     struct Replica(Option<Release>);
@@ -215,7 +224,7 @@ mod tests {
             Endpoint::open(&"agent.test:443".parse().unwrap(), &ClientSecurity::Plaintext, &settings)
         });
         let metrics = Metrics::register(&Registry::new(), Arc::default()).unwrap();
-        let releases = Releases::new(metrics.releases_pending.clone(), metrics.releases.clone());
+        let releases = Releases::new(&metrics);
         releases.flush().await;
         let fate = releases.pursue(AttemptId([1; 16]), Instant::now(), &endpoints).await;
         assert_eq!(fate.as_str(), "pending");

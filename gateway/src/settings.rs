@@ -5,10 +5,16 @@ use std::time::Duration;
 use muster_peer::Dial;
 use muster_transport::{Address, ClientSecurity};
 
+use crate::HeaderLabel;
+
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Settings {
     pub local_agent: Option<LocalAgent>,
+    /// Headers that act as `muster-require`.
+    pub require_headers: Vec<HeaderLabel>,
+    /// A header that acts as `muster-prefer`.
+    pub prefer_header: Option<HeaderLabel>,
     pub timing: Timing,
     pub dial: Dial,
     /// Makes draws and attempt ids repeatable, for simulations. Ids must not be guessable otherwise.
@@ -37,7 +43,14 @@ pub struct Timing {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { local_agent: None, timing: Timing::default(), dial: muster_peer::grpc(), seed: None }
+        Self {
+            local_agent: None,
+            require_headers: Vec::new(),
+            prefer_header: None,
+            timing: Timing::default(),
+            dial: muster_peer::grpc(),
+            seed: None,
+        }
     }
 }
 

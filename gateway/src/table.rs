@@ -27,6 +27,8 @@ pub(crate) struct Route {
     /// `None` keeps the request's own.
     pub(crate) namespace: Option<String>,
     pub(crate) full_code: FullCode,
+    /// Why no new match may start there.
+    pub(crate) drain: Option<String>,
     pub(crate) is_local: bool,
     pub(crate) endpoints: Vec<Arc<Endpoint>>,
     pub(crate) metrics: Arc<ClusterMetrics>,
@@ -34,6 +36,7 @@ pub(crate) struct Route {
 
 /// A policy that is skipped.
 pub(crate) struct Broken {
+    pub(crate) name: String,
     pub(crate) labels: Labels,
     pub(crate) problem: String,
 }
@@ -71,6 +74,7 @@ impl Builder<'_> {
             weight: 1,
             namespace: None,
             full_code: FullCode::default(),
+            drain: None,
             is_local: true,
             endpoints: vec![self.endpoint(&agent.address, &agent.security)],
             metrics: self.cluster(LOCAL_CLUSTER),
@@ -87,7 +91,11 @@ impl Builder<'_> {
                 Ok(route) => policies.routes.push(route),
                 Err(cause) => {
                     let problem = document.problem(name, &cause);
-                    policies.broken.push(Broken { labels: document.labels.clone(), problem });
+                    policies.broken.push(Broken {
+                        name: name.name.clone(),
+                        labels: document.labels.clone(),
+                        problem,
+                    });
                 }
             }
         }
@@ -116,6 +124,7 @@ impl Builder<'_> {
             weight: policy.weight,
             namespace: Some(policy.namespace),
             full_code: policy.full_code,
+            drain: policy.drain,
             is_local: policy.reach == Reach::LocalAgent,
             endpoints,
         }

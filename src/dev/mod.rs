@@ -72,7 +72,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {
-    args.logs.install_without(&["muster_agent::election"]);
+    args.logs.install_without(&["muster_agent::election", "muster_gateway::decisions"]);
     let is_demo = args.file.is_empty();
     let games = if is_demo { Games::demo()? } else { Games::parse(&files::read(&args.file)?)? };
     if let Err(error) = allow_more_files() {
@@ -100,6 +100,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     std::thread::Builder::new().spawn(move || terminal::lines().for_each(|line| switches.obey(&line)))?;
 
     let registries = regions.iter().map(|it| it.registry.clone()).chain([registry]).collect();
+    ports.admin_routes = gateway.admin_routes();
     ports.serve(registries, &Demo { gateway, policies, regions, games, welcome }).await;
     Ok(())
 }

@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout_at};
 
 /// No agent passes on a request that has it, so none goes round.
 const RELAYED: HeaderName = HeaderName::from_static("muster-relayed");
+const GEOGRAPHY_HEADERS: [&str; 2] = ["muster-require", "muster-prefer"];
 const ROUTE_HEADERS: [&str; 3] = ["muster-cluster", "muster-policy", "muster-request-id"];
 /// The gateway's own report of a timeout says more than ours, so it gets time to arrive.
 const GRACE: Duration = Duration::from_millis(250);
@@ -59,6 +60,11 @@ impl Relay {
 async fn ask(gateway: &Link, call: &Call) -> Result<Answer, CallError> {
     let deadline = Instant::now() + time_allowed(call.timeout);
     let mut headers = HeaderMap::from_iter([(RELAYED, HeaderValue::from_static("true"))]);
+    for name in GEOGRAPHY_HEADERS {
+        headers.extend(
+            call.headers.get_all(name).iter().map(|value| (HeaderName::from_static(name), value.clone())),
+        );
+    }
     // The gateway sees only this agent, so the key carries its caller within it.
     headers.extend(call.keyed(Caller::identity_in(&call.extensions)).map(|keyed| key_header(keyed.key)));
     let own_error = |kind, message| CallError { status: tonic::Status::unknown(message), reason: Some(kind) };

@@ -1,5 +1,6 @@
 //! A policy that has been checked.
 
+use muster_model::insight::DRAIN_ANNOTATION;
 use muster_model::validation::{entry, quoted};
 use muster_transport::{Address, ClientSecurity};
 
@@ -9,6 +10,7 @@ const PLAINTEXT: &str = "muster.dev/plaintext";
 const SERVER_NAME: &str = "muster.dev/server-name";
 const FULL_CODE: &str = "muster.dev/full-code";
 const MAX_ENDPOINTS: usize = 16;
+const MAX_REASON_CHARS: usize = 200;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Policy {
@@ -18,6 +20,7 @@ pub(crate) struct Policy {
     /// Replaces the request's own.
     pub(crate) namespace: String,
     pub(crate) full_code: FullCode,
+    pub(crate) drain: Option<String>,
     pub(crate) reach: Reach,
 }
 
@@ -81,6 +84,10 @@ impl Policy {
             weight: spec.weight.try_into().map_err(|_| "spec.weight must not be negative")?,
             namespace: info.namespace.clone(),
             full_code: full_code.map_err(|cause| annotation_error(FULL_CODE, cause))?.unwrap_or_default(),
+            drain: document
+                .annotations
+                .get(DRAIN_ANNOTATION)
+                .map(|it| it.chars().take(MAX_REASON_CHARS).collect()),
             reach,
         })
     }

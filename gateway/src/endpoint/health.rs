@@ -64,6 +64,21 @@ impl Health {
         self.down.as_ref().map(|(trouble, _)| trouble)
     }
 
+    /// Why its share is 0, if it is.
+    pub(super) fn outage(&self, now: Instant) -> Option<String> {
+        match &self.down {
+            Some((trouble, since)) => {
+                let (length, clock) = (now - *since, jiff::Timestamp::now());
+                let since = clock.checked_sub(length).unwrap_or(clock).strftime("%H:%M:%S UTC");
+                let length = jiff::SignedDuration::from_secs(length.as_secs().try_into().unwrap_or(i64::MAX));
+                Some(format!("it has been down since {since} ({length:#}): {trouble}"))
+            }
+            None => {
+                (self.share(now) == 0.0).then(|| "it is set aside, since calls to it fail or hang".into())
+            }
+        }
+    }
+
     /// The part of its usual traffic that it should get: 0 while it is down, and 1 when it is well.
     pub(super) fn share(&self, now: Instant) -> f64 {
         let is_hanging = self.waiting > 0 && now - self.progress_at >= 2 * self.timing.silence;

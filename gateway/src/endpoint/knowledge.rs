@@ -1,10 +1,12 @@
 //! All that the gateway knows of one endpoint.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use muster_model::attempt::{KEY_LIFETIME, Keyed, Scope};
 use muster_model::capacity::Summary;
-use muster_model::report::Report;
+use muster_model::insight::{self, EndpointStatus};
+use muster_model::report::{BEAT, Report};
 use muster_model::request::Selector;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
@@ -13,6 +15,7 @@ use tokio::time::Instant;
 use super::health::{Evidence, Health, Trouble};
 use super::keys::HeldKeys;
 use crate::Timing;
+use crate::decisions::millis;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Dialect {
@@ -36,6 +39,7 @@ pub(crate) struct Knowledge {
 struct Facts {
     health: Health,
     heard_at: Instant,
+    round_trip: Option<Duration>,
     dialect: Dialect,
     /// Only while reports arrive, so it is never stale by more than the silence timeout.
     capacity: Option<Arc<Summary>>,
@@ -51,6 +55,7 @@ impl Knowledge {
         let facts = Facts {
             health: Health::new(timing, now),
             heard_at: now,
+            round_trip: None,
             dialect: Dialect::Unknown,
             capacity: None,
             generation: 0,
@@ -69,6 +74,44 @@ impl Knowledge {
         self.first_look.initialized().then(|| self.facts.lock().health.trouble().is_none())
     }
 
+    /// In plain words: an outage, or a silence that may be about to become one.
+    pub(crate) fn worry(&self) -> Option<String> {
+        let (now, facts) = (Instant::now(), self.facts.lock());
+        let quiet = Some(now - facts.heard_at).filter(|quiet| *quiet > BEAT * 3 / 2);
+        facts.health.outage(now).or_else(|| {
+            Some(format!("it may be going down: it has been silent for {} ms", quiet?.as_millis()))
+        })
+    }
+
+    /// Since it was last heard from.
+    pub(crate) fn age(&self) -> Duration {
+        self.heard_at().elapsed()
+    }
+
+    pub(crate) fn capacity(&self) -> Option<Arc<Summary>> {
+        self.facts.lock().capacity.clone()
+    }
+
+    pub(crate) fn status(&self) -> EndpointStatus {
+        let (now, facts) = (Instant::now(), self.facts.lock());
+        let health = match facts.health.share(now) {
+            0.0 => insight::Health::Down,
+            ..1.0 => insight::Health::Recovering,
+            _ => insight::Health::Up,
+        };
+        EndpointStatus {
+            address: self.address.clone(),
+            health,
+            trouble: facts.health.outage(now),
+            round_trip_ms: facts.round_trip.filter(|_| health != insight::Health::Down).map(millis),
+            data_age_ms: millis(now - facts.heard_at),
+        }
+    }
+
+    pub(super) fn note_round_trip(&self, time: Duration) {
+        self.facts.lock().round_trip = Some(time);
+    }
+
     pub(crate) fn can_hear_us(&self) -> bool {
         matches!(self.facts.lock().health.trouble(), None | Some(Trouble::Stalled))
     }
@@ -82,8 +125,7 @@ impl Knowledge {
     }
 
     pub(crate) fn may_match(&self, namespace: &str, selectors: &[Selector]) -> bool {
-        let capacity = self.facts.lock().capacity.clone();
-        capacity.is_none_or(|summary| summary.may_match(namespace, selectors))
+        self.capacity().is_none_or(|summary| summary.may_match(namespace, selectors))
     }
 
     /// When the key expires there, if it is known to have it.

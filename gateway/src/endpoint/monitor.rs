@@ -21,6 +21,7 @@ const REDIAL_PAUSE: Duration = Duration::from_millis(20);
 const STALL_BEFORE_REDIAL: Duration = Duration::from_secs(10);
 /// How often to ask a plain allocator whether an agent has taken its place.
 const PROBES_PER_WATCH: u32 = 40;
+const ROUND_TRIP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Monitor {
     peer: Arc<dyn Peer>,
@@ -49,7 +50,14 @@ impl Monitor {
         self.connect().await?;
         loop {
             match self.hear(self.peer.watch(Interest::Everything)).await? {
-                Ok(reports) => self.follow(reports).await?,
+                Ok(reports) => {
+                    let timing = time_round_trips(self.peer.clone(), self.knowledge.clone());
+                    tokio::select! {
+                        biased;
+                        ended = self.follow(reports) => ended?,
+                        () = timing => {}
+                    }
+                }
                 Err(PeerError::Answered { code: Code::Unimplemented, .. }) => self.knowledge.mark_plain(),
                 Err(PeerError::Answered { .. }) => {}
                 Err(error) => return Err(Trouble::Unreachable(error.to_string())),
@@ -91,7 +99,7 @@ impl Monitor {
     }
 
     async fn probe(&mut self) -> Result<(), Trouble> {
-        match self.hear(self.peer.probe()).await? {
+        match self.hear(timed_probe(&*self.peer, &self.knowledge)).await? {
             // Any answer is a sign of life, even that there is no health service.
             Ok(true) | Err(PeerError::Answered { .. }) => {
                 self.breaks = 0;
@@ -119,4 +127,20 @@ impl Monitor {
             }
         }
     }
+}
+
+/// Reports flow one way, so they tell nothing of the round trip. These probes say nothing of health.
+async fn time_round_trips(peer: Arc<dyn Peer>, knowledge: Arc<Knowledge>) {
+    loop {
+        timeout(ROUND_TRIP_INTERVAL, timed_probe(&*peer, &knowledge)).await.ok();
+        sleep(ROUND_TRIP_INTERVAL).await;
+    }
+}
+
+async fn timed_probe(peer: &dyn Peer, knowledge: &Knowledge) -> Result<bool, PeerError> {
+    let (start, answer) = (Instant::now(), peer.probe().await);
+    if matches!(answer, Ok(_) | Err(PeerError::Answered { .. })) {
+        knowledge.note_round_trip(start.elapsed());
+    }
+    answer
 }

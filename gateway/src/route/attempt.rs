@@ -33,6 +33,7 @@ struct Account<'a> {
     router: &'a Router,
     target: Target<'a>,
     id: AttemptId,
+    start: Instant,
     deadline: Instant,
     ending: Ending,
     evidence: Evidence,
@@ -42,7 +43,7 @@ impl Drop for Account<'_> {
     fn drop(&mut self) {
         let Target { route, endpoint } = self.target;
         endpoint.knowledge.attempt_ended(self.evidence);
-        route.metrics.count_attempt(self.ending);
+        route.metrics.count_attempt(self.ending, self.start.elapsed());
         if self.ending == Ending::Unknown {
             self.router.releases.give_up(self.id, self.deadline, route, endpoint);
         }
@@ -60,8 +61,15 @@ pub(super) async fn make(
     let (start, given_up) = (Instant::now(), knowledge.given_up.notified());
     let (deadline, id) = (start + patience.in_all, AttemptId(router.random()));
     knowledge.attempt_began();
-    let mut account =
-        Account { router, target, id, deadline, ending: Ending::NotSent, evidence: Evidence::Unanswered };
+    let mut account = Account {
+        router,
+        target,
+        id,
+        start,
+        deadline,
+        ending: Ending::NotSent,
+        evidence: Evidence::Unanswered,
+    };
 
     let call = async {
         let mut answer = Err(PeerError::NotSent(String::new()));

@@ -3,74 +3,66 @@
 //! The plan gives the order that the policies ask for. What is known of health and capacity only moves
 //! candidates back, and is read afresh before each attempt.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::time::Duration;
 
 use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::attempt::Keyed;
-use muster_model::request::AllocationRequest;
+use muster_model::insight::Verdict;
+use muster_model::request::{AllocationRequest, Selector, WantedState};
 use tokio::time::Instant;
 use tower::retry::budget::Budget;
 
-use super::Router;
 use super::attempt::{self, Patience, Target};
 use super::outcome::{Ending, Miss, sum_up};
+use super::patience::{Fallback, Standing, patience};
 use super::plan::plan;
-use crate::Timing;
+use super::{Geography, Router, Trail};
 use crate::endpoint::Dialect;
 use crate::table::{Route, Table};
 
-/// Long enough to find that an endpoint is back, and short enough not to hold up an answer for one that is not.
-const GLANCE: Duration = Duration::from_millis(250);
-
-pub(crate) struct Journey<'a> {
+pub(crate) struct Journey<'a, 't> {
     router: &'a Router,
+    geography: Geography,
+    trail: &'t mut Trail<'a>,
     request: AllocationRequest,
     key: Option<Keyed>,
     deadline: Instant,
     misses: Vec<(&'a str, Miss)>,
 }
 
-/// Best first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
-    Promising,
-    Recovering,
-    NoCapacity,
-    Down,
-}
-
-/// What the journey can still turn to after an attempt.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Fallback {
-    Healthy,
-    /// Endpoints that are down, or the "full" that a cluster has already given.
-    Poor,
-    None,
-}
-
-impl<'a> Journey<'a> {
+impl<'a, 't> Journey<'a, 't> {
     pub(crate) fn new(
         router: &'a Router,
         request: AllocationRequest,
         key: Option<Keyed>,
+        geography: Geography,
         deadline: Instant,
+        trail: &'t mut Trail<'a>,
     ) -> Self {
-        Self { router, request, key, deadline, misses: Vec::new() }
+        Self { router, geography, trail, request, key, deadline, misses: Vec::new() }
     }
 
     pub(crate) async fn follow(mut self, table: &'a Table) -> Result<(&'a Route, Allocation), Failure> {
         self.router.retry_budget.deposit();
-        let (plan, holders) =
-            (plan(table, &self.request, |cluster| self.draw("order", cluster)), self.holders(table));
+        let mut plan = plan(table, &self.request, &self.geography, |cluster| self.draw("order", cluster));
+        let holders = self.holders(table)?;
         // The target must serve it by itself, not pass it on.
         self.request.multi_cluster = None;
         if let Some(served) = self.replay(holders).await? {
             return Ok(served);
         }
 
-        let mut targets: Vec<_> = plan?.into_iter().flat_map(targets_of).collect();
-        while let Some((target, standing)) = self.take_best(&mut targets) {
+        self.trail.lay_out(&mut plan);
+        plan.failure.map_or(Ok(()), Err)?;
+        let mut targets: Vec<_> = plan.order.iter().flat_map(|place| targets_of(place.route)).collect();
+        let mut has_left_first = false;
+        while let Some((target, standing, first)) = self.take_best(&mut targets) {
+            if !has_left_first && !std::ptr::eq(target.route, plan.order[0].route) {
+                has_left_first = true;
+                let reason = self.misses.last().map_or(first.as_str(), |(_, miss)| miss.ending.as_str());
+                self.router.failovers.with_label_values(&[reason]).inc();
+            }
             if Instant::now() >= self.deadline {
                 return Err(sum_up(&self.misses, true));
             }
@@ -91,7 +83,8 @@ impl<'a> Journey<'a> {
                 Err(miss) if miss.failure.kind == FailureKind::Invalid => return Err(miss.failure),
                 Err(miss) => {
                     if miss.ending == Ending::Full {
-                        let AllocationRequest { namespace, selectors, .. } = &self.request;
+                        let (namespace, selectors) =
+                            (&self.request.namespace, &self.selectors_in(target.route));
                         self.router.full_answers.remember(
                             &target.endpoint.knowledge,
                             namespace,
@@ -111,11 +104,27 @@ impl<'a> Journey<'a> {
         Err(sum_up(&self.misses, false))
     }
 
+    /// The cluster that would be asked first. Nothing is sent.
+    pub(crate) fn rehearse(mut self, table: &'a Table) -> Result<&'a Route, Failure> {
+        let mut plan = plan(table, &self.request, &self.geography, |cluster| self.draw("order", cluster));
+        self.trail.lay_out(&mut plan);
+        let mut targets = plan.order.iter().flat_map(|place| targets_of(place.route)).collect();
+        let Some((target, standing, _)) = self.take_best(&mut targets) else {
+            return Err(plan.failure.unwrap_or_else(Failure::full));
+        };
+        let reason = match standing {
+            Standing::Promising => "it would be asked first".into(),
+            _ => format!("it would be asked first for want of a better, though {}", doubt(target, standing)),
+        };
+        self.trail.hear(target.route, Verdict::Chosen, reason);
+        Ok(target.route)
+    }
+
     /// Where the key has been seen, selected or not. After a failover it can be two clusters, and the later
     /// one is where the caller was sent.
-    fn holders(&self, table: &'a Table) -> Vec<Target<'a>> {
+    fn holders(&self, table: &'a Table) -> Result<Vec<Target<'a>>, Failure> {
         let Some(key) = &self.key else {
-            return Vec::new();
+            return Ok(Vec::new());
         };
         let policies = table.namespaces.get(&self.request.namespace).into_iter();
         let routes = policies.flat_map(|policies| &policies.routes).chain(&table.local);
@@ -123,7 +132,13 @@ impl<'a> Journey<'a> {
             .filter_map(|t| Some((t.endpoint.knowledge.key_expiry(key, self.namespace_in(t.route))?, t)))
             .collect();
         holders.sort_by_key(|(expiry, target)| (!target.endpoint.knowledge.can_hear_us(), Reverse(*expiry)));
-        holders.into_iter().map(|(_, target)| target).collect()
+        let is_held = !holders.is_empty();
+        holders.retain(|(_, target)| self.geography.required.matches(&target.route.labels));
+        if is_held && holders.is_empty() {
+            let message = "this idempotency-key already has a server, outside where the request must go";
+            return Err(Failure::new(FailureKind::Invalid, message));
+        }
+        Ok(holders.into_iter().map(|(_, target)| target).collect())
     }
 
     async fn replay(&mut self, holders: Vec<Target<'a>>) -> Result<Option<(&'a Route, Allocation)>, Failure> {
@@ -162,7 +177,26 @@ impl<'a> Journey<'a> {
         if let Some(namespace) = &route.namespace {
             self.request.namespace.clone_from(namespace);
         }
-        let mut allocation = attempt::make(self.router, target, &self.request, key, patience).await?;
+        let is_replay = key.is_some_and(|key| key.replay_only);
+        let request = match self.selectors_in(route) {
+            Cow::Owned(selectors) if !is_replay => &AllocationRequest { selectors, ..self.request.clone() },
+            _ => &self.request,
+        };
+        self.trail.ask(route);
+        let outcome = attempt::make(self.router, target, request, key, patience).await;
+        let (verdict, reason) = match (&outcome, knowledge.worry(), &route.drain) {
+            (Ok(_), ..) if is_replay => {
+                (Verdict::Chosen, "it already had this idempotency key's server".into())
+            }
+            (Ok(allocation), ..) => (Verdict::Chosen, format!("it allocated {}", allocation.name)),
+            (Err(miss), Some(worry), _) => (Verdict::Failed, format!("{}; {worry}", miss.failure)),
+            (Err(miss), _, Some(reason)) => {
+                (Verdict::Failed, format!("{}; it is drained: {reason}", miss.failure))
+            }
+            (Err(miss), ..) => (Verdict::Failed, miss.failure.to_string()),
+        };
+        self.trail.hear(route, verdict, reason);
+        let mut allocation = outcome?;
         allocation.source = if route.is_local { Allocation::LOCAL } else { &knowledge.address }.to_owned();
         match key {
             Some(_) if knowledge.dialect() == Dialect::Plain => {
@@ -176,20 +210,24 @@ impl<'a> Journey<'a> {
         Ok(allocation)
     }
 
-    fn take_best(&self, targets: &mut Vec<Target<'a>>) -> Option<(Target<'a>, Standing)> {
-        let mut best: Option<(Standing, usize)> = None;
-        for (position, target) in targets.iter().enumerate() {
-            let standing = self.standing(target);
-            best = best.filter(|(known, _)| *known <= standing).or(Some((standing, position)));
-            if standing == Standing::Promising {
+    /// Also gives the standing of the target that was first in line.
+    fn take_best(&mut self, targets: &mut Vec<Target<'a>>) -> Option<(Target<'a>, Standing, Standing)> {
+        let mut standings = Vec::new();
+        for target in &*targets {
+            standings.push(self.standing(target));
+            if standings.last() == Some(&Standing::Promising) {
                 break;
             }
         }
-        best.map(|(standing, position)| (targets.remove(position), standing))
+        let (position, best) = standings.iter().enumerate().min_by_key(|(_, standing)| **standing)?;
+        for (target, standing) in targets.iter().zip(&standings).take(position) {
+            self.trail.skip(target.route, || doubt(*target, *standing));
+        }
+        Some((targets.remove(position), *best, standings[0]))
     }
 
     fn standing(&self, target: &Target<'a>) -> Standing {
-        let (knowledge, selectors) = (&target.endpoint.knowledge, &self.request.selectors);
+        let (knowledge, selectors) = (&target.endpoint.knowledge, &self.selectors_in(target.route));
         let (share, namespace) = (knowledge.share(), self.namespace_in(target.route));
         if share == 0.0 {
             Standing::Down
@@ -241,78 +279,40 @@ impl<'a> Journey<'a> {
         self.key.map_or_else(|| self.router.random(), |key| key.draw(purpose, cluster))
     }
 
+    /// A drained cluster starts no match, but players may still join those that it has.
+    fn selectors_in(&self, route: &Route) -> Cow<'_, [Selector]> {
+        match route.drain {
+            Some(_) => self
+                .request
+                .selectors
+                .iter()
+                .filter(|it| it.state == WantedState::Allocated)
+                .cloned()
+                .collect(),
+            None => Cow::Borrowed(&self.request.selectors),
+        }
+    }
+
     fn namespace_in<'b>(&'b self, route: &'b Route) -> &'b str {
         route.namespace.as_deref().unwrap_or(&self.request.namespace)
     }
 }
 
+fn doubt(target: Target<'_>, standing: Standing) -> String {
+    let knowledge = &target.endpoint.knowledge;
+    match (standing, &target.route.drain) {
+        (Standing::NoCapacity, Some(reason)) => format!("it has no match to join, and is drained: {reason}"),
+        (Standing::NoCapacity, None) => {
+            format!("it had no matching server as of {} ms ago", knowledge.age().as_millis())
+        }
+        (Standing::Down, _) => knowledge.worry().unwrap_or_else(|| "it is down".into()),
+        _ => format!(
+            "it is recovering from an outage, and gets {:.0}% of its calls",
+            100.0 * knowledge.share()
+        ),
+    }
+}
+
 fn targets_of(route: &Route) -> impl Iterator<Item = Target<'_>> {
     route.endpoints.iter().map(move |endpoint| Target { route, endpoint })
-}
-
-fn patience(
-    timing: &Timing,
-    left: Duration,
-    standing: Standing,
-    fallback: Fallback,
-    heard_full: bool,
-) -> Patience {
-    let is_long_shot = standing == Standing::Down && (heard_full || fallback == Fallback::Healthy);
-    // Half leaves a hasty caller time to fail over, but silence is given its chance to be noticed first.
-    let part = (left / 2).max(timing.silence + GLANCE).min(timing.attempt).min(left);
-    let in_all = match fallback {
-        Fallback::None if !is_long_shot => left,
-        Fallback::Healthy if is_long_shot => part.min(timing.silence),
-        _ => part,
-    };
-    let for_connection = match (standing, fallback) {
-        _ if is_long_shot => GLANCE,
-        (Standing::Down, Fallback::Poor) => timing.silence,
-        _ => in_all,
-    };
-    Patience { for_connection, in_all, heeds_health: fallback == Fallback::Healthy }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn patience_follows_what_else_there_is() {
-        use Standing::{Down, Promising};
-        let cases = [
-            ("others are up", 10_000, Promising, Fallback::Healthy, false, (5000, 5000, true)),
-            ("a short deadline is shared", 4000, Promising, Fallback::Healthy, false, (2000, 2000, true)),
-            (
-                "but not below the silence timeout",
-                1000,
-                Promising,
-                Fallback::Healthy,
-                false,
-                (1000, 1000, true),
-            ),
-            ("only down ones follow", 10_000, Promising, Fallback::Poor, false, (5000, 5000, false)),
-            ("the last gets all the time", 10_000, Promising, Fallback::None, true, (10_000, 10_000, false)),
-            ("all are down", 10_000, Down, Fallback::Poor, false, (1000, 5000, false)),
-            ("all are down, and this is the last", 9000, Down, Fallback::None, false, (9000, 9000, false)),
-            (
-                "a dark cluster does not hold up \"full\"",
-                10_000,
-                Down,
-                Fallback::None,
-                true,
-                (250, 5000, false),
-            ),
-            ("a key's cluster is down", 10_000, Down, Fallback::Healthy, false, (250, 1000, true)),
-        ];
-        for (name, left, standing, fallback, heard_full, want) in cases {
-            let got =
-                patience(&Timing::default(), Duration::from_millis(left), standing, fallback, heard_full);
-            assert_eq!(
-                (got.for_connection.as_millis(), got.in_all.as_millis(), got.heeds_health),
-                want,
-                "{name}"
-            );
-        }
-    }
 }

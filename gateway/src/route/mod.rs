@@ -2,27 +2,39 @@
 
 mod attempt;
 mod full_answers;
+mod geography;
 mod journey;
 mod outcome;
+mod patience;
 mod plan;
+mod trail;
 
 use std::time::Duration;
 
 use full_answers::FullAnswers;
+pub(crate) use geography::Geography;
+pub use geography::HeaderLabel;
 pub(crate) use journey::Journey;
 pub(crate) use outcome::Ending;
 use parking_lot::Mutex;
+use prometheus::IntCounterVec;
 use rand::distr::{Distribution, StandardUniform};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tower::retry::budget::TpsBudget;
+pub(crate) use trail::Trail;
 
+use crate::metrics::Metrics;
 use crate::releases::Releases;
 use crate::{Settings, Timing};
+
+const FAILOVER_REASONS: [&str; 7] =
+    ["down", "recovering", "no_capacity", "full", "refused", "not_sent", "unknown"];
 
 /// What all journeys share.
 pub(crate) struct Router {
     pub(crate) releases: Releases,
+    failovers: IntCounterVec,
     timing: Timing,
     full_answers: FullAnswers,
     /// Keeps a fault that every cluster shares from multiplying the load on them all.
@@ -31,9 +43,13 @@ pub(crate) struct Router {
 }
 
 impl Router {
-    pub(crate) fn new(settings: &Settings, releases: Releases) -> Self {
+    pub(crate) fn new(settings: &Settings, metrics: &Metrics) -> Self {
+        for reason in FAILOVER_REASONS {
+            metrics.failovers.with_label_values(&[reason]);
+        }
         Self {
-            releases,
+            releases: Releases::new(metrics),
+            failovers: metrics.failovers.clone(),
             timing: settings.timing,
             full_answers: FullAnswers::new(settings.timing.full_memory),
             retry_budget: TpsBudget::new(Duration::from_secs(10), 10, 0.2),

@@ -3,60 +3,128 @@
 use std::collections::HashSet;
 
 use muster_model::allocation::{Failure, FailureKind};
-use muster_model::labels::LabelSelector;
-use muster_model::request::AllocationRequest;
+use muster_model::labels::{LabelSelector, Labels};
+use muster_model::request::{AllocationRequest, WantedState};
 use muster_model::validation::quoted;
 
+use super::Geography;
 use crate::table::{Policies, Route, Table};
 
-/// Never empty. `draw` gives a cluster a number in `0.0..1.0`, evenly spread.
+#[derive(Default)]
+pub(super) struct Plan<'a> {
+    pub(super) order: Vec<Place<'a>>,
+    /// Clusters, each with the reason.
+    pub(super) ruled_out: Vec<(&'a str, String)>,
+    /// Set exactly when `order` is empty.
+    pub(super) failure: Option<Failure>,
+}
+
+/// A cluster, and what gave it its place in the order.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub(super) route: &'a Route,
+    rank: usize,
+    weight: u128,
+}
+
+impl<'a> Place<'a> {
+    pub(super) fn alone(route: &'a Route) -> Self {
+        Self { route, rank: usize::MAX, weight: route.weight.into() }
+    }
+
+    pub(super) fn lost_to(self, winner: Place<'_>) -> String {
+        let (other, own, theirs) = (&winner.route.cluster, self.route.priority, winner.route.priority);
+        if self.rank != winner.rank {
+            format!("it comes after {other} in the request's preference")
+        } else if own != theirs {
+            format!("it has priority {own}, behind {other}'s {theirs}")
+        } else {
+            format!("it lost the {}:{} draw to {other}", winner.weight, self.weight)
+        }
+    }
+}
+
+/// `draw` gives a cluster a number in `0.0..1.0`, evenly spread.
 pub(super) fn plan<'a>(
     table: &'a Table,
     request: &AllocationRequest,
+    geography: &Geography,
     mut draw: impl FnMut(&str) -> f64,
-) -> Result<Vec<&'a Route>, Failure> {
-    if let (None, Some(local)) = (&request.multi_cluster, &table.local) {
-        return Ok(vec![local]);
+) -> Plan<'a> {
+    let policies = table.namespaces.get(&request.namespace);
+    let wants_policies =
+        request.multi_cluster.is_some() || geography.requires() || geography.prefers() && policies.is_some();
+    if let Some(local) = table.local.as_ref().filter(|_| !wants_policies) {
+        return Plan { order: vec![Place::alone(local)], ..Plan::default() };
     }
+    let Some(policies) = policies else {
+        let message = format!("namespace {} has no GameServerAllocationPolicy", quoted(&request.namespace));
+        return Plan { failure: Some(Failure::new(FailureKind::NoPolicy, message)), ..Plan::default() };
+    };
     let everything = LabelSelector::default();
     let selector = request.multi_cluster.as_ref().unwrap_or(&everything);
-    let Some(policies) = table.namespaces.get(&request.namespace) else {
-        let message = format!("namespace {} has no GameServerAllocationPolicy", quoted(&request.namespace));
-        return Err(Failure::new(FailureKind::NoPolicy, message));
-    };
-    let selected: Vec<_> = policies.routes.iter().filter(|route| selector.matches(&route.labels)).collect();
+    let can_join = request.selectors.iter().any(|it| it.state == WantedState::Allocated);
+
+    let (mut selected, mut ruled_out) = (Vec::new(), Vec::new());
+    for route in &policies.routes {
+        let reason = match &route.drain {
+            _ if !selector.matches(&route.labels) => "it does not match the policySelector".into(),
+            _ if !geography.required.matches(&route.labels) => "it is not where the request must go".into(),
+            Some(reason) if !can_join => format!("it is drained: {reason}"),
+            _ => {
+                selected.push((geography.rank(&route.labels), route));
+                continue;
+            }
+        };
+        ruled_out.push((route.cluster.as_str(), reason));
+    }
+    selected.sort_by_key(|(rank, _)| *rank);
 
     let (mut order, mut placed) = (Vec::new(), HashSet::new());
-    for level in selected.chunk_by(|a, b| a.priority == b.priority) {
+    for level in selected.chunk_by(|a, b| (a.0, a.1.priority) == (b.0, b.1.priority)) {
         let start = order.len();
-        for namesakes in level.chunk_by(|a, b| a.cluster == b.cluster) {
-            let weight = namesakes.iter().map(|route| u128::from(route.weight)).sum::<u128>()
+        for namesakes in level.chunk_by(|a, b| a.1.cluster == b.1.cluster) {
+            let weight = namesakes.iter().map(|(_, route)| u128::from(route.weight)).sum::<u128>()
                 / namesakes.len() as u128;
-            let route = namesakes.iter().find(|route| weight > 0 && route.weight > 0);
-            if let Some(route) = route.filter(|route| placed.insert(&route.cluster)) {
+            match namesakes.iter().find(|(_, route)| weight > 0 && route.weight > 0) {
                 // Sorting by these exponential waits is a weighted draw without replacement.
-                order.push((-(1.0 - draw(&route.cluster)).ln() / weight as f64, *route));
+                Some(&(rank, route)) if placed.insert(&route.cluster) => {
+                    order.push((
+                        -(1.0 - draw(&route.cluster)).ln() / weight as f64,
+                        Place { route, rank, weight },
+                    ));
+                }
+                Some(_) => {}
+                None => ruled_out.push((&namesakes[0].1.cluster, "it has weight 0".into())),
             }
         }
         order[start..].sort_by(|a, b| a.0.total_cmp(&b.0));
     }
-    if order.is_empty() {
-        return Err(explain_empty(policies, selector, selected.is_empty()));
-    }
-    Ok(order.into_iter().map(|(_, route)| route).collect())
+    let is_wanted = |labels: &Labels| selector.matches(labels) && geography.required.matches(labels);
+    let broken = policies.broken.iter().filter(|it| is_wanted(&it.labels));
+    ruled_out.extend(broken.map(|it| (it.name.as_str(), format!("its policy is broken: {}", it.problem))));
+    let failure = order.is_empty().then(|| explain_empty(policies, is_wanted, geography));
+    Plan { order: order.into_iter().map(|(_, place)| place).collect(), ruled_out, failure }
 }
 
-fn explain_empty(policies: &Policies, selector: &LabelSelector, none_selected: bool) -> Failure {
-    match policies.broken.iter().find(|broken| selector.matches(&broken.labels)) {
-        Some(broken) => Failure::new(FailureKind::NoPolicy, format!("no usable policy: {}", broken.problem)),
-        None if none_selected => {
-            Failure::new(FailureKind::NoPolicy, "no GameServerAllocationPolicy matches the policySelector")
-        }
-        None => Failure::new(
-            FailureKind::Full,
-            format!("{}: every selected policy has weight 0", Failure::full()),
-        ),
+fn explain_empty(policies: &Policies, is_wanted: impl Fn(&Labels) -> bool, geography: &Geography) -> Failure {
+    if let Some(broken) = policies.broken.iter().find(|broken| is_wanted(&broken.labels)) {
+        return Failure::new(FailureKind::NoPolicy, format!("no usable policy: {}", broken.problem));
     }
+    let wanted: Vec<_> = policies.routes.iter().filter(|route| is_wanted(&route.labels)).collect();
+    if wanted.is_empty() {
+        let also = if geography.requires() { " and the required labels" } else { "" };
+        return Failure::new(
+            FailureKind::NoPolicy,
+            format!("no GameServerAllocationPolicy matches the policySelector{also}"),
+        );
+    }
+    let why = if wanted.iter().any(|route| route.drain.is_some()) {
+        "is drained or has weight 0"
+    } else {
+        "has weight 0"
+    };
+    Failure::new(FailureKind::Full, format!("{}: every selected policy {why}", Failure::full()))
 }
 
 #[cfg(test)]
@@ -102,8 +170,9 @@ mod tests {
         let match_labels = only.map(|n| ("n".into(), n.into())).into_iter().collect();
         let multi_cluster = Some(LabelSelector { match_labels, ..Default::default() });
         let request = AllocationRequest { multi_cluster, ..AllocationRequest::any_ready("default") };
-        let plan = plan(table, &request, |_| rng.random()).map_err(|failure| failure.kind)?;
-        Ok(plan.iter().map(|route| route.cluster.as_str()).collect())
+        let plan = plan(table, &request, &Geography::default(), |_| rng.random());
+        plan.failure
+            .map_or(Ok(plan.order.iter().map(|it| it.route.cluster.as_str()).collect()), |it| Err(it.kind))
     }
 
     #[tokio::test]
@@ -126,6 +195,29 @@ mod tests {
         for (name, policies, only, want) in cases {
             let got = order(&table(policies), *only, &mut StdRng::seed_from_u64(1));
             assert_eq!(got, want.map(String::from), "{name}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_preference_outranks_priority_and_a_requirement_is_never_left() {
+        let table = table(&[("a", 1, 1), ("b", 2, 1), ("c", 3, 1), ("a", 4, 1), ("d", 1, 0)]);
+        let cases = [
+            ("muster-prefer", "n=2,1", "cba"),
+            ("muster-prefer", "n=3,2", "acb"),
+            ("muster-prefer", "n=4,9", "abc"),
+            ("muster-require", "n in (1,2)", "bc"),
+            ("muster-require", "n=9", ""),
+        ];
+        for (name, value, want) in cases {
+            let headers = [(name.parse().unwrap(), value.parse().unwrap())].into_iter().collect();
+            let geography = Geography::read(&headers, &[], None).unwrap();
+            let plan = plan(&table, &AllocationRequest::any_ready("default"), &geography, |_| 0.5);
+            assert_eq!(
+                String::from_iter(plan.order.iter().map(|it| it.route.cluster.as_str())),
+                want,
+                "{value}"
+            );
+            assert_eq!(plan.failure.is_some(), want.is_empty());
         }
     }
 

@@ -6,9 +6,6 @@ use muster_model::allocation::{Allocation, Failure, FailureKind};
 use prometheus::{Histogram, IntCounterVec, IntGauge, Registry};
 use tokio::time::Instant;
 
-/// In seconds: from a write to a nearby API server, past one failover, to the deadline.
-const LATENCY_BUCKETS: [f64; 13] =
-    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 1.5, 3.0, 10.0];
 const ALLOCATED: &str = "allocated";
 const CANCELLED: &str = "cancelled";
 
@@ -26,6 +23,10 @@ pub struct Meter<'a> {
 }
 
 impl RequestMetrics {
+    /// In seconds: from a write to a nearby API server, past one failover, to the deadline.
+    pub const LATENCY_BUCKETS: [f64; 13] =
+        [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 1.5, 3.0, 10.0];
+
     pub fn register(prefix: &str, registry: &Registry) -> prometheus::Result<Self> {
         let metrics = Self {
             outcomes: prometheus::register_int_counter_vec_with_registry!(
@@ -37,7 +38,7 @@ impl RequestMetrics {
             duration: prometheus::register_histogram_with_registry!(
                 format!("{prefix}_request_duration_seconds"),
                 "Time to answer an allocation request.",
-                LATENCY_BUCKETS.to_vec(),
+                Self::LATENCY_BUCKETS.to_vec(),
                 registry
             )?,
             in_flight: prometheus::register_int_gauge_with_registry!(

@@ -1,0 +1,213 @@
+//! Where a request may go, and where it would rather go: the `muster-require` and `muster-prefer` headers.
+
+use std::str::FromStr;
+
+use http::{HeaderMap, HeaderName};
+use muster_model::labels::{Expression, LabelSelector, Labels, Operator};
+use muster_model::validation::{Invalid, check_label_key, check_label_value, quoted};
+
+const REQUIRE: &str = "muster-require";
+const PREFER: &str = "muster-prefer";
+/// For all the values of one header.
+const LONGEST: usize = 4096;
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Geography {
+    /// On policy labels.
+    pub(super) required: LabelSelector,
+    /// A label, and its values from the best.
+    preferred: Option<(String, Vec<String>)>,
+}
+
+/// `HEADER` or `HEADER=LABEL`: a header of the matchmaker's own, whose values are those of a policy label.
+#[derive(Debug, Clone)]
+pub struct HeaderLabel {
+    header: HeaderName,
+    label: String,
+}
+
+impl FromStr for HeaderLabel {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (header, label) =
+            text.split_once('=').map_or((text.trim(), text.trim()), |(a, b)| (a.trim(), b.trim()));
+        check_label_key(label)?;
+        let header = header.parse().map_err(|_| format!("{} is not a header's name", quoted(header)))?;
+        Ok(Self { header, label: label.into() })
+    }
+}
+
+impl Geography {
+    /// `muster-prefer` wins over a header that is mapped to a preference. Requirements add up.
+    pub(crate) fn read(
+        headers: &HeaderMap,
+        requiring: &[HeaderLabel],
+        preferring: Option<&HeaderLabel>,
+    ) -> Result<Self, Invalid> {
+        let mapped = |it: &HeaderLabel| {
+            read(headers, it.header.as_str(), |text| Ok((it.label.clone(), values(text)?)))
+        };
+        let mut match_expressions = read(headers, REQUIRE, expressions)?.unwrap_or_default();
+        for mapping in requiring {
+            let required =
+                mapped(mapping)?.map(|(key, values)| Expression { key, operator: Operator::In, values });
+            match_expressions.extend(required);
+        }
+        let preferred = match read(headers, PREFER, preference)? {
+            None => preferring.map(mapped).transpose()?.flatten(),
+            given => given,
+        };
+        Ok(Self { required: LabelSelector { match_labels: Labels::new(), match_expressions }, preferred })
+    }
+
+    pub(super) fn requires(&self) -> bool {
+        !self.required.match_expressions.is_empty()
+    }
+
+    pub(super) fn prefers(&self) -> bool {
+        self.preferred.is_some()
+    }
+
+    /// Lower goes first.
+    pub(super) fn rank(&self, labels: &Labels) -> usize {
+        let place = |(key, values): &(String, Vec<String>)| {
+            values.iter().position(|value| Some(value) == labels.get(key))
+        };
+        self.preferred.as_ref().and_then(place).unwrap_or(usize::MAX)
+    }
+}
+
+/// A header that is repeated counts as one with commas between, and a blank one as absent.
+fn read<T>(
+    headers: &HeaderMap,
+    name: &str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, Invalid> {
+    let all = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+    match all.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join(",") {
+        text if text.len() > LONGEST => Err(format!("is longer than {LONGEST} bytes")),
+        text => Some(text).filter(|text| !text.is_empty()).map(|text| parse(&text)).transpose(),
+    }
+    .map_err(|reason| Invalid::new(format_args!("header {name}"), reason))
+}
+
+fn preference(text: &str) -> Result<(String, Vec<String>), String> {
+    let (label, list) =
+        text.split_once('=').ok_or("expected a label and its values, such as region=eu-west,us-east")?;
+    Ok((key(label)?, values(list)?))
+}
+
+/// kubectl's syntax.
+fn expressions(text: &str) -> Result<Vec<Expression>, String> {
+    let mut is_in_set = false;
+    let ends_term = |c| {
+        is_in_set = c == '(' || is_in_set && c != ')';
+        c == ',' && !is_in_set
+    };
+    text.split(ends_term).map(|term| expression(term.trim())).collect()
+}
+
+fn expression(term: &str) -> Result<Expression, String> {
+    let (label, operator, values) = if let Some((head, list)) = term.split_once('(') {
+        let (label, word) = head.trim().rsplit_once(char::is_whitespace).unwrap_or_default();
+        let operator = match word.to_ascii_lowercase().as_str() {
+            "in" => Operator::In,
+            "notin" => Operator::NotIn,
+            _ => return Err(format!("expected LABEL in (...) or LABEL notin (...), not {}", quoted(term))),
+        };
+        (label, operator, values(list.strip_suffix(')').ok_or("a list of values must end with ')'")?)?)
+    } else if let Some((label, value)) = term.split_once("!=") {
+        (label, Operator::NotIn, values(value)?)
+    } else if let Some((label, value)) = term.split_once("==").or(term.split_once('=')) {
+        (label, Operator::In, values(value)?)
+    } else if let Some(label) = term.strip_prefix('!') {
+        (label, Operator::DoesNotExist, Vec::new())
+    } else {
+        (term, Operator::Exists, Vec::new())
+    };
+    Ok(Expression { key: key(label)?, operator, values })
+}
+
+fn key(text: &str) -> Result<String, String> {
+    check_label_key(text.trim()).map(|()| text.trim().into())
+}
+
+fn values(list: &str) -> Result<Vec<String>, String> {
+    list.split(',').map(str::trim).map(|value| check_label_value(value).map(|()| value.into())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn geography(headers: &[(&str, &str)]) -> Result<Geography, Invalid> {
+        let headers = headers
+            .iter()
+            .map(|(name, value)| (name.parse().unwrap(), value.as_bytes().try_into().unwrap()))
+            .collect();
+        Geography::read(&headers, &["X-Zone=region".parse().unwrap()], Some(&"region".parse().unwrap()))
+    }
+
+    fn in_region(name: &str) -> Labels {
+        [("region".into(), name.into())].into()
+    }
+
+    #[test]
+    fn requirements_follow_kubectl() {
+        let cases: &[(&[_], _)] = &[
+            (&[(REQUIRE, " ")], "abc"),
+            (&[(REQUIRE, "region=a")], "a"),
+            (&[(REQUIRE, "region == a")], "a"),
+            (&[(REQUIRE, "region!=a")], "bc"),
+            (&[(REQUIRE, "region in (a, b),!spot")], "ab"),
+            (&[(REQUIRE, "region NotIn(a,b), region")], "c"),
+            (&[(REQUIRE, "spot")], ""),
+            (&[(REQUIRE, "region in (a,b)"), (REQUIRE, "region!=a")], "b"),
+            (&[("x-zone", "b, c"), (REQUIRE, "region!=c")], "b"),
+        ];
+        for (headers, want) in cases {
+            let required = geography(headers).unwrap().required;
+            let allowed = ["a", "b", "c"].into_iter().filter(|name| required.matches(&in_region(name)));
+            assert_eq!(String::from_iter(allowed), *want, "{headers:?}");
+        }
+    }
+
+    #[test]
+    fn a_preference_ranks_its_values_and_then_the_rest() {
+        let ranks =
+            |headers| ["a", "b", "c"].map(|name| geography(headers).unwrap().rank(&in_region(name)).min(9));
+        assert_eq!(ranks(&[(PREFER, "region = c, a"), ("region", "b")]), [1, 9, 0]);
+        assert_eq!(ranks(&[("region", "b")]), [9, 0, 9]);
+    }
+
+    #[test]
+    fn a_header_that_cannot_be_read_is_refused_by_name() {
+        let long = "a,".repeat(LONGEST);
+        let bad =
+            ["region in a", "region in (a", "region (a)", "region=a b", "region=a,", "a>1", "=a", &long];
+        for header in
+            bad.map(|text| (REQUIRE, text)).into_iter().chain([(PREFER, "eu-west"), ("x-zone", "a;b")])
+        {
+            assert_eq!(
+                geography(&[header]).unwrap_err().field,
+                format!("header {}", header.0),
+                "{}",
+                header.1
+            );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(muster_model::strategies::seeded(2000))]
+
+        #[test]
+        fn whatever_is_read_is_a_valid_selector(text in "([ab=!(), é]|in|notin){0,12}") {
+            if let Ok(read) = geography(&[(REQUIRE, &text)]) {
+                prop_assert_eq!(read.required.validate(), Ok(()));
+            }
+        }
+    }
+}

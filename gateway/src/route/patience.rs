@@ -1,0 +1,105 @@
+//! How long to wait for one attempt, given what else there is.
+
+use std::time::Duration;
+
+use super::attempt::Patience;
+use crate::Timing;
+
+/// Long enough to find that an endpoint is back, and short enough not to hold up an answer for one that is not.
+const GLANCE: Duration = Duration::from_millis(250);
+
+/// Best first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Standing {
+    Promising,
+    Recovering,
+    NoCapacity,
+    Down,
+}
+
+impl Standing {
+    /// As the reason for a failover.
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Promising | Self::Recovering => "recovering",
+            Self::NoCapacity => "no_capacity",
+            Self::Down => "down",
+        }
+    }
+}
+
+/// What the journey can still turn to after an attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fallback {
+    Healthy,
+    /// Endpoints that are down, or the "full" that a cluster has already given.
+    Poor,
+    None,
+}
+
+pub(super) fn patience(
+    timing: &Timing,
+    left: Duration,
+    standing: Standing,
+    fallback: Fallback,
+    heard_full: bool,
+) -> Patience {
+    let is_long_shot = standing == Standing::Down && (heard_full || fallback == Fallback::Healthy);
+    // Half leaves a hasty caller time to fail over, but silence is given its chance to be noticed first.
+    let part = (left / 2).max(timing.silence + GLANCE).min(timing.attempt).min(left);
+    let in_all = match fallback {
+        Fallback::None if !is_long_shot => left,
+        Fallback::Healthy if is_long_shot => part.min(timing.silence),
+        _ => part,
+    };
+    let for_connection = match (standing, fallback) {
+        _ if is_long_shot => GLANCE,
+        (Standing::Down, Fallback::Poor) => timing.silence,
+        _ => in_all,
+    };
+    Patience { for_connection, in_all, heeds_health: fallback == Fallback::Healthy }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patience_follows_what_else_there_is() {
+        use Standing::{Down, Promising};
+        let cases = [
+            ("others are up", 10_000, Promising, Fallback::Healthy, false, (5000, 5000, true)),
+            ("a short deadline is shared", 4000, Promising, Fallback::Healthy, false, (2000, 2000, true)),
+            (
+                "but not below the silence timeout",
+                1000,
+                Promising,
+                Fallback::Healthy,
+                false,
+                (1000, 1000, true),
+            ),
+            ("only down ones follow", 10_000, Promising, Fallback::Poor, false, (5000, 5000, false)),
+            ("the last gets all the time", 10_000, Promising, Fallback::None, true, (10_000, 10_000, false)),
+            ("all are down", 10_000, Down, Fallback::Poor, false, (1000, 5000, false)),
+            ("all are down, and this is the last", 9000, Down, Fallback::None, false, (9000, 9000, false)),
+            (
+                "a dark cluster does not hold up \"full\"",
+                10_000,
+                Down,
+                Fallback::None,
+                true,
+                (250, 5000, false),
+            ),
+            ("a key's cluster is down", 10_000, Down, Fallback::Healthy, false, (250, 1000, true)),
+        ];
+        for (name, left, standing, fallback, heard_full, want) in cases {
+            let got =
+                patience(&Timing::default(), Duration::from_millis(left), standing, fallback, heard_full);
+            assert_eq!(
+                (got.for_connection.as_millis(), got.in_all.as_millis(), got.heeds_health),
+                want,
+                "{name}"
+            );
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What became of each cluster on one journey, in words for an operator.
+
+use std::time::Duration;
+
+use muster_model::insight::{Considered, Verdict};
+use tokio::time::Instant;
+
+use super::plan::{Place, Plan};
+use crate::table::Route;
+
+const MAX_CLUSTERS: usize = 64;
+
+#[derive(Default)]
+pub(crate) struct Trail<'a> {
+    steps: Vec<Step<'a>>,
+    ruled_out: Vec<(&'a str, String)>,
+}
+
+struct Step<'a> {
+    place: Place<'a>,
+    verdict: Verdict,
+    reason: String,
+    /// Of an attempt that has not ended.
+    began: Option<Instant>,
+    took: Option<Duration>,
+}
+
+impl<'a> Trail<'a> {
+    pub(super) fn lay_out(&mut self, plan: &mut Plan<'a>) {
+        // A key's cluster may have been asked already.
+        let asked = std::mem::take(&mut self.steps);
+        self.steps = plan.order.iter().map(|place| Step::new(*place)).collect();
+        for step in asked {
+            let planned = self.step(step.place.route);
+            *planned = Step { place: planned.place, ..step };
+        }
+        self.ruled_out = std::mem::take(&mut plan.ruled_out);
+    }
+
+    pub(super) fn skip(&mut self, route: &'a Route, reason: impl FnOnce() -> String) {
+        let step = self.step(route);
+        if step.verdict == Verdict::NotNeeded {
+            (step.verdict, step.reason) = (Verdict::Skipped, reason());
+        }
+    }
+
+    pub(super) fn ask(&mut self, route: &'a Route) {
+        let step = self.step(route);
+        (step.verdict, step.began) = (Verdict::Failed, Some(Instant::now()));
+        step.reason = "the caller left before it answered".into();
+    }
+
+    pub(super) fn hear(&mut self, route: &'a Route, verdict: Verdict, reason: String) {
+        let step = self.step(route);
+        step.stop_clock();
+        (step.verdict, step.reason) = (verdict, reason);
+    }
+
+    /// Whether the cluster that the policies put first was the one to serve.
+    pub(crate) fn got_first_choice(&self) -> bool {
+        self.steps.first().is_some_and(|step| step.verdict == Verdict::Chosen)
+    }
+
+    /// Also returns how many are left out. Those that played no part go first.
+    pub(crate) fn tell(mut self) -> (Vec<Considered>, usize) {
+        let winner = self.steps.iter().find(|step| step.verdict == Verdict::Chosen).map(|step| step.place);
+        self.ruled_out
+            .retain(|(cluster, _)| self.steps.iter().all(|step| step.place.route.cluster != *cluster));
+        let omitted = (self.steps.len() + self.ruled_out.len()).saturating_sub(MAX_CLUSTERS);
+        if let Some(late) =
+            self.steps.iter().skip(MAX_CLUSTERS).position(|step| step.verdict == Verdict::Chosen)
+        {
+            self.steps.swap(MAX_CLUSTERS - 1, MAX_CLUSTERS + late);
+        }
+        let ruled_out = self.ruled_out.into_iter().map(|(cluster, reason)| Considered {
+            cluster: cluster.into(),
+            verdict: Verdict::RuledOut,
+            reason,
+            took_ms: None,
+        });
+        (
+            self.steps
+                .into_iter()
+                .map(|step| step.tell(winner))
+                .chain(ruled_out)
+                .take(MAX_CLUSTERS)
+                .collect(),
+            omitted,
+        )
+    }
+
+    fn step(&mut self, route: &'a Route) -> &mut Step<'a> {
+        let index =
+            self.steps.iter().position(|step| step.place.route.cluster == route.cluster).unwrap_or_else(
+                || {
+                    self.steps.push(Step::new(Place::alone(route)));
+                    self.steps.len() - 1
+                },
+            );
+        &mut self.steps[index]
+    }
+}
+
+impl<'a> Step<'a> {
+    fn new(place: Place<'a>) -> Self {
+        Self { place, verdict: Verdict::NotNeeded, reason: String::new(), began: None, took: None }
+    }
+
+    fn stop_clock(&mut self) {
+        if let Some(began) = self.began.take() {
+            *self.took.get_or_insert_default() += began.elapsed();
+        }
+    }
+
+    fn tell(mut self, winner: Option<Place<'_>>) -> Considered {
+        self.stop_clock();
+        let route = self.place.route;
+        if self.verdict == Verdict::NotNeeded {
+            self.reason = winner.map_or_else(
+                || "the request ended before its turn".into(),
+                |winner| self.place.lost_to(winner),
+            );
+            let worries: Option<Vec<_>> = route.endpoints.iter().map(|it| it.knowledge.worry()).collect();
+            if let Some(worry) = worries.and_then(|mut all| all.pop()) {
+                self.reason = format!("{worry}; it also {}", self.reason.trim_start_matches("it "));
+            }
+        }
+        let took_ms = self.took.map(crate::decisions::millis);
+        Considered { cluster: route.cluster.clone(), verdict: self.verdict, reason: self.reason, took_ms }
+    }
+}

@@ -1,0 +1,138 @@
+//! What a gateway tells its operators, as the JSON of its admin port. Later releases only add fields and variants.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::labels::Labels;
+
+/// On a policy. Its value is the reason, and with any value no new match starts there.
+pub const DRAIN_ANNOTATION: &str = "muster.dev/drain";
+
+/// One request's way through the clusters.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Decision {
+    pub request_id: String,
+    pub at: Timestamp,
+    pub namespace: String,
+    /// Nothing was sent to any cluster.
+    pub dry_run: bool,
+    pub took_ms: f64,
+    /// `allocated`, `cancelled`, `would_try` for a dry run, or the `muster-reason` of a failure.
+    pub outcome: String,
+    /// A failure's.
+    pub message: String,
+    pub cluster: Option<String>,
+    pub server: Option<String>,
+    /// In the order that the policies and headers ask for, and then those that were ruled out.
+    pub clusters: Vec<Considered>,
+    /// How many more there were.
+    pub omitted: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Considered {
+    pub cluster: String,
+    pub verdict: Verdict,
+    /// In plain words.
+    pub reason: String,
+    /// The time spent on it, if it was asked.
+    pub took_ms: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Chosen,
+    /// It was asked, and gave no server.
+    Failed,
+    /// Its turn came, but it was known to be down, recovering or without a match.
+    Skipped,
+    /// It was never a candidate: drained, of weight 0, broken or not selected.
+    RuledOut,
+    /// Another cluster served before its turn came.
+    NotNeeded,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub at: Timestamp,
+    pub clusters: Vec<ClusterStatus>,
+    pub policies: Vec<PolicyStatus>,
+    /// Why the policies may be out of date.
+    pub source_problem: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClusterStatus {
+    pub name: String,
+    /// That of its best endpoint.
+    pub health: Health,
+    /// The reason, if any of its policies is drained.
+    pub drained: Option<String>,
+    pub endpoints: Vec<EndpointStatus>,
+    /// Absent when unknown: the cluster is down, or has no Muster agent.
+    pub fleets: Option<Vec<FleetStock>>,
+    /// The cluster has too many fleets to report them all.
+    pub fleets_incomplete: bool,
+}
+
+/// Best first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Up,
+    Recovering,
+    Down,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct EndpointStatus {
+    pub address: String,
+    pub health: Health,
+    /// Why it is down, and since when, in plain words.
+    pub trouble: Option<String>,
+    pub round_trip_ms: Option<f64>,
+    /// Since it was last heard from.
+    pub data_age_ms: f64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FleetStock {
+    pub namespace: String,
+    /// Empty for servers outside a Fleet.
+    pub name: String,
+    pub ready: u64,
+    pub allocated: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PolicyStatus {
+    pub namespace: String,
+    pub name: String,
+    pub labels: Labels,
+    /// Empty for a policy with a problem.
+    pub cluster: String,
+    pub priority: u32,
+    pub weight: u64,
+    pub drained: Option<String>,
+    /// Why it is skipped.
+    pub problem: Option<String>,
+}
+
+/// What a search for decisions sends in place of its text, which may be an idempotency key.
+pub fn search_digest(text: &[u8]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, text);
+    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
