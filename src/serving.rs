@@ -1,10 +1,14 @@
 //! The serving flags, and the life of a serving process from binding its ports to its last call.
 
+mod expiry;
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use axum::Router;
+use expiry::Expiry;
 use futures::future::OptionFuture;
 use muster_transport::{Listener, Readiness, Security, ServerTls, TlsFiles, admin_router};
 use prometheus::Registry;
@@ -38,6 +42,9 @@ pub(crate) struct ServingArgs {
     /// How long to go on taking calls after SIGTERM, so that load balancers can turn away first
     #[arg(long, env = "MUSTER_SHUTDOWN_DELAY", value_name = "TIME", default_value = "0s", value_parser = duration)]
     shutdown_delay: Duration,
+    /// What `security` loaded, for the admin port to report on.
+    #[arg(skip)]
+    loaded: OnceLock<ServerTls>,
 }
 
 /// Takes `IP:PORT`, `localhost:PORT` and `:PORT`.
@@ -69,7 +76,8 @@ impl ServingArgs {
     pub(crate) fn security(&self) -> anyhow::Result<Security> {
         match (self.insecure, self.tls_cert.clone(), self.tls_key.clone(), self.client_ca.clone()) {
             (false, Some(cert), Some(key), Some(client_ca)) => {
-                Ok(Security::Mutual(ServerTls::load(TlsFiles { cert, key, client_ca })?))
+                let tls = ServerTls::load(TlsFiles { cert, key, client_ca })?;
+                Ok(Security::Mutual(self.loaded.get_or_init(|| tls).clone()))
             }
             (false, ..) => {
                 anyhow::bail!("give all of --tls-cert, --tls-key and --client-ca, or else --insecure")
@@ -89,7 +97,8 @@ impl ServingArgs {
     }
 
     pub(crate) async fn bind_admin(&self) -> anyhow::Result<Ports> {
-        Ok(Ports { shutdown_delay: self.shutdown_delay, ..Ports::bind(self.admin_listen).await? })
+        let expiry = self.loaded.get().cloned().map(Expiry::of).transpose()?;
+        Ok(Ports { shutdown_delay: self.shutdown_delay, expiry, ..Ports::bind(self.admin_listen).await? })
     }
 }
 
@@ -155,6 +164,7 @@ pub(crate) struct Ports {
     /// True from readiness until the process is asked to stop.
     pub(crate) serving: watch::Sender<bool>,
     shutdown_delay: Duration,
+    expiry: Option<Expiry>,
     signals: [Signal; 2],
 }
 
@@ -168,6 +178,7 @@ impl Ports {
             admin_routes: Router::new(),
             serving: watch::Sender::new(false),
             shutdown_delay: Duration::ZERO,
+            expiry: None,
         })
     }
 
@@ -186,6 +197,11 @@ impl Ports {
         let listen = self.apps.first().map(|(listener, _)| listener.local_addr().to_string());
         let api = self.api.map(|address| address.to_string());
         tracing::info!(listen, api, admin = %self.admin.local_addr(), "listening");
+        if let Some((expiry, registry)) = self.expiry.take().zip(registries.first())
+            && let Err(error) = registry.register(Box::new(expiry))
+        {
+            tracing::warn!(%error, "the certificate's expiry is not in the metrics");
+        }
         let (readiness, stop) = (Readiness::default(), CancellationToken::new());
         let admin = self.admin.serve(
             admin_router(readiness.clone(), registries).merge(self.admin_routes),

@@ -13,7 +13,7 @@ use clap::ValueEnum;
 use controller::ControllerArgs;
 use muster_agent::allocator::{Allocator, Settings};
 use muster_agent::api::KubernetesApi;
-use muster_agent::store::KubernetesStore;
+use muster_agent::store::{KubernetesStore, metered};
 use muster_model::validation::is_dns_subdomain;
 use muster_transport::{Address, ClientSecurity, Security, kubernetes};
 use prometheus::Registry;
@@ -98,6 +98,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let range_names = args.controller.range_names();
     let client = kubernetes::connect(args.cluster.kubeconfig.as_deref()).await?;
     let registry = registry_for(&args.cluster.cluster_name)?;
+    let client = metered(client, &registry)?;
     let store = Arc::new(KubernetesStore::new(client.clone(), args.cluster.watch_namespace.clone()));
     let mut settings = Settings::new(&args.cluster.cluster_name, client.default_namespace());
 

@@ -4,6 +4,7 @@
 
 mod abandoned;
 mod agent;
+mod agones_metrics;
 mod api;
 mod api_support;
 mod autoscaling;

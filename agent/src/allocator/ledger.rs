@@ -9,7 +9,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use muster_model::attempt::{Holder, Release, StoredKey};
 use muster_model::capacity::{Census, Summary};
-use muster_model::labels::Annotations;
+use muster_model::labels::{Annotations, FLEET_LABEL};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -73,6 +73,10 @@ impl Ledger {
 
     pub(super) fn summary(&mut self) -> Arc<Summary> {
         self.summary.get_or_insert_with(|| Arc::new(self.census.summary())).clone()
+    }
+
+    pub(super) fn fleet_labels(&self) -> impl Iterator<Item = &String> {
+        self.records.values().filter_map(|record| record.stored.entry.server.labels.get(FLEET_LABEL))
     }
 
     pub(super) fn start_listing(&mut self) {

@@ -15,6 +15,7 @@ mod ledger;
 mod metrics;
 mod relay;
 mod reports;
+mod scrape;
 mod service;
 mod stored;
 #[cfg(test)]
@@ -30,6 +31,7 @@ use muster_peer::Dial;
 use muster_transport::{Address, ClientSecurity};
 use prometheus::Registry;
 use relay::Relay;
+use scrape::Scraped;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -90,6 +92,7 @@ struct Replica {
     core: Arc<Core>,
     forwarder: Forwarder,
     relay: Relay,
+    scraped: Scraped,
     seat: Seat,
     waiting_slots: Semaphore,
     /// Ends the report streams.
@@ -107,6 +110,7 @@ impl Allocator {
             core: core.clone(),
             forwarder: Forwarder::default(),
             relay: Relay::new(settings.gateway.clone()),
+            scraped: Scraped::register(&core, registry)?,
             seat: Seat::default(),
             waiting_slots: Semaphore::new(MAX_WAITING),
             closed: CancellationToken::new(),

@@ -16,18 +16,25 @@ use tokio::time::Instant;
 
 use super::claim::Ask;
 use super::core::Core;
+use super::scrape::Asked;
 use super::{Allocator, MAX_WAITING, Replica, reports};
 
 #[async_trait]
 impl allocation::Service for Allocator {
     async fn allocate(&self, call: Call) -> Reply {
         let meter = self.replica.core.metrics.requests.start();
+        let (asked, start) = (Asked::from(&call.request), Instant::now());
+        // The replica that forwarded it counts it.
+        let is_forwarded = call.attempt.is_some_and(|attempt| attempt.forwarded_for.is_some());
         let mut headers = http::HeaderMap::new();
         let outcome = match call.request.multi_cluster {
             Some(_) => self.replica.relay.pass_on(&call, &mut headers).await,
             None => self.replica.serve(call).await,
         };
         meter.finish(&outcome);
+        if !is_forwarded {
+            self.replica.scraped.count(&asked, &outcome, start.elapsed());
+        }
         Reply { outcome, headers }
     }
 

@@ -117,8 +117,7 @@ async fn serve_terms(means: Arc<Means>, seat: Arc<Seat>, stop: CancellationToken
             }
         })
         .await;
-        means.metrics.active.set(0);
-        means.metrics.queue_depth.set(0);
+        means.metrics.end_term();
     }
     seat.resign.cancel();
 }

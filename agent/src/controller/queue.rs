@@ -88,9 +88,8 @@ impl<J: Ord + Clone> Queue<J> {
         self.waiting.first().map(|(due, _)| *due)
     }
 
-    /// The jobs that are due.
-    pub(super) fn depth(&self, now: Instant) -> usize {
-        self.waiting.len() - self.waiting.iter().rev().take_while(|(due, _)| *due > now).count()
+    pub(super) fn due(&self, now: Instant) -> Vec<&J> {
+        self.waiting.iter().take_while(|(due, _)| *due <= now).map(|(_, job)| job).collect()
     }
 }
 
@@ -125,6 +124,6 @@ mod tests {
         }
         assert_eq!([pauses[0], pauses[1], pauses[99]], [FIRST_RETRY, 2 * FIRST_RETRY, LONGEST_RETRY]);
         queue.add('a');
-        assert_eq!(queue.depth(Instant::now()), 1);
+        assert_eq!(queue.due(Instant::now()), [&'a']);
     }
 }

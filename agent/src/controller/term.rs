@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep_until};
 
-use super::metrics::Metrics;
+use super::metrics::{History, Metrics, NODE_SAMPLING};
 use super::mirror::News;
 use super::queue::Outcome;
 use super::world::{Job, Update, World};
@@ -64,8 +64,12 @@ impl Term {
         let mut updates = stream::select_all(stored.into_iter().chain([workloads, nodes]));
 
         let webhook_calls = Semaphore::new(autoscaler::MAX_WEBHOOK_CALLS);
-        let (term, mut running) =
-            (Arc::new(Self { means, world: Mutex::default(), webhook_calls }), Running::default());
+        let history = History::new(means.metrics.transitions.clone(), means.settings.environment.clone());
+        let world = Mutex::new(World::new(history));
+        let (term, mut running) = (Arc::new(Self { means, world, webhook_calls }), Running::default());
+        let metrics = &term.means.metrics;
+        metrics.gauges.show(&term);
+        let mut sampling = interval(NODE_SAMPLING);
         let mut gauging = interval(Duration::from_secs(1));
         loop {
             let timer = term.start_jobs(&mut running);
@@ -74,10 +78,8 @@ impl Term {
                 Some(_) = running.limited.join_next() => {}
                 Some(_) = running.autoscalers.join_next() => {}
                 () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
-                _ = gauging.tick() => {
-                    let depth = term.world.lock().queue.depth(Instant::now());
-                    term.means.metrics.queue_depth.set(depth.try_into().unwrap_or(i64::MAX));
-                }
+                _ = gauging.tick() => metrics.set_depth(&term.world.lock().queue.due(Instant::now())),
+                _ = sampling.tick() => metrics.sample_nodes(&term.world.lock()),
             }
         }
     }
@@ -86,9 +88,9 @@ impl Term {
     fn start_jobs(self: &Arc<Self>, running: &mut Running) -> Option<Instant> {
         let mut world = self.world.lock();
         while world.is_whole() && running.limited.len() < MAX_RUNNING {
-            let Some(job) = world.queue.take(Instant::now()) else {
-                return world.queue.next_timer();
-            };
+            let due = world.queue.next_timer()?;
+            let Some(job) = world.queue.take(Instant::now()) else { return Some(due) };
+            self.means.metrics.work.started(&job, due.elapsed());
             let tasks = if matches!(job, Job::Autoscaler(_)) {
                 &mut running.autoscalers
             } else {
@@ -100,6 +102,7 @@ impl Term {
     }
 
     async fn run(self: Arc<Self>, job: Job) {
+        let start = Instant::now();
         let work = async {
             match &job {
                 Job::Server(key) => server::reconcile(&self, key).await,
@@ -118,6 +121,7 @@ impl Term {
             }
             Err(_) => Outcome::Failed,
         };
+        self.means.metrics.work.finished(&job, outcome, start.elapsed());
         self.world.lock().queue.finish(job, outcome, Instant::now());
     }
 

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::autoscaler::AutoscalerDigest;
 use super::fleet::FleetDigest;
+use super::metrics::History;
 use super::mirror::{Changed, Held, Mirror, News, Objects};
 use super::queue::Queue;
 use super::server::{Digest, PortLedger};
@@ -31,7 +32,6 @@ pub(super) enum Update {
     Nodes(Feed<String, Node>),
 }
 
-#[derive(Default)]
 pub(super) struct World {
     pub(super) servers: Objects<Digest>,
     pub(super) sets: Objects<SetDigest>,
@@ -47,11 +47,34 @@ pub(super) struct World {
     children: HashMap<String, BTreeSet<Key>>,
     /// Each Fleet's stored total when it was first seen, plus those seen since.
     allocations: HashMap<Key, i64>,
+    /// From the end of the first listings. A later listing keeps what was known.
+    pub(super) has_been_whole: bool,
+    history: History,
 }
 
 impl World {
     pub(super) const KINDS: [Kind; 4] =
         [Kind::GameServer, Kind::GameServerSet, Kind::Fleet, Kind::FleetAutoscaler];
+
+    pub(super) fn new(history: History) -> Self {
+        let (servers, sets, fleets, autoscalers, workloads, nodes) = Default::default();
+        let (ports, loads, queue, children, allocations) = Default::default();
+        Self {
+            servers,
+            sets,
+            fleets,
+            autoscalers,
+            workloads,
+            nodes,
+            ports,
+            loads,
+            queue,
+            children,
+            allocations,
+            has_been_whole: false,
+            history,
+        }
+    }
 
     /// False during a listing, when what is missing may just not have been shown yet.
     pub(super) fn is_whole(&self) -> bool {
@@ -91,6 +114,7 @@ impl World {
                 }
             }
         }
+        self.has_been_whole |= self.is_whole();
     }
 
     pub(super) fn members_of(&self, set: &Object) -> Vec<Member> {
@@ -146,6 +170,7 @@ impl World {
             None => self.ports.free(&changed.key),
         }
         self.loads.replace(old, new);
+        self.history.server_changed(&changed, &self.fleets);
         self.link_to_owner(&changed, Job::Set);
         let is_allocated = |server: &Digest| server.state() == State::Allocated;
         let fleet = changed.new.as_ref().and_then(|held| held.object.label(FLEET_LABEL));
@@ -168,6 +193,7 @@ impl World {
     fn fleet_changed(&mut self, changed: Changed<Key, Held<FleetDigest>>) {
         let [old, new] = [&changed.old, &changed.new].map(Option::as_deref);
         if old.map(|it| &it.object.metadata.uid) != new.map(|it| &it.object.metadata.uid) {
+            self.history.forget_fleet(&changed.key);
             self.allocations.remove(&changed.key);
             self.allocations.extend(new.map(|fleet| (changed.key.clone(), fleet.digest.status.allocations)));
         }

@@ -4,6 +4,7 @@
 pub(crate) mod faulty;
 pub(crate) mod kubernetes;
 mod memory;
+mod metered;
 mod object;
 mod pulse;
 
@@ -11,6 +12,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 pub use kubernetes::KubernetesStore;
 pub use memory::MemoryStore;
+pub use metered::metered;
 pub use object::{Key, Kind, Object, Revision};
 pub(crate) use pulse::Monitored;
 use serde_json::Value;

@@ -33,8 +33,8 @@ const LONGEST_RETRY: Duration = Duration::from_secs(3);
 const FLEET_RETRY: Duration = Duration::from_millis(500);
 
 pub(super) struct AutoscalerDigest {
-    spec: Result<AutoscalerSpec, Invalid>,
-    status: AutoscalerStatus,
+    pub(super) spec: Result<AutoscalerSpec, Invalid>,
+    pub(super) status: AutoscalerStatus,
 }
 
 impl From<&Object> for AutoscalerDigest {

@@ -1,0 +1,118 @@
+//! Counts of what has happened to servers. Each series belongs to a Fleet or a namespace, and goes with it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use muster_model::resources::State;
+use prometheus::{HistogramVec, IntCounterVec, Registry, exponential_buckets};
+
+use super::{NO_FLEET, STATES, fleet_of};
+use crate::Environment;
+use crate::controller::fleet::FleetDigest;
+use crate::controller::mirror::{Changed, Held, Objects};
+use crate::controller::server::Digest;
+use crate::store::Key;
+
+#[derive(Clone)]
+pub(in crate::controller) struct Transitions {
+    entered: IntCounterVec,
+    allocated: IntCounterVec,
+    stays: HistogramVec,
+}
+
+impl Transitions {
+    pub(super) fn register(registry: &Registry) -> prometheus::Result<Self> {
+        Ok(Self {
+            entered: prometheus::register_int_counter_vec_with_registry!(
+                "agones_gameservers_total",
+                "Changes into each state.",
+                &["type", "fleet_name", "namespace"],
+                registry
+            )?,
+            allocated: prometheus::register_int_counter_vec_with_registry!(
+                "agones_gameservers_allocations_total",
+                "Changes into Allocated.",
+                &["fleet_name", "namespace"],
+                registry
+            )?,
+            stays: prometheus::register_histogram_vec_with_registry!(
+                "agones_gameserver_state_duration",
+                "Seconds that a server spent in the state that it left.",
+                &["type", "fleet_name", "namespace"],
+                exponential_buckets(1.0, 2.0, 15)?,
+                registry
+            )?,
+        })
+    }
+}
+
+pub(in crate::controller) struct History {
+    series: Transitions,
+    environment: Environment,
+    /// Every server, by namespace and name, with when its state began if that is known.
+    since: HashMap<Arc<str>, HashMap<Arc<str>, Option<Timestamp>>>,
+}
+
+impl History {
+    pub(in crate::controller) fn new(series: Transitions, environment: Environment) -> Self {
+        Self { series, environment, since: HashMap::new() }
+    }
+
+    pub(in crate::controller) fn server_changed(
+        &mut self,
+        Changed { key, old, new }: &Changed<Key, Held<Digest>>,
+        fleets: &Objects<FleetDigest>,
+    ) {
+        let Some(new) = new else { return self.forget_server(key) };
+        let since = self.since.entry(key.namespace.clone()).or_default().entry(key.name.clone()).or_default();
+        let entered = new.digest.state();
+        let Some(old) = old.as_ref().filter(|old| old.object.metadata.uid == new.object.metadata.uid) else {
+            *since = (entered <= State::Creating).then_some(new.digest.created_at);
+            return;
+        };
+        let left = old.digest.state();
+        if left == entered {
+            return;
+        }
+        let (fleet, now) =
+            (fleet_of(&new.object, |fleet| fleets.get(fleet).is_some()), self.environment.now());
+        let (fleet, namespace) = (&*fleet.name, &*fleet.namespace);
+        self.series.entered.with_label_values(&[&format!("{entered:?}"), fleet, namespace]).inc();
+        if entered == State::Allocated {
+            self.series.allocated.with_label_values(&[fleet, namespace]).inc();
+        }
+        if let Some(began) = since.replace(now) {
+            let seconds = now.duration_since(began).as_secs_f64().max(0.0);
+            self.series.stays.with_label_values(&[&format!("{left:?}"), fleet, namespace]).observe(seconds);
+        }
+    }
+
+    pub(in crate::controller) fn forget_fleet(&self, fleet: &Key) {
+        let (fleet, namespace) = (&*fleet.name, &*fleet.namespace);
+        self.series.allocated.remove_label_values(&[fleet, namespace]).ok();
+        for state in STATES.map(|state| format!("{state:?}")) {
+            self.series.entered.remove_label_values(&[&state, fleet, namespace]).ok();
+            self.series.stays.remove_label_values(&[&state, fleet, namespace]).ok();
+        }
+    }
+
+    fn forget_server(&mut self, key: &Key) {
+        if let Some(neighbours) = self.since.get_mut(&key.namespace)
+            && neighbours.remove(&key.name).is_some()
+            && neighbours.is_empty()
+        {
+            self.since.remove(&key.namespace);
+            self.forget_fleet(&Key::new(&key.namespace, NO_FLEET));
+        }
+    }
+}
+
+/// After the term, nothing would see a Fleet go.
+impl Drop for History {
+    fn drop(&mut self) {
+        self.series.entered.reset();
+        self.series.allocated.reset();
+        self.series.stays.reset();
+    }
+}

@@ -1,0 +1,110 @@
+//! The controller's metrics. Those named `agones_` are the ones that dashboards made for Agones ask for.
+
+mod gauges;
+mod history;
+mod work;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use gauges::Gauges;
+pub(super) use history::History;
+use history::Transitions;
+use muster_model::labels::FLEET_LABEL;
+use muster_model::resources::State;
+use prometheus::{Histogram, IntCounter, IntGauge, Registry};
+use work::Work;
+
+use super::world::{Job, World};
+use crate::store::{Key, Object};
+
+pub(super) const NODE_SAMPLING: Duration = Duration::from_secs(15);
+const NO_FLEET: &str = "none";
+const STATES: [State; 11] = [
+    State::PortAllocation,
+    State::Creating,
+    State::Starting,
+    State::Scheduled,
+    State::RequestReady,
+    State::Ready,
+    State::Reserved,
+    State::Allocated,
+    State::Unhealthy,
+    State::Error,
+    State::Shutdown,
+];
+
+pub(super) struct Metrics {
+    pub(super) active: IntGauge,
+    queue_depth: IntGauge,
+    pub(super) errors: IntCounter,
+    pub(super) events_dropped: IntCounter,
+    pub(super) gauges: Gauges,
+    pub(super) transitions: Transitions,
+    pub(super) work: Work,
+    node_loads: Histogram,
+}
+
+impl Metrics {
+    pub(super) fn register(registry: &Registry) -> prometheus::Result<Self> {
+        // Just above each number, so that a quantile comes out as that number.
+        let loads = (0..=16).chain([32]).chain((40..=120).step_by(10)).map(|load| f64::from(load) + 0.00001);
+        let metrics = Self {
+            active: IntGauge::new("muster_controller_active", "1 while this replica is the controller.")?,
+            queue_depth: IntGauge::new("muster_controller_queue_depth", "Objects waiting to be looked at.")?,
+            errors: IntCounter::new(
+                "muster_controller_errors_total",
+                "Steps that failed and will be retried.",
+            )?,
+            events_dropped: IntCounter::new(
+                "muster_controller_events_dropped_total",
+                "Kubernetes Events not written.",
+            )?,
+            gauges: Gauges::register(registry)?,
+            transitions: Transitions::register(registry)?,
+            work: Work::register(registry)?,
+            node_loads: prometheus::register_histogram_with_registry!(
+                "agones_gameservers_node_count",
+                "Servers on a node, sampled for every node at intervals.",
+                loads.collect(),
+                registry
+            )?,
+        };
+        registry.register(Box::new(metrics.active.clone()))?;
+        registry.register(Box::new(metrics.queue_depth.clone()))?;
+        registry.register(Box::new(metrics.errors.clone()))?;
+        registry.register(Box::new(metrics.events_dropped.clone()))?;
+        Ok(metrics)
+    }
+
+    pub(super) fn set_depth(&self, due: &[&Job]) {
+        self.queue_depth.set(due.len().try_into().unwrap_or(i64::MAX));
+        self.work.set_depths(due);
+    }
+
+    pub(super) fn sample_nodes(&self, world: &World) {
+        if world.has_been_whole {
+            servers_per_node(world).into_iter().for_each(|servers| self.node_loads.observe(servers.into()));
+        }
+    }
+
+    pub(super) fn end_term(&self) {
+        self.active.set(0);
+        self.set_depth(&[]);
+    }
+}
+
+/// Anyone can write the label, so it counts only if it names a Fleet.
+fn fleet_of(server: &Object, exists: impl Fn(&Key) -> bool) -> Key {
+    let namespace = server.metadata.namespace.as_deref().unwrap_or_default();
+    let fleet = server.label(FLEET_LABEL).map(|name| Key::new(namespace, name));
+    fleet.filter(exists).unwrap_or_else(|| Key::new(namespace, NO_FLEET))
+}
+
+fn servers_per_node(world: &World) -> Vec<u32> {
+    let mut counts: HashMap<_, _> = world.nodes.iter().map(|(name, _)| (name, 0)).collect();
+    for (_, server) in world.servers.iter() {
+        counts.entry(&server.digest.node).and_modify(|count| *count += 1);
+    }
+    counts.into_values().collect()
+}
