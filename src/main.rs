@@ -1,5 +1,6 @@
 //! The `muster` command: parses flags, wires the parts together, and prints.
 
+mod admin_client;
 mod agent;
 mod allocate;
 mod client;

@@ -1,0 +1,142 @@
+//! How the client commands reach the admin ports of a gateway's replicas.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use futures::StreamExt;
+use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+use http::header::HOST;
+use http::uri::Authority;
+use http::{HeaderMap, Request, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use hyper_util::rt::TokioIo;
+use muster_model::insight::Status;
+use serde::de::DeserializeOwned;
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+/// Where `muster dev` listens.
+const DEFAULT_ADMIN: &str = "127.0.0.1:9351";
+const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_REPLY_BYTES: usize = 32 << 20;
+const MAX_REPLICAS: usize = 256;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct AdminArgs {
+    /// The gateway's admin port. Repeat it for more replicas; a name stands for all its addresses
+    #[arg(long, env = "MUSTER_ADMIN", value_name = "ADDR", default_value = DEFAULT_ADMIN, value_delimiter = ',', value_parser = host_and_port)]
+    admin: Vec<String>,
+}
+
+pub(crate) struct Answers<T> {
+    pub(crate) replies: Vec<T>,
+    /// Each replica that gave none, and why.
+    pub(crate) missing: Vec<String>,
+}
+
+/// The gateway understood the question and said no, as every replica would.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refusal(String);
+
+impl AdminArgs {
+    /// As the first replica to answer sees it.
+    pub(crate) async fn status(&self) -> anyhow::Result<Status> {
+        self.ask_any("/v1/status", &HeaderMap::new()).await
+    }
+
+    pub(crate) async fn ask_any<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        headers: &HeaderMap,
+    ) -> anyhow::Result<T> {
+        let (replicas, mut missing) = self.replicas().await;
+        let mut calls: FuturesUnordered<_> =
+            replicas.iter().map(|replica| ask(*replica, path, headers)).collect();
+        while let Some(outcome) = calls.next().await {
+            match outcome {
+                Ok(reply) => return Ok(reply),
+                Err(error) => match error.downcast::<Refusal>() {
+                    Ok(refusal) => bail!(refusal),
+                    Err(error) => missing.push(format!("{error:#}")),
+                },
+            }
+        }
+        Err(self.nobody_answered(&missing))
+    }
+
+    /// Fails only if no replica answers.
+    pub(crate) async fn ask_all<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Answers<T>> {
+        let (replicas, missing) = self.replicas().await;
+        let (mut answers, headers) = (Answers { replies: Vec::new(), missing }, HeaderMap::new());
+        for outcome in join_all(replicas.iter().map(|replica| ask(*replica, path, &headers))).await {
+            match outcome {
+                Ok(reply) => answers.replies.push(reply),
+                Err(error) => answers.missing.push(format!("{error:#}")),
+            }
+        }
+        ensure!(!answers.replies.is_empty(), self.nobody_answered(&answers.missing));
+        Ok(answers)
+    }
+
+    /// Also returns the names that gave no address.
+    async fn replicas(&self) -> (BTreeSet<SocketAddr>, Vec<String>) {
+        let (mut replicas, mut missing) = (BTreeSet::new(), Vec::new());
+        let lookups = self.admin.iter().map(|name| timeout(PATIENCE, lookup_host(name.as_str())));
+        for (name, found) in self.admin.iter().zip(join_all(lookups).await) {
+            match found {
+                Ok(Ok(addresses)) => replicas.extend(addresses.take(MAX_REPLICAS)),
+                Ok(Err(error)) => missing.push(format!("{name}: {error}")),
+                Err(_) => missing.push(format!("{name}: looking up the name timed out")),
+            }
+        }
+        (replicas, missing)
+    }
+
+    fn nobody_answered(&self, missing: &[String]) -> anyhow::Error {
+        let hint = if self.admin == [DEFAULT_ADMIN] {
+            "start `muster dev`, or pass --admin"
+        } else {
+            "--admin takes the address of a gateway's --admin-listen"
+        };
+        anyhow!("no gateway answered ({}); {hint}", missing.join("; "))
+    }
+}
+
+async fn ask<T: DeserializeOwned>(replica: SocketAddr, path: &str, headers: &HeaderMap) -> anyhow::Result<T> {
+    let outcome = timeout(PATIENCE, get(replica, path, headers)).await;
+    outcome.unwrap_or_else(|_| Err(anyhow!("no answer within {} s", PATIENCE.as_secs()))).context(replica)
+}
+
+async fn get<T: DeserializeOwned>(replica: SocketAddr, path: &str, headers: &HeaderMap) -> anyhow::Result<T> {
+    let stream = TokioIo::new(TcpStream::connect(replica).await?);
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
+    let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
+    let mut request = Request::get(path).header(HOST, replica.to_string()).body(String::new())?;
+    request.headers_mut().extend(headers.clone());
+    let (head, body) = sender.send_request(request).await?.into_parts();
+    let body =
+        Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?.to_bytes();
+    match head.status {
+        StatusCode::OK => serde_json::from_slice(&body).context("the reply is not a gateway's"),
+        StatusCode::BAD_REQUEST if !body.is_empty() => {
+            let words = String::from_utf8_lossy(&body);
+            bail!(Refusal(words.trim().chars().filter(|c| !c.is_control()).take(1000).collect()))
+        }
+        other => bail!("it answered {other}"),
+    }
+}
+
+fn host_and_port(text: &str) -> Result<String, &'static str> {
+    let text = text.trim().trim_start_matches("http://").trim_end_matches('/');
+    let is_valid = text.parse::<Authority>().is_ok_and(|it| it.port_u16().is_some() && !it.host().is_empty());
+    if is_valid {
+        Ok(text.into())
+    } else {
+        Err("expected HOST:PORT, such as 127.0.0.1:9351; the admin port has no TLS")
+    }
+}
