@@ -25,6 +25,7 @@ mod keys;
 mod local;
 mod plain;
 mod policies;
+mod prometheus;
 mod replicas;
 mod routing;
 mod sdk;
