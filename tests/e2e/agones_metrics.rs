@@ -12,7 +12,7 @@ use prometheus::{Registry, TextEncoder};
 use serde_json::json;
 
 use crate::fleets_support::Fleet;
-use crate::support::{Launch, Server, eventually, request};
+use crate::support::{ControlPlane, Launch, Server, eventually, request};
 
 #[tokio::test]
 async fn a_small_fleet_shows_its_numbers() {
@@ -72,7 +72,7 @@ async fn a_small_fleet_shows_its_numbers() {
     assert!(!agent.metrics_page().await.contains("typo"));
 
     let now = usize::try_from(jiff::Timestamp::now().as_second()).unwrap();
-    for server in [agent, &Launch::gateway_for(&[]).start().await] {
+    for server in [agent, &Launch::gateway(ControlPlane::shared().await).start().await] {
         let expiry = server.metric("muster_certificate_expiry_timestamp_seconds{certificate=serving}").await;
         assert!(expiry > Some(now), "{expiry:?}");
     }
