@@ -6,15 +6,17 @@ mod allocate;
 mod client;
 mod crds;
 mod dev;
+mod explain;
 mod gateway;
 mod join;
 mod logging;
 mod serving;
 mod sidecar;
+mod status;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tokio::runtime::{Builder, Runtime};
 
 /// One global endpoint for game servers in many Kubernetes clusters, compatible with Agones.
@@ -31,13 +33,14 @@ Every flag is also an environment variable: --admin-listen is MUSTER_ADMIN_LISTE
 Examples:
   muster dev                          Run a gateway and three regions on this machine
   muster allocate                     Get a server from it
+  muster explain                      See why that region was chosen
   muster dev -f fleet.yaml            Run your own game there
   muster crds | kubectl apply -f -    Install the resource definitions";
 
 #[derive(Subcommand)]
 enum Command {
     /// Route allocations among clusters, by policy
-    Gateway(gateway::Args),
+    Gateway(Box<gateway::Args>),
     /// Serve one cluster's GameServers
     Agent(Box<agent::Args>),
     /// Serve the SDK to one game, in its Pod or on this machine
@@ -45,11 +48,17 @@ enum Command {
     /// Run a gateway and three regions of real games on this machine, with no set-up
     Dev(Box<dev::Args>),
     /// Ask a gateway or an agent for a game server
-    Allocate(allocate::Args),
+    Allocate(Box<allocate::Args>),
+    /// Tell why a request went to its cluster, or where one would go
+    Explain(Box<explain::Args>),
+    /// Show the clusters, fleets and policies that a gateway sees
+    Status(status::Args),
     /// Connect a region's agent to a gateway, given both kube contexts
     Join(Box<join::Args>),
     /// Print the CustomResourceDefinitions as YAML
     Crds(crds::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// The game of `muster dev`
     #[command(hide = true)]
     DemoGame(dev::game::Args),
@@ -71,12 +80,15 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     };
     let outcome = runtime.block_on(async {
         match command {
-            Command::Gateway(args) => gateway::run(args).await?,
+            Command::Gateway(args) => gateway::run(*args).await?,
             Command::Agent(args) => agent::run(*args).await?,
             Command::Sidecar(args) => sidecar::run(args).await?,
             Command::Join(args) => join::run(*args).await?,
             Command::Dev(args) => dev::run(*args).await?,
-            Command::Allocate(args) => return allocate::run(args).await,
+            Command::Allocate(args) => return allocate::run(*args).await,
+            Command::Explain(args) => explain::run(*args).await?,
+            Command::Status(args) => status::run(args).await?,
+            Command::Completions { shell } => print_completions(shell)?,
             Command::Crds(args) => crds::print(&args)?,
             Command::DemoGame(_) => unreachable!("it needs no runtime"),
         }
@@ -85,4 +97,12 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     // A name lookup or a read of standard input may still block a thread.
     runtime.shutdown_background();
     outcome
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "muster", &mut script);
+    status::text::show(&String::from_utf8(script)?)?;
+    Ok(())
 }

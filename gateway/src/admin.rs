@@ -29,9 +29,10 @@ struct Rehearsal {
 }
 
 impl Gateway {
-    /// Serves `/v1/status`, `/v1/decisions` and `/v1/explain`.
+    /// Serves the page at `/`, `/v1/status`, `/v1/decisions` and `/v1/explain`.
     pub fn admin_routes(self: &Arc<Self>) -> Router {
         Router::new()
+            .route("/", get(crate::page::serve))
             .route("/v1/status", get(async |State(gateway): State<Arc<Self>>| json(&gateway.status())))
             .route("/v1/decisions", get(decisions))
             .route("/v1/explain", get(explain))

@@ -9,6 +9,7 @@ mod decisions;
 mod endpoint;
 mod gateway;
 mod metrics;
+mod page;
 mod releases;
 mod route;
 mod settings;
@@ -18,5 +19,6 @@ mod table;
 mod testing;
 
 pub use gateway::Gateway;
+pub use page::words;
 pub use route::HeaderLabel;
 pub use settings::{LocalAgent, Settings, Timing};

@@ -11,14 +11,15 @@ use std::net::Ipv6Addr;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use http::HeaderMap;
 use muster_wire::allocation::{self, Answer};
 use serde_json::json;
 use tonic::{Code, Status};
 
-use self::request::RequestArgs;
+pub(crate) use self::request::RequestArgs;
 use crate::client::ConnectionArgs;
+use crate::status::text::printable;
 
+const REQUEST_ID: &str = "muster-request-id";
 /// 2 is taken by usage errors.
 const NO_SERVER: u8 = 3;
 /// The server's own report of a timeout says more than ours, so it gets time to arrive.
@@ -49,7 +50,7 @@ pub(crate) struct Args {
 
 #[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
 enum Output {
-    /// The server, its address and its cluster
+    /// The server, its address, its cluster and the request id
     #[default]
     Text,
     /// The REST response or error
@@ -64,14 +65,23 @@ async fn allocate_and_print(args: &Args, out: &mut impl Write, err: &mut impl Wr
     let mut warnings = Vec::new();
     let outcome = allocate(args, &mut warnings).await;
     for warning in warnings {
-        writeln!(err, "warning: {warning}")?;
+        writeln!(err, "warning: {}", printable(&warning))?;
     }
     match (&outcome, args.output) {
         (Ok(answer), Output::Text) => describe(answer, out)?,
         (Ok(answer), Output::Json) => {
             writeln!(out, "{}", allocation::allocation_to_json(&answer.allocation))?
         }
-        (Err(status), Output::Text) => writeln!(err, "error: {}", message(status))?,
+        (Err(status), Output::Text) => {
+            writeln!(
+                err,
+                "error: {}",
+                message(status).lines().map(printable).collect::<Vec<_>>().join("\n")
+            )?;
+            if let Some(id) = status.metadata().get(REQUEST_ID).and_then(|id| id.to_str().ok()) {
+                writeln!(err, "`muster explain {id}` tells more")?;
+            }
+        }
         (Err(status), Output::Json) => {
             let error =
                 json!({ "code": i32::from(status.code()), "message": message(status), "details": [] });
@@ -93,7 +103,7 @@ async fn allocate(args: &Args, warnings: &mut Vec<String>) -> Result<Answer, Sta
     let client = args.connection.client().map_err(invalid)?;
     let connection = client.connect().await.map_err(|error| Status::unavailable(error.to_string()))?;
 
-    let call = allocation::allocate(connection, &request, *args.timeout, HeaderMap::new());
+    let call = allocation::allocate(connection, &request, *args.timeout, args.request.headers());
     let Ok(outcome) = tokio::time::timeout(args.timeout.saturating_add(GRACE), call).await else {
         let message = format!("no answer within {}; a server may still have been allocated", args.timeout);
         return Err(Status::deadline_exceeded(message));
@@ -120,8 +130,10 @@ fn describe(Answer { allocation, headers }: &Answer, out: &mut impl Write) -> io
             }
         }
     }
-    if let Some(cluster) = headers.get("muster-cluster") {
-        writeln!(out, "cluster  {}", String::from_utf8_lossy(cluster.as_bytes()))?;
+    for (title, header) in [("cluster", "muster-cluster"), ("request", REQUEST_ID)] {
+        if let Some(value) = headers.get(header) {
+            writeln!(out, "{title}  {}", printable(&String::from_utf8_lossy(value.as_bytes())))?;
+        }
     }
     Ok(())
 }

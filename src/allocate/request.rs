@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
+use http::{HeaderMap, HeaderValue};
 use muster_model::labels::{FLEET_LABEL, LabelSelector, Labels};
 use muster_model::request::{AllocationRequest, MetadataPatch, Selector, WantedState};
 use muster_model::resources::Scheduling;
@@ -17,7 +18,7 @@ type Pair = (String, String);
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Request")]
-pub(super) struct RequestArgs {
+pub(crate) struct RequestArgs {
     /// The namespace of the servers or policies [default: default]
     #[arg(short, long, env = "MUSTER_NAMESPACE")]
     namespace: Option<String>,
@@ -26,6 +27,12 @@ pub(super) struct RequestArgs {
     file: Option<PathBuf>,
     #[command(flatten)]
     flags: Flags,
+    /// Use only clusters whose policy labels match, as in 'region in (eu-west,eu-north)'
+    #[arg(long, env = "MUSTER_REQUIRE", value_name = "SELECTOR")]
+    require: Option<HeaderValue>,
+    /// Try clusters in this order of a policy label's values, as in region=eu-west,us-east
+    #[arg(long, env = "MUSTER_PREFER", value_name = "LABEL=VALUES")]
+    prefer: Option<HeaderValue>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -69,7 +76,17 @@ enum SchedulingFlag {
 }
 
 impl RequestArgs {
-    pub(super) fn build(&self, warnings: &mut Vec<String>) -> anyhow::Result<AllocationRequest> {
+    pub(crate) fn headers(&self) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        for (name, value) in [("muster-require", &self.require), ("muster-prefer", &self.prefer)] {
+            if let Some(value) = value {
+                headers.insert(name, value.clone());
+            }
+        }
+        headers
+    }
+
+    pub(crate) fn build(&self, warnings: &mut Vec<String>) -> anyhow::Result<AllocationRequest> {
         let mut request = match &self.file {
             Some(path) => file::read(path, warnings)?,
             None => self.flags.build()?,

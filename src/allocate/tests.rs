@@ -1,6 +1,7 @@
 use std::io::Write as _;
 
 use clap::Parser;
+use http::HeaderMap;
 use muster_model::allocation::Allocation;
 use muster_model::request::AllocationRequest;
 use muster_model::resources::StatusPort;

@@ -19,6 +19,7 @@ mod fleets;
 mod fleets_rollout;
 mod fleets_support;
 mod health;
+mod insight;
 mod join;
 mod join_support;
 mod keys;

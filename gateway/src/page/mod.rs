@@ -1,0 +1,153 @@
+//! The status page. It is rendered here, with no script and no outside asset.
+
+pub mod words;
+
+use std::sync::{Arc, LazyLock};
+
+use axum::extract::{RawQuery, State};
+use axum::response::{Html, IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use muster_model::insight::{ClusterStatus, Decision, Health, PolicyStatus, Status, Verdict};
+use ring::digest::{SHA256, digest};
+
+use crate::Gateway;
+
+const STYLE: &str = include_str!("style.css");
+const DECISIONS: usize = 20;
+const FLEETS_PER_CLUSTER: usize = 12;
+const REFRESH_SECONDS: u8 = 3;
+
+static CONTENT_POLICY: LazyLock<String> = LazyLock::new(|| {
+    let style = BASE64_STANDARD.encode(digest(&SHA256, STYLE.as_bytes()));
+    format!(
+        "default-src 'none'; style-src 'sha256-{style}'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    )
+});
+
+pub(crate) async fn serve(State(gateway): State<Arc<Gateway>>, RawQuery(query): RawQuery) -> Response {
+    let is_live = query.as_deref() != Some("paused");
+    let page = page(&gateway.status(), &gateway.decisions(None, DECISIONS), is_live);
+    let headers = [
+        (CONTENT_SECURITY_POLICY, CONTENT_POLICY.as_str()),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    (headers, Html(page.into_string())).into_response()
+}
+
+fn page(status: &Status, decisions: &[Decision], is_live: bool) -> Markup {
+    let up = status.clusters.iter().filter(|it| it.health == Health::Up).count();
+    let summary = format!("{up} of {} clusters up", status.clusters.len());
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                @if is_live { meta http-equiv="refresh" content=(REFRESH_SECONDS); }
+                title { "Muster: " (summary) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                header {
+                    h1 { "Muster" }
+                    p { (summary) }
+                    p.quiet {
+                        (status.at.strftime("%H:%M:%S UTC").to_string()) " · "
+                        @if is_live { a href="?paused" { "Pause" } } @else { a href="?" { "Resume" } }
+                    }
+                }
+                @if let Some(problem) = &status.source_problem {
+                    p.banner.bad { "The policies may be out of date: " (problem) }
+                }
+                main {
+                    div.clusters { @for it in &status.clusters { (cluster(it)) } }
+                    h2 { "Policies" }
+                    div.panel { (policies(&status.policies)) }
+                    h2 { "Recent decisions of this replica" }
+                    div.panel {
+                        @if decisions.is_empty() { p.quiet { "None yet." } }
+                        @else { table { @for it in decisions { (decision(it)) } } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn cluster(cluster: &ClusterStatus) -> Markup {
+    let tone = match cluster.health {
+        Health::Up => "good",
+        Health::Down => "bad",
+        Health::Recovering | Health::Unknown => "wary",
+    };
+    let fleets = cluster.fleets.as_deref().unwrap_or_default();
+    let [ready, allocated] = words::totals(cluster);
+    html! {
+        section.panel.cluster.(tone) {
+            header {
+                h2 { (cluster.name) }
+                @if cluster.drained.is_some() { span.badge.wary { "drained" } }
+                span.badge { (words::health(cluster.health)) }
+            }
+            dl {
+                div { dt { "Ready" } dd { (ready) } }
+                div { dt { "Allocated" } dd { (allocated) } }
+                div { dt { "Round trip" } dd { (words::round_trip(cluster)) } }
+                div { dt { "Data age" } dd { (words::data_age(cluster)) } }
+            }
+            @for note in words::notes(cluster) { p.note { (note) } }
+            @if !fleets.is_empty() {
+                table {
+                    tr { th { "Fleet" } th.number { "Ready" } th.number { "Allocated" } }
+                    @for it in fleets.iter().take(FLEETS_PER_CLUSTER) {
+                        tr { td { (words::fleet(it)) } td.number { (it.ready) } td.number { (it.allocated) } }
+                    }
+                }
+            }
+            @if fleets.len() > FLEETS_PER_CLUSTER {
+                p.quiet { code { "muster status" } " lists all " (fleets.len()) " fleets." }
+            }
+        }
+    }
+}
+
+fn policies(policies: &[PolicyStatus]) -> Markup {
+    html! {
+        @if policies.is_empty() { p.quiet { "None." } } @else {
+            table {
+                tr { @for title in ["Policy", "Cluster", "Priority", "Weight", "Labels", "State"] { th { (title) } } }
+                @for it in policies {
+                    tr {
+                        td { (it.namespace) "/" (it.name) }
+                        @if it.problem.is_some() { td colspan="3" {} }
+                        @else { td { (it.cluster) } td { (it.priority) } td { (it.weight) } }
+                        td { @for (key, value) in &it.labels { code { (key) "=" (value) } " " } }
+                        td.toned.bad[it.problem.is_some()].wary[it.drained.is_some()] { (words::policy_state(it)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn decision(decision: &Decision) -> Markup {
+    html! {
+        tr {
+            td.quiet.tight { (decision.at.strftime("%H:%M:%S").to_string()) }
+            td {
+                strong.toned.bad[decision.server.is_none()] { (words::headline(decision)) }
+                @for it in decision.clusters.iter().filter(|it| it.verdict != Verdict::Chosen) {
+                    p.quiet {
+                        span.toned.wary[it.verdict != Verdict::NotNeeded] { (it.cluster) " " (words::verdict(it.verdict)) }
+                        ": " (it.reason)
+                    }
+                }
+            }
+            td.number.tight { (words::duration(Some(decision.took_ms))) }
+            td.tight { code { (decision.request_id) } }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The words that the page and the commands share.
+
+use muster_model::insight::{ClusterStatus, Decision, FleetStock, Health, PolicyStatus, Verdict};
+
+/// What came of a request, in one line.
+pub fn headline(decision: &Decision) -> String {
+    match (&decision.cluster, &decision.server) {
+        (Some(cluster), Some(server)) => format!("Allocated {server} in {cluster}"),
+        (Some(cluster), None) => format!("It would go to {cluster}"),
+        _ if decision.outcome == "cancelled" => "The caller left before it had an answer".into(),
+        _ if decision.dry_run => format!("It would get no server: {}", decision.message),
+        _ => format!("No server: {}", decision.message),
+    }
+}
+
+pub fn verdict(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Chosen => "chosen",
+        Verdict::Failed => "failed",
+        Verdict::Skipped => "skipped",
+        Verdict::RuledOut => "ruled out",
+        Verdict::NotNeeded => "not needed",
+        Verdict::Unknown => "unknown",
+    }
+}
+
+pub fn health(health: Health) -> &'static str {
+    match health {
+        Health::Up => "up",
+        Health::Recovering => "recovering",
+        Health::Down => "down",
+        Health::Unknown => "unknown",
+    }
+}
+
+/// The shortest among its endpoints.
+pub fn round_trip(cluster: &ClusterStatus) -> String {
+    duration(cluster.endpoints.iter().filter_map(|it| it.round_trip_ms).reduce(f64::min))
+}
+
+/// The freshest among its endpoints.
+pub fn data_age(cluster: &ClusterStatus) -> String {
+    duration(cluster.endpoints.iter().map(|it| it.data_age_ms).reduce(f64::min))
+}
+
+/// Ready and Allocated, over all its fleets.
+pub fn totals(cluster: &ClusterStatus) -> [String; 2] {
+    let counts: [fn(&FleetStock) -> u64; 2] = [|it| it.ready, |it| it.allocated];
+    counts.map(|count| match &cluster.fleets {
+        Some(fleets) => fleets.iter().map(count).fold(0, u64::saturating_add).to_string(),
+        None => "-".into(),
+    })
+}
+
+/// Whatever about a cluster needs a sentence.
+pub fn notes(cluster: &ClusterStatus) -> Vec<String> {
+    let mut notes = Vec::from_iter(cluster.drained.as_deref().map(drained));
+    for endpoint in &cluster.endpoints {
+        notes.extend(endpoint.trouble.as_ref().map(|trouble| match cluster.endpoints.len() {
+            1 => trouble.clone(),
+            _ => format!("{}: {trouble}", endpoint.address),
+        }));
+    }
+    if cluster.fleets.is_none() && cluster.health == Health::Up {
+        notes.push("it does not report its servers".into());
+    }
+    if cluster.fleets_incomplete {
+        notes.push("it has too many fleets to report them all".into());
+    }
+    notes
+}
+
+pub fn fleet(fleet: &FleetStock) -> String {
+    format!("{}/{}", fleet.namespace, if fleet.name.is_empty() { "(no fleet)" } else { &fleet.name })
+}
+
+pub fn policy_state(policy: &PolicyStatus) -> String {
+    match (&policy.problem, &policy.drained) {
+        (Some(problem), _) => format!("skipped: {problem}"),
+        (None, Some(reason)) => drained(reason),
+        (None, None) if policy.weight == 0 => "never chosen: its weight is 0".into(),
+        (None, None) => "in use".into(),
+    }
+}
+
+fn drained(reason: &str) -> String {
+    if reason.trim().is_empty() { "drained".into() } else { format!("drained: {reason}") }
+}
+
+pub fn duration(millis: Option<f64>) -> String {
+    match millis {
+        None => "-".into(),
+        Some(ms @ ..10.0) => format!("{ms:.1} ms"),
+        Some(ms @ ..1e3) => format!("{ms:.0} ms"),
+        Some(ms @ ..120e3) => format!("{:.1} s", ms / 1e3),
+        Some(ms @ ..7200e3) => format!("{:.0} min", ms / 60e3),
+        Some(ms) => format!("{:.0} h", ms / 3600e3),
+    }
+}
