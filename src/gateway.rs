@@ -13,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::logging::LogArgs;
 use crate::serving::{Part, ServingArgs, duration, patience};
+use crate::telemetry::TraceArgs;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -52,6 +53,8 @@ pub(crate) struct Args {
     serving: ServingArgs,
     #[command(flatten)]
     logs: LogArgs,
+    #[command(flatten)]
+    traces: TraceArgs,
 }
 
 pub(crate) fn namespace(text: &str) -> Result<String, &'static str> {
@@ -78,6 +81,7 @@ impl Part for Gateway {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
+    let traces = args.traces.export("muster-gateway", None)?;
     let security = args.serving.security()?;
     let mut settings = Settings::default();
     (settings.require_headers, settings.prefer_header) = (args.require_header, args.prefer_header);
@@ -108,5 +112,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     ports.add(args.serving.bind(security).await?, app);
     ports.admin_routes = gateway.admin_routes();
     ports.serve(vec![registry], &*gateway).await;
+    traces.flush().await;
     Ok(())
 }

@@ -50,7 +50,7 @@ impl LogArgs {
             .log_internal_errors(false);
         let is_terminal = stderr().is_terminal();
         let lines = match self.log_format.unwrap_or(if is_terminal { Format::Text } else { Format::Json }) {
-            Format::Json => lines.json().flatten_event(true).boxed(),
+            Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
             Format::Text => lines.with_ansi(is_terminal).boxed(),
         };
         tracing_subscriber::registry().with(lines).with(filter).init();

@@ -13,6 +13,7 @@ mod logging;
 mod serving;
 mod sidecar;
 mod status;
+mod telemetry;
 
 use std::process::ExitCode;
 

@@ -21,6 +21,7 @@ use tokio::sync::watch;
 
 use crate::logging::LogArgs;
 use crate::serving::{Part, ServingArgs, patience};
+use crate::telemetry::TraceArgs;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -53,6 +54,8 @@ pub(crate) struct Args {
     api: ApiArgs,
     #[command(flatten)]
     logs: LogArgs,
+    #[command(flatten)]
+    traces: TraceArgs,
 }
 
 #[derive(clap::Args)]
@@ -92,6 +95,7 @@ pub(crate) fn registry_for(cluster: &str) -> prometheus::Result<Registry> {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
+    let traces = args.traces.export("muster-agent", Some(&args.cluster.cluster_name))?;
     let security = args.roles.contains(&Role::Allocator).then(|| args.serving.security()).transpose()?;
     let api_tls =
         args.roles.contains(&Role::Api).then(|| args.api.tls(&args.roles, &args.serving)).transpose()?;
@@ -131,6 +135,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         ports.add_api(args.api.bind(tls).await?, started.router(allocator, range_names));
     }
     ports.serve(vec![registry], &(allocator, (controller, api))).await;
+    traces.flush().await;
     Ok(())
 }
 

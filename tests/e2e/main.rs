@@ -37,3 +37,4 @@ mod serving;
 mod startup;
 mod stores;
 mod support;
+mod tracing;

@@ -19,25 +19,30 @@ use crate::{Dial, Interest, Peer, PeerError, Reports};
 
 /// Dials real peers.
 pub fn grpc() -> Dial {
-    Arc::new(|address, security| Arc::new(Grpc(Link::new(address.clone(), security.clone()))))
+    Arc::new(|address, security| {
+        Arc::new(Grpc { link: Link::new(address.clone(), security.clone()), endpoint: address.to_string() })
+    })
 }
 
-struct Grpc(Link);
+struct Grpc {
+    link: Link,
+    endpoint: String,
+}
 
 impl Grpc {
     async fn connection(&self) -> Result<Connection, PeerError> {
-        self.0.connect().await.map_err(|error| PeerError::NotSent(error.to_string()))
+        self.link.connect().await.map_err(|error| PeerError::NotSent(error.to_string()))
     }
 }
 
 #[async_trait]
 impl Peer for Grpc {
     async fn connect(&self) -> Result<(), String> {
-        self.0.connect().await.map(drop).map_err(|error| error.to_string())
+        self.link.connect().await.map(drop).map_err(|error| error.to_string())
     }
 
     fn reconnect(&self) {
-        self.0.reset();
+        self.link.reset();
     }
 
     async fn allocate(
@@ -47,7 +52,8 @@ impl Peer for Grpc {
         timeout: Duration,
     ) -> Result<Allocation, PeerError> {
         let headers = HeaderMap::from_iter([allocation::attempt_header(attempt)]);
-        match allocation::allocate(self.connection().await?, request, timeout, headers).await {
+        let connection = self.connection().await?;
+        match allocation::allocate_at(Some(&self.endpoint), connection, request, timeout, headers).await {
             Ok(answer) => Ok(answer.allocation),
             Err(error) => Err(classify(&error.status, error.reason)),
         }

@@ -10,3 +10,4 @@ mod json;
 mod limits;
 mod protocol;
 pub mod sdk;
+pub mod trace;

@@ -18,6 +18,7 @@ use tonic_health::pb::health_client::HealthClient;
 
 use super::{headers, outgoing, response};
 use crate::generated::allocation::allocation_service_client::AllocationServiceClient;
+use crate::trace::{self, Outcome};
 
 /// tonic panics on a timeout that `grpc-timeout` cannot hold.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(99_999_999);
@@ -51,6 +52,24 @@ where
     C::ResponseBody: HttpBody<Data = Bytes> + Send + 'static,
     <C::ResponseBody as HttpBody>::Error: Into<BoxError> + Send,
 {
+    allocate_at(None, connection, request, timeout, headers).await
+}
+
+/// The same, with the `endpoint` that the call's span names.
+pub async fn allocate_at<C>(
+    endpoint: Option<&str>,
+    connection: C,
+    request: &AllocationRequest,
+    timeout: Duration,
+    mut headers: HeaderMap,
+) -> Result<Answer, CallError>
+where
+    C: GrpcService<Body>,
+    C::ResponseBody: HttpBody<Data = Bytes> + Send + 'static,
+    <C::ResponseBody as HttpBody>::Error: Into<BoxError> + Send,
+{
+    let mut span = trace::outgoing(&mut headers);
+    span.set_endpoint(endpoint);
     let message = outgoing::request(request);
     let mut request = Request::from_parts(MetadataMap::from_headers(headers), Extensions::new(), message);
     request.set_timeout(timeout.min(LONGEST_TIMEOUT));
@@ -59,9 +78,15 @@ where
             let (metadata, message, _) = reply.into_parts();
             let mut headers = metadata.into_headers();
             let allocation = response::from_message(message, headers::take_warnings(&mut headers));
+            span.finish(Outcome::Allocated, &headers);
             Ok(Answer { allocation, headers })
         }
-        Err(status) => Err(CallError { reason: headers::reason(status.metadata().as_ref()), status }),
+        Err(status) => {
+            let headers = status.metadata().as_ref();
+            let reason = headers::reason(headers);
+            span.finish(reason.map_or(Outcome::Failed(status.code()), Outcome::Refused), headers);
+            Err(CallError { reason, status })
+        }
     }
 }
 

@@ -20,7 +20,7 @@ mod tests;
 use std::time::Duration;
 
 use async_trait::async_trait;
-pub use client::{Answer, CallError, allocate, check_health};
+pub use client::{Answer, CallError, allocate, allocate_at, check_health};
 pub use headers::{attempt_header, key_header};
 use http::{Extensions, HeaderMap, HeaderValue};
 pub use metrics::{Meter, RequestMetrics};

@@ -18,6 +18,7 @@ use super::health::Health;
 use super::{Call, Reply, SERVICE_NAME, Service, grpc, headers, rest};
 use crate::generated::DESCRIPTORS;
 use crate::protocol::{error_response, is_grpc};
+use crate::trace::{self, Outcome};
 
 /// Serves allocation over gRPC and REST, gRPC health (following `serving`) and reflection.
 ///
@@ -69,6 +70,7 @@ pub(super) async fn answer(
     mut headers: HeaderMap,
     extensions: Extensions,
 ) -> Reply {
+    let span = trace::incoming(&headers);
     let call = request.and_then(|request| {
         Ok(Call {
             request,
@@ -80,7 +82,7 @@ pub(super) async fn answer(
         })
     });
     let mut reply = match call {
-        Ok(call) => service.allocate(call).await,
+        Ok(call) => trace::within(&span, service.allocate(call)).await,
         Err(invalid) => {
             service.count_invalid();
             Reply { outcome: Err(invalid.into()), headers: HeaderMap::new() }
@@ -91,5 +93,7 @@ pub(super) async fn answer(
         Err(failure) => headers::set_reason(&mut reply.headers, failure.kind),
     }
     headers::add_warnings(&mut reply.headers, &warnings);
+    let outcome = reply.outcome.as_ref().map_or_else(|it| Outcome::Refused(it.kind), |_| Outcome::Allocated);
+    span.finish(outcome, &reply.headers);
     reply
 }
