@@ -4,7 +4,7 @@ use anyhow::ensure;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use muster_model::insight::Decision;
-use muster_model::labels::LabelSelector;
+use muster_model::labels::{Expression, LabelSelector, Operator};
 use muster_model::request::{AllocationRequest, Selector, WantedState};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
@@ -20,10 +20,11 @@ pub(super) struct DryRun {
     /// Tell where a request would go, and allocate nothing. Any request flag implies it
     #[arg(long, env = "MUSTER_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
     dry_run: bool,
-    #[command(flatten)]
-    request: RequestArgs,
+    // Before `request`, which takes its flags out of the matches.
     #[command(flatten)]
     typed: RequestWasTyped,
+    #[command(flatten)]
+    request: RequestArgs,
 }
 
 impl DryRun {
@@ -33,13 +34,19 @@ impl DryRun {
 
     pub(super) async fn ask(&self, admin: &AdminArgs) -> anyhow::Result<Decision> {
         let mut warnings = Vec::new();
-        let request = routing_fields(&self.request.build(&mut warnings)?).to_string();
+        let request = self.request.build(&mut warnings)?;
         for warning in warnings {
             eprintln!("warning: {}", printable(&warning));
         }
+        let mut headers = self.request.headers();
+        // Only a manifest can have these. The REST form has no place for them.
+        for expression in request.multi_cluster.iter().flat_map(|it| &it.match_expressions) {
+            headers.append("muster-require", requirement(expression).try_into()?);
+        }
+        let request = routing_fields(&request).to_string();
         let path = format!("/v1/explain?request={}", utf8_percent_encode(&request, NON_ALPHANUMERIC));
         ensure!(path.len() <= LONGEST_PATH, "the request's selectors are too long for a dry run");
-        admin.ask_any(&path, &self.request.headers()).await
+        admin.ask_any(&path, &headers).await
     }
 }
 
@@ -71,8 +78,10 @@ impl Args for RequestWasTyped {
 
 /// The REST form of what decides the route. Metadata may hold secrets, and so stays out of the URL.
 fn routing_fields(request: &AllocationRequest) -> Value {
-    let setting =
-        request.multi_cluster.as_ref().map(|it| json!({ "enabled": true, "policySelector": labels(it) }));
+    let setting = request
+        .multi_cluster
+        .as_ref()
+        .map(|it| json!({ "enabled": true, "policySelector": { "matchLabels": it.match_labels } }));
     let selectors: Vec<_> = request.selectors.iter().map(selector).collect();
     json!({ "namespace": request.namespace, "multiClusterSetting": setting, "gameServerSelectors": selectors })
 }
@@ -105,6 +114,15 @@ fn labels(selector: &LabelSelector) -> Value {
     json!({ "matchLabels": selector.match_labels, "matchExpressions": Value::from_iter(expressions) })
 }
 
+fn requirement(Expression { key, operator, values }: &Expression) -> String {
+    match operator {
+        Operator::In => format!("{key} in ({})", values.join(",")),
+        Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+        Operator::Exists => key.clone(),
+        Operator::DoesNotExist => format!("!{key}"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use muster_wire::allocation::request_from_json;
@@ -119,7 +137,7 @@ mod tests {
         ]);
         let rich = json!({
             "namespace": "games",
-            "multiClusterSetting": { "enabled": true, "policySelector": { "matchExpressions": expressions } },
+            "multiClusterSetting": { "enabled": true, "policySelector": { "matchLabels": { "region": "eu" } } },
             "gameServerSelectors": [{
                 "gameServerState": "ALLOCATED", "matchLabels": { "x": "y" }, "matchExpressions": expressions,
                 "counters": { "c": { "minCount": 1, "maxCount": 2, "minAvailable": 3, "maxAvailable": 4 } },

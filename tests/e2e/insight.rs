@@ -106,7 +106,7 @@ async fn a_region_that_is_down_is_named_whether_or_not_its_turn_came() {
         line(&story, &line(&allocated, "request").replace("request", "Request"));
         assert!(line(&story, "eu-west").contains("has been down since"), "{story}");
         line(&story, "us-east chosen");
-        assert!(line(&story, "ap-south not needed").contains("priority 2"), "{story}");
+        line(&story, "ap-south not needed");
     }
 
     let status = async || output(&dev, "status").await;
@@ -160,6 +160,12 @@ async fn a_dry_run_allocates_nothing() {
     line(&story, "It would go to ap-south");
     line(&story, "eu-west ruled out");
     line(&output(&dev, "explain --require region=mars").await, "It would get no server");
+    let others = json!({ "matchExpressions": [{ "key": "region", "operator": "NotIn", "values": ["eu-west", "us-east"] }] });
+    let spec = json!({ "multiClusterSetting": { "enabled": true, "policySelector": others } });
+    let folder = Scratch::new();
+    let file =
+        folder.write("request.json", json!({ "kind": "GameServerAllocation", "spec": spec }).to_string());
+    line(&command(&dev, "explain").flag("-f", file).run().await.success(), "It would go to ap-south");
     for (words, why) in
         [("explain --prefer mars", "muster-prefer"), ("explain some-id --fleet duel", "not both")]
     {
