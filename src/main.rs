@@ -7,8 +7,10 @@ mod client;
 mod crds;
 mod dev;
 mod explain;
+mod drain;
 mod gateway;
 mod join;
+mod kubernetes;
 mod logging;
 mod serving;
 mod sidecar;
@@ -56,6 +58,10 @@ enum Command {
     Status(status::Args),
     /// Connect a region's agent to a gateway, given both kube contexts
     Join(Box<join::Args>),
+    /// Start no new matches in a cluster
+    Drain(Box<drain::DrainArgs>),
+    /// Open a drained cluster again
+    Undrain(Box<drain::Target>),
     /// Print the CustomResourceDefinitions as YAML
     Crds(crds::Args),
     /// Print a shell's completion script
@@ -85,6 +91,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Agent(args) => agent::run(*args).await?,
             Command::Sidecar(args) => sidecar::run(args).await?,
             Command::Join(args) => join::run(*args).await?,
+            Command::Drain(args) => drain::drain(*args).await?,
+            Command::Undrain(target) => drain::undrain(*target).await?,
             Command::Dev(args) => dev::run(*args).await?,
             Command::Allocate(args) => return allocate::run(*args).await,
             Command::Explain(args) => explain::run(*args).await?,

@@ -4,6 +4,7 @@ mod files;
 pub(crate) mod game;
 mod games;
 mod network;
+mod policies;
 mod ports;
 mod region;
 mod stock;
@@ -19,14 +20,14 @@ use std::sync::Arc;
 use clap::ValueEnum;
 use futures::future::join_all;
 use games::Games;
-use muster_gateway::config::Configuration;
 use muster_gateway::{Gateway, Settings};
 use muster_transport::{Listener, Security};
 use network::Reach;
+use policies::Policies;
+pub(crate) use policies::drain;
 use prometheus::Registry;
 use region::{Name, Region};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde_json::json;
 use switches::Switches;
 use welcome::Welcome;
 
@@ -91,12 +92,12 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     namespaces.insert("default");
     let policies: Vec<_> =
         namespaces.iter().flat_map(|namespace| regions.iter().map(|it| it.policy(namespace))).collect();
-    let policies = json!({ "kind": "List", "items": policies }).to_string().parse()?;
+    let policies = Policies::new(gateway.clone(), policies);
 
     let switches = Arc::new(Switches(regions.iter().map(|it| (it.name, it.reach.clone())).collect()));
     let app = muster_wire::allocation::router(gateway.clone(), ports.serving.subscribe());
     let welcome = Welcome { listen: listener.local_addr(), admin: ports.admin.local_addr(), is_demo };
-    ports.add(listener, app.merge(switches.clone().router()));
+    ports.add(listener, app.merge(switches.clone().router()).merge(policies.clone().router()));
     std::thread::Builder::new().spawn(move || terminal::lines().for_each(|line| switches.obey(&line)))?;
 
     let registries = regions.iter().map(|it| it.registry.clone()).chain([registry]).collect();
@@ -113,13 +114,13 @@ fn allow_more_files() -> rustix::io::Result<()> {
 }
 
 /// Unlike `println!`, it bears a closed pipe.
-fn say(text: impl std::fmt::Display) {
+pub(crate) fn say(text: impl std::fmt::Display) {
     writeln!(std::io::stdout(), "{text}").ok();
 }
 
 struct Demo {
     gateway: Arc<Gateway>,
-    policies: Configuration,
+    policies: Arc<Policies>,
     regions: Vec<Region>,
     games: Games,
     welcome: Welcome,
@@ -129,7 +130,7 @@ impl Part for Demo {
     async fn ready(&self) {
         let stocks = join_all(self.regions.iter().map(Region::stocked)).await;
         // Only now, so that a machine busy starting games does not pass for an outage.
-        self.gateway.configure(&self.policies);
+        self.policies.publish(|_| ());
         self.gateway.ready().await;
         say(self.welcome.text(&self.games, &self.regions, &stocks));
     }

@@ -24,6 +24,7 @@ impl Welcome {
         let notes: String = games.notes.iter().map(|note| format!("\nNote: {note}.\n")).collect();
         let is_default = listen.to_string() == DEFAULT_LISTEN;
         let server = if is_default { String::new() } else { format!(" --server {listen} --insecure") };
+        let at = if is_default { String::new() } else { format!(" --admin {admin}") };
         let namespace = games.namespaces().first().copied().unwrap_or("default");
         let flag = if namespace == "default" { String::new() } else { format!(" --namespace {namespace}") };
         let game = if *is_demo { DEMO_GAME } else { OWN_GAME };
@@ -34,7 +35,7 @@ impl Welcome {
 Muster is running.
 
   gateway   {listen} (gRPC and REST, no TLS)
-  admin     http://{admin}/metrics
+  admin     http://{admin} (status page), /metrics
 {regions}{notes}
 Allocate a server from another terminal, in either way:
 
@@ -49,6 +50,8 @@ Take a region down, and allocate again to see the failover. Type `down eu-west` 
 
   {program} dev down eu-west{server}
   {program} dev up eu-west{server}
+
+Then `{program} explain{at}` tells why the last match went where it did, and `status` shows the regions.
 
 Ctrl-C stops Muster and its games.
 "#

@@ -6,7 +6,7 @@ use anyhow::bail;
 use muster_transport::{Address, ClientSecurity, ClientTls, DialError, Link};
 use serde_json::Value;
 
-use super::cluster::{Forbidden, Object, text};
+use crate::kubernetes::{Forbidden, Object, text};
 use super::installation::Installation;
 use super::progress::{Wait, say};
 

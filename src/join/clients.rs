@@ -7,7 +7,7 @@ use muster_transport::{Address, Certificate, ClientTls};
 use serde_json::{Map, Value, json};
 
 use super::check::dial;
-use super::cluster::{Object, text};
+use crate::kubernetes::{Object, text};
 use super::identity::pem;
 use super::installation::Installation;
 use super::progress::{Wait, say};

@@ -7,7 +7,7 @@ use muster_transport::Certificate;
 use rcgen::{CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
 use serde_json::{Value, json};
 
-use super::cluster::{Object, secret_entry};
+use crate::kubernetes::{Object, secret_entry};
 
 /// Agents scope idempotency keys by it, so it is the same for every gateway and after every rotation.
 const SUBJECT: &str = "muster-gateway";

@@ -4,7 +4,7 @@ use anyhow::{Context, bail};
 use muster_transport::Address;
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, Object, items, text};
+use crate::kubernetes::{Cluster, Object, items, text};
 
 const ADMIN_PORT: u16 = 8080;
 

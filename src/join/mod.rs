@@ -3,7 +3,6 @@
 mod args;
 mod check;
 mod clients;
-mod cluster;
 mod identity;
 mod installation;
 mod policy;
@@ -14,7 +13,7 @@ use anyhow::{Context, anyhow, ensure};
 pub(crate) use args::Args;
 use check::Check;
 use clients::Clients;
-use cluster::{Cluster, Object, POLICIES, secret_entry, text};
+use crate::kubernetes::{Cluster, Object, POLICIES, secret_entry, text};
 use installation::{Component, Installation};
 use muster_transport::Address;
 use policy::Region;
@@ -33,8 +32,8 @@ struct Plan {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.check()?;
-    let region = Cluster::connect(args.kubeconfig.as_deref(), &args.region_context).await?;
-    let hub = Cluster::connect(args.kubeconfig.as_deref(), &args.gateway_context).await?;
+    let region = Cluster::connect(args.kubeconfig.as_deref(), Some(&args.region_context)).await?;
+    let hub = Cluster::connect(args.kubeconfig.as_deref(), Some(&args.gateway_context)).await?;
     let agent = Installation::find(region, Component::Agent, args.agent.as_ref()).await?;
     let gateway = Installation::find(hub, Component::Gateway, args.gateway.as_ref()).await?;
     let plan = plan(&agent, &gateway, &args).await?;

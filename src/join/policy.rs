@@ -5,7 +5,7 @@ use muster_transport::{Address, Certificate, ClientIdentity, ClientTls};
 use serde_json::{Value, json};
 
 use super::Args;
-use super::cluster::{Object, items, secret_entry, text};
+use crate::kubernetes::{Object, items, secret_entry, text};
 
 const SERVER_NAME: &str = "muster.dev/server-name";
 const PLAINTEXT: &str = "muster.dev/plaintext";

@@ -35,6 +35,7 @@ mod sdk_local;
 mod sdk_support;
 mod serving;
 mod startup;
+mod steering;
 mod stores;
 mod support;
 mod tracing;

@@ -46,6 +46,11 @@ impl PolicyFiles {
         Ok(Self { path, last_read: Ok(texts) })
     }
 
+    /// The files that a gateway would read at `path`, each with its text.
+    pub fn texts(path: &Path) -> Result<Vec<(PathBuf, String)>, FileError> {
+        read(path)
+    }
+
     /// Applies each change. While the files are broken, the last good configuration stays.
     pub async fn follow(mut self, gateway: Arc<Gateway>) {
         loop {

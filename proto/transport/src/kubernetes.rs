@@ -65,19 +65,21 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConfigError> {
     client(config).map_err(|error| explain(&error))
 }
 
-/// A client for one context of `kubeconfig`, or of the files that kubectl would read.
-pub async fn connect_to_context(kubeconfig: Option<&Path>, context: &str) -> Result<Client, ConfigError> {
+/// A client for `context`, or the current one, of `kubeconfig` or the files that kubectl would read. Also gives its name.
+pub async fn connect_to_context(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<(Client, String), ConfigError> {
     let explain = |error: &(dyn Error + 'static)| {
         let path = kubeconfig.map(|path| format!(" {}", path.display())).unwrap_or_default();
         ConfigError(format!("kubeconfig{path}: {}", root_cause(error).lines().next().unwrap_or_default()))
     };
     let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(|e| explain(&e))?;
     let known: Vec<_> = file.contexts.iter().map(|context| context.name.as_str()).collect();
-    if !known.contains(&context) {
+    let context = context.or(file.current_context.as_deref()).unwrap_or_default().to_owned();
+    if !known.contains(&&*context) {
         return Err(ConfigError(format!("the kubeconfig has no context {context:?}; it has {known:?}")));
     }
-    let options = KubeConfigOptions { context: Some(context.into()), ..KubeConfigOptions::default() };
+    let options = KubeConfigOptions { context: Some(context.clone()), ..KubeConfigOptions::default() };
     client(Config::from_custom_kubeconfig(file, &options).await.map_err(|e| explain(&e))?)
+        .map(|client| (client, context))
         .map_err(|e| explain(&e))
 }
 

@@ -14,27 +14,27 @@ use serde_json::Value;
 
 const CALL_LIMIT: Duration = Duration::from_secs(20);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
-pub(super) const POLICIES: &str = "gameserverallocationpolicies";
+pub(crate) const POLICIES: &str = "gameserverallocationpolicies";
 
-pub(super) struct Cluster {
-    pub(super) context: String,
+pub(crate) struct Cluster {
+    pub(crate) context: String,
     client: Client,
 }
 
 /// An object, or with an empty name its collection. An empty namespace means all.
 #[derive(Clone)]
-pub(super) struct Object {
+pub(crate) struct Object {
     resource: &'static str,
-    pub(super) namespace: String,
-    pub(super) name: String,
+    pub(crate) namespace: String,
+    pub(crate) name: String,
 }
 
 /// The user's credentials do not allow a call, so waiting will not help.
 #[derive(Debug)]
-pub(super) struct Forbidden(String);
+pub(crate) struct Forbidden(String);
 
 impl Object {
-    pub(super) fn new(resource: &'static str, namespace: &str, name: &str) -> Self {
+    pub(crate) fn new(resource: &'static str, namespace: &str, name: &str) -> Self {
         Self { resource, namespace: namespace.into(), name: name.into() }
     }
 
@@ -53,14 +53,12 @@ impl Object {
 }
 
 impl Cluster {
-    pub(super) async fn connect(kubeconfig: Option<&Path>, context: &str) -> anyhow::Result<Self> {
-        Ok(Self {
-            context: context.into(),
-            client: kubernetes::connect_to_context(kubeconfig, context).await?,
-        })
+    pub(crate) async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
+        let (client, context) = kubernetes::connect_to_context(kubeconfig, context).await?;
+        Ok(Self { context, client })
     }
 
-    pub(super) async fn find(&self, object: &Object) -> anyhow::Result<Option<Value>> {
+    pub(crate) async fn find(&self, object: &Object) -> anyhow::Result<Option<Value>> {
         let (status, body) = self.send("get", object, "", None).await?;
         if status == StatusCode::NOT_FOUND {
             return Ok(None);
@@ -68,23 +66,23 @@ impl Cluster {
         Ok(Some(serde_json::from_slice(&self.accept("get", object, status, body)?)?))
     }
 
-    pub(super) async fn get(&self, object: &Object) -> anyhow::Result<Value> {
+    pub(crate) async fn get(&self, object: &Object) -> anyhow::Result<Value> {
         Ok(serde_json::from_str(&self.read(object, "").await?)?)
     }
 
     /// `suffix` follows the object's name: a subresource, and a query.
-    pub(super) async fn read(&self, object: &Object, suffix: &str) -> anyhow::Result<String> {
+    pub(crate) async fn read(&self, object: &Object, suffix: &str) -> anyhow::Result<String> {
         Ok(String::from_utf8_lossy(&self.call("get", object, suffix, None).await?).into_owned())
     }
 
-    pub(super) async fn list(&self, collection: &Object, selector: &str) -> anyhow::Result<Vec<Value>> {
+    pub(crate) async fn list(&self, collection: &Object, selector: &str) -> anyhow::Result<Vec<Value>> {
         let body =
             self.call("list", collection, &format!("?labelSelector={}", escaped(selector)), None).await?;
         Ok(items(&serde_json::from_slice::<Value>(&body)?["items"]).to_vec())
     }
 
     /// Creates it, or if `body` has a `resourceVersion`, replaces that version.
-    pub(super) async fn save(&self, object: &Object, body: &Value) -> anyhow::Result<()> {
+    pub(crate) async fn save(&self, object: &Object, body: &Value) -> anyhow::Result<()> {
         if body["metadata"]["resourceVersion"].is_null() {
             self.call("create", &Object { name: String::new(), ..object.clone() }, "", Some(body)).await?;
         } else {
@@ -93,7 +91,7 @@ impl Cluster {
         Ok(())
     }
 
-    pub(super) async fn patch(&self, object: &Object, patch: &Value) -> anyhow::Result<()> {
+    pub(crate) async fn patch(&self, object: &Object, patch: &Value) -> anyhow::Result<()> {
         self.call("patch", object, "", Some(patch)).await.map(drop)
     }
 
@@ -189,16 +187,16 @@ fn escaped(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
-pub(super) fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub(super) fn items(value: &Value) -> &[Value] {
+pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// One entry of a Secret. An empty one counts as absent, as it does for the gateway.
-pub(super) fn secret_entry(secret: &Value, key: &str) -> anyhow::Result<Option<Vec<u8>>> {
+pub(crate) fn secret_entry(secret: &Value, key: &str) -> anyhow::Result<Option<Vec<u8>>> {
     let bytes =
         BASE64_STANDARD.decode(text(&secret["data"][key])).with_context(|| format!("a Secret's {key}"))?;
     Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))
