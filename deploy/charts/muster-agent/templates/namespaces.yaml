@@ -7,6 +7,7 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [agones.dev], apiVersions: [v1], resources: [gameservers, gameserversets, fleets], operations: [CREATE]}
+      - {apiGroups: [autoscaling.agones.dev], apiVersions: [v1], resources: [fleetautoscalers], operations: [CREATE]}
   validations:
     - expression: {{ print "request.namespace in " (toJson .Values.gameNamespaces) | quote }}
       message: "add this namespace to gameNamespaces in the muster-agent chart, or use: {{ join ", " .Values.gameNamespaces }}"
