@@ -54,12 +54,20 @@ impl Policies {
 }
 
 /// No `reason` undrains.
-pub(crate) async fn drain(server: &ConnectionArgs, cluster: &str, reason: Option<&str>) -> anyhow::Result<()> {
+pub(crate) async fn drain(
+    server: &ConnectionArgs,
+    cluster: &str,
+    reason: Option<&str>,
+) -> anyhow::Result<()> {
     let escaped = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
     let reason = reason.map(|reason| format!("&reason={}", escaped(reason))).unwrap_or_default();
-    let request = Request::post(format!("/dev/drain?cluster={}{reason}", escaped(cluster))).body(tonic::body::Body::empty())?;
+    let request = Request::post(format!("/dev/drain?cluster={}{reason}", escaped(cluster)))
+        .body(tonic::body::Body::empty())?;
     let reply = tokio::time::timeout(CALL_LIMIT, server.client()?.connect().await?.call(request)).await;
     let is_done = reply.context("the server does not answer")??.status().is_success();
-    ensure!(is_done, "either this server is something else, or the cluster is none of eu-west, us-east and ap-south");
+    ensure!(
+        is_done,
+        "either this server is something else, or the cluster is none of eu-west, us-east and ap-south"
+    );
     Ok(())
 }

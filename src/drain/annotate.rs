@@ -26,10 +26,11 @@ fn edit(text: &str, index: usize, key: &str, value: Option<&str>) -> Option<Stri
         return places(key).flat_map(|at| removals(text, at)).find(is_right);
     };
     let entry = format!("{}: {}", json!(key), json!(value));
-    let (parent, entry) = match places("annotations").flat_map(|at| insertions(text, at, &entry)).find(is_right) {
-        Some(edited) => return Some(edited),
-        None => ("metadata", format!("\"annotations\": {{{entry}}}")),
-    };
+    let (parent, entry) =
+        match places("annotations").flat_map(|at| insertions(text, at, &entry)).find(is_right) {
+            Some(edited) => return Some(edited),
+            None => ("metadata", format!("\"annotations\": {{{entry}}}")),
+        };
     places(parent).flat_map(|at| insertions(text, at, &entry)).find(is_right)
 }
 
@@ -64,19 +65,26 @@ fn insertions(text: &str, at: usize, entry: &str) -> Vec<String> {
 /// Ways to remove the entry whose key is at `at`: with its line, or from among others on it.
 fn removals(text: &str, at: usize) -> Vec<String> {
     let (line_start, line_end) = line_around(text, at);
-    let whole_line = text[line_start..line_end].contains('#').then_some(0..0).unwrap_or(line_start..line_end);
     let inline = text[at..].split_once(':').and_then(|(_, after)| {
         let mut values = serde_json::Deserializer::from_str(after).into_iter::<String>();
         values.next()?.ok()?;
         let rest = &after[values.byte_offset()..];
-        Some(text[..at].strip_suffix('"').map_or(at, str::len)..text.len() - rest.strip_prefix(", ").unwrap_or(rest).len())
+        Some(
+            text[..at].strip_suffix('"').map_or(at, str::len)
+                ..text.len() - rest.strip_prefix(", ").unwrap_or(rest).len(),
+        )
     });
-    let cuts = [whole_line].into_iter().chain(inline).chain(Some(line_start..line_end));
+    // A comment on the line is kept if it can be.
+    let bare_line = (!text[line_start..line_end].contains('#')).then_some(line_start..line_end);
+    let cuts = bare_line.into_iter().chain(inline).chain(Some(line_start..line_end));
     cuts.map(|cut| [&text[..cut.start], &text[cut.end..]].concat()).collect()
 }
 
 fn line_around(text: &str, at: usize) -> (usize, usize) {
-    (text[..at].rfind('\n').map_or(0, |end| end + 1), text[at..].find('\n').map_or(text.len(), |end| at + end + 1))
+    (
+        text[..at].rfind('\n').map_or(0, |end| end + 1),
+        text[at..].find('\n').map_or(text.len(), |end| at + end + 1),
+    )
 }
 
 #[cfg(test)]
@@ -99,8 +107,13 @@ mod tests {
         ];
         for text in seconds.map(|second| format!("{first}{second}")) {
             for text in [text.clone(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
-                let drained = annotated(&annotated(&text, 1, KEY, Some("old")).unwrap(), 1, KEY, Some(REASON)).unwrap();
-                let reasons: Vec<_> = objects(&drained).unwrap().iter().map(|it| it["metadata"]["annotations"][KEY].clone()).collect();
+                let drained =
+                    annotated(&annotated(&text, 1, KEY, Some("old")).unwrap(), 1, KEY, Some(REASON)).unwrap();
+                let reasons: Vec<_> = objects(&drained)
+                    .unwrap()
+                    .iter()
+                    .map(|it| it["metadata"]["annotations"][KEY].clone())
+                    .collect();
                 assert_eq!(reasons, [Value::Null, json!(REASON)]);
                 assert_eq!(annotated(&drained, 1, KEY, None).unwrap(), text);
             }

@@ -52,7 +52,9 @@ fn reason(text: &str) -> Result<String, &'static str> {
 pub(crate) async fn drain(args: DrainArgs) -> anyhow::Result<()> {
     let cluster = &args.target.cluster;
     policies::mark(&args.target, Some(&args.reason)).await?;
-    crate::dev::say(format_args!("{cluster} is drained: no new match starts there, and players can still join those it has."));
+    crate::dev::say(format_args!(
+        "{cluster} is drained: no new match starts there, and players can still join those it has."
+    ));
     match progress::drained_status(&args.admin, cluster).await {
         Ok(status) => progress::shortages(&status, cluster).iter().for_each(|it| eprintln!("warning: {it}")),
         Err(error) if args.wait => return Err(error.context("cannot count its matches")),

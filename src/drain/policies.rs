@@ -32,7 +32,9 @@ async fn in_kubernetes(target: &Target, reason: Option<&str>) -> anyhow::Result<
     ensure_known(target, policies.iter())?;
     for policy in policies.iter().filter(|policy| leads_to(target, policy)) {
         let object = Object::new(POLICIES, namespace_of(policy), text(&policy["metadata"]["name"]));
-        cluster.patch(&object, &json!({ "metadata": { "annotations": { DRAIN_ANNOTATION: reason } } })).await?;
+        cluster
+            .patch(&object, &json!({ "metadata": { "annotations": { DRAIN_ANNOTATION: reason } } }))
+            .await?;
     }
     Ok(())
 }
@@ -48,7 +50,11 @@ fn in_files(target: &Target, path: &Path, reason: Option<&str>) -> anyhow::Resul
             }
             if leads_to(target, &found.object) {
                 after = annotated(&after, index, DRAIN_ANNOTATION, reason).with_context(|| {
-                    format!("{}: line {}: cannot edit this policy; change its {DRAIN_ANNOTATION} by hand", name(), found.line)
+                    format!(
+                        "{}: line {}: cannot edit this policy; change its {DRAIN_ANNOTATION} by hand",
+                        name(),
+                        found.line
+                    )
                 })?;
             }
             policies.push(found.object);
@@ -57,18 +63,28 @@ fn in_files(target: &Target, path: &Path, reason: Option<&str>) -> anyhow::Resul
     }
     ensure_known(target, policies.iter())?;
     // In place, so that the owner, the mode and any link or mount of the file stay.
-    edits.into_iter().try_for_each(|(path, text)| std::fs::write(&path, text).with_context(|| path.display().to_string()))
+    edits
+        .into_iter()
+        .try_for_each(|(path, text)| std::fs::write(&path, text).with_context(|| path.display().to_string()))
 }
 
-fn ensure_known<'a>(target: &Target, mut policies: impl Iterator<Item = &'a Value> + Clone) -> anyhow::Result<()> {
+fn ensure_known<'a>(
+    target: &Target,
+    mut policies: impl Iterator<Item = &'a Value> + Clone,
+) -> anyhow::Result<()> {
     let known: BTreeSet<_> = policies.clone().map(cluster_of).map(quoted).collect();
     let known = if known.is_empty() { "no policy".into() } else { Vec::from_iter(known).join(", ") };
-    ensure!(policies.any(|it| leads_to(target, it)), "no policy leads to cluster {}; found {known}", quoted(&target.cluster));
+    ensure!(
+        policies.any(|it| leads_to(target, it)),
+        "no policy leads to cluster {}; found {known}",
+        quoted(&target.cluster)
+    );
     Ok(())
 }
 
 fn leads_to(target: &Target, policy: &Value) -> bool {
-    cluster_of(policy) == target.cluster && target.policy_namespace.as_ref().is_none_or(|only| only == namespace_of(policy))
+    cluster_of(policy) == target.cluster
+        && target.policy_namespace.as_ref().is_none_or(|only| only == namespace_of(policy))
 }
 
 fn cluster_of(policy: &Value) -> &str {

@@ -6,9 +6,9 @@ use anyhow::bail;
 use muster_transport::{Address, ClientSecurity, ClientTls, DialError, Link};
 use serde_json::Value;
 
-use crate::kubernetes::{Forbidden, Object, text};
 use super::installation::Installation;
 use super::progress::{Wait, say};
+use crate::kubernetes::{Forbidden, Object, text};
 
 pub(super) struct Check<'a> {
     pub(super) gateway: &'a Installation,

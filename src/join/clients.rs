@@ -7,10 +7,10 @@ use muster_transport::{Address, Certificate, ClientTls};
 use serde_json::{Map, Value, json};
 
 use super::check::dial;
-use crate::kubernetes::{Object, text};
 use super::identity::pem;
 use super::installation::Installation;
 use super::progress::{Wait, say};
+use crate::kubernetes::{Object, text};
 
 /// A load balancer chooses the replica, so one success says little about the others.
 const DIALS_IN_A_ROW: usize = 20;

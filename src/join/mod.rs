@@ -9,11 +9,11 @@ mod policy;
 mod print;
 mod progress;
 
+use crate::kubernetes::{Cluster, Object, POLICIES, secret_entry, text};
 use anyhow::{Context, anyhow, ensure};
 pub(crate) use args::Args;
 use check::Check;
 use clients::Clients;
-use crate::kubernetes::{Cluster, Object, POLICIES, secret_entry, text};
 use installation::{Component, Installation};
 use muster_transport::Address;
 use policy::Region;

@@ -5,7 +5,9 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tonic::Code;
 
-use crate::support::{Cluster, ControlPlane, Launch, Muster, Scratch, client_secret, eventually, multi_cluster, reusing};
+use crate::support::{
+    Cluster, ControlPlane, Launch, Muster, Scratch, client_secret, eventually, multi_cluster, reusing,
+};
 
 /// The HTTP status, and the cluster that served.
 fn call(gateway: &Muster, headers: &[&str]) -> String {
@@ -21,7 +23,10 @@ async fn a_preference_falls_back_and_a_requirement_does_not() {
     let (east, west) = Cluster::pair(9, 3).await;
     let policies = [(east.policy(), "east"), (west.fallback(), "west")];
     let policies = policies.map(|(policy, region)| policy.with("metadata.labels.region", region));
-    let gateway = Launch::gateway_for(&policies).without_tls().argument("--insecure").flag("--require-header", "x-zone=region");
+    let gateway = Launch::gateway_for(&policies)
+        .without_tls()
+        .argument("--insecure")
+        .flag("--require-header", "x-zone=region");
     let gateway = gateway.start().await;
     let cases: &[(&[&str], &str)] = &[
         (&[], "200 east"),
@@ -60,7 +65,7 @@ async fn a_drain_reaches_every_gateway_and_spares_joins_and_retries() {
     let first = gateway.caller().with_key("first").grpc(&new_match).await;
     assert_eq!(first.cluster(), "east");
 
-    let admin = gateway.admin_address().to_string();
+    let admin = gateway.admin.to_string();
     let waiting = order(&["drain", "east", "--reason", "upgrade", "--wait"]).flag("--admin", &admin).run();
     let meanwhile = async {
         gateway.reports("muster_gateway_cluster_drained{cluster=east}", 1).await;
@@ -90,7 +95,8 @@ async fn a_drain_is_written_to_policy_files() {
     let items: [Value; 2] = [east.policy().0, client_secret(&crate::support::Authority::usual().client())];
     let file = folder.write("policies.json", json!({ "kind": "List", "items": items }).to_string());
     let gateway = Launch::gateway_with_files(&file).start().await;
-    let drain = Launch::new(["drain", "east", "--reason", "a \"test\""]).flag("--admin", gateway.admin_address().to_string());
+    let drain =
+        Launch::new(["drain", "east", "--reason", "a \"test\""]).flag("--admin", gateway.admin.to_string());
     drain.flag("--policies", &file).run().await.success();
     let allocate = async || gateway.caller().grpc(&multi_cluster("default")).await;
     assert!(allocate().await.refusal(Code::ResourceExhausted).contains("drained"));
@@ -102,8 +108,11 @@ async fn a_drain_is_written_to_policy_files() {
 #[tokio::test]
 async fn a_region_of_the_demo_can_be_drained() {
     let dev = Launch::server("dev").start().await;
-    let order = |words: &[&str]| Launch::new(words.iter().copied()).flag("--server", dev.address.to_string()).argument("--insecure");
-    let drain = order(&["drain", "eu-west", "--reason", "a & b", "--wait"]).flag("--admin", dev.admin_address().to_string());
+    let order = |words: &[&str]| {
+        Launch::new(words.iter().copied()).flag("--server", dev.address.to_string()).argument("--insecure")
+    };
+    let drain =
+        order(&["drain", "eu-west", "--reason", "a & b", "--wait"]).flag("--admin", dev.admin.to_string());
     drain.run().await.success();
     assert_eq!(call(&dev, &["muster-require: region=eu-west"]), "429");
     order(&["undrain", "eu-west"]).run().await.success();

@@ -66,7 +66,10 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConfigError> {
 }
 
 /// A client for `context`, or the current one, of `kubeconfig` or the files that kubectl would read. Also gives its name.
-pub async fn connect_to_context(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<(Client, String), ConfigError> {
+pub async fn connect_to_context(
+    kubeconfig: Option<&Path>,
+    context: Option<&str>,
+) -> Result<(Client, String), ConfigError> {
     let explain = |error: &(dyn Error + 'static)| {
         let path = kubeconfig.map(|path| format!(" {}", path.display())).unwrap_or_default();
         ConfigError(format!("kubeconfig{path}: {}", root_cause(error).lines().next().unwrap_or_default()))

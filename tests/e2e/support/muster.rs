@@ -10,7 +10,7 @@ use super::{Caller, Scratch, eventually};
 /// A running server, killed on drop.
 pub(crate) struct Muster {
     pub(crate) address: SocketAddr,
-    pub(super) admin: SocketAddr,
+    pub(crate) admin: SocketAddr,
     process: Process,
     _folder: Scratch,
 }
