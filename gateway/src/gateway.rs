@@ -137,7 +137,8 @@ impl Gateway {
         match Journey::new(&self.router, request, None, self.geography(headers)?, Instant::now(), &mut trail)
             .rehearse(&table)
         {
-            Ok(route) => {
+            Ok((route, doubt)) => {
+                decision.message = doubt.unwrap_or_default();
                 (decision.outcome, decision.cluster) = ("would_try".into(), Some(route.cluster.clone()))
             }
             Err(failure) => {

@@ -102,6 +102,9 @@ impl Builder<'_> {
         for policies in self.table.namespaces.values_mut() {
             policies.routes.sort_by(|a, b| (a.priority, &a.cluster).cmp(&(b.priority, &b.cluster)));
         }
+        // Requests that name no policy reach the same cluster as the policies without endpoints.
+        let drain = self.table.routes().filter(|route| route.is_local).find_map(|route| route.drain.clone());
+        self.table.local.iter_mut().for_each(|local| local.drain.clone_from(&drain));
         for gone in self.previous.clusters.keys().filter(|name| !self.table.clusters.contains_key(*name)) {
             self.metrics.forget_cluster(gone);
         }

@@ -75,7 +75,9 @@ fn removals(text: &str, at: usize) -> Vec<String> {
         )
     });
     // A comment on the line is kept if it can be.
-    let bare_line = (!text[line_start..line_end].contains('#')).then_some(line_start..line_end);
+    let has_comment =
+        inline.as_ref().and_then(|cut| text.get(cut.end..line_end)).is_some_and(|rest| rest.contains('#'));
+    let bare_line = (!has_comment).then_some(line_start..line_end);
     let cuts = bare_line.into_iter().chain(inline).chain(Some(line_start..line_end));
     cuts.map(|cut| [&text[..cut.start], &text[cut.end..]].concat()).collect()
 }
@@ -92,7 +94,7 @@ mod tests {
     use super::*;
 
     const KEY: &str = "muster.dev/drain";
-    const REASON: &str = r#"kernel: "6.1", é }"#;
+    const REASON: &str = r#"kernel: "6.1", é } # 5"#;
 
     #[test]
     fn a_drain_and_an_undrain_leave_a_file_as_it_was() {

@@ -13,7 +13,8 @@ use tokio::time::{Instant, timeout_at};
 
 /// No agent passes on a request that has it, so none goes round.
 const RELAYED: HeaderName = HeaderName::from_static("muster-relayed");
-const GEOGRAPHY_HEADERS: [&str; 2] = ["muster-require", "muster-prefer"];
+const REQUIRE: &str = "muster-require";
+const PREFER: &str = "muster-prefer";
 const ROUTE_HEADERS: [&str; 3] = ["muster-cluster", "muster-policy", "muster-request-id"];
 /// The gateway's own report of a timeout says more than ours, so it gets time to arrive.
 const GRACE: Duration = Duration::from_millis(250);
@@ -31,8 +32,25 @@ impl Relay {
         Self { gateway, slots: Semaphore::new(MAX_CALLS) }
     }
 
-    pub(super) async fn pass_on(&self, call: &Call, route: &mut HeaderMap) -> Result<Allocation, Failure> {
-        let refusal = |reason| Failure::from(Invalid::new("multiClusterSetting.enabled", reason));
+    /// What makes the call a gateway's to route, if anything does. An agent does not know where it stands, so it
+    /// cannot meet a requirement. A preference it may ignore.
+    pub(super) fn cause(&self, call: &Call) -> Option<&'static str> {
+        let has =
+            |name| call.headers.get_all(name).iter().any(|value| !value.as_bytes().trim_ascii().is_empty());
+        match call.request.multi_cluster {
+            Some(_) => Some("multiClusterSetting.enabled"),
+            None if has(REQUIRE) => Some("header muster-require"),
+            None => (has(PREFER) && self.gateway.is_some()).then_some("header muster-prefer"),
+        }
+    }
+
+    pub(super) async fn pass_on(
+        &self,
+        call: &Call,
+        cause: &str,
+        route: &mut HeaderMap,
+    ) -> Result<Allocation, Failure> {
+        let refusal = |reason| Failure::from(Invalid::new(cause, reason));
         if call.headers.contains_key(RELAYED) || call.attempt.is_some() {
             return Err(refusal("an agent passed this on to an agent; its --gateway must name a gateway"));
         }
@@ -60,7 +78,7 @@ impl Relay {
 async fn ask(gateway: &Link, call: &Call) -> Result<Answer, CallError> {
     let deadline = Instant::now() + time_allowed(call.timeout);
     let mut headers = HeaderMap::from_iter([(RELAYED, HeaderValue::from_static("true"))]);
-    for name in GEOGRAPHY_HEADERS {
+    for name in [REQUIRE, PREFER] {
         headers.extend(
             call.headers.get_all(name).iter().map(|value| (HeaderName::from_static(name), value.clone())),
         );

@@ -27,8 +27,8 @@ impl allocation::Service for Allocator {
         // The replica that forwarded it counts it.
         let is_forwarded = call.attempt.is_some_and(|attempt| attempt.forwarded_for.is_some());
         let mut headers = http::HeaderMap::new();
-        let outcome = match call.request.multi_cluster {
-            Some(_) => self.replica.relay.pass_on(&call, &mut headers).await,
+        let outcome = match self.replica.relay.cause(&call) {
+            Some(field) => self.replica.relay.pass_on(&call, field, &mut headers).await,
             None => self.replica.serve(call).await,
         };
         meter.finish(&outcome);

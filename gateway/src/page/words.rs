@@ -6,6 +6,9 @@ use muster_model::insight::{ClusterStatus, Decision, FleetStock, Health, PolicyS
 pub fn headline(decision: &Decision) -> String {
     match (&decision.cluster, &decision.server) {
         (Some(cluster), Some(server)) => format!("Allocated {server} in {cluster}"),
+        (Some(cluster), None) if !decision.message.is_empty() => {
+            format!("It would try {cluster}, and probably fail: {}", decision.message)
+        }
         (Some(cluster), None) => format!("It would go to {cluster}"),
         _ if decision.outcome == "cancelled" => "The caller left before it had an answer".into(),
         _ if decision.dry_run => format!("It would get no server: {}", decision.message),

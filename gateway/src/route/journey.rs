@@ -104,20 +104,22 @@ impl<'a, 't> Journey<'a, 't> {
         Err(sum_up(&self.misses, false))
     }
 
-    /// The cluster that would be asked first. Nothing is sent.
-    pub(crate) fn rehearse(mut self, table: &'a Table) -> Result<&'a Route, Failure> {
+    /// The cluster that would be asked first, and why it may not serve. Nothing is sent.
+    pub(crate) fn rehearse(mut self, table: &'a Table) -> Result<(&'a Route, Option<String>), Failure> {
         let mut plan = plan(table, &self.request, &self.geography, |cluster| self.draw("order", cluster));
         self.trail.lay_out(&mut plan);
         let mut targets = plan.order.iter().flat_map(|place| targets_of(place.route)).collect();
         let Some((target, standing, _)) = self.take_best(&mut targets) else {
             return Err(plan.failure.unwrap_or_else(Failure::full));
         };
-        let reason = match standing {
-            Standing::Promising => "it would be asked first".into(),
-            _ => format!("it would be asked first for want of a better, though {}", doubt(target, standing)),
+        let doubt = (standing > Standing::Recovering).then(|| doubt(target, standing));
+        let reason = if doubt.is_some() {
+            "it would be asked first, for want of a better"
+        } else {
+            "it would be asked first"
         };
-        self.trail.hear(target.route, Verdict::Chosen, reason);
-        Ok(target.route)
+        self.trail.hear(target.route, Verdict::Chosen, reason.into());
+        Ok((target.route, doubt))
     }
 
     /// Where the key has been seen, selected or not. After a failover it can be two clusters, and the later

@@ -54,8 +54,15 @@ pub(super) fn plan<'a>(
     let policies = table.namespaces.get(&request.namespace);
     let wants_policies =
         request.multi_cluster.is_some() || geography.requires() || geography.prefers() && policies.is_some();
+    let can_join = request.selectors.iter().any(|it| it.state == WantedState::Allocated);
     if let Some(local) = table.local.as_ref().filter(|_| !wants_policies) {
-        return Plan { order: vec![Place::alone(local)], ..Plan::default() };
+        let Some(reason) = local.drain.as_ref().filter(|_| !can_join) else {
+            return Plan { order: vec![Place::alone(local)], ..Plan::default() };
+        };
+        let failure =
+            Failure::new(FailureKind::Full, format!("{}: the local cluster is drained", Failure::full()));
+        let ruled_out = vec![(local.cluster.as_str(), format!("it is drained: {reason}"))];
+        return Plan { order: Vec::new(), ruled_out, failure: Some(failure) };
     }
     let Some(policies) = policies else {
         let message = format!("namespace {} has no GameServerAllocationPolicy", quoted(&request.namespace));
@@ -63,13 +70,14 @@ pub(super) fn plan<'a>(
     };
     let everything = LabelSelector::default();
     let selector = request.multi_cluster.as_ref().unwrap_or(&everything);
-    let can_join = request.selectors.iter().any(|it| it.state == WantedState::Allocated);
 
     let (mut selected, mut ruled_out) = (Vec::new(), Vec::new());
     for route in &policies.routes {
         let reason = match &route.drain {
             _ if !selector.matches(&route.labels) => "it does not match the policySelector".into(),
-            _ if !geography.required.matches(&route.labels) => "it is not where the request must go".into(),
+            _ if !geography.required.matches(&route.labels) => {
+                "its labels are not those that the request requires".into()
+            }
             Some(reason) if !can_join => format!("it is drained: {reason}"),
             _ => {
                 selected.push((geography.rank(&route.labels), route));
@@ -113,11 +121,12 @@ fn explain_empty(policies: &Policies, is_wanted: impl Fn(&Labels) -> bool, geogr
     }
     let wanted: Vec<_> = policies.routes.iter().filter(|route| is_wanted(&route.labels)).collect();
     if wanted.is_empty() {
-        let also = if geography.requires() { " and the required labels" } else { "" };
-        return Failure::new(
-            FailureKind::NoPolicy,
-            format!("no GameServerAllocationPolicy matches the policySelector{also}"),
-        );
+        let message = if geography.requires() {
+            "no selected GameServerAllocationPolicy has the required labels; a choice of values is written LABEL in (a,b)"
+        } else {
+            "no GameServerAllocationPolicy matches the policySelector"
+        };
+        return Failure::new(FailureKind::NoPolicy, message);
     }
     let why = if wanted.iter().any(|route| route.drain.is_some()) {
         "is drained or has weight 0"
@@ -218,6 +227,29 @@ mod tests {
                 "{value}"
             );
             assert_eq!(plan.failure.is_some(), want.is_empty());
+        }
+    }
+
+    #[tokio::test]
+    async fn a_drain_of_the_local_cluster_holds_for_requests_that_name_no_policy() {
+        let policy = json!({
+            "kind": "GameServerAllocationPolicy",
+            "metadata": { "name": "here", "annotations": { "muster.dev/drain": "why" } },
+            "spec": { "priority": 1, "weight": 1, "connectionInfo": { "namespace": "games" } },
+        });
+        let mut settings = crate::testing::offline();
+        let (address, security) =
+            ("127.0.0.1:1".parse().unwrap(), muster_transport::ClientSecurity::Plaintext);
+        settings.local_agent = Some(crate::LocalAgent { address, security });
+        let metrics = &Metrics::register(&Registry::new(), Default::default()).unwrap();
+        let builder =
+            Builder { previous: &Table::default(), settings: &settings, metrics, table: Table::default() };
+        let table = builder.build(&policy.to_string().parse().unwrap());
+
+        let mut request = AllocationRequest::any_ready("games");
+        for (state, want) in [(WantedState::Ready, 0), (WantedState::Allocated, 1)] {
+            request.selectors[0].state = state;
+            assert_eq!(plan(&table, &request, &Geography::default(), |_| 0.5).order.len(), want);
         }
     }
 

@@ -113,16 +113,17 @@ impl<'a> Step<'a> {
     }
 
     fn tell(mut self, winner: Option<Place<'_>>) -> Considered {
+        let (route, was_left) = (self.place.route, self.began.is_some());
         self.stop_clock();
-        let route = self.place.route;
         if self.verdict == Verdict::NotNeeded {
-            self.reason = winner.map_or_else(
-                || "the request ended before its turn".into(),
-                |winner| self.place.lost_to(winner),
-            );
+            let unreached = || "the request ended before its turn".into();
+            self.reason = winner.map_or_else(unreached, |winner| self.place.lost_to(winner));
+        }
+        // An outage is worth telling even where it decided nothing.
+        if was_left || self.verdict == Verdict::NotNeeded {
             let worries: Option<Vec<_>> = route.endpoints.iter().map(|it| it.knowledge.worry()).collect();
             if let Some(worry) = worries.and_then(|mut all| all.pop()) {
-                self.reason = format!("{worry}; it also {}", self.reason.trim_start_matches("it "));
+                self.reason = format!("{worry}; also, {}", self.reason);
             }
         }
         let took_ms = self.took.map(crate::decisions::millis);

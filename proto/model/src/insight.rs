@@ -20,7 +20,7 @@ pub struct Decision {
     pub took_ms: f64,
     /// `allocated`, `cancelled`, `would_try` for a dry run, or the `muster-reason` of a failure.
     pub outcome: String,
-    /// A failure's.
+    /// A failure's, or why a dry run's cluster would probably not serve.
     pub message: String,
     pub cluster: Option<String>,
     pub server: Option<String>,

@@ -83,3 +83,13 @@ async fn a_gateway_that_is_away_is_unavailable() {
     let failure = agent.allocate(call(anywhere_but_us())).await.outcome.unwrap_err();
     assert_eq!(failure.kind, FailureKind::Unavailable);
 }
+
+#[tokio::test]
+async fn a_requirement_is_never_served_by_the_agent_itself() {
+    let ((agent, listener), gateway) = (agent_before_a_port().await, Arc::new(Gateway::default()));
+    serve(listener, gateway.clone());
+    let mut sent = call(AllocationRequest::any_ready("games"));
+    sent.headers.insert("muster-require", "region=eu".parse().unwrap());
+    agent.allocate(sent).await;
+    assert_eq!(gateway.0.lock()[0].headers["muster-require"], "region=eu");
+}
