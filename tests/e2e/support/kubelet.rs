@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::api::{Answer, Api};
-use super::{Namespace, PATIENCE, eventually};
+use super::{Answer, Api, Namespace, PATIENCE, eventually};
 
 const WRITES_AT_ONCE: usize = 16;
 

@@ -7,9 +7,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::caller::http_get;
-use super::process::Process;
-use super::{Muster, ReservedPort, Scratch, eventually};
+use super::{Muster, Process, ReservedPort, Scratch, eventually, http_get};
 
 pub(crate) struct Prometheus {
     _process: Process,

@@ -5,16 +5,16 @@ use std::net::SocketAddr;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Authority, Identity, Namespace};
+use crate::{Authority, Identity, Namespace};
 
 const SECRET: &str = "client";
 
 /// A GameServer.
-pub(crate) struct Server(pub(crate) Value);
+pub struct Server(pub Value);
 
 impl Server {
     /// As a user writes it, with one Dynamic port.
-    pub(crate) fn new(name: &str) -> Self {
+    pub fn new(name: &str) -> Self {
         Self(json!({
             "apiVersion": "agones.dev/v1",
             "kind": "GameServer",
@@ -27,7 +27,7 @@ impl Server {
     }
 
     /// As a controller leaves it.
-    pub(crate) fn ready(name: &str) -> Self {
+    pub fn ready(name: &str) -> Self {
         Self(json!({
             "apiVersion": "agones.dev/v1",
             "kind": "GameServer",
@@ -47,23 +47,28 @@ impl Server {
     }
 
     /// Named `prefix-0`, `prefix-1` and so on.
-    pub(crate) fn many(prefix: &str, count: usize) -> impl Iterator<Item = Self> {
+    pub fn many(prefix: &str, count: usize) -> impl Iterator<Item = Self> {
         (0..count).map(move |number| Self::ready(&format!("{prefix}-{number}")))
     }
 
     /// Sets the field at a dotted path.
-    pub(crate) fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
+    pub fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
         set(&mut self.0, path, value.into());
         self
     }
 }
 
 /// A GameServerAllocationPolicy.
-pub(crate) struct Policy(pub(crate) Value);
+pub struct Policy(pub Value);
 
 impl Policy {
     /// Of priority 1 and weight 100, with the label `region: NAME`. No endpoints means the local cluster.
-    pub(crate) fn new(name: &str, endpoints: &[SocketAddr], target: &Namespace) -> Self {
+    pub fn new(name: &str, endpoints: &[SocketAddr], target: &Namespace) -> Self {
+        Self::to(name, endpoints, &target.name)
+    }
+
+    /// For a namespace that need not exist.
+    pub fn to(name: &str, endpoints: &[SocketAddr], namespace: &str) -> Self {
         let policy = Self(json!({
             "apiVersion": "multicluster.agones.dev/v1",
             "kind": "GameServerAllocationPolicy",
@@ -71,7 +76,7 @@ impl Policy {
             "spec": {
                 "priority": 1,
                 "weight": 100,
-                "connectionInfo": { "clusterName": name, "namespace": target.name },
+                "connectionInfo": { "clusterName": name, "namespace": namespace },
             },
         }));
         if endpoints.is_empty() {
@@ -84,14 +89,14 @@ impl Policy {
     }
 
     /// Sets the field at a dotted path.
-    pub(crate) fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
+    pub fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
         set(&mut self.0, path, value.into());
         self
     }
 }
 
 /// The Secret that a `Policy` names.
-pub(crate) fn client_secret(identity: &Identity) -> Value {
+pub fn client_secret(identity: &Identity) -> Value {
     json!({
         "apiVersion": "v1",
         "kind": "Secret",
@@ -104,17 +109,17 @@ pub(crate) fn client_secret(identity: &Identity) -> Value {
 }
 
 /// Asks for any Ready server.
-pub(crate) fn request(namespace: &str) -> Value {
+pub fn request(namespace: &str) -> Value {
     json!({ "namespace": namespace })
 }
 
 /// Asks for any Ready server, by the namespace's policies.
-pub(crate) fn multi_cluster(namespace: &str) -> Value {
+pub fn multi_cluster(namespace: &str) -> Value {
     json!({ "namespace": namespace, "multiClusterSetting": { "enabled": true } })
 }
 
 /// Gets a server without using one up, once any has been allocated.
-pub(crate) fn reusing(namespace: &str) -> Value {
+pub fn reusing(namespace: &str) -> Value {
     let mut request = multi_cluster(namespace);
     request["gameServerSelectors"] = json!([{ "gameServerState": "ALLOCATED" }, {}]);
     request

@@ -10,15 +10,15 @@ use muster_model::manifest;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::api::Api;
-use super::process::Process;
-use super::{Authority, Launch, Namespace, ReservedPort, Scratch, TlsFiles, eventually};
+use crate::api::Api;
+use crate::process::Process;
+use crate::{Authority, Launch, Namespace, ReservedPort, Scratch, TlsFiles, Usage, eventually};
 
 const TOKEN: &str = "admin-token";
 
-pub(crate) struct ControlPlane {
+pub struct ControlPlane {
     apiserver: Option<Process>,
-    _etcd: Process,
+    etcd: Process,
     port: ReservedPort,
     etcd_ports: [ReservedPort; 2],
     tls: TlsFiles,
@@ -27,24 +27,33 @@ pub(crate) struct ControlPlane {
 
 impl ControlPlane {
     /// The one that most tests share, each in namespaces of its own.
-    pub(crate) async fn shared() -> &'static Self {
+    pub async fn shared() -> &'static Self {
         static PLANE: OnceCell<ControlPlane> = OnceCell::const_new();
         PLANE.get_or_init(Self::start).await
     }
 
     /// Another shared one, for tests of two clusters.
-    pub(crate) async fn second() -> &'static Self {
+    pub async fn second() -> &'static Self {
         static PLANE: OnceCell<ControlPlane> = OnceCell::const_new();
         PLANE.get_or_init(Self::start).await
     }
 
     /// A private one, for a test that stops it, fills it or changes its CRDs. It costs seconds.
-    pub(crate) async fn start() -> Self {
+    pub async fn start() -> Self {
+        Self::start_with(&["--unsafe-no-fsync"]).await
+    }
+
+    /// A private one whose etcd waits for the disk, as a real cluster's does.
+    pub async fn start_durable() -> Self {
+        Self::start_with(&[]).await
+    }
+
+    async fn start_with(etcd_flags: &[&str]) -> Self {
         let folder = Scratch::new();
         let etcd_ports = [ReservedPort::new(), ReservedPort::new()];
         let [client, peer] = etcd_ports.each_ref().map(|port| format!("http://{}", port.address));
         let mut etcd = Command::new(program("etcd"));
-        etcd.env_clear().current_dir(folder.path()).args(["--data-dir=etcd", "--unsafe-no-fsync"]);
+        etcd.env_clear().current_dir(folder.path()).arg("--data-dir=etcd").args(etcd_flags);
         etcd.args(["--listen-client-urls", &client, "--advertise-client-urls", &client]);
         etcd.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
         etcd.arg(format!("--initial-cluster=default={peer}"));
@@ -53,7 +62,7 @@ impl ControlPlane {
 
         let mut plane = Self {
             apiserver: None,
-            _etcd: Process::spawn("etcd", &mut etcd),
+            etcd: Process::spawn("etcd", &mut etcd),
             port: ReservedPort::new(),
             etcd_ports,
             tls: TlsFiles::write(&folder, Authority::usual()),
@@ -66,31 +75,36 @@ impl ControlPlane {
     }
 
     /// It signs the certificate, named `front-proxy`, with which API servers call aggregated APIs.
-    pub(crate) fn proxy_authority() -> &'static Authority {
+    pub fn proxy_authority() -> &'static Authority {
         static AUTHORITY: LazyLock<Authority> = LazyLock::new(|| Authority::new("proxies"));
         &AUTHORITY
     }
 
-    pub(crate) fn kubeconfig(&self) -> PathBuf {
+    pub fn kubeconfig(&self) -> PathBuf {
         self.folder.path().join("kubeconfig")
     }
 
-    pub(crate) async fn api(&self) -> Api {
+    pub async fn api(&self) -> Api {
         Api::connect(&self.kubeconfig()).await
     }
 
     /// A new namespace, whose name starts with `prefix`.
-    pub(crate) async fn namespace(&self, prefix: &str) -> Namespace {
+    pub async fn namespace(&self, prefix: &str) -> Namespace {
         Namespace::create(self.kubeconfig(), prefix).await
     }
 
+    /// Of the API server and of etcd.
+    pub fn usage(&self) -> Option<[Usage; 2]> {
+        Some([self.apiserver.as_ref()?.usage()?, self.etcd.usage()?])
+    }
+
     /// Kills the API server. etcd keeps its data.
-    pub(crate) fn stop(&mut self) {
+    pub fn stop(&mut self) {
         self.apiserver = None;
     }
 
     /// Starts a new API server on the same port, and waits until it is ready.
-    pub(crate) async fn restart(&mut self) {
+    pub async fn restart(&mut self) {
         self.stop();
         let mut apiserver = Process::spawn("kube-apiserver", &mut self.apiserver_command());
         let api = self.api().await;
@@ -103,11 +117,11 @@ impl ControlPlane {
     }
 
     /// Freezes the API server: connections stay open, and nothing is answered.
-    pub(crate) fn pause(&mut self) {
+    pub fn pause(&mut self) {
         self.apiserver.as_mut().unwrap().signal("STOP");
     }
 
-    pub(crate) fn resume(&mut self) {
+    pub fn resume(&mut self) {
         self.apiserver.as_mut().unwrap().signal("CONT");
     }
 

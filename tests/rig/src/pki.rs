@@ -7,41 +7,41 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
 };
 
-use super::Scratch;
+use crate::Scratch;
 
-pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 /// A certificate and its private key, in PEM.
 #[derive(Clone)]
-pub(crate) struct Identity {
-    pub(crate) certificate: String,
-    pub(crate) key: String,
+pub struct Identity {
+    pub certificate: String,
+    pub key: String,
 }
 
 impl Authority {
     /// The one that servers and callers use unless a test says otherwise.
-    pub(crate) fn usual() -> &'static Self {
+    pub fn usual() -> &'static Self {
         static USUAL: LazyLock<Authority> = LazyLock::new(|| Authority::new("usual"));
         &USUAL
     }
 
-    pub(crate) fn new(name: &str) -> Self {
+    pub fn new(name: &str) -> Self {
         Self(CertifiedIssuer::self_signed(authority_params(name), KeyPair::generate().unwrap()).unwrap())
     }
 
-    pub(crate) fn certificate(&self) -> String {
+    pub fn certificate(&self) -> String {
         self.0.pem()
     }
 
-    pub(crate) fn server(&self) -> Identity {
+    pub fn server(&self) -> Identity {
         self.issue("server", ExtendedKeyUsagePurpose::ServerAuth)
     }
 
-    pub(crate) fn client(&self) -> Identity {
+    pub fn client(&self) -> Identity {
         self.client_named("client")
     }
 
-    pub(crate) fn client_named(&self, name: &str) -> Identity {
+    pub fn client_named(&self, name: &str) -> Identity {
         self.issue(name, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
@@ -56,7 +56,7 @@ impl Authority {
 
 impl Identity {
     /// What `openssl req -x509` makes: a certificate that is its own authority.
-    pub(crate) fn self_signed() -> Self {
+    pub fn self_signed() -> Self {
         let key = KeyPair::generate().unwrap();
         let certificate = authority_params("self-signed").self_signed(&key).unwrap().pem();
         Self { certificate, key: key.serialize_pem() }
@@ -71,15 +71,15 @@ fn authority_params(name: &str) -> CertificateParams {
 }
 
 /// A server's files.
-pub(crate) struct TlsFiles {
-    pub(crate) certificate: PathBuf,
-    pub(crate) key: PathBuf,
-    pub(crate) client_ca: PathBuf,
+pub struct TlsFiles {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    pub client_ca: PathBuf,
 }
 
 impl TlsFiles {
     /// A second call on one folder replaces the files.
-    pub(crate) fn write(folder: &Scratch, authority: &Authority) -> Self {
+    pub fn write(folder: &Scratch, authority: &Authority) -> Self {
         let server = authority.server();
         Self {
             certificate: folder.write("tls.crt", server.certificate),

@@ -5,13 +5,13 @@ use std::net::{Ipv4Addr, SocketAddr};
 use tokio::net::TcpSocket;
 
 /// A port that refuses connections until a server listens on it.
-pub(crate) struct ReservedPort {
-    pub(crate) address: SocketAddr,
+pub struct ReservedPort {
+    pub address: SocketAddr,
     _holder: Option<TcpSocket>,
 }
 
 impl ReservedPort {
-    pub(crate) fn new() -> Self {
+    pub fn new() -> Self {
         let socket = TcpSocket::new_v4().unwrap();
         socket.set_reuseaddr(true).unwrap();
         socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();

@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 
 /// How long anything may take. Only a failing test waits this long, so it suits a busy machine.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Repeats `observe` until `accept` takes what it gives. A failure shows the last observation.
-pub(crate) async fn eventually<T: Debug>(
+pub async fn eventually<T: Debug>(
     what: &str,
     mut observe: impl AsyncFnMut() -> T,
     accept: impl Fn(&T) -> bool,

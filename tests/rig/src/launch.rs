@@ -1,67 +1,86 @@
 //! The `muster` binary, run as a command or as a server.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::{Value, json};
 
-use super::process::Process;
-use super::{
+use crate::process::Process;
+use crate::{
     Authority, ControlPlane, Muster, Namespace, Policy, Scratch, TlsFiles, client_secret, eventually,
 };
 
 /// So that a busy machine does not pass for an outage. Tests of health set their own timeouts.
 const GENEROUS: &str = "1m";
 
+static BINARY: OnceLock<PathBuf> = OnceLock::new();
+
+/// Names the `muster` to run, by its full path. It must come before the first launch.
+pub fn use_binary(path: PathBuf) {
+    BINARY.set(path).expect("the binary is chosen once");
+}
+
+/// Cargo puts it beside other binaries, and one folder above tests.
+fn binary() -> &'static Path {
+    BINARY.get_or_init(|| {
+        let own = env::current_exe().unwrap();
+        let mut places = own.ancestors().skip(1).take(2).map(|folder| folder.join("muster"));
+        let found = places.find(|path| path.is_file());
+        found.unwrap_or_else(|| panic!("there is no muster beside {}; build it first", own.display()))
+    })
+}
+
 /// A cluster name that no other test has. Agents of one name are replicas, and forward to each other.
-pub(crate) fn unique_name() -> String {
+pub fn unique_name() -> String {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     format!("cluster-{}", NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
 /// A command line. It runs in an empty folder with an empty environment.
-pub(crate) struct Launch {
+pub struct Launch {
     arguments: Vec<OsString>,
     variables: Vec<(String, OsString)>,
     folder: Scratch,
 }
 
 impl Launch {
-    pub(crate) fn new<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Self {
+    pub fn new<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Self {
         let arguments = arguments.into_iter().map(Into::into).collect();
         Self { arguments, variables: Vec::new(), folder: Scratch::new() }
     }
 
     /// A subcommand that serves, on ports of its own choice.
-    pub(crate) fn server(subcommand: &str) -> Self {
+    pub fn server(subcommand: &str) -> Self {
         Self::new([subcommand, "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"])
     }
 
-    pub(crate) fn agent(plane: &ControlPlane) -> Self {
+    pub fn agent(plane: &ControlPlane) -> Self {
         let agent = Self::server("agent").flag("--cluster-name", unique_name()).flag("--roles", "allocator");
         agent.flag("--kubeconfig", plane.kubeconfig()).flag("--stall-timeout", GENEROUS).usual_tls()
     }
 
     /// An agent that only runs the game servers of one namespace.
-    pub(crate) fn controller(plane: &ControlPlane, namespace: &Namespace) -> Self {
+    pub fn controller(plane: &ControlPlane, namespace: &Namespace) -> Self {
         let agent =
             Self::agent(plane).flag("--roles", "controller").flag("--watch-namespace", &namespace.name);
         agent.flag("--sidecar-image", "example.com/muster:1").without_tls()
     }
 
-    pub(crate) fn gateway(plane: &ControlPlane) -> Self {
+    pub fn gateway(plane: &ControlPlane) -> Self {
         Self::patient_gateway().flag("--kubeconfig", plane.kubeconfig())
     }
 
-    pub(crate) fn gateway_with_files(policies: &Path) -> Self {
+    pub fn gateway_with_files(policies: &Path) -> Self {
         Self::patient_gateway().flag("--policies", policies)
     }
 
     /// With these policies in namespace `default` and no others, so its metrics are one test's own.
-    pub(crate) fn gateway_for(policies: &[Policy]) -> Self {
+    pub fn gateway_for(policies: &[Policy]) -> Self {
         let secret = client_secret(&Authority::usual().client());
         let items: Vec<_> = policies.iter().map(|policy| &policy.0).chain([&secret]).collect();
         let list = json!({ "apiVersion": "v1", "kind": "List", "items": items });
@@ -71,46 +90,46 @@ impl Launch {
     }
 
     /// Adds a flag, or changes its value.
-    pub(crate) fn flag(self, name: &str, value: impl AsRef<OsStr>) -> Self {
+    pub fn flag(self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.without(name).argument(name).argument(value)
     }
 
     /// Removes a flag and its value.
-    pub(crate) fn without(mut self, name: &str) -> Self {
+    pub fn without(mut self, name: &str) -> Self {
         if let Some(at) = self.arguments.iter().position(|argument| argument == name) {
             self.arguments.drain(at..=at + 1);
         }
         self
     }
 
-    pub(crate) fn argument(mut self, argument: impl AsRef<OsStr>) -> Self {
+    pub fn argument(mut self, argument: impl AsRef<OsStr>) -> Self {
         self.arguments.push(argument.as_ref().to_owned());
         self
     }
 
-    pub(crate) fn variable(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+    pub fn variable(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((name.to_owned(), value.as_ref().to_owned()));
         self
     }
 
-    pub(crate) fn tls(self, files: &TlsFiles) -> Self {
+    pub fn tls(self, files: &TlsFiles) -> Self {
         self.flag("--tls-cert", &files.certificate)
             .flag("--tls-key", &files.key)
             .flag("--client-ca", &files.client_ca)
     }
 
-    pub(crate) fn without_tls(self) -> Self {
+    pub fn without_tls(self) -> Self {
         self.without("--tls-cert").without("--tls-key").without("--client-ca")
     }
 
     /// Waits for the command to end.
-    pub(crate) async fn run(self) -> Finished {
+    pub async fn run(self) -> Finished {
         let mut process = self.spawn();
         Finished { status: process.exited().await, stdout: process.stdout(), stderr: process.stderr() }
     }
 
     /// Waits for the server to be ready.
-    pub(crate) async fn start(self) -> Muster {
+    pub async fn start(self) -> Muster {
         let mut process = self.spawn();
         let announced = async || {
             process.assert_running();
@@ -134,8 +153,9 @@ impl Launch {
         self.tls(&files)
     }
 
-    fn spawn(&self) -> Process {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_muster"));
+    /// Waits for nothing. The process runs in a folder that ends with `self`.
+    pub fn spawn(&self) -> Process {
+        let mut command = Command::new(binary());
         command.args(&self.arguments).current_dir(self.folder.path());
         command.env_clear().env("HOME", self.folder.path()).envs(self.variables.iter().cloned());
         Process::spawn(&format!("muster {}", self.arguments.join(OsStr::new(" ")).display()), &mut command)
@@ -143,23 +163,23 @@ impl Launch {
 }
 
 #[derive(Debug)]
-pub(crate) struct Finished {
-    pub(crate) status: ExitStatus,
-    pub(crate) stdout: String,
-    pub(crate) stderr: String,
+pub struct Finished {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
 }
 
 impl Finished {
     /// The standard output of a command that must have succeeded.
     #[track_caller]
-    pub(crate) fn success(self) -> String {
+    pub fn success(self) -> String {
         assert!(self.status.success(), "{self:#?}");
         self.stdout
     }
 
     /// The standard error of a command that must have failed, though not by a panic or signal.
     #[track_caller]
-    pub(crate) fn failure(self) -> String {
+    pub fn failure(self) -> String {
         assert!(self.status.code().is_some_and(|code| code != 0 && code != 101), "{self:#?}");
         self.stderr
     }

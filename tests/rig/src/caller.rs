@@ -1,14 +1,13 @@
 //! A matchmaker's side of the allocation API. It shares only the `.proto` file with the product.
 
-use std::error::Error;
 use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, Response, request};
+use http::{HeaderMap, Request, request};
 use http_body_util::{BodyExt, Full};
-use hyper::client::conn::{TrySendError, http1, http2};
+use hyper::client::conn::{TrySendError, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
@@ -22,17 +21,16 @@ use tokio::sync::Mutex;
 use tokio_rustls::TlsConnector;
 use tonic::{Code, Status};
 
-use super::{Authority, Identity, PATIENCE, Reply};
+use crate::plain_http::{Broken, exchange};
+use crate::{Authority, Identity, PATIENCE, Reply};
 
-/// The call got no answer.
-type Broken = Box<dyn Error + Send + Sync>;
 type Channel = http2::SendRequest<Full<Bytes>>;
 
-pub(crate) trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Protocol {
+pub enum Protocol {
     /// Over HTTP/1.1, on a new connection for each call.
     Rest,
     /// On one connection for all calls, until the server sends it away.
@@ -40,10 +38,10 @@ pub(crate) enum Protocol {
 }
 
 impl Protocol {
-    pub(crate) const BOTH: [Self; 2] = [Self::Rest, Self::Grpc];
+    pub const BOTH: [Self; 2] = [Self::Rest, Self::Grpc];
 }
 
-pub(crate) struct Caller {
+pub struct Caller {
     address: SocketAddr,
     tls: Option<ClientConfig>,
     deadline: Duration,
@@ -52,16 +50,16 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
-    pub(crate) fn plaintext(address: SocketAddr) -> Self {
+    pub fn plaintext(address: SocketAddr) -> Self {
         Self { address, tls: None, deadline: PATIENCE, key: None, channel: Mutex::new(None) }
     }
 
     /// With a client certificate from the usual authority.
-    pub(crate) fn usual(address: SocketAddr) -> Self {
+    pub fn usual(address: SocketAddr) -> Self {
         Self::tls(address, Authority::usual(), Some(&Authority::usual().client()))
     }
 
-    pub(crate) fn tls(address: SocketAddr, trusted: &Authority, identity: Option<&Identity>) -> Self {
+    pub fn tls(address: SocketAddr, trusted: &Authority, identity: Option<&Identity>) -> Self {
         let certificate = |pem: &str| CertificateDer::from_pem_slice(pem.as_bytes()).unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(certificate(&trusted.certificate())).unwrap();
@@ -80,29 +78,29 @@ impl Caller {
     }
 
     /// The deadline that gRPC calls carry.
-    pub(crate) fn with_deadline(self, deadline: Duration) -> Self {
+    pub fn with_deadline(self, deadline: Duration) -> Self {
         Self { deadline, ..self }
     }
 
     /// The `idempotency-key` that all calls carry.
-    pub(crate) fn with_key(self, key: &str) -> Self {
+    pub fn with_key(self, key: &str) -> Self {
         Self { key: Some(key.to_owned()), ..self }
     }
 
-    pub(crate) async fn rest(&self, request: &Value) -> Reply {
+    pub async fn rest(&self, request: &Value) -> Reply {
         self.call(Protocol::Rest, request).await
     }
 
-    pub(crate) async fn grpc(&self, request: &Value) -> Reply {
+    pub async fn grpc(&self, request: &Value) -> Reply {
         self.call(Protocol::Grpc, request).await
     }
 
     /// `request` is in protobuf's JSON form for either protocol, and so is the reply.
-    pub(crate) async fn call(&self, protocol: Protocol, request: &Value) -> Reply {
+    pub async fn call(&self, protocol: Protocol, request: &Value) -> Reply {
         self.try_call(protocol, request).await.unwrap()
     }
 
-    pub(crate) async fn try_call(&self, protocol: Protocol, request: &Value) -> Result<Reply, Broken> {
+    pub async fn try_call(&self, protocol: Protocol, request: &Value) -> Result<Reply, Broken> {
         match protocol {
             Protocol::Rest => self.post(request.to_string()).await,
             Protocol::Grpc => tokio::time::timeout(2 * PATIENCE, self.unary(request)).await?,
@@ -110,9 +108,10 @@ impl Caller {
     }
 
     /// A REST call with exactly this body.
-    pub(crate) async fn post(&self, body: String) -> Result<Reply, Broken> {
+    pub async fn post(&self, body: String) -> Result<Reply, Broken> {
         let request = self.begin("/gameserverallocation").header("content-type", "application/json");
-        let (head, body) = self.exchange(request, body).await?.into_parts();
+        let stream = tokio::time::timeout(PATIENCE, self.connect("http/1.1")).await??;
+        let (head, body) = exchange(stream, self.address, request, body).await?.into_parts();
         let body: Value = serde_json::from_slice(&body)?;
         let code = match head.status.as_u16() {
             200 => Code::Ok,
@@ -121,7 +120,7 @@ impl Caller {
         Ok(Reply { code, http_status: head.status.as_u16(), headers: head.headers, body })
     }
 
-    pub(crate) async fn connect(&self, alpn: &str) -> Result<Box<dyn Stream>, Broken> {
+    pub async fn connect(&self, alpn: &str) -> Result<Box<dyn Stream>, Broken> {
         let stream = TcpStream::connect(self.address).await?;
         stream.set_nodelay(true)?;
         let Some(mut config) = self.tls.clone() else { return Ok(Box::new(stream)) };
@@ -131,18 +130,6 @@ impl Caller {
 
     fn begin(&self, uri: &str) -> request::Builder {
         self.key.iter().fold(Request::post(uri), |request, key| request.header("idempotency-key", key))
-    }
-
-    async fn exchange(&self, request: request::Builder, body: String) -> Result<Response<Bytes>, Broken> {
-        let request = request.header("host", self.address.to_string()).body(Full::new(Bytes::from(body)))?;
-        let exchange = async {
-            let (mut sender, connection) =
-                http1::handshake(TokioIo::new(self.connect("http/1.1").await?)).await?;
-            tokio::spawn(connection);
-            let (head, body) = sender.send_request(request).await?.into_parts();
-            Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
-        };
-        tokio::time::timeout(PATIENCE, exchange).await?
     }
 
     async fn unary(&self, request: &Value) -> Result<Reply, Broken> {
@@ -189,13 +176,9 @@ fn was_sent_away(error: &hyper::Error) -> bool {
     format!("{error:?}").contains("NO_ERROR, Remote")
 }
 
-pub(super) async fn http_get(address: SocketAddr, path: &str) -> Result<Response<Bytes>, Broken> {
-    Caller::plaintext(address).exchange(Request::get(path), String::new()).await
-}
-
 fn message_type(name: &str) -> MessageDescriptor {
     static TYPES: LazyLock<DescriptorPool> = LazyLock::new(|| {
-        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/proto/wire/proto");
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../proto/wire/proto");
         DescriptorPool::from_file_descriptor_set(protox::compile(["allocation.proto"], [folder]).unwrap())
             .unwrap()
     });

@@ -9,108 +9,113 @@ use futures::stream::{self, BoxStream, StreamExt};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::api::Api;
-use super::{Authority, Policy, Server, client_secret, eventually};
+use crate::api::Api;
+use crate::{Authority, Policy, Server, client_secret, eventually};
 
-pub(crate) struct Namespace {
-    pub(crate) name: String,
-    pub(crate) api: Api,
+pub struct Namespace {
+    pub name: String,
+    pub api: Api,
     kubeconfig: PathBuf,
     has_policies: AtomicBool,
 }
 
 impl Namespace {
-    pub(super) async fn create(kubeconfig: PathBuf, prefix: &str) -> Self {
+    pub(crate) async fn create(kubeconfig: PathBuf, prefix: &str) -> Self {
         let api = Api::connect(&kubeconfig).await;
         let object = json!({ "metadata": { "generateName": format!("{prefix}-") } });
         let made = api.create("/api/v1/namespaces", &object).await;
         let name = made["metadata"]["name"].as_str().unwrap().to_owned();
+        Self::existing(kubeconfig, api, name)
+    }
+
+    /// `api` must come from `kubeconfig`.
+    pub fn existing(kubeconfig: PathBuf, api: Api, name: String) -> Self {
         Self { name, api, kubeconfig, has_policies: AtomicBool::new(false) }
     }
 
     /// The API path of a GameServer, or with an empty name, of them all.
-    pub(crate) fn server_path(&self, name: &str) -> String {
+    pub fn server_path(&self, name: &str) -> String {
         self.path("/apis/agones.dev/v1", "gameservers", name)
     }
 
-    pub(crate) fn pod_path(&self, name: &str) -> String {
+    pub fn pod_path(&self, name: &str) -> String {
         self.path("/api/v1", "pods", name)
     }
 
-    pub(crate) fn policy_path(&self, name: &str) -> String {
+    pub fn policy_path(&self, name: &str) -> String {
         self.path("/apis/multicluster.agones.dev/v1", "gameserverallocationpolicies", name)
     }
 
-    pub(crate) fn secret_path(&self, name: &str) -> String {
+    pub fn secret_path(&self, name: &str) -> String {
         self.path("/api/v1", "secrets", name)
     }
 
-    pub(crate) async fn add_servers(&self, servers: impl IntoIterator<Item = Server>) {
+    pub async fn add_servers(&self, servers: impl IntoIterator<Item = Server>) {
         let path = self.server_path("");
         let create = async |server: Server| drop(self.api.create(&path, &server.0).await);
         stream::iter(servers).for_each_concurrent(16, create).await;
     }
 
     /// The stored GameServers, by name.
-    pub(crate) async fn servers(&self) -> BTreeMap<String, Value> {
+    pub async fn servers(&self) -> BTreeMap<String, Value> {
         self.list(&self.server_path("")).await
     }
 
-    pub(crate) async fn pods(&self) -> BTreeMap<String, Value> {
+    pub async fn pods(&self) -> BTreeMap<String, Value> {
         self.list(&self.pod_path("")).await
     }
 
-    pub(crate) async fn events(&self) -> Vec<Value> {
+    pub async fn events(&self) -> Vec<Value> {
         self.list(&self.path("/api/v1", "events", "")).await.into_values().collect()
     }
 
     /// Each GameServer as it is now, and then after every write.
-    pub(crate) fn watch_servers(&self) -> BoxStream<'static, Value> {
+    pub fn watch_servers(&self) -> BoxStream<'static, Value> {
         self.api.watch("agones.dev", "GameServer", &self.name)
     }
 
     /// Waits for a GameServer that `accept` takes. One that does not exist is null.
-    pub(crate) async fn server_when(&self, name: &str, accept: impl Fn(&Value) -> bool) -> Value {
+    pub async fn server_when(&self, name: &str, accept: impl Fn(&Value) -> bool) -> Value {
         self.object_when(&self.server_path(name), accept).await
     }
 
     /// Waits for a Pod that `accept` takes. One that does not exist is null.
-    pub(crate) async fn pod_when(&self, name: &str, accept: impl Fn(&Value) -> bool) -> Value {
+    pub async fn pod_when(&self, name: &str, accept: impl Fn(&Value) -> bool) -> Value {
         self.object_when(&self.pod_path(name), accept).await
     }
 
     /// Waits for a Pod to exist.
-    pub(crate) async fn pod(&self, name: &str) -> Value {
+    pub async fn pod(&self, name: &str) -> Value {
         self.pod_when(name, Value::is_object).await
     }
 
-    pub(crate) async fn reaches(&self, name: &str, state: &str) -> Value {
+    pub async fn reaches(&self, name: &str, state: &str) -> Value {
         self.server_when(name, |server| server["status"]["state"] == state).await
     }
 
     /// As the SDK or an allocator would.
-    pub(crate) async fn set_state(&self, name: &str, state: &str) {
+    pub async fn set_state(&self, name: &str, state: &str) {
         self.api.patch(&self.server_path(name), &json!({ "status": { "state": state } })).await;
     }
 
     /// The names of the Allocated servers, in order.
-    pub(crate) async fn allocated(&self) -> Vec<String> {
+    pub async fn allocated(&self) -> Vec<String> {
         self.in_state("Allocated").await
     }
 
     /// Waits until exactly these servers are Shutdown.
-    pub(crate) async fn sees_shut_down(&self, names: &[&str]) {
+    pub async fn sees_shut_down(&self, names: &[&str]) {
         let what = format!("{names:?} to be Shutdown");
         eventually(&what, async || self.in_state("Shutdown").await, |seen| seen == names).await;
     }
 
-    pub(crate) async fn in_state(&self, state: &str) -> Vec<String> {
+    pub async fn in_state(&self, state: &str) -> Vec<String> {
         let servers = self.servers().await.into_iter();
         servers.filter(|(_, server)| server["status"]["state"] == state).map(|(name, _)| name).collect()
     }
 
     /// The first one brings the Secret that policies name by default.
-    pub(crate) async fn add_policy(&self, policy: Policy) {
+    pub async fn add_policy(&self, policy: Policy) {
         if !self.has_policies.swap(true, Ordering::Relaxed) {
             self.api.create(&self.secret_path(""), &client_secret(&Authority::usual().client())).await;
         }

@@ -3,11 +3,11 @@
 use std::fs::{self, File};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use super::scratch::LastWill;
-use super::{Scratch, eventually};
+use crate::scratch::LastWill;
+use crate::{Scratch, Usage, eventually};
 
 /// Killed on drop. If the test is failing, the end of its output is shown.
-pub(super) struct Process {
+pub struct Process {
     name: String,
     child: Child,
     /// Absent once the child is reaped, since its id may then go to another process.
@@ -16,7 +16,7 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn spawn(name: &str, command: &mut Command) -> Self {
+    pub fn spawn(name: &str, command: &mut Command) -> Self {
         let output = Scratch::new();
         let file = |name| File::create(output.path().join(name)).unwrap();
         let child = command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr")).spawn();
@@ -25,28 +25,32 @@ impl Process {
         Self { name: name.to_owned(), child, killer, output }
     }
 
-    pub(super) fn stdout(&self) -> String {
+    pub fn stdout(&self) -> String {
         self.read("stdout")
     }
 
-    pub(super) fn stderr(&self) -> String {
+    pub fn stderr(&self) -> String {
         self.read("stderr")
     }
 
+    pub fn usage(&self) -> Option<Usage> {
+        Usage::of(self.child.id())
+    }
+
     /// `signal` is a name such as `TERM`.
-    pub(super) fn signal(&mut self, signal: &str) {
+    pub fn signal(&mut self, signal: &str) {
         self.assert_running();
         let kill = format!("kill -{signal} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success(), "{kill}");
     }
 
-    pub(super) fn assert_running(&mut self) {
+    pub fn assert_running(&mut self) {
         if let Some(status) = self.exit_status() {
             panic!("{} ended early with {status}", self.name);
         }
     }
 
-    pub(super) async fn exited(&mut self) -> ExitStatus {
+    pub async fn exited(&mut self) -> ExitStatus {
         let what = format!("{} to exit", self.name);
         eventually(&what, async || self.exit_status(), Option::is_some).await.unwrap()
     }

@@ -11,10 +11,10 @@ use tempfile::TempDir;
 /// Runs a shell command if the test process ends, by any means, before this is dropped.
 ///
 /// The shell waits on a pipe that only the test process holds open.
-pub(super) struct LastWill(Child);
+pub(crate) struct LastWill(Child);
 
 impl LastWill {
-    pub(super) fn new(script: &str, argument: impl AsRef<OsStr>) -> Self {
+    pub(crate) fn new(script: &str, argument: impl AsRef<OsStr>) -> Self {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("read -r _; {script}"), "sh"]).arg(argument);
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -30,25 +30,25 @@ impl Drop for LastWill {
     }
 }
 
-pub(crate) struct Scratch {
+pub struct Scratch {
     folder: TempDir,
     _removal: LastWill,
 }
 
 impl Scratch {
-    pub(crate) fn new() -> Self {
+    pub fn new() -> Self {
         let folder = TempDir::with_prefix("muster-e2e-").unwrap();
         // The second try is for a process that was still writing there.
         let removal = LastWill::new(r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, folder.path());
         Self { folder, _removal: removal }
     }
 
-    pub(crate) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         self.folder.path()
     }
 
     /// Creates or replaces a file in one step, so that no reader sees half of it.
-    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
         let (draft, path) = (self.path().join(".draft"), self.path().join(name));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&draft, contents).unwrap();
