@@ -1,0 +1,220 @@
+//! What is measured, and the targets.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use muster_rig::{ControlPlane, Launch, ReservedPort, Server, eventually, http_post};
+
+use crate::back_end::BackEnd;
+use crate::games::{COUNTER, Games, Kind};
+use crate::load::{Ask, Pace, Summary};
+use crate::report::Figure;
+use crate::site::{Allocator, Measured, Site, Way};
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Scenario {
+    /// One caller with 20 ms pauses, through a gateway
+    Idle,
+    /// 64 callers take 2,000 servers, through a gateway
+    Burst,
+    /// 64 callers take the last 1,000 of 10,000 servers, straight from the agent
+    ScaleBusy,
+    /// 64 callers raise a counter on 4 Allocated servers, straight at the agent
+    Hot,
+    /// 64 callers, through a gateway to a back end that answers at once
+    Route,
+    /// The SDK sidecar's memory, 10 s after Ready
+    Sidecar,
+    /// 4,000 calls arrive at half the write limit, through a gateway
+    Open,
+}
+
+impl Scenario {
+    pub(crate) async fn run(self, site: &Site, scale: Scale) -> Result<Vec<Figure>> {
+        site.games().clear().await?;
+        match (self, site) {
+            (Self::Idle, _) => idle(site, scale).await,
+            (Self::Burst, _) => burst(site, scale).await,
+            (Self::ScaleBusy, _) => scale_busy(site, scale).await,
+            (Self::Hot, _) => hot(site, scale).await,
+            (Self::Open, _) => open(site, scale).await,
+            (Self::Route, Site::Own { .. }) => route(scale).await,
+            (Self::Route, Site::External(_)) => Ok(vec![route_share(None)]),
+            (Self::Sidecar, Site::Own { plane, .. }) => Ok(sidecar(plane, scale).await),
+            (Self::Sidecar, Site::External(_)) => Ok(vec![sidecar_memory(None)]),
+        }
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Scale(f64);
+
+impl Scale {
+    fn count(self, full: u32) -> usize {
+        (f64::from(full) * self.0).round() as usize
+    }
+
+    fn seconds(self, full: f64) -> Duration {
+        Duration::from_secs_f64(full * self.0)
+    }
+}
+
+impl FromStr for Scale {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let factor = text.parse().ok().filter(|factor| (0.01..=1.0).contains(factor));
+        factor.map(Self).ok_or("expected a number from 0.01 to 1")
+    }
+}
+
+async fn idle(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
+    let (games, calls) = (site.games(), scale.count(200));
+    games.add(Kind::Ready, scale.count(500)).await?;
+    let write_ms = games.write_ms(calls).await?;
+    let allocator = site.allocator(Way::ThroughGateway).await?;
+    let Measured { calls, .. } = allocator.measure(Ask::ReadyServer, Pace::Leisurely { calls }).await?;
+    let figures = [
+        Figure::new("p50 / bare write", calls.p50_ms.map(|p50| p50 / write_ms)).at_most(1.3),
+        Figure::new("p50, ms", calls.p50_ms),
+        Figure::new("bare write, ms", write_ms),
+    ];
+    Ok(figures.into_iter().chain(audit(games, &calls, 0).await?).collect())
+}
+
+async fn burst(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
+    let (games, calls) = (site.games(), scale.count(2000));
+    games.add(Kind::Ready, calls).await?;
+    let limit = games.write_limit().await?;
+    let allocator = site.allocator(Way::ThroughGateway).await?;
+    let load = allocator.measure(Ask::ReadyServer, Pace::Rush { calls }).await?;
+    let mut figures = rates(&load.calls, limit, 0.75);
+    figures.push(Figure::new("agent CPU per call, ms", load.agent_ms));
+    figures.push(Figure::new("gateway CPU per call, ms", load.gateway_ms));
+    figures.extend(audit(games, &load.calls, 0).await?);
+    Ok(figures)
+}
+
+async fn scale_busy(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
+    let (games, calls, busy) = (site.games(), scale.count(1000), scale.count(9000));
+    games.add(Kind::Busy, busy).await?;
+    games.add(Kind::Ready, calls).await?;
+    let limit = games.write_limit().await?;
+    let allocator = site.allocator(Way::Direct).await?;
+    let load = allocator.measure(Ask::ReadyServer, Pace::Rush { calls }).await?;
+    let memory = allocator.agent.as_ref().and_then(|agent| Some(agent.usage()?.resident_mib));
+    let mut figures = rates(&load.calls, limit, 0.75);
+    figures.push(Figure::new("agent RSS, MiB", memory).at_most(50.0));
+    figures.push(Figure::new("agent CPU per call, ms", load.agent_ms));
+    figures.extend(audit(games, &load.calls, busy).await?);
+    Ok(figures)
+}
+
+async fn hot(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
+    let games = site.games();
+    games.add(Kind::Shared, 4).await?;
+    games.add(Kind::Ready, scale.count(1000)).await?;
+    let limit = games.write_limit().await?;
+    let allocator = site.allocator(Way::Direct).await?;
+    let Measured { calls, .. } = allocator.measure(Ask::Seat, Pace::RushFor(scale.seconds(8.0))).await?;
+    let servers = games.in_state("Allocated").await?;
+    let counts = servers.iter().map(|server| server["status"]["counters"][COUNTER]["count"].as_u64());
+    let stored = counts.sum::<Option<u64>>().context("a server has lost its counter")?;
+    let mut figures = rates(&calls, limit, 8.0);
+    figures.extend(outcomes(&calls));
+    figures.push(Figure::faults("miscounted", calls.allocated.abs_diff(stored as usize)));
+    Ok(figures)
+}
+
+async fn open(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
+    let (games, calls) = (site.games(), scale.count(4000));
+    games.add(Kind::Ready, calls).await?;
+    let rate = games.write_limit().await? / 2.0;
+    let allocator = site.allocator(Way::ThroughGateway).await?;
+    let Measured { calls, .. } = allocator.measure(Ask::ReadyServer, Pace::Open { calls, rate }).await?;
+    let figures = [
+        Figure::new("p50, ms", calls.p50_ms),
+        Figure::new("p99, ms", calls.p99_ms),
+        Figure::new("p99.9, ms", calls.p999_ms),
+        Figure::new("arrivals a second", rate),
+    ];
+    Ok(figures.into_iter().chain(audit(games, &calls, 0).await?).collect())
+}
+
+async fn route(scale: Scale) -> Result<Vec<Figure>> {
+    let (back_end, pace) = (BackEnd::start().await?, Pace::RushFor(scale.seconds(8.0)));
+    let alone = Allocator::at(back_end.address, "games").measure(Ask::ReadyServer, pace).await?.calls;
+    let gateway = Allocator::gateway_to(back_end.address, "games").await;
+    gateway.wait_for_marker().await?;
+    let Measured { calls, gateway_ms, .. } = gateway.measure(Ask::ReadyServer, pace).await?;
+    let figures = [
+        route_share(Some(calls.rate / alone.rate)),
+        Figure::new("calls a second", calls.rate),
+        Figure::new("calls a second without gateway", alone.rate),
+        Figure::new("gateway CPU per call, ms", gateway_ms),
+        Figure::faults("failed without gateway", alone.sent - alone.allocated),
+    ];
+    Ok(figures.into_iter().chain(outcomes(&calls)).collect())
+}
+
+fn route_share(share: Option<f64>) -> Figure {
+    Figure::new("rate / rate without gateway", share).at_least(0.6)
+}
+
+async fn sidecar(plane: &ControlPlane, scale: Scale) -> Vec<Figure> {
+    let (games, port) = (plane.namespace("sidecar").await, ReservedPort::new());
+    let server = Server::ready("game").with("status.state", "Scheduled").with("spec.health.disabled", true);
+    games.add_servers([server]).await;
+    let launch = Launch::new(["sidecar", "--address=127.0.0.1", "--grpc-port=0", "--health-port=0"])
+        .flag("--http-port", port.address.port().to_string())
+        .flag("--kubeconfig", plane.kubeconfig())
+        .flag("--pod-namespace", &games.name)
+        .flag("--gameserver-name", "game");
+    let mut sidecar = launch.spawn();
+    let ready = async || {
+        sidecar.assert_running();
+        http_post(port.address, "/ready", "{}").await
+    };
+    let _ = eventually("the sidecar", ready, |reply| reply.as_ref().is_ok_and(|it| it.status() == 200)).await;
+    games.reaches("game", "RequestReady").await;
+    games.set_state("game", "Ready").await;
+    tokio::time::sleep(scale.seconds(10.0)).await;
+    let usage = sidecar.usage();
+    vec![
+        sidecar_memory(usage.map(|it| it.private_mib)),
+        Figure::new("RSS, MiB", usage.map(|it| it.resident_mib)),
+    ]
+}
+
+fn sidecar_memory(mib: Option<f64>) -> Figure {
+    Figure::new("private memory, MiB", mib).at_most(3.0)
+}
+
+fn rates(calls: &Summary, limit: f64, target: f64) -> Vec<Figure> {
+    vec![
+        Figure::new("rate / write limit", calls.rate / limit).at_least(target),
+        Figure::new("calls a second", calls.rate),
+        Figure::new("write limit a second", limit),
+    ]
+}
+
+fn outcomes(calls: &Summary) -> [Figure; 2] {
+    [Figure::new("succeeded", calls.allocated as f64), Figure::faults("failed", calls.sent - calls.allocated)]
+}
+
+/// Each success must have named a server of its own, and no other may have been taken.
+async fn audit(games: &Games, calls: &Summary, busy: usize) -> Result<[Figure; 3]> {
+    let stored = games.in_state("Allocated").await?.len();
+    let repeats = calls.allocated.abs_diff(calls.distinct.unwrap_or_default());
+    let [succeeded, failed] = outcomes(calls);
+    Ok([succeeded, failed, Figure::faults("miscounted", repeats + stored.abs_diff(busy + calls.allocated))])
+}
