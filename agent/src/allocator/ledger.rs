@@ -9,12 +9,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use muster_model::attempt::{Holder, Release, StoredKey};
 use muster_model::capacity::{Census, Summary};
-use muster_model::labels::{Annotations, FLEET_LABEL};
+use muster_model::labels::Annotations;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::batch::Batch;
 use super::claim::{Ask, Basis, Claim, Verdict};
+use super::fleets::Fleets;
 use super::holders::Holders;
 use super::index::{Entry, Index};
 use super::keys::Keys;
@@ -30,6 +31,7 @@ pub(super) struct Ledger {
     summary: Option<Arc<Summary>>,
     pub(super) holders: Holders,
     pub(super) keys: Keys,
+    pub(super) fleets: Fleets,
     /// Counts the watch's listings.
     listing: u32,
     lanes_opened: u64,
@@ -63,8 +65,9 @@ pub(super) struct Effects {
 
 impl Ledger {
     pub(super) fn new(holders: Holders) -> Self {
-        let (records, lanes, index, census, summary, keys, effects) = Default::default();
-        Self { records, lanes, index, census, summary, holders, keys, listing: 0, lanes_opened: 0, effects }
+        let (records, lanes, index, census, summary, keys, fleets, effects) = Default::default();
+        let (listing, lanes_opened) = (0, 0);
+        Self { records, lanes, index, census, summary, holders, keys, fleets, listing, lanes_opened, effects }
     }
 
     pub(super) fn take_effects(&mut self) -> Effects {
@@ -73,10 +76,6 @@ impl Ledger {
 
     pub(super) fn summary(&mut self) -> Arc<Summary> {
         self.summary.get_or_insert_with(|| Arc::new(self.census.summary())).clone()
-    }
-
-    pub(super) fn fleet_labels(&self) -> impl Iterator<Item = &String> {
-        self.records.values().filter_map(|record| record.stored.entry.server.labels.get(FLEET_LABEL))
     }
 
     pub(super) fn start_listing(&mut self) {
@@ -242,6 +241,7 @@ impl Ledger {
         let old = self.records.remove(key).map(|record| record.stored);
         self.holders.replace(key, old.as_ref(), new.as_ref());
         self.keys.replace(key, old.as_ref(), new.as_ref());
+        self.fleets.replace(old.as_ref(), new.as_ref());
         self.effects.has_news = true;
         self.records.extend(new.map(|stored| (key.clone(), Record { stored, listing: self.listing })));
     }

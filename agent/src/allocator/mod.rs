@@ -7,6 +7,7 @@
 mod batch;
 mod claim;
 mod core;
+mod fleets;
 mod forward;
 mod holders;
 mod index;

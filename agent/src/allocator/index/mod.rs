@@ -11,6 +11,7 @@ mod view;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use muster_model::labels::Operator;
 use muster_model::request::{AllocationRequest, Selector};
 use muster_model::resources::State;
 use muster_model::server::Server;
@@ -117,6 +118,9 @@ impl Index {
             view.last_used = self.clock;
             return key(view.best(chance));
         }
+        if let Some(winner) = self.best_before_exclusions(request, selector, chance) {
+            return Some(winner);
+        }
         let candidates = self.postings.candidates(&query.namespace, selector);
         let mut view = View::new(&query, self.clock);
         for name in &candidates {
@@ -131,6 +135,24 @@ impl Index {
             self.views.insert(query, view);
         }
         winner
+    }
+
+    /// "Any but this one" differs from request to request. Unless it excludes the server that would win
+    /// anyway, it needs no view of its own.
+    fn best_before_exclusions(
+        &mut self,
+        request: &AllocationRequest,
+        selector: &Selector,
+        chance: u64,
+    ) -> Option<Key> {
+        let mut wider = selector.clone();
+        wider.labels.match_expressions.retain(|expression| expression.operator != Operator::NotIn);
+        if wider == *selector {
+            return None;
+        }
+        // Other bits, so that a draw which follows this one is still even.
+        let winner = self.best(request, &wider, chance.swap_bytes())?;
+        selector.matches(&self.get(&winner)?.server).then_some(winner)
     }
 
     fn make_room(&mut self) {

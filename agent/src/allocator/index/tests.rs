@@ -1,6 +1,7 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
+use muster_model::labels::Expression;
 use muster_model::resources::{Order, PriorityKind, Scheduling};
 use muster_model::strategies;
 use proptest::prelude::*;
@@ -134,6 +135,29 @@ fn a_rare_label_narrows_the_search_and_leaves_no_view() {
     assert_eq!(index.postings.candidates("games", &request.selectors[0]), [Arc::from("gs-7")]);
     assert_eq!(index.pick(&request, &[], 0), Some((Key::new("games", "gs-7"), 0)));
     assert!(index.views.is_empty());
+}
+
+#[test]
+fn selectors_that_each_exclude_another_server_share_one_view() {
+    let mut index = Index::default();
+    for n in 0..100 {
+        index.set(&Key::new("games", &format!("gs-{n}")), ready(&[("match", &n.to_string())]));
+    }
+    let all_but = |n: i32| {
+        let mut request = asking_for(&[]);
+        let (key, values) = ("match".into(), vec![n.to_string()]);
+        request.selectors[0].labels.match_expressions.push(Expression {
+            key,
+            operator: Operator::NotIn,
+            values,
+        });
+        request
+    };
+    for n in 1..100 {
+        assert_eq!(index.pick(&all_but(n), &[], 0), Some((Key::new("games", "gs-0"), 0)));
+    }
+    assert_eq!(index.views.len(), 1);
+    assert_eq!(index.pick(&all_but(0), &[], 0), Some((Key::new("games", "gs-1"), 0)));
 }
 
 #[test]

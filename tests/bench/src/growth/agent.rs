@@ -29,14 +29,15 @@ use crate::meters::{heap_bytes, micros_each, thread_cpu};
 const SIZES: [usize; 3] = [1_000, 10_000, 100_000];
 /// After this many requests the clock stops, and as many matches end as have begun.
 const ROUND: usize = 100;
-const ROUNDS: usize = 200;
-const SCRAPES: usize = 20;
+const ROUNDS: usize = 100;
+const SCRAPES: usize = 200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Ask {
     Packed,
     Distributed,
     UniqueLabel,
+    AllButOne,
     Seat,
     Nothing,
     /// A selector that has many matches and has not been seen before, which the index must look through.
@@ -66,6 +67,7 @@ async fn readings(servers: usize, scale: Scale) -> anyhow::Result<Vec<Reading>> 
         (Ask::Packed, "by fleet, Packed"),
         (Ask::Distributed, "by fleet, Distributed"),
         (Ask::UniqueLabel, "by unique label"),
+        (Ask::AllButOne, "by fleet, less one unique label"),
         (Ask::Seat, "of a seat, with priorities"),
         (Ask::Nothing, "that matches nothing"),
     ] {
@@ -158,11 +160,12 @@ impl Ask {
             }
             // No label rules the fleet's servers out, so this is the hard way to match nothing.
             Self::Nothing => _ = selector.counters.insert(SEATS.into(), room(1000)),
-            Self::Novel => selector.labels.match_expressions.push(Expression {
+            Self::AllButOne => selector.labels.match_expressions.push(Expression {
                 key: UNIQUE_LABEL.into(),
                 operator: Operator::NotIn,
-                values: vec![format!("not-{ready}")],
+                values: vec![ready.to_string()],
             }),
+            Self::Novel => selector.players.max_available = 1 + ready as u64,
         }
         request
     }
