@@ -90,7 +90,7 @@ impl Layout {
             sleep_until(start + PAUSE * n as u32).await;
             gateway.play(&self.request(n), is_keyed.then_some(n), backends).await
         };
-        stream::iter(0..count).map(Ok).try_for_each_concurrent(IN_FLIGHT, |n| play(n)).await?;
+        stream::iter(0..count).map(Ok).try_for_each_concurrent(IN_FLIGHT, play).await?;
         Ok(gateway.usage()?.cpu - before)
     }
 
