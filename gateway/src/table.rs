@@ -10,6 +10,7 @@ use crate::Settings;
 use crate::config::{Configuration, Credentials, FullCode, Name, Policy, Reach};
 use crate::endpoint::Endpoint;
 use crate::metrics::{ClusterMetrics, Metrics};
+use crate::route::Selections;
 
 /// Each can hold connections open, so their number is limited.
 const MAX_POLICIES: usize = 10_000;
@@ -46,12 +47,35 @@ pub(crate) struct Policies {
     /// By priority, then cluster, then name.
     pub(crate) routes: Vec<Route>,
     pub(crate) broken: Vec<Broken>,
+    pub(crate) sites: Vec<Site>,
+}
+
+/// One namespace at one endpoint: a place where an idempotency key can be held.
+pub(crate) struct Site {
+    pub(crate) endpoint: Arc<Endpoint>,
+    /// The positions of the routes that lead there.
+    pub(crate) routes: Vec<usize>,
+}
+
+fn sites(routes: &[Route]) -> Vec<Site> {
+    let (mut sites, mut known) = (Vec::new(), HashMap::new());
+    for (position, route) in routes.iter().enumerate() {
+        for endpoint in &route.endpoints {
+            let site = *known.entry((Arc::as_ptr(endpoint), &route.namespace)).or_insert_with(|| {
+                sites.push(Site { endpoint: endpoint.clone(), routes: Vec::new() });
+                sites.len() - 1
+            });
+            sites[site].routes.push(position);
+        }
+    }
+    sites
 }
 
 #[derive(Default)]
 pub(crate) struct Table {
     pub(crate) namespaces: BTreeMap<String, Policies>,
     pub(crate) local: Option<Route>,
+    pub(crate) selections: Selections,
     endpoints: HashMap<(Address, ClientSecurity), Arc<Endpoint>>,
     clusters: HashMap<String, Arc<ClusterMetrics>>,
 }
@@ -101,6 +125,7 @@ impl Builder<'_> {
         }
         for policies in self.table.namespaces.values_mut() {
             policies.routes.sort_by(|a, b| (a.priority, &a.cluster).cmp(&(b.priority, &b.cluster)));
+            policies.sites = sites(&policies.routes);
         }
         // Requests that name no policy reach the same cluster as the policies without endpoints.
         let drain = self.table.routes().filter(|route| route.is_local).find_map(|route| route.drain.clone());

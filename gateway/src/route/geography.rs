@@ -11,7 +11,7 @@ const PREFER: &str = "muster-prefer";
 /// For all the values of one header.
 const LONGEST: usize = 4096;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Geography {
     /// On policy labels.
     pub(super) required: LabelSelector,

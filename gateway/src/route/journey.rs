@@ -19,7 +19,7 @@ use super::patience::{Fallback, Standing, patience};
 use super::plan::plan;
 use super::{Geography, Router, Trail};
 use crate::endpoint::Dialect;
-use crate::table::{Route, Table};
+use crate::table::{Policies, Route, Site, Table};
 
 pub(crate) struct Journey<'a, 't> {
     router: &'a Router,
@@ -45,7 +45,7 @@ impl<'a, 't> Journey<'a, 't> {
 
     pub(crate) async fn follow(mut self, table: &'a Table) -> Result<(&'a Route, Allocation), Failure> {
         self.router.retry_budget.deposit();
-        let mut plan = plan(table, &self.request, &self.geography, |cluster| self.draw("order", cluster));
+        let plan = plan(table, &self.request, &self.geography, |cluster| self.draw("order", cluster));
         let holders = self.holders(table)?;
         // The target must serve it by itself, not pass it on.
         self.request.multi_cluster = None;
@@ -53,8 +53,8 @@ impl<'a, 't> Journey<'a, 't> {
             return Ok(served);
         }
 
-        self.trail.lay_out(&mut plan);
-        plan.failure.map_or(Ok(()), Err)?;
+        self.trail.lay_out(&plan);
+        plan.failure().map_or(Ok(()), Err)?;
         let mut targets: Vec<_> = plan.order.iter().flat_map(|place| targets_of(place.route)).collect();
         let mut has_left_first = false;
         while let Some((target, standing, first)) = self.take_best(&mut targets) {
@@ -106,11 +106,11 @@ impl<'a, 't> Journey<'a, 't> {
 
     /// The cluster that would be asked first, and why it may not serve. Nothing is sent.
     pub(crate) fn rehearse(mut self, table: &'a Table) -> Result<(&'a Route, Option<String>), Failure> {
-        let mut plan = plan(table, &self.request, &self.geography, |cluster| self.draw("order", cluster));
-        self.trail.lay_out(&mut plan);
+        let plan = plan(table, &self.request, &self.geography, |cluster| self.draw("order", cluster));
+        self.trail.lay_out(&plan);
         let mut targets = plan.order.iter().flat_map(|place| targets_of(place.route)).collect();
         let Some((target, standing, _)) = self.take_best(&mut targets) else {
-            return Err(plan.failure.unwrap_or_else(Failure::full));
+            return Err(plan.failure().unwrap_or_else(Failure::full));
         };
         let doubt = (standing > Standing::Recovering).then(|| doubt(target, standing));
         let reason = if doubt.is_some() {
@@ -128,11 +128,20 @@ impl<'a, 't> Journey<'a, 't> {
         let Some(key) = &self.key else {
             return Ok(Vec::new());
         };
-        let policies = table.namespaces.get(&self.request.namespace).into_iter();
-        let routes = policies.flat_map(|policies| &policies.routes).chain(&table.local);
-        let mut holders: Vec<_> = (routes.flat_map(targets_of))
-            .filter_map(|t| Some((t.endpoint.knowledge.key_expiry(key, self.namespace_in(t.route))?, t)))
-            .collect();
+        let expiry = |t: Target<'a>| t.endpoint.knowledge.key_expiry(key, self.namespace_in(t.route));
+        let mut holders = Vec::new();
+        if let Some(Policies { routes, sites, .. }) = table.namespaces.get(&self.request.namespace) {
+            for Site { endpoint, routes: positions } in sites {
+                let mut targets =
+                    positions.iter().map(|position| Target { route: &routes[*position], endpoint });
+                let Some((first, expiry)) = targets.clone().next().and_then(|t| Some((t, expiry(t)?))) else {
+                    continue;
+                };
+                let allowed = targets.find(|target| self.geography.required.matches(&target.route.labels));
+                holders.push((expiry, allowed.unwrap_or(first)));
+            }
+        }
+        holders.extend(table.local.iter().flat_map(targets_of).filter_map(|t| Some((expiry(t)?, t))));
         holders.sort_by_key(|(expiry, target)| (!target.endpoint.knowledge.can_hear_us(), Reverse(*expiry)));
         let is_held = !holders.is_empty();
         holders.retain(|(_, target)| self.geography.required.matches(&target.route.labels));

@@ -7,6 +7,7 @@ mod journey;
 mod outcome;
 mod patience;
 mod plan;
+mod selection;
 mod trail;
 
 use std::time::Duration;
@@ -21,6 +22,7 @@ use prometheus::IntCounterVec;
 use rand::distr::{Distribution, StandardUniform};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
+pub(crate) use selection::Selections;
 use tower::retry::budget::TpsBudget;
 pub(crate) use trail::Trail;
 

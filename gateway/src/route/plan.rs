@@ -1,22 +1,30 @@
-//! Which clusters a request may go to, and in what order.
+//! The order in which a request tries its clusters.
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
 use muster_model::allocation::{Failure, FailureKind};
-use muster_model::labels::{LabelSelector, Labels};
 use muster_model::request::{AllocationRequest, WantedState};
 use muster_model::validation::quoted;
 
 use super::Geography;
-use crate::table::{Policies, Route, Table};
+use super::selection::{Entrant, Question, Selection};
+use crate::table::{Route, Table};
 
-#[derive(Default)]
 pub(super) struct Plan<'a> {
     pub(super) order: Vec<Place<'a>>,
-    /// Clusters, each with the reason.
-    pub(super) ruled_out: Vec<(&'a str, String)>,
+    pub(super) selection: Arc<Selection>,
+}
+
+impl Plan<'_> {
+    fn nowhere(failure: Failure, ruled_out: Vec<(String, String)>) -> Self {
+        let selection = Selection { levels: Vec::new(), ruled_out, failure: Some(failure) };
+        Self { order: Vec::new(), selection: Arc::new(selection) }
+    }
+
     /// Set exactly when `order` is empty.
-    pub(super) failure: Option<Failure>,
+    pub(super) fn failure(&self) -> Option<Failure> {
+        self.selection.failure.clone()
+    }
 }
 
 /// A cluster, and what gave it its place in the order.
@@ -57,89 +65,42 @@ pub(super) fn plan<'a>(
     let can_join = request.selectors.iter().any(|it| it.state == WantedState::Allocated);
     if let Some(local) = table.local.as_ref().filter(|_| !wants_policies) {
         let Some(reason) = local.drain.as_ref().filter(|_| !can_join) else {
-            return Plan { order: vec![Place::alone(local)], ..Plan::default() };
+            return Plan { order: vec![Place::alone(local)], selection: Arc::default() };
         };
         let failure =
             Failure::new(FailureKind::Full, format!("{}: the local cluster is drained", Failure::full()));
-        let ruled_out = vec![(local.cluster.as_str(), format!("it is drained: {reason}"))];
-        return Plan { order: Vec::new(), ruled_out, failure: Some(failure) };
+        return Plan::nowhere(failure, vec![(local.cluster.clone(), format!("it is drained: {reason}"))]);
     }
     let Some(policies) = policies else {
         let message = format!("namespace {} has no GameServerAllocationPolicy", quoted(&request.namespace));
-        return Plan { failure: Some(Failure::new(FailureKind::NoPolicy, message)), ..Plan::default() };
+        return Plan::nowhere(Failure::new(FailureKind::NoPolicy, message), Vec::new());
     };
-    let everything = LabelSelector::default();
-    let selector = request.multi_cluster.as_ref().unwrap_or(&everything);
+    let question = Question {
+        namespace: request.namespace.clone(),
+        selector: request.multi_cluster.clone().unwrap_or_default(),
+        geography: geography.clone(),
+        can_join,
+    };
+    let selection = table.selections.get(policies, question);
 
-    let (mut selected, mut ruled_out) = (Vec::new(), Vec::new());
-    for route in &policies.routes {
-        let reason = match &route.drain {
-            _ if !selector.matches(&route.labels) => "it does not match the policySelector".into(),
-            _ if !geography.required.matches(&route.labels) => {
-                "its labels are not those that the request requires".into()
-            }
-            Some(reason) if !can_join => format!("it is drained: {reason}"),
-            _ => {
-                selected.push((geography.rank(&route.labels), route));
-                continue;
-            }
-        };
-        ruled_out.push((route.cluster.as_str(), reason));
-    }
-    selected.sort_by_key(|(rank, _)| *rank);
-
-    let (mut order, mut placed) = (Vec::new(), HashSet::new());
-    for level in selected.chunk_by(|a, b| (a.0, a.1.priority) == (b.0, b.1.priority)) {
+    let mut order = Vec::new();
+    for level in &selection.levels {
         let start = order.len();
-        for namesakes in level.chunk_by(|a, b| a.1.cluster == b.1.cluster) {
-            let weight = namesakes.iter().map(|(_, route)| u128::from(route.weight)).sum::<u128>()
-                / namesakes.len() as u128;
-            match namesakes.iter().find(|(_, route)| weight > 0 && route.weight > 0) {
-                // Sorting by these exponential waits is a weighted draw without replacement.
-                Some(&(rank, route)) if placed.insert(&route.cluster) => {
-                    order.push((
-                        -(1.0 - draw(&route.cluster)).ln() / weight as f64,
-                        Place { route, rank, weight },
-                    ));
-                }
-                Some(_) => {}
-                None => ruled_out.push((&namesakes[0].1.cluster, "it has weight 0".into())),
-            }
-        }
+        order.extend(level.iter().map(|&Entrant { route, rank, weight }| {
+            let route = &policies.routes[route];
+            (-(1.0 - draw(&route.cluster)).ln() / weight as f64, Place { route, rank, weight })
+        }));
+        // Sorting by these exponential waits is a weighted draw without replacement.
         order[start..].sort_by(|a, b| a.0.total_cmp(&b.0));
     }
-    let is_wanted = |labels: &Labels| selector.matches(labels) && geography.required.matches(labels);
-    let broken = policies.broken.iter().filter(|it| is_wanted(&it.labels));
-    ruled_out.extend(broken.map(|it| (it.name.as_str(), format!("its policy is broken: {}", it.problem))));
-    let failure = order.is_empty().then(|| explain_empty(policies, is_wanted, geography));
-    Plan { order: order.into_iter().map(|(_, place)| place).collect(), ruled_out, failure }
-}
-
-fn explain_empty(policies: &Policies, is_wanted: impl Fn(&Labels) -> bool, geography: &Geography) -> Failure {
-    if let Some(broken) = policies.broken.iter().find(|broken| is_wanted(&broken.labels)) {
-        return Failure::new(FailureKind::NoPolicy, format!("no usable policy: {}", broken.problem));
-    }
-    let wanted: Vec<_> = policies.routes.iter().filter(|route| is_wanted(&route.labels)).collect();
-    if wanted.is_empty() {
-        let message = if geography.requires() {
-            "no selected GameServerAllocationPolicy has the required labels; a choice of values is written LABEL in (a,b)"
-        } else {
-            "no GameServerAllocationPolicy matches the policySelector"
-        };
-        return Failure::new(FailureKind::NoPolicy, message);
-    }
-    let why = if wanted.iter().any(|route| route.drain.is_some()) {
-        "is drained or has weight 0"
-    } else {
-        "has weight 0"
-    };
-    Failure::new(FailureKind::Full, format!("{}: every selected policy {why}", Failure::full()))
+    Plan { order: order.into_iter().map(|(_, place)| place).collect(), selection }
 }
 
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
 
+    use muster_model::labels::LabelSelector;
     use prometheus::Registry;
     use rand::rngs::StdRng;
     use rand::{RngExt, SeedableRng};
@@ -180,7 +141,7 @@ mod tests {
         let multi_cluster = Some(LabelSelector { match_labels, ..Default::default() });
         let request = AllocationRequest { multi_cluster, ..AllocationRequest::any_ready("default") };
         let plan = plan(table, &request, &Geography::default(), |_| rng.random());
-        plan.failure
+        plan.failure()
             .map_or(Ok(plan.order.iter().map(|it| it.route.cluster.as_str()).collect()), |it| Err(it.kind))
     }
 
@@ -226,7 +187,7 @@ mod tests {
                 want,
                 "{value}"
             );
-            assert_eq!(plan.failure.is_some(), want.is_empty());
+            assert_eq!(plan.failure().is_some(), want.is_empty());
         }
     }
 

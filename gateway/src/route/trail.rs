@@ -1,11 +1,13 @@
 //! What became of each cluster on one journey, in words for an operator.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use muster_model::insight::{Considered, Verdict};
 use tokio::time::Instant;
 
 use super::plan::{Place, Plan};
+use super::selection::Selection;
 use crate::table::Route;
 
 const MAX_CLUSTERS: usize = 64;
@@ -13,7 +15,7 @@ const MAX_CLUSTERS: usize = 64;
 #[derive(Default)]
 pub(crate) struct Trail<'a> {
     steps: Vec<Step<'a>>,
-    ruled_out: Vec<(&'a str, String)>,
+    selection: Option<Arc<Selection>>,
 }
 
 struct Step<'a> {
@@ -26,7 +28,7 @@ struct Step<'a> {
 }
 
 impl<'a> Trail<'a> {
-    pub(super) fn lay_out(&mut self, plan: &mut Plan<'a>) {
+    pub(super) fn lay_out(&mut self, plan: &Plan<'a>) {
         // A key's cluster may have been asked already.
         let asked = std::mem::take(&mut self.steps);
         self.steps = plan.order.iter().map(|place| Step::new(*place)).collect();
@@ -34,7 +36,7 @@ impl<'a> Trail<'a> {
             let planned = self.step(step.place.route);
             *planned = Step { place: planned.place, ..step };
         }
-        self.ruled_out = std::mem::take(&mut plan.ruled_out);
+        self.selection = Some(plan.selection.clone());
     }
 
     pub(super) fn skip(&mut self, route: &'a Route, reason: impl FnOnce() -> String) {
@@ -64,18 +66,21 @@ impl<'a> Trail<'a> {
     /// Also returns how many are left out. Those that played no part go first.
     pub(crate) fn tell(mut self) -> (Vec<Considered>, usize) {
         let winner = self.steps.iter().find(|step| step.verdict == Verdict::Chosen).map(|step| step.place);
-        self.ruled_out
-            .retain(|(cluster, _)| self.steps.iter().all(|step| step.place.route.cluster != *cluster));
-        let omitted = (self.steps.len() + self.ruled_out.len()).saturating_sub(MAX_CLUSTERS);
+        // A key's cluster is asked whether or not it is selected.
+        let asked = self.steps.iter().filter(|step| step.took.is_some() || step.began.is_some());
+        let asked: Vec<_> = asked.map(|step| &step.place.route.cluster).collect();
+        let ruled_out = self.selection.iter().flat_map(|selection| &selection.ruled_out);
+        let ruled_out = ruled_out.filter(|(cluster, _)| !asked.contains(&cluster));
+        let omitted = (self.steps.len() + ruled_out.clone().count()).saturating_sub(MAX_CLUSTERS);
         if let Some(late) =
             self.steps.iter().skip(MAX_CLUSTERS).position(|step| step.verdict == Verdict::Chosen)
         {
             self.steps.swap(MAX_CLUSTERS - 1, MAX_CLUSTERS + late);
         }
-        let ruled_out = self.ruled_out.into_iter().map(|(cluster, reason)| Considered {
-            cluster: cluster.into(),
+        let ruled_out = ruled_out.map(|(cluster, reason)| Considered {
+            cluster: cluster.clone(),
             verdict: Verdict::RuledOut,
-            reason,
+            reason: reason.clone(),
             took_ms: None,
         });
         (
