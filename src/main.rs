@@ -11,6 +11,7 @@ mod explain;
 mod gateway;
 mod join;
 mod kubernetes;
+mod load;
 mod logging;
 mod serving;
 mod sidecar;
@@ -21,6 +22,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use tokio::runtime::{Builder, Runtime};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// One global endpoint for game servers in many Kubernetes clusters, compatible with Agones.
 #[derive(Parser)]
@@ -52,6 +56,8 @@ enum Command {
     Dev(Box<dev::Args>),
     /// Ask a gateway or an agent for a game server
     Allocate(Box<allocate::Args>),
+    /// Load-test a gateway, an agent or an Agones allocator
+    Load(Box<load::Args>),
     /// Tell why a request went to its cluster, or where one would go
     Explain(Box<explain::Args>),
     /// Show the clusters, fleets and policies that a gateway sees
@@ -83,6 +89,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::DemoGame(args) => return dev::game::play(args).map(|()| ExitCode::SUCCESS),
         // Every game has a sidecar, so its memory must not grow with the node's cores.
         Command::Sidecar(_) => Builder::new_current_thread().max_blocking_threads(1).enable_all().build()?,
+        // One connection carries every call, so more threads would only pass them around.
+        Command::Load(_) => Builder::new_current_thread().enable_all().build()?,
         _ => Runtime::new()?,
     };
     let outcome = runtime.block_on(async {
@@ -95,6 +103,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Undrain(target) => drain::undrain(*target).await?,
             Command::Dev(args) => dev::run(*args).await?,
             Command::Allocate(args) => return allocate::run(*args).await,
+            Command::Load(args) => return load::run(*args).await,
             Command::Explain(args) => explain::run(*args).await?,
             Command::Status(args) => status::run(args).await?,
             Command::Completions { shell } => print_completions(shell)?,

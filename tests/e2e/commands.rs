@@ -1,17 +1,22 @@
-//! `muster allocate`.
+//! `muster allocate` and `muster load`.
+
+use serde_json::{Value, json};
 
 use crate::support::{Authority, Cluster, ControlPlane, Launch, ReservedPort, Scratch};
 
-#[tokio::test]
-async fn allocate_calls_an_agent_over_mutual_tls() {
-    let east = Cluster::start(ControlPlane::shared().await, "east", 1).await;
-    let (folder, client) = (Scratch::new(), Authority::usual().client());
-    let allocate = Launch::new(["allocate", "--server", &east.agent.address.to_string()])
-        .flag("--namespace", &east.games.name)
+fn calling(command: &str, cluster: &Cluster, folder: &Scratch) -> Launch {
+    let client = Authority::usual().client();
+    Launch::new([command, "--server", &cluster.agent.address.to_string()])
+        .flag("--namespace", &cluster.games.name)
         .flag("--tls-cert", folder.write("client.crt", client.certificate))
         .flag("--tls-key", folder.write("client.key", client.key))
-        .flag("--server-ca", folder.write("ca.crt", Authority::usual().certificate()));
+        .flag("--server-ca", folder.write("ca.crt", Authority::usual().certificate()))
+}
 
+#[tokio::test]
+async fn allocate_calls_an_agent_over_mutual_tls() {
+    let (east, folder) = (Cluster::start(ControlPlane::shared().await, "east", 1).await, Scratch::new());
+    let allocate = calling("allocate", &east, &folder);
     assert_eq!(allocate.run().await.success(), "server   east-0\naddress  192.0.2.1:7001\n");
     assert_eq!(east.games.allocated().await, ["east-0"]);
 }
@@ -22,4 +27,25 @@ async fn allocate_says_which_server_it_could_not_reach() {
     let address = port.address.to_string();
     let message = Launch::new(["allocate", "--insecure", "--server", &address]).run().await.failure();
     assert!(message.contains(&address) && message.contains("refused"), "{message}");
+}
+
+#[tokio::test]
+async fn load_counts_every_call_in_either_loop() {
+    for pace in [["--callers", "3"], ["--rate", "500"]] {
+        let east = Cluster::start(ControlPlane::shared().await, "east", 8).await;
+        let folder = Scratch::new();
+        let load = || calling("load", &east, &folder).flag(pace[0], pace[1]).flag("--output", "json");
+        let summary: Value =
+            serde_json::from_str(&load().flag("--count", "6").run().await.success()).unwrap();
+        assert_eq!([&summary["sent"], &summary["allocated"], &summary["distinct"]], [6, 6, 6], "{summary}");
+        assert!(summary["p50_ms"].as_f64() <= summary["p999_ms"].as_f64() && summary["p50_ms"].is_number());
+
+        let finished = load().flag("--count", "5").run().await;
+        let summary: Value = serde_json::from_str(&finished.stdout).unwrap();
+        assert_eq!(
+            (finished.status.code(), &summary["errors"]),
+            (Some(1), &json!({ "RESOURCE_EXHAUSTED": 3 }))
+        );
+        assert_eq!(east.games.allocated().await.len(), 8);
+    }
 }
