@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use async_trait::async_trait;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
 use muster_model::insight::{Decision, Status, search_digest};
@@ -28,6 +28,10 @@ use crate::table::{Builder, Table};
 use crate::{Settings, status};
 
 const MAX_CALLS: usize = 20_000;
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("muster-request-id");
+const CLUSTER: HeaderName = HeaderName::from_static("muster-cluster");
+const POLICY: HeaderName = HeaderName::from_static("muster-policy");
 
 pub struct Gateway {
     settings: Settings,
@@ -179,9 +183,9 @@ impl Gateway {
         let (route, allocation) = journey.follow(table).await?;
         self.metrics.first_choices.inc_by(record.trail.got_first_choice().into());
         record.decision.cluster = Some(route.cluster.clone());
-        headers.insert("muster-cluster", header_text(&route.cluster));
+        headers.insert(CLUSTER, header_text(&route.cluster));
         if let Some(policy) = &route.policy {
-            headers.insert("muster-policy", header_text(policy));
+            headers.insert(POLICY, header_text(policy));
         }
         Ok(allocation)
     }
@@ -192,7 +196,10 @@ impl Service for Gateway {
     async fn allocate(&self, call: Call) -> Reply {
         let (meter, mut headers) = (self.metrics.requests.start(), HeaderMap::new());
         let request_id = format!("{:016x}", self.router.random::<u64>());
-        headers.insert("muster-request-id", header_text(&request_id));
+        let mut id_header = header_text(&request_id);
+        // Keeps it out of HTTP/2's header table, where a value that never repeats only displaces others.
+        id_header.set_sensitive(true);
+        headers.insert(REQUEST_ID, id_header);
         let table = self.table.load_full();
         let mut record = Record {
             decisions: &self.decisions,

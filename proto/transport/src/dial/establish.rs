@@ -7,8 +7,6 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use http::uri::{Authority, Scheme};
-use hyper::client::conn::http2::Builder;
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
@@ -107,17 +105,18 @@ async fn greet(
     address: &Address,
 ) -> Result<Connection, Cause> {
     let (io, greeting, going_away) = Watched::new(io);
-    let (sender, dispatcher) = Builder::new(TokioExecutor::new())
-        .initial_stream_window_size(STREAM_WINDOW)
+    let (sender, driver) = h2::client::Builder::new()
+        .enable_push(false)
+        .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_header_list_size(MAX_HEADER_BYTES)
         .max_concurrent_reset_streams(REMEMBERED_RESETS)
         // This count never falls, so any limit would in time end a healthy connection.
         .max_local_error_reset_streams(None)
-        .handshake(TokioIo::new(io))
+        .handshake(io)
         .await
         .map_err(|error| Cause::Handshake(error.to_string()))?;
-    tokio::spawn(dispatcher);
+    tokio::spawn(driver);
     greeting.await.unwrap_or(Err(Cause::Closed))?;
     let authority = Authority::try_from(address.to_string()).expect("an Address prints as host:port");
     Ok(Connection::new(sender, scheme, authority, going_away))

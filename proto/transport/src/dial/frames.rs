@@ -1,7 +1,7 @@
-//! Watches a server's HTTP/2 frame headers for two events that hyper does not report.
+//! Watches a server's HTTP/2 frame headers for two events that h2 does not report.
 //!
 //! The first SETTINGS frame proves that the dial worked. GOAWAY means that the next call needs a new
-//! connection, which hyper would find out only by failing that call.
+//! connection, which h2 would find out only by failing that call.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -88,7 +88,7 @@ impl<Io: AsyncRead + Unpin> AsyncRead for Watched<Io> {
             Ok(()) => self.observe(&buf.filled()[start..]),
             Err(error) => self.greet(|| Err(Cause::of_handshake(error))),
         }
-        // Marked before hyper fails the calls in flight, so that their retries dial afresh.
+        // Marked before h2 fails the calls in flight, so that their retries dial afresh.
         if buf.filled().len() == start && buf.remaining() > 0 {
             self.going_away.store(true, Ordering::Relaxed);
         }
