@@ -26,6 +26,7 @@ use crate::cluster::{Cluster, SEATS, UNIQUE_LABEL, call, fleet_request, workable
 use crate::figures::{Figure, Reading, compare};
 use crate::meters::{heap_bytes, micros_each, thread_cpu};
 
+/// The usual size is the second, and the third is held to it. The first fits in the CPU's caches.
 const SIZES: [usize; 3] = [1_000, 10_000, 100_000];
 /// After this many requests the clock stops, and as many matches end as have begun.
 const ROUND: usize = 100;
@@ -51,7 +52,7 @@ pub(crate) async fn measure(scale: Scale) -> anyhow::Result<Vec<Figure>> {
         // The allocator's tasks free its memory once they have seen that it is gone.
         yield_now().await;
     }
-    Ok(compare(&cases, 0))
+    Ok(compare(&cases, 1))
 }
 
 async fn readings(servers: usize, scale: Scale) -> anyhow::Result<Vec<Reading>> {

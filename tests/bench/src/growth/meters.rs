@@ -1,13 +1,14 @@
 //! This process's own memory and CPU time.
 
-use std::alloc::System;
 use std::time::Duration;
 
 use anyhow::Context;
 use cap::Cap;
+use mimalloc::MiMalloc;
 
+/// The allocator is that of `muster`.
 #[global_allocator]
-static HEAP: Cap<System> = Cap::new(System, usize::MAX);
+static HEAP: Cap<MiMalloc> = Cap::new(MiMalloc, usize::MAX);
 
 /// Asked for and not yet freed. Unlike resident memory, it owes nothing to what ran earlier.
 pub(crate) fn heap_bytes() -> f64 {
