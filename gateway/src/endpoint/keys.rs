@@ -1,6 +1,6 @@
 //! The idempotency keys that one agent is known to hold.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use muster_model::attempt::StoredKey;
@@ -12,7 +12,8 @@ const SAME_EXPIRY: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct HeldKeys {
-    expiries: HashMap<StoredKey, Instant>,
+    /// A hash table would double once more after keys began to go, and hold up calls while it did.
+    expiries: BTreeMap<StoredKey, Instant>,
     oldest_first: VecDeque<(StoredKey, Instant)>,
 }
 
