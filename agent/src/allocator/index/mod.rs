@@ -118,8 +118,14 @@ impl Index {
             view.last_used = self.clock;
             return key(view.best(chance));
         }
-        if let Some(winner) = self.best_before_exclusions(request, selector, chance) {
-            return Some(winner);
+        // "Any but this one" differs from request to request. Unless it excludes the server that would win
+        // anyway, it needs no view of its own.
+        if let Some(wider) = without_exclusions(selector) {
+            // Other bits, so that a draw which follows this one is still even.
+            let winner = self.best(request, &wider, chance.swap_bytes())?;
+            if selector.matches(&self.get(&winner)?.server) {
+                return Some(winner);
+            }
         }
         let candidates = self.postings.candidates(&query.namespace, selector);
         let mut view = View::new(&query, self.clock);
@@ -137,24 +143,6 @@ impl Index {
         winner
     }
 
-    /// "Any but this one" differs from request to request. Unless it excludes the server that would win
-    /// anyway, it needs no view of its own.
-    fn best_before_exclusions(
-        &mut self,
-        request: &AllocationRequest,
-        selector: &Selector,
-        chance: u64,
-    ) -> Option<Key> {
-        let mut wider = selector.clone();
-        wider.labels.match_expressions.retain(|expression| expression.operator != Operator::NotIn);
-        if wider == *selector {
-            return None;
-        }
-        // Other bits, so that a draw which follows this one is still even.
-        let winner = self.best(request, &wider, chance.swap_bytes())?;
-        selector.matches(&self.get(&winner)?.server).then_some(winner)
-    }
-
     fn make_room(&mut self) {
         while self.views.len() >= MAX_VIEWS
             || self.views.values().map(View::len).sum::<usize>() > MAX_VIEWS_PER_SERVER * self.entries.len()
@@ -163,4 +151,11 @@ impl Index {
             self.views.retain(|_, view| Some(view.last_used) != oldest);
         }
     }
+}
+
+/// `None` if it has none.
+fn without_exclusions(selector: &Selector) -> Option<Selector> {
+    let mut wider = selector.clone();
+    wider.labels.match_expressions.retain(|expression| expression.operator != Operator::NotIn);
+    (wider != *selector).then_some(wider)
 }

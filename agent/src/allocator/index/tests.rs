@@ -157,6 +157,12 @@ fn selectors_that_each_exclude_another_server_share_one_view() {
         assert_eq!(index.pick(&all_but(n), &[], 0), Some((Key::new("games", "gs-0"), 0)));
     }
     assert_eq!(index.views.len(), 1);
+    for n in 1..100 {
+        let mut hopeless = all_but(n);
+        hopeless.selectors[0].counters.insert("missing".into(), Default::default());
+        assert_eq!(index.pick(&hopeless, &[], 0), None);
+    }
+    assert_eq!(index.views.len(), 2);
     assert_eq!(index.pick(&all_but(0), &[], 0), Some((Key::new("games", "gs-1"), 0)));
 }
 
