@@ -72,8 +72,10 @@ where
     span.set_endpoint(endpoint);
     let message = outgoing::request(request);
     let mut request = Request::from_parts(MetadataMap::from_headers(headers), Extensions::new(), message);
-    // In whole milliseconds it repeats from call to call, and so costs HTTP/2 one byte.
-    request.set_timeout(Duration::from_millis(timeout.min(LONGEST_TIMEOUT).as_millis() as u64));
+    // In whole milliseconds it repeats from call to call, and so costs HTTP/2 one byte. Rounded down, it would
+    // end while the caller still had time for a useless retry.
+    let millis = timeout.min(LONGEST_TIMEOUT).as_nanos().div_ceil(1_000_000);
+    request.set_timeout(Duration::from_millis(millis as u64));
     match AllocationServiceClient::new(connection).allocate(request).await {
         Ok(reply) => {
             let (metadata, message, _) = reply.into_parts();

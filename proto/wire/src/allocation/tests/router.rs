@@ -104,6 +104,14 @@ async fn a_grpc_call_carries_everything_both_ways() {
 }
 
 #[tokio::test]
+async fn the_server_is_given_no_less_time_than_the_caller_has() {
+    let (router, service, _) = serve(Some(Ok(allocation())));
+    let request = AllocationRequest::any_ready("games");
+    allocate(router, &request, Duration::from_micros(499_001), HeaderMap::new()).await.unwrap();
+    assert_eq!(service.calls.lock().unwrap()[0].timeout, Some(Duration::from_millis(500)));
+}
+
+#[tokio::test]
 async fn a_rest_call_carries_everything_both_ways() {
     let (router, service, _) = serve(Some(Ok(Allocation { warnings: vec!["late".into()], ..allocation() })));
     let request = Request::post(REST).header("grpc-timeout", "1S").extension(7_u8);
