@@ -94,7 +94,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         () = load.send(&mut tally) => {}
         _ = tokio::signal::ctrl_c() => eprintln!("interrupted: calls in flight are not counted"),
     }
-    let summary = tally.summary(load.start.elapsed());
+    // The last call of an open loop has its interval too.
+    let scheduled = args.pace.rate.unwrap_or_default().mul_f64(tally.sent() as f64);
+    let summary = tally.summary(load.start.elapsed().max(scheduled));
     show(&match args.output {
         Format::Text => summary.to_string(),
         Format::Json => json_line(&summary)?,
@@ -111,14 +113,15 @@ struct Load<'a> {
 
 impl Load<'_> {
     async fn send(&self, tally: &mut Tally) {
-        let Args { pace, count, duration, .. } = self.args;
+        let Args { pace, pause, count, duration, .. } = self.args;
         let usual = if count.is_some() { Duration::MAX } else { Duration::from_secs(10) };
         let (count, duration) = (count.unwrap_or(u64::MAX), duration.map_or(usual, Into::into));
+        let pause = pause.map_or(Duration::ZERO, Into::into);
         let (mut calls, mut sent, mut due) = (FuturesUnordered::new(), 0, self.start);
         loop {
             let has_room = calls.len() < pace.callers.unwrap_or(MAX_IN_FLIGHT) as usize;
             let next = if pace.rate.is_some() { due } else { Instant::now() };
-            let goes_on = sent < count && next - self.start < duration;
+            let goes_on = sent < count && (next - self.start).saturating_add(pause) < duration;
             if goes_on && pace.rate.is_none() && has_room {
                 calls.push(self.call(None));
                 sent += 1;

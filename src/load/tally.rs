@@ -71,12 +71,16 @@ impl Tally {
         self.first_messages.entry(kind).or_insert(message);
     }
 
+    pub(super) fn sent(&self) -> u64 {
+        self.latencies.len() + self.errors.values().sum::<u64>()
+    }
+
     pub(super) fn summary(self, took: Duration) -> Summary {
         let allocated = self.latencies.len();
         let [p50_ms, p99_ms, p999_ms, max_ms] = [0.5, 0.99, 0.999, 1.0]
             .map(|quantile| (allocated > 0).then(|| self.latencies.value_at_quantile(quantile) as f64 / 1e3));
         Summary {
-            sent: allocated + self.errors.values().sum::<u64>(),
+            sent: self.sent(),
             allocated,
             distinct: Some(self.names.len()).filter(|count| *count < MAX_NAMES),
             errors: self.errors,

@@ -49,3 +49,15 @@ async fn load_counts_every_call_in_either_loop() {
         assert_eq!(east.games.allocated().await.len(), 8);
     }
 }
+
+#[tokio::test]
+async fn load_claims_no_more_than_its_rate_and_starts_no_call_after_its_duration() {
+    let (east, folder) = (Cluster::start(ControlPlane::shared().await, "east", 2).await, Scratch::new());
+    let load = || calling("load", &east, &folder).flag("--output", "json");
+    let summary = async |load: Launch| serde_json::from_str::<Value>(&load.run().await.success()).unwrap();
+
+    let open = summary(load().flag("--rate", "2").flag("--count", "1")).await;
+    assert!(open["rate"].as_f64().unwrap() <= 2.0, "{open}");
+    let paused = summary(load().flag("--callers", "1").flag("--pause", "3s").flag("--duration", "1s")).await;
+    assert_eq!(paused["sent"], 0);
+}
