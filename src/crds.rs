@@ -2,7 +2,13 @@
 
 use std::io::{ErrorKind, Write};
 
+const EXAMPLES: &str = "\
+Examples:
+  muster crds | kubectl apply -f -              For a region
+  muster crds --gateway | kubectl apply -f -    For a cluster that has only the gateway";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// Only the policy's, which is all that a gateway's cluster needs
     #[arg(long)]

@@ -11,11 +11,20 @@ use muster_transport::{Address, ClientSecurity, kubernetes};
 use prometheus::Registry;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::flags::{duration, patience, positive};
 use crate::logging::LogArgs;
-use crate::serving::{Part, ServingArgs, duration, patience};
+use crate::serving::{Part, ServingArgs};
 use crate::telemetry::TraceArgs;
 
+const EXAMPLES: &str = "\
+Examples:
+  # In a Pod, with that cluster's policies
+  muster gateway --tls-cert tls.crt --tls-key tls.key --client-ca clients
+  # On this machine, with policies from a file
+  muster gateway --policies policies.yaml --insecure --listen 127.0.0.1:9350 --admin-listen 127.0.0.1:9351";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// The cluster that holds the policies and their Secrets [default: the one this Pod runs in]
     #[arg(long, env = "MUSTER_KUBECONFIG", value_name = "FILE")]
@@ -63,10 +72,6 @@ pub(crate) fn namespace(text: &str) -> Result<String, &'static str> {
     } else {
         Err("expected one namespace's name")
     }
-}
-
-fn positive(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?).filter(|duration| !duration.is_zero()).ok_or_else(|| "it must be above 0".into())
 }
 
 impl Part for Gateway {

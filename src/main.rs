@@ -8,11 +8,13 @@ mod crds;
 mod dev;
 mod drain;
 mod explain;
+mod flags;
 mod gateway;
 mod join;
 mod kubernetes;
 mod load;
 mod logging;
+mod output;
 mod serving;
 mod sidecar;
 mod status;
@@ -35,7 +37,7 @@ struct Cli {
 }
 
 const EXAMPLES: &str = "\
-Every flag is also an environment variable: --admin-listen is MUSTER_ADMIN_LISTEN.
+Flags are also environment variables: --admin-listen is MUSTER_ADMIN_LISTEN.
 
 Examples:
   muster dev                          Run a gateway and three regions on this machine
@@ -65,12 +67,17 @@ enum Command {
     /// Connect a region's agent to a gateway, given both kube contexts
     Join(Box<join::Args>),
     /// Start no new matches in a cluster
+    #[command(after_help = drain::EXAMPLES)]
     Drain(Box<drain::DrainArgs>),
     /// Open a drained cluster again
+    #[command(after_help = drain::EXAMPLES)]
     Undrain(Box<drain::Target>),
     /// Print the CustomResourceDefinitions as YAML
     Crds(crds::Args),
     /// Print a shell's completion script
+    #[command(
+        after_help = "Examples:\n  muster completions bash > ~/.local/share/bash-completion/completions/muster"
+    )]
     Completions { shell: clap_complete::Shell },
     /// The game of `muster dev`
     #[command(hide = true)]
@@ -121,6 +128,41 @@ fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     // The generator panics if it cannot write.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "muster", &mut script);
-    status::text::show(&String::from_utf8(script)?)?;
+    output::show(&String::from_utf8(script)?)?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn commands() -> Vec<clap::Command> {
+        Cli::command().get_subcommands().filter(|command| !command.is_hide_set()).cloned().collect()
+    }
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        for command in commands().into_iter().chain([Cli::command()]) {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help.lines().filter(|line| line.starts_with("  muster ")).collect();
+            assert!(!examples.is_empty(), "{command} has no example");
+            for example in examples {
+                let words = example.trim().split(' ').take_while(|word| !["", "|", ">"].contains(word));
+                Cli::command()
+                    .try_get_matches_from(words)
+                    .unwrap_or_else(|error| panic!("{example}: {error}"));
+            }
+        }
+    }
+
+    #[test]
+    fn every_flag_has_the_variable_of_its_name() {
+        // There, MUSTER_GATEWAY would be the agent's address for its gateway.
+        for command in commands().iter().filter(|command| command.get_name() != "crds") {
+            for (flag, argument) in command.get_arguments().filter_map(|it| Some((it.get_long()?, it))) {
+                let want = format!("MUSTER_{}", heck::AsShoutySnakeCase(flag));
+                assert_eq!(argument.get_env(), Some(want.as_ref()), "{command} --{flag}");
+            }
+        }
+    }
 }

@@ -18,6 +18,8 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::flags::{duration, listen_address};
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Serving")]
 pub(crate) struct ServingArgs {
@@ -45,31 +47,6 @@ pub(crate) struct ServingArgs {
     /// What `security` loaded, for the admin port to report on.
     #[arg(skip)]
     loaded: OnceLock<ServerTls>,
-}
-
-/// Takes `IP:PORT`, `localhost:PORT` and `:PORT`.
-pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, String> {
-    let text = match text.split_once(':') {
-        Some(("", port)) => format!("0.0.0.0:{port}"),
-        Some((host, port)) if host.eq_ignore_ascii_case("localhost") => format!("127.0.0.1:{port}"),
-        _ => text.to_owned(),
-    };
-    text.parse().map_err(|_| "expected an IP address and a port, such as 0.0.0.0:8443 or [::]:8443".into())
-}
-
-pub(crate) fn duration(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text) {
-        Ok(duration) if duration <= Duration::from_secs(3600) => Ok(duration),
-        Ok(_) => Err("the most allowed is 1h".into()),
-        Err(error) => Err(error.to_string()),
-    }
-}
-
-/// Agents beat four times a second, so anything shorter would call a healthy one down.
-pub(crate) fn patience(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?)
-        .filter(|time| time.as_millis() >= 500)
-        .ok_or_else(|| "the least allowed is 500ms".into())
 }
 
 impl ServingArgs {

@@ -7,7 +7,8 @@ use muster_agent::api::KubernetesApi;
 use muster_transport::{Listener, OpenTls, Security};
 
 use super::Role;
-use crate::serving::{Part, ServingArgs, listen_address};
+use crate::flags::listen_address;
+use crate::serving::{Part, ServingArgs};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "API")]

@@ -11,7 +11,8 @@ use muster_model::resources::{Amounts, Size};
 use muster_transport::kubernetes::Client;
 use prometheus::Registry;
 
-use crate::serving::{Part, duration};
+use crate::flags::duration;
+use crate::serving::Part;
 
 const DEFAULT_IMAGE: &str = concat!("muster:", env!("CARGO_PKG_VERSION"));
 const RETRY: Duration = Duration::from_secs(2);

@@ -19,11 +19,20 @@ use muster_transport::{Address, ClientSecurity, Security, kubernetes};
 use prometheus::Registry;
 use tokio::sync::watch;
 
+use crate::flags::patience;
 use crate::logging::LogArgs;
-use crate::serving::{Part, ServingArgs, patience};
+use crate::serving::{Part, ServingArgs};
 use crate::telemetry::TraceArgs;
 
+const EXAMPLES: &str = "\
+Examples:
+  # In a Pod, as an allocator beside Agones' controller
+  muster agent --cluster-name eu-west --tls-cert tls.crt --tls-key tls.key --client-ca gateways
+  # In a Pod, in place of Agones' controller
+  muster agent --cluster-name eu-west --roles controller --sidecar-image example.com/muster:1";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     #[command(flatten)]
     cluster: Cluster,

@@ -17,7 +17,7 @@ use tonic::{Code, Status};
 
 pub(crate) use self::request::RequestArgs;
 use crate::client::ConnectionArgs;
-use crate::status::text::printable;
+use crate::output::printable;
 
 const REQUEST_ID: &str = "muster-request-id";
 /// 2 is taken by usage errors.
@@ -25,11 +25,19 @@ const NO_SERVER: u8 = 3;
 /// The server's own report of a timeout says more than ours, so it gets time to arrive.
 const GRACE: Duration = Duration::from_secs(1);
 
+const EXAMPLES: &str = "\
+Exit codes: 0 for a server, 3 when none matches, 2 for a usage error, 1 otherwise.
+
+Examples:
+  muster allocate                                         Any server of `muster dev`
+  muster allocate --fleet demo --prefer region=us-east    From that region, if it has one
+  muster allocate -f request.yaml -o json                 With a request of your own";
+
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Exit codes: 0 for a server, 3 when none matches, 2 for a usage error, 1 otherwise.")]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// How long the server may take
-    #[arg(long, env = "MUSTER_TIMEOUT", value_name = "DURATION", default_value = "10s")]
+    /// How long the call may take
+    #[arg(long, env = "MUSTER_TIMEOUT", value_name = "TIME", default_value = "10s")]
     timeout: humantime::Duration,
     /// What to print
     #[arg(

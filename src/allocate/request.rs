@@ -22,7 +22,7 @@ pub(crate) struct RequestArgs {
     /// The namespace of the servers or policies [default: default]
     #[arg(short, long, env = "MUSTER_NAMESPACE")]
     namespace: Option<String>,
-    /// A request in the REST form, as JSON or YAML; `-` is standard input
+    /// A request in the REST form or a GameServerAllocation, as JSON or YAML; `-` is standard input
     #[arg(short, long, env = "MUSTER_FILE", conflicts_with = "Flags")]
     file: Option<PathBuf>,
     #[command(flatten)]

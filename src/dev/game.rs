@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use serde_json::Value;
 
-use crate::serving::patience;
+use crate::flags::patience;
 
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const SDK_LIMIT: Duration = Duration::from_secs(30);

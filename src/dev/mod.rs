@@ -12,7 +12,6 @@ mod switches;
 mod terminal;
 mod welcome;
 
-use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -31,15 +30,23 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use switches::Switches;
 use welcome::Welcome;
 
+use crate::flags::listen_address;
 use crate::logging::LogArgs;
-use crate::serving::{Part, Ports, listen_address};
+use crate::output::say;
+use crate::serving::{Part, Ports};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:9350";
 /// The most that macOS grants.
 const OPEN_FILES: u64 = 10_240;
 
+const EXAMPLES: &str = "\
+Examples:
+  muster dev                  Run the demo game
+  muster dev -f fleet.yaml    Run your own game
+  muster dev down eu-west     From another terminal: cut a region off";
+
 #[derive(clap::Args)]
-#[command(args_conflicts_with_subcommands = true)]
+#[command(args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Option<Command>,
@@ -111,11 +118,6 @@ fn allow_more_files() -> rustix::io::Result<()> {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let current = current.map(|now| now.max(OPEN_FILES).min(maximum.unwrap_or(u64::MAX)));
     setrlimit(Resource::Nofile, Rlimit { current, maximum })
-}
-
-/// Unlike `println!`, it bears a closed pipe.
-pub(crate) fn say(text: impl std::fmt::Display) {
-    writeln!(std::io::stdout(), "{text}").ok();
 }
 
 struct Demo {

@@ -14,8 +14,8 @@ use tonic::codegen::Service;
 
 use super::network::Reach;
 use super::region::Name;
-use super::say;
 use crate::client::ConnectionArgs;
+use crate::output::say;
 
 const HELP: &str = "Type `down REGION` or `up REGION`. The regions are eu-west, us-east and ap-south.";
 const CALL_LIMIT: Duration = Duration::from_secs(10);

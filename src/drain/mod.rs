@@ -9,10 +9,14 @@ use std::path::PathBuf;
 use crate::admin_client::AdminArgs;
 use crate::client::ConnectionArgs;
 
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  muster drain eu-west --reason upgrade                         In `muster dev`
+  muster drain eu-west --reason upgrade --context hub --wait    In Kubernetes, until its matches have ended
+  muster undrain eu-west --context hub                          Open it again";
+
 #[derive(clap::Args)]
 pub(crate) struct DrainArgs {
-    #[command(flatten)]
-    target: Target,
     /// Why, for `muster status` and `muster explain`
     #[arg(long, env = "MUSTER_REASON", value_name = "TEXT", value_parser = reason)]
     reason: String,
@@ -21,6 +25,9 @@ pub(crate) struct DrainArgs {
     wait: bool,
     #[command(flatten)]
     admin: AdminArgs,
+    // Last, since its heading would cover the flags that follow.
+    #[command(flatten)]
+    target: Target,
 }
 
 /// A cluster, and where its policies are. With no flag, that is `muster dev`.
@@ -52,7 +59,7 @@ fn reason(text: &str) -> Result<String, &'static str> {
 pub(crate) async fn drain(args: DrainArgs) -> anyhow::Result<()> {
     let cluster = &args.target.cluster;
     policies::mark(&args.target, Some(&args.reason)).await?;
-    crate::dev::say(format_args!(
+    crate::output::say(format_args!(
         "{cluster} is drained: no new match starts there, and players can still join those it has."
     ));
     match progress::drained_status(&args.admin, cluster).await {
@@ -68,6 +75,6 @@ pub(crate) async fn drain(args: DrainArgs) -> anyhow::Result<()> {
 
 pub(crate) async fn undrain(target: Target) -> anyhow::Result<()> {
     policies::mark(&target, None).await?;
-    crate::dev::say(format_args!("{} takes new matches again.", target.cluster));
+    crate::output::say(format_args!("{} takes new matches again.", target.cluster));
     Ok(())
 }

@@ -80,7 +80,7 @@ pub(super) async fn count_down(admin: &AdminArgs, cluster: &str) {
         sleep(POLL).await;
     }
     bar.finish_and_clear();
-    crate::dev::say(format_args!("{cluster} has no match left."));
+    crate::output::say(format_args!("{cluster} has no match left."));
 }
 
 fn matches_in(status: &Status, cluster: &str) -> anyhow::Result<u64> {

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use crate::admin_client::AdminArgs;
 use crate::allocate::RequestArgs;
-use crate::status::text::printable;
+use crate::output::printable;
 
 const LONGEST_PATH: usize = 60_000;
 

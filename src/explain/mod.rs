@@ -10,7 +10,7 @@ use muster_model::insight::{Decision, search_digest};
 
 use self::dry_run::DryRun;
 use crate::admin_client::{AdminArgs, Answers};
-use crate::status::text::{Format, json_line, printable, show, table};
+use crate::output::{Format, OutputArgs, json_line, printable, show, table};
 
 /// Retries of a key, and joins to a server, are a decision each.
 const MOST_MATCHES: usize = 20;
@@ -25,16 +25,8 @@ const FORGETFUL: &str = "Each replica keeps only its own last 10,000 decisions, 
 pub(crate) struct Args {
     /// A request id, an idempotency key or a server's name. Only its digest is sent [default: the latest]
     text: Option<String>,
-    /// What to print
-    #[arg(
-        short,
-        long,
-        env = "MUSTER_OUTPUT",
-        value_name = "FORMAT",
-        ignore_case = true,
-        default_value = "text"
-    )]
-    output: Format,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     admin: AdminArgs,
     #[command(flatten)]
@@ -48,7 +40,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     } else {
         look_up(&args.admin, args.text.as_deref().map(str::trim)).await?
     };
-    show(&match args.output {
+    show(&match args.output.format {
         Format::Text => decisions.iter().map(describe).collect::<Vec<_>>().join("\n"),
         Format::Json => json_line(&decisions)?,
     })?;

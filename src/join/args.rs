@@ -7,10 +7,18 @@ use clap::builder::BoolishValueParser;
 use muster_model::validation::{check_label_key, check_label_value, is_dns_subdomain};
 use muster_transport::Address;
 
+use crate::flags::duration;
 use crate::gateway::namespace;
-use crate::serving::duration;
+
+const EXAMPLES: &str = "\
+Examples:
+  # Set up trust both ways, and write the region's policy
+  muster join --region-context eu-west --gateway-context hub --weight 70
+  # Print the objects instead, for GitOps
+  muster join --region-context eu-west --gateway-context hub --print";
 
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// The kubeconfig context of the cluster that runs the agent
     #[arg(long, env = "MUSTER_REGION_CONTEXT", value_name = "CONTEXT")]

@@ -18,7 +18,7 @@ use tonic::Code;
 
 use crate::allocate::RequestArgs;
 use crate::client::{Client, ConnectionArgs};
-use crate::status::text::{Format, json_line, printable, show};
+use crate::output::{Format, OutputArgs, json_line, printable, show};
 
 const MAX_IN_FLIGHT: u32 = 10_000;
 
@@ -35,30 +35,22 @@ pub(crate) struct Args {
     #[command(flatten)]
     pace: Pace,
     /// How long each caller waits before each call
-    #[arg(long, env = "MUSTER_PAUSE", value_name = "DURATION", conflicts_with = "rate")]
+    #[arg(long, env = "MUSTER_PAUSE", value_name = "TIME", conflicts_with = "rate")]
     pause: Option<humantime::Duration>,
     /// Stop after this many calls
     #[arg(long, env = "MUSTER_COUNT", value_name = "N", value_parser = value_parser!(u64).range(1..))]
     count: Option<u64>,
     /// Start no call after this long [default: 10s, or no limit with --count]
-    #[arg(long, env = "MUSTER_DURATION", value_name = "DURATION")]
+    #[arg(long, env = "MUSTER_DURATION", value_name = "TIME")]
     duration: Option<humantime::Duration>,
     /// How long one call may take
-    #[arg(long, env = "MUSTER_TIMEOUT", value_name = "DURATION", default_value = "10s")]
+    #[arg(long, env = "MUSTER_TIMEOUT", value_name = "TIME", default_value = "10s")]
     timeout: humantime::Duration,
     /// Send a new idempotency-key with each call
     #[arg(long, env = "MUSTER_IDEMPOTENCY_KEYS", value_parser = BoolishValueParser::new())]
     idempotency_keys: bool,
-    /// What to print
-    #[arg(
-        short,
-        long,
-        env = "MUSTER_OUTPUT",
-        value_name = "FORMAT",
-        ignore_case = true,
-        default_value = "text"
-    )]
-    output: Format,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     request: RequestArgs,
     #[command(flatten)]
@@ -97,7 +89,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     // The last call of an open loop has its interval too.
     let scheduled = args.pace.rate.unwrap_or_default().mul_f64(tally.sent() as f64);
     let summary = tally.summary(load.start.elapsed().max(scheduled));
-    show(&match args.output {
+    show(&match args.output.format {
         Format::Text => summary.to_string(),
         Format::Json => json_line(&summary)?,
     })?;

@@ -9,7 +9,7 @@ use hdrhistogram::Histogram;
 use serde::Serialize;
 use tonic::Code;
 
-use crate::status::text::printable;
+use crate::output::printable;
 
 const MAX_NAMES: usize = 5_000_000;
 

@@ -8,8 +8,8 @@ use clap::{Arg, ArgAction};
 use muster_model::validation::is_dns_subdomain;
 
 use super::ports::Host;
+use crate::flags::duration;
 use crate::logging::LogArgs;
-use crate::serving::duration;
 
 #[derive(clap::Args)]
 #[command(args_override_self = true, mut_args = choose_variable, after_help = VARIABLES)]

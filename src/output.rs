@@ -11,6 +11,25 @@ pub(crate) enum Format {
     Json,
 }
 
+#[derive(Debug, clap::Args)]
+pub(crate) struct OutputArgs {
+    /// What to print
+    #[arg(
+        short = 'o',
+        long = "output",
+        env = "MUSTER_OUTPUT",
+        value_name = "FORMAT",
+        ignore_case = true,
+        default_value = "text"
+    )]
+    pub(crate) format: Format,
+}
+
+/// Unlike `println!`, it bears a closed pipe.
+pub(crate) fn say(text: impl std::fmt::Display) {
+    writeln!(io::stdout(), "{text}").ok();
+}
+
 /// On one line, and with nothing that a terminal would obey.
 pub(crate) fn printable(text: &str) -> String {
     text.chars()

@@ -1,44 +1,40 @@
 //! `muster status`: the clusters and policies as a gateway sees them.
 
-pub(crate) mod text;
-
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use muster_gateway::words;
 use muster_model::insight::{ClusterStatus, PolicyStatus, Status};
 
-use self::text::{Format, json_line, printable, show, table};
 use crate::admin_client::AdminArgs;
+use crate::output::{Format, OutputArgs, json_line, printable, show, table};
 
 const REFRESH: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
+const EXAMPLES: &str = "\
+Examples:
+  muster status --watch                           Follow `muster dev`
+  muster status --admin 127.0.0.1:8080 -o json    Through `kubectl port-forward`";
+
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// Print it again every second
     #[arg(short, long, env = "MUSTER_WATCH", value_parser = clap::builder::BoolishValueParser::new())]
     watch: bool,
-    /// What to print
-    #[arg(
-        short,
-        long,
-        env = "MUSTER_OUTPUT",
-        value_name = "FORMAT",
-        ignore_case = true,
-        default_value = "text"
-    )]
-    output: Format,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     admin: AdminArgs,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let render = |status: Status| match args.output {
+    let render = |status: Status| match args.output.format {
         Format::Text => Ok(describe(&status)),
         Format::Json => json_line(&status),
     };
-    let lead = match (args.watch, args.output) {
+    let lead = match (args.watch, args.output.format) {
         (true, Format::Text) if io::stdout().is_terminal() => CLEAR_SCREEN,
         (true, Format::Text) => "\n",
         _ => "",
