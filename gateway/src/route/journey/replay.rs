@@ -1,0 +1,75 @@
+//! Takes a retry to the cluster that has its idempotency key, before any plan is followed.
+
+use std::cmp::Reverse;
+
+use muster_model::allocation::{Allocation, Failure, FailureKind};
+use muster_model::attempt::Keyed;
+use tokio::time::Instant;
+
+use super::{Journey, targets_of};
+use crate::endpoint::Dialect;
+use crate::route::attempt::{Patience, Target};
+use crate::route::outcome::Ending;
+use crate::route::patience::{Fallback, Standing, patience};
+use crate::table::{Policies, Route, Site, Table};
+
+impl<'a> Journey<'a, '_> {
+    /// Where the key has been seen, selected or not. After a failover it can be two clusters, and the later
+    /// one is where the caller was sent.
+    pub(super) fn holders(&self, table: &'a Table) -> Result<Vec<Target<'a>>, Failure> {
+        let Some(key) = &self.key else {
+            return Ok(Vec::new());
+        };
+        let expiry = |t: Target<'a>| t.endpoint.knowledge.key_expiry(key, self.namespace_in(t.route));
+        let mut holders = Vec::new();
+        if let Some(Policies { routes, sites, .. }) = table.namespaces.get(&self.request.namespace) {
+            for Site { endpoint, routes: positions } in sites {
+                let mut targets =
+                    positions.iter().map(|position| Target { route: &routes[*position], endpoint });
+                let Some((first, expiry)) = targets.clone().next().and_then(|t| Some((t, expiry(t)?))) else {
+                    continue;
+                };
+                let allowed = targets.find(|target| self.geography.required.matches(&target.route.labels));
+                holders.push((expiry, allowed.unwrap_or(first)));
+            }
+        }
+        holders.extend(table.local.iter().flat_map(targets_of).filter_map(|t| Some((expiry(t)?, t))));
+        holders.sort_by_key(|(expiry, target)| (!target.endpoint.knowledge.can_hear_us(), Reverse(*expiry)));
+        let is_held = !holders.is_empty();
+        holders.retain(|(_, target)| self.geography.required.matches(&target.route.labels));
+        if is_held && holders.is_empty() {
+            let message = "this idempotency-key already has a server, outside where the request must go";
+            return Err(Failure::new(FailureKind::Invalid, message));
+        }
+        Ok(holders.into_iter().map(|(_, target)| target).collect())
+    }
+
+    pub(super) async fn replay(
+        &mut self,
+        holders: Vec<Target<'a>>,
+    ) -> Result<Option<(&'a Route, Allocation)>, Failure> {
+        let key = self.key.map(|key| Keyed { replay_only: true, ..key });
+        // A plain allocator that has taken an agent's place would allocate instead.
+        for target in
+            holders.into_iter().filter(|target| target.endpoint.knowledge.dialect() == Dialect::Agent)
+        {
+            let (left, timing) = (self.deadline - Instant::now(), &self.router.timing);
+            let patience = match target.endpoint.knowledge.share() {
+                0.0 => patience(timing, left, Standing::Down, Fallback::Healthy, false),
+                // Slowness is no reason to take a second server.
+                _ => Patience { for_connection: left, in_all: left, heeds_health: true },
+            };
+            match self.attempt(target, key, patience).await {
+                Ok(allocation) => return Ok(Some((target.route, allocation))),
+                // The cluster is there and may well have the server, so a second one would be a mistake.
+                Err(miss)
+                    if miss.ending == Ending::Refused && miss.failure.kind != FailureKind::Unavailable =>
+                {
+                    return Err(miss.failure);
+                }
+                Err(_) => {}
+            }
+        }
+        Ok(None)
+    }
+}
