@@ -101,9 +101,9 @@ impl FailureKind {
 }
 
 /// How long a call may take when its caller sets no deadline.
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A longer deadline is cut to this, which bounds how long a call can hold a place in a queue.
-pub const MAX_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The time that a call gets, given the caller's own limit.
 pub fn time_allowed(asked: Option<Duration>) -> Duration {

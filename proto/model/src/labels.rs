@@ -87,7 +87,7 @@ impl Expression {
     }
 }
 
-pub fn validate_labels(field: &str, labels: &Labels) -> Result<(), Invalid> {
+pub(crate) fn validate_labels(field: &str, labels: &Labels) -> Result<(), Invalid> {
     labels.iter().try_for_each(|(key, value)| {
         check_label_key(key)
             .and_then(|()| check_label_value(value))

@@ -45,7 +45,7 @@ impl Counter {
         self.capacity.saturating_sub(self.count)
     }
 
-    pub fn set_capacity(&mut self, capacity: i64) {
+    pub(crate) fn set_capacity(&mut self, capacity: i64) {
         self.capacity = capacity;
         self.count = self.count.min(capacity);
     }
@@ -67,7 +67,7 @@ impl List {
         self.capacity.saturating_sub(self.count())
     }
 
-    pub fn set_capacity(&mut self, capacity: i64) {
+    pub(crate) fn set_capacity(&mut self, capacity: i64) {
         self.capacity = capacity;
         self.values.truncate(self.limit());
     }

@@ -98,7 +98,7 @@ impl PodOutline {
     }
 
     /// The regular containers and the native sidecars.
-    pub fn lasting(&self) -> impl Iterator<Item = &Container> {
+    pub(crate) fn lasting(&self) -> impl Iterator<Item = &Container> {
         let is_sidecar = |container: &&Container| container.restart_policy == Some(RestartPolicy::Always);
         self.containers.iter().chain(self.init_containers.iter().filter(is_sidecar))
     }
