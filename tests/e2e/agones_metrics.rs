@@ -11,7 +11,7 @@ use muster_wire::allocation::{Call, Service};
 use prometheus::{Registry, TextEncoder};
 use serde_json::json;
 
-use crate::fleets_support::Fleet;
+use crate::fleets::support::Fleet;
 use crate::support::{ControlPlane, Launch, Server, eventually, request};
 
 #[tokio::test]

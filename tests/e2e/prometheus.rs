@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::fleets_support::Fleet;
+use crate::fleets::support::Fleet;
 use crate::support::{
     Caller, Cluster, ControlPlane, Launch, Muster, Policy, Prometheus, Reply, Scratch, Server, eventually,
     multi_cluster, promtool,

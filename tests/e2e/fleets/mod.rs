@@ -1,5 +1,9 @@
 //! A Fleet's stock and status.
 
+mod autoscaling;
+mod rollout;
+pub(crate) mod support;
+
 use std::collections::BTreeSet;
 
 use futures::future::{join, join_all};
@@ -7,7 +11,7 @@ use http::Request;
 use serde_json::{Value, json};
 use tonic::Code;
 
-use crate::fleets_support::Fleet;
+use crate::fleets::support::Fleet;
 use crate::support::{eventually, request};
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::sdk_support::Stored;
+use crate::sdk::support::Stored;
 use crate::support::{Link, eventually};
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::net::{Ipv6Addr, TcpListener, TcpStream};
 
 use serde_json::json;
 
-use crate::sdk_support::Sidecar;
+use crate::sdk::support::Sidecar;
 use crate::support::Scratch;
 
 #[tokio::test]

@@ -1,9 +1,11 @@
 //! `muster join`.
 
+mod support;
+
 use muster_model::manifest;
 use serde_json::{Value, json};
 
-use crate::join_support::Installed;
+use crate::join::support::Installed;
 use crate::support::{Authority, Identity, Launch, ReservedPort, eventually, request, reusing};
 
 async fn fails_saying(join: Launch, want: &str) {

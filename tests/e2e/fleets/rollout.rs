@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::StreamExt;
 use serde_json::{Value, json};
 
-use crate::fleets_support::{Fleet, image, is_leaving, tag};
+use crate::fleets::support::{Fleet, image, is_leaving, tag};
 use crate::support::eventually;
 
 #[tokio::test]

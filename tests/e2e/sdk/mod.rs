@@ -1,5 +1,9 @@
 //! The sidecar's calls, made by Agones' own Rust client and stored in a real API server.
 
+mod lifetime;
+mod local;
+mod support;
+
 use std::time::Duration;
 
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -8,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncBufReadExt;
 use tokio_util::io::StreamReader;
 
-use crate::sdk_support::Stored;
+use crate::sdk::support::Stored;
 use crate::support::PATIENCE;
 
 #[tokio::test]
