@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-/// What one listener allows. `docs/tls.md` lists these.
+/// What one listener allows. `docs/limits.md` lists these.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
     pub(crate) connections: usize,

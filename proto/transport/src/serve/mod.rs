@@ -4,6 +4,7 @@ mod caller;
 mod handshake;
 mod http;
 mod limits;
+mod linger;
 mod listener;
 mod socket;
 mod throttle;

@@ -13,6 +13,8 @@ use futures::task::AtomicWaker;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::SetOnce;
 
+use super::linger::Linger;
+
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
 /// A socket that fails once its [`Tether`] is dropped.
@@ -20,6 +22,8 @@ pub(super) struct Socket<Io> {
     io: Io,
     /// The rest of the HTTP/2 preface, while everything read so far matches it.
     preface: &'static [u8],
+    /// Once its sending side is shut.
+    linger: Option<Linger>,
     state: Arc<State>,
 }
 
@@ -36,7 +40,7 @@ struct State {
 
 pub(super) fn tether<Io>(io: Io) -> (Socket<Io>, Tether) {
     let state = Arc::new(State::default());
-    (Socket { io, preface: HTTP2_PREFACE, state: state.clone() }, Tether(state))
+    (Socket { io, preface: HTTP2_PREFACE, linger: None, state: state.clone() }, Tether(state))
 }
 
 impl Tether {
@@ -100,7 +104,7 @@ impl<Io: AsyncRead + Unpin> AsyncRead for Socket<Io> {
     }
 }
 
-impl<Io: AsyncWrite + Unpin> AsyncWrite for Socket<Io> {
+impl<Io: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Socket<Io> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         self.unless_cut(cx, |state| &state.writer, |io, cx| io.poll_write(cx, buf))
     }
@@ -122,6 +126,14 @@ impl<Io: AsyncWrite + Unpin> AsyncWrite for Socket<Io> {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.unless_cut(cx, |state| &state.writer, AsyncWrite::poll_shutdown)
+        if self.linger.is_none() {
+            ready!(self.unless_cut(cx, |state| &state.writer, AsyncWrite::poll_shutdown))?;
+        }
+        let Self { io, linger, state, .. } = &mut *self;
+        // HTTP/2 refuses a request without closing its connection.
+        if state.http2.load(Ordering::Relaxed) {
+            return Poll::Ready(Ok(()));
+        }
+        linger.get_or_insert_with(Linger::begin).poll(Pin::new(io), cx).map(Ok)
     }
 }
