@@ -14,6 +14,8 @@ use crate::validation::quoted;
 
 const LONGEST: usize = 64;
 const NANO_DIGITS: i32 = 9;
+/// In billionths. Kubernetes promises nothing past 2^63 units.
+const LARGEST: i128 = 10_i128.pow(38);
 
 /// Compares by value, so `1` equals `1000m`, and prints as it was written.
 #[derive(Debug, Clone)]
@@ -49,7 +51,7 @@ impl Quantity {
             return self.clone();
         }
         let count = self.billionths / unit + 1;
-        Self { text: format!("{count}{suffix}").into(), billionths: count.saturating_mul(unit) }
+        Self { text: format!("{count}{suffix}").into(), billionths: count * unit }
     }
 }
 
@@ -68,14 +70,20 @@ fn billionths(text: &str) -> Option<i128> {
     let number_ends = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
     let (number, suffix) = unsigned.split_at(number_ends);
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
-    let (factor, exponent) = scale(suffix)?;
+    let digits: Vec<_> =
+        whole.chars().chain(fraction.chars()).map(|c| c.to_digit(10)).collect::<Option<_>>()?;
+    let (factor, exponent) = scale(suffix).filter(|_| !digits.is_empty())?;
 
-    let scaled = digits.checked_mul(factor)?;
-    let shift = i32::from(exponent) + NANO_DIGITS - i32::try_from(fraction.len()).ok()?;
-    let power = 10_u128.saturating_pow(shift.unsigned_abs());
-    let size =
-        i128::try_from(if shift < 0 { scaled.div_ceil(power) } else { scaled.checked_mul(power)? }).ok()?;
+    // With the point moved to the billionths, what stands behind it is rounded up digit by digit.
+    let point = i32::try_from(whole.len()).ok()? + i32::from(exponent) + NANO_DIGITS;
+    let worth = |place: i32| {
+        let digit = usize::try_from(place).ok().and_then(|place| digits.get(place));
+        digit.map_or(0, |digit| u128::from(*digit) * factor)
+    };
+    let behind =
+        (point..i32::try_from(digits.len()).ok()?).rfold(0, |sum, place| (sum + worth(place)).div_ceil(10));
+    let before = (0..point).try_fold(0_u128, |sum, place| sum.checked_mul(10)?.checked_add(worth(place)))?;
+    let size = i128::try_from(before.checked_add(behind)?).ok().filter(|size| *size <= LARGEST)?;
     Some(if text.starts_with('-') { -size } else { size })
 }
 
@@ -171,6 +179,8 @@ mod tests {
             ("1k", "1e+3"),
             ("0.1n", "1n"),
             ("1e-9999", "1n"),
+            ("0.1000000000000000055511151231257827021181583404541015625", "100000001n"),
+            ("1.50000000000000000000000000000000Gi", "1536Mi"),
             ("0", "-0Mi"),
             (" 2 ", "2"),
         ];
@@ -195,12 +205,59 @@ mod tests {
         assert!(serde_json::from_value::<Quantity>(json!(true)).is_err());
     }
 
+    /// The billionths in `digits` × 2^`twos` × 10^`tens`, rounded up, worked out as on paper.
+    fn longhand(digits: &str, twos: usize, tens: i32) -> Option<i128> {
+        let mut lowest_first: Vec<_> = digits.bytes().rev().map(|digit| digit - b'0').collect();
+        for _ in 0..twos {
+            let mut carry = 0;
+            for digit in &mut lowest_first {
+                (*digit, carry) = ((2 * *digit + carry) % 10, *digit / 5);
+            }
+            lowest_first.push(carry);
+        }
+        let text: String = lowest_first.iter().rev().map(|digit| char::from(b'0' + digit)).collect();
+        let padded = format!("{0}{text}{0}", "0".repeat(200));
+        let (kept, cut) = padded.split_at(padded.len().checked_add_signed(tens as isize + 9 - 200)?);
+        let size = kept.parse::<i128>().ok()?.checked_add(cut.bytes().any(|digit| digit != b'0').into())?;
+        Some(size).filter(|size| *size <= LARGEST)
+    }
+
+    /// Each with its powers of two and of ten.
+    fn suffix() -> impl Strategy<Value = (String, usize, i32)> {
+        let binary = (1..=6_usize).prop_map(|n| (format!("{}i", &" KMGTPE"[n..=n]), 10 * n, 0));
+        let decimal =
+            (0..10_usize).prop_map(|n| ("num kMGTPE"[n..=n].trim().to_owned(), 0, 3 * n as i32 - 9));
+        let exponent =
+            ("[eE]", -99..60).prop_map(|(letter, n): (String, i32)| (format!("{letter}{n}"), 0, n));
+        prop_oneof![binary, decimal, exponent]
+    }
+
     proptest! {
         #![proptest_config(crate::strategies::seeded(512))]
 
         #[test]
-        fn what_parses_prints_as_the_same_value(text in "[-+]?[0-9.]{0,45}([a-zA-Z]i?|[eE]-?[0-9]{1,6})?") {
+        fn the_whole_grammar_is_read_exactly(
+            sign in "[-+]?",
+            number in r"[0-9]{1,4}|[0-9]{1,25}\.?|[0-9]{0,3}\.[0-9]{1,55}|0{0,20}[0-9]\.[05]0{0,35}",
+            (suffix, twos, tens) in suffix(),
+        ) {
+            let places = number.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i32);
+            let size = longhand(&number.replace('.', ""), twos, tens - places);
+            let read = format!("{sign}{number}{suffix}").parse::<Quantity>().ok();
+            prop_assert_eq!(read.map(|it| it.billionths), size.map(|size| if sign == "-" { -size } else { size }));
+        }
+
+        #[test]
+        fn what_parses_prints_and_rounds_as_the_same_value(
+            text in "[-+]?[0-9.]{0,45}([a-zA-Z]i?|[eE]-?[0-9]{1,6})?|[-+0-9.eEKim é]{0,6}",
+        ) {
             if let Ok(parsed) = text.parse::<Quantity>() {
+                let number = text.trim().trim_end_matches(char::is_alphabetic);
+                prop_assert!(number.parse::<f64>().is_ok(), "{number} is no number");
+                for (rounded, step) in [(parsed.in_whole_thousandths(), 1_000_000), (parsed.in_whole_units(), 1_000_000_000)] {
+                    prop_assert!((0..step).contains(&(rounded.billionths - parsed.billionths)));
+                    prop_assert_eq!(billionths(&rounded.to_string()), Some(rounded.billionths));
+                }
                 prop_assert_eq!(quantity(&parsed.to_string()), parsed);
             }
         }

@@ -172,22 +172,25 @@ fn keep_latest<T>(items: &mut Vec<T>, most: usize) -> bool {
 }
 
 #[cfg(test)]
+mod properties;
+
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::attempt::{AttemptId, Keyed, Scope};
 
-    const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+    pub(super) const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
-    fn holder(n: u16) -> Holder {
+    pub(super) fn holder(n: u16) -> Holder {
         AttemptId(u128::from(n).to_be_bytes()).holder()
     }
 
-    fn record(key: &str) -> KeyRecord {
+    pub(super) fn record(key: &str) -> KeyRecord {
         let keyed = Keyed::new("CN=matchmaker", "default", key.as_bytes(), Digest::of(&[b"request"]));
         KeyRecord::new(keyed.stored(Scope::of("CN=gateway"), "games"), keyed.request, NOW)
     }
 
-    fn keyed() -> Receipt {
+    pub(super) fn keyed() -> Receipt {
         Receipt::first(holder(1), Some(record("k")), "t1")
     }
 

@@ -2,7 +2,7 @@
 
 use proptest::collection::{btree_map, btree_set, vec};
 use proptest::prelude::*;
-use proptest::sample::select;
+use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use crate::labels::{Expression, LabelSelector, Labels, Operator};
@@ -12,9 +12,35 @@ use crate::server::Server;
 
 pub const NAMESPACE: &str = "games";
 
-/// The same cases on every run.
+/// The same cases on every run, unless `PROPTEST_CASES` or `PROPTEST_RNG_SEED` says otherwise.
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
+}
+
+/// A few bytes of a valid input, replaced by others.
+#[derive(Debug, Clone)]
+pub struct Damage {
+    at: Index,
+    removed: usize,
+    inserted: Vec<u8>,
+}
+
+impl Damage {
+    pub fn to(&self, whole: &[u8]) -> Vec<u8> {
+        let start = self.at.index(whole.len() + 1);
+        [&whole[..start], &self.inserted, whole.get(start + self.removed..).unwrap_or_default()].concat()
+    }
+}
+
+/// Inserts any bytes, or more often one of the `tokens`, which have spaces between them.
+pub fn damage(tokens: &str) -> impl Strategy<Value = Damage> + use<> {
+    let tokens: Vec<_> = tokens.split(' ').map(|token| token.as_bytes().to_vec()).collect();
+    let inserted = prop_oneof![2 => select(tokens), 1 => vec(any::<u8>(), 0..3)];
+    (any::<Index>(), 0..3_usize, inserted).prop_map(|(at, removed, inserted)| Damage {
+        at,
+        removed,
+        inserted,
+    })
 }
 
 fn word() -> impl Strategy<Value = String> + Clone {
