@@ -138,12 +138,13 @@ fn values(list: &str) -> Result<Vec<String>, String> {
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
+mod properties;
 
+#[cfg(test)]
+mod tests {
     use super::*;
 
-    fn geography(headers: &[(&str, &str)]) -> Result<Geography, Invalid> {
+    pub(super) fn geography(headers: &[(&str, &str)]) -> Result<Geography, Invalid> {
         let headers = headers
             .iter()
             .map(|(name, value)| (name.parse().unwrap(), value.as_bytes().try_into().unwrap()))
@@ -197,17 +198,6 @@ mod tests {
                 "{}",
                 header.1
             );
-        }
-    }
-
-    proptest! {
-        #![proptest_config(muster_model::strategies::seeded(2000))]
-
-        #[test]
-        fn whatever_is_read_is_a_valid_selector(text in "([ab=!(), é]|in|notin){0,12}") {
-            if let Ok(read) = geography(&[(REQUIRE, &text)]) {
-                prop_assert_eq!(read.required.validate(), Ok(()));
-            }
         }
     }
 }
