@@ -141,7 +141,11 @@ mod tests {
         #![proptest_config(strategies::seeded(64))]
 
         #[test]
-        fn a_report_survives_the_wire(servers in prop::collection::vec(strategies::server(), 0..6)) {
+        fn a_report_survives_the_wire_and_a_damaged_one_is_refused_or_usable(
+            servers in prop::collection::vec(strategies::server(), 0..6),
+            selector in strategies::selector(),
+            edits in prop::collection::vec(strategies::damage("\0 \x01 \x7f \x0a\0 \x22\0"), 8),
+        ) {
             let mut census = Census::default();
             servers.iter().for_each(|server| census.add("games", server));
             let report = Report {
@@ -153,6 +157,16 @@ mod tests {
             };
             let bytes = report_to(&report).encode_to_vec();
             prop_assert_eq!(report_from(Message::decode(&bytes[..]).unwrap()), Some(report));
+
+            for damaged in edits.iter().map(|edit| edit.to(&bytes)) {
+                let Some(read) = pb::Report::decode(&damaged[..]).ok().and_then(report_from) else { continue };
+                prop_assert!(read.keys.iter().all(|(_, left)| *left <= 2 * KEY_LIFETIME));
+                if let Some(summary) = read.capacity.as_ref().filter(|it| !it.overflowed) {
+                    let may_match = summary.may_match("games", std::slice::from_ref(&selector));
+                    prop_assert!(!may_match || summary.groups.iter().any(|group| group.state == selector.state));
+                }
+                prop_assert_eq!(report_from(report_to(&read)), Some(read));
+            }
         }
     }
 

@@ -158,6 +158,9 @@ fn printable(text: &str) -> HeaderValue {
 }
 
 #[cfg(test)]
+mod properties;
+
+#[cfg(test)]
 mod tests {
     use super::*;
 

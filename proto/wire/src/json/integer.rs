@@ -44,6 +44,9 @@ pub(super) fn parse<T: TryFrom<i128>>(text: &str) -> Result<T, NotInteger> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use serde_json::value::RawValue;
+
     use super::NotInteger::{Fraction, Range, Syntax};
     use super::*;
 
@@ -78,6 +81,34 @@ mod tests {
         for text in ["", " 1", "1 ", "+1", "01", "0x10", "1.", ".5", "1e", "1e+-1", "--1", "1_0", "NaN", "٣"]
         {
             assert_eq!(parse::<i64>(text), Err(Syntax), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(muster_model::strategies::seeded(512))]
+
+        #[test]
+        fn the_point_can_stand_anywhere(
+            value in prop_oneof![-99..99_i128, any::<i64>().prop_map(i128::from), -(1_i128 << 65)..1 << 65],
+            (leading, trailing, point) in (0..45_usize, "0{0,45}1?", any::<prop::sample::Index>()),
+        ) {
+            let digits = format!("{}{}{trailing}", "0".repeat(leading), value.unsigned_abs());
+            let (whole, fraction) = digits.split_at(point.index(digits.len()));
+            let whole = Some(whole.trim_start_matches('0')).filter(|it| !it.is_empty()).unwrap_or("0");
+            let exponent = fraction.len() as i64 - trailing.len() as i64;
+            let text = format!("{}{whole}.{fraction}e{exponent}", if value < 0 { "-" } else { "" });
+            let exact = if trailing.ends_with('1') { Err(Fraction) } else { Ok(value) };
+            prop_assert_eq!(parse::<i64>(&text), exact.and_then(|it| it.try_into().map_err(|_| Range)), "{}", text);
+            prop_assert_eq!(parse::<u64>(&text), exact.and_then(|it| it.try_into().map_err(|_| Range)), "{}", text);
+        }
+
+        #[test]
+        fn the_syntax_is_that_of_serde_json(text in r"[-+0-2.eE]{0,7}|-?[0-9]{1,25}(\.0{0,3})?([eE][-+]?[0-9]{0,25})?") {
+            let read = parse::<i64>(&text);
+            prop_assert_eq!(read != Err(Syntax), serde_json::from_str::<&RawValue>(&text).is_ok());
+            if let Ok(number) = read {
+                prop_assert_eq!(text.parse::<f64>(), Ok(number as f64));
+            }
         }
     }
 }

@@ -81,6 +81,9 @@ fn state(headers: &HeaderMap) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use muster_model::strategies::{damage, seeded};
+    use proptest::prelude::*;
+
     use super::*;
 
     const IDS: &str = "0af7651916cd43dd8448eb211c80319c-00f067aa0ba902b7";
@@ -137,6 +140,42 @@ mod tests {
             let sent = passed_on(&[&format!("00-{IDS}-01")], states);
             assert!(sent.contains_key(PARENT));
             assert_eq!(sent.get(STATE).map(|value| value.to_str().unwrap()), want);
+        }
+    }
+
+    /// The recommendation's grammar, by position.
+    fn is_parent(text: &str) -> bool {
+        let Some((known, more)) = text.trim().split_at_checked(55) else { return false };
+        let in_place = |(n, c): (usize, char)| {
+            if [2, 35, 52].contains(&n) { c == '-' } else { "0123456789abcdef".contains(c) }
+        };
+        text.is_ascii()
+            && known.char_indices().all(in_place)
+            && !known.starts_with("ff")
+            && [&known[3..35], &known[36..52]].iter().all(|id| id.contains(|c: char| c != '0'))
+            && (more.is_empty() || more.starts_with('-') && !known.starts_with("00"))
+    }
+
+    proptest! {
+        #![proptest_config(seeded(512))]
+
+        #[test]
+        fn a_context_is_read_by_its_grammar_and_survives_a_hop(
+            parent in "(00|0f|ff)-(0{31}[01]|[0-9a-f]{32})-(0{15}[01]|[0-9a-f]{16})-[0-9a-f]{2}(-x)?",
+            state in "[a=, \té]{0,8}",
+            edit in damage("- 0 f F + é \t"),
+        ) {
+            let damaged = String::from_utf8_lossy(&edit.to(parent.as_bytes())).into_owned();
+            for parent in [parent, damaged].iter().filter(|it| HeaderValue::from_bytes(it.as_bytes()).is_ok()) {
+                let sent = passed_on(&[parent], &[&state]);
+                prop_assert_eq!(!sent.is_empty(), is_parent(parent), "{}", parent);
+                if let Some(context) = Context::read(&sent) {
+                    prop_assert_eq!(&sent[PARENT].to_str().unwrap()[3..52], &parent.trim()[3..52]);
+                    let mut again = HeaderMap::new();
+                    context.write(&mut again);
+                    prop_assert_eq!(again, sent);
+                }
+            }
         }
     }
 }
