@@ -11,3 +11,5 @@ mod limits;
 mod protocol;
 pub mod sdk;
 pub mod trace;
+
+pub use json::check_json_limits;

@@ -9,6 +9,8 @@ use prost_reflect::{Kind, MessageDescriptor};
 pub(crate) const MAX_BYTES: usize = 4 * 1024 * 1024;
 /// Fields, items and entries together. Two bytes can decode to a hundred, so size alone is no bound on memory.
 pub(crate) const MAX_VALUES: usize = 100_000;
+/// For the calls that carry a name or an id at most.
+pub(crate) const MAX_BRIEF_BYTES: usize = 4096;
 pub(crate) const MAX_DEPTH: usize = 64;
 const BODY_TIME: Duration = Duration::from_secs(10);
 
@@ -24,7 +26,7 @@ pub(crate) fn too_many_values() -> Invalid {
     invalid_body(format_args!("holds more than {MAX_VALUES} values"))
 }
 
-pub(crate) async fn in_time<T>(read: impl Future<Output = Result<T, Invalid>>) -> Result<T, Invalid> {
+pub(crate) async fn in_time<T, E: From<Invalid>>(read: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let late = |_| invalid_body(format_args!("did not arrive within {} s", BODY_TIME.as_secs()));
     tokio::time::timeout(BODY_TIME, read).await.map_err(late)?
 }
@@ -47,7 +49,7 @@ pub(crate) fn check_value_count(
 }
 
 /// Recurses only as deep as the schema, in which no message contains itself.
-fn count_values(mut rest: &[u8], message: &MessageDescriptor, values: &mut usize) -> Option<()> {
+pub(crate) fn count_values(mut rest: &[u8], message: &MessageDescriptor, values: &mut usize) -> Option<()> {
     while !rest.is_empty() && *values <= MAX_VALUES {
         let (number, wire_type) = decode_key(&mut rest).ok()?;
         let length = match wire_type {

@@ -1,6 +1,8 @@
 //! How requests are read and replies framed, in gRPC and in REST, for any of the APIs.
 
 use axum::body::{Body, HttpBody};
+use axum::extract::Request;
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use bytes::{Buf, Bytes};
 use http::header::CONTENT_TYPE;
@@ -11,7 +13,7 @@ use serde_json::Value;
 use tonic::codec::{BufferSettings, DecodeBuf, Decoder};
 use tonic::{Code, Status, Streaming};
 
-use crate::limits::{invalid_body, too_large};
+use crate::limits::{in_time, invalid_body, too_large};
 
 /// Many clients drop a reply whose headers pass 8 KiB. This leaves room for the others.
 const MAX_GRPC_MESSAGE_BYTES: usize = 4096;
@@ -48,6 +50,12 @@ pub(crate) async fn only_message(mut messages: Streaming<Bytes>, limit: usize) -
         (Some(message), None) => Ok(message),
         _ => Err(invalid_body("must hold exactly one message")),
     }
+}
+
+/// The time limit for gRPC methods whose request tonic reads, and which then begin their answer at once.
+pub(crate) async fn promptly(request: Request, next: Next) -> Response {
+    let answer = in_time(async { Ok::<_, Invalid>(next.run(request).await) }).await;
+    answer.unwrap_or_else(|late| Status::invalid_argument(late.to_string()).into_http())
 }
 
 /// Cuts a message so that it fits `grpc-message` once percent-encoded.

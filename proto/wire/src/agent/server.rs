@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
+use axum::middleware::from_fn;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use futures::StreamExt;
@@ -15,13 +16,14 @@ use tower::service_fn;
 
 use super::{Interest, Service, convert};
 use crate::generated::agent as pb;
-
-const MAX_REQUEST_BYTES: usize = 4096;
+use crate::limits::MAX_BRIEF_BYTES;
+use crate::protocol::promptly;
 
 pub fn router(service: Arc<dyn Service>) -> Router {
     Router::new()
         .route("/muster.agent.v1.Agent/Watch", post(watch))
         .route("/muster.agent.v1.Agent/Release", post(release))
+        .route_layer(from_fn(promptly))
         .with_state(service)
 }
 
@@ -33,7 +35,7 @@ async fn watch(State(service): State<Arc<dyn Service>>, request: Request) -> Res
             service.watch(interest, request.extensions()).map(|report| Ok(convert::report_to(&report)));
         std::future::ready(Ok(tonic::Response::new(reports)))
     });
-    let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_REQUEST_BYTES);
+    let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_BRIEF_BYTES);
     grpc.server_streaming(method, request).await.into_response()
 }
 
@@ -45,6 +47,6 @@ async fn release(State(service): State<Arc<dyn Service>>, request: Request) -> R
             Ok(tonic::Response::new(convert::release_to(service.release(AttemptId(id)).await)))
         }
     });
-    let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_REQUEST_BYTES);
+    let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_BRIEF_BYTES);
     grpc.unary(method, request).await.into_response()
 }

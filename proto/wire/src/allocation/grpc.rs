@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::Extensions;
+use muster_model::allocation::Failure;
 use muster_model::request::AllocationRequest;
 use muster_model::validation::Invalid;
 use prost::Message;
@@ -15,39 +17,55 @@ use tonic::server::Grpc;
 use tonic::{Status, Streaming};
 use tonic_prost::ProstEncoder;
 
-use super::server::{answer, no_route};
+use super::budget::Share;
+use super::server::{Port, answer, no_route};
 use super::{REQUEST_NAME, Service, incoming, response, status};
 use crate::generated::{allocation as pb, descriptor};
-use crate::limits::{MAX_BYTES, check_value_count, in_time, invalid_body};
+use crate::limits::{MAX_BYTES, check_value_count, invalid_body};
 use crate::protocol::{Undecoded, buffers, grpc_message, is_grpc, only_message};
 
-pub(super) async fn handle(State(service): State<Arc<dyn Service>>, request: Request) -> Response {
+/// A compression flag and a length.
+const FRAMING_BYTES: usize = 5;
+
+pub(super) async fn handle(State(port): State<Arc<Port>>, request: Request) -> Response {
     if !is_grpc(request.headers()) {
         return no_route(request.headers());
     }
-    // A unary call is a stream of one message. Reading it here puts a time limit on it, and makes
-    // an unreadable one INVALID_ARGUMENT like any other bad request.
-    let mut reached = false;
+    let (parts, body) = request.into_parts();
+    let mut share = port.budget.share();
+    let (body, refusal) = match share.read(&parts.headers, body, FRAMING_BYTES).await {
+        Ok(body) => (Body::from(body), None),
+        Err(failure) => (Body::empty(), Some(failure)),
+    };
+    let request = Request::from_parts(parts, body);
+    // A unary call is a stream of one message. Taken as such, an unreadable one is INVALID_ARGUMENT like
+    // any other bad request.
+    let mut unanswered = Some((share, refusal));
     let method = tower::service_fn(|request| {
-        reached = true;
-        allocate(&*service, request)
+        let (share, refusal) = unanswered.take().expect("tonic calls a method once");
+        allocate(&*port.service, share, refusal, request)
     });
     let response =
         Grpc::new(AllocateCodec).max_decoding_message_size(MAX_BYTES).client_streaming(method, request).await;
     // tonic refuses compression by itself, in the way that tells clients what is accepted.
-    if !reached {
-        service.count_invalid();
+    if unanswered.is_some() {
+        port.service.count_invalid();
     }
     response.into_response()
 }
 
 async fn allocate(
     service: &dyn Service,
+    share: Share<'_>,
+    refusal: Option<Failure>,
     request: tonic::Request<Streaming<Bytes>>,
 ) -> Result<tonic::Response<pb::AllocationResponse>, Status> {
     let (metadata, extensions, messages) = request.into_parts();
-    let request = in_time(only_message(messages, MAX_BYTES)).await.and_then(decode);
-    let reply = answer(service, request, Vec::new(), metadata.into_headers(), extensions).await;
+    let request = match refusal {
+        Some(failure) => Err(failure),
+        None => only_message(messages, MAX_BYTES).await.and_then(decode).map_err(Failure::from),
+    };
+    let reply = answer(service, share, request, Vec::new(), metadata.into_headers(), extensions).await;
     let metadata = MetadataMap::from_headers(reply.headers);
     match reply.outcome {
         Ok(allocation) => {

@@ -19,6 +19,8 @@ const MAX_EXPRESSIONS: usize = 256;
 const MAX_PRIORITIES: usize = 32;
 /// Of counters, and again of lists.
 const MAX_ACTIONS: usize = 1000;
+/// In all lists together. etcd stores little more in one object, and the reply must carry them too.
+const MAX_ADDED_BYTES: usize = 1 << 20;
 
 /// These only affect order, so an unknown value falls back to the default. An unknown state or
 /// operator would take a server that nobody asked for, and is refused.
@@ -155,6 +157,11 @@ fn actions(
 ) -> Result<Actions, Invalid> {
     at_most("counters", counters.len(), MAX_ACTIONS)?;
     at_most("lists", lists.len(), MAX_ACTIONS)?;
+    let added: usize = lists.values().flat_map(|list| &list.add_values).map(String::len).sum();
+    if added > MAX_ADDED_BYTES {
+        let reason = format_args!("{added} bytes of addValues is above the limit of {MAX_ADDED_BYTES}");
+        return Err(Invalid::new("lists", reason));
+    }
     let counters = counters.into_iter().map(|(key, counter)| {
         let change = CounterChange::from_parts(counter.action, counter.amount)
             .map_err(|error| error.within(entry("counters", &key)))?;

@@ -63,6 +63,10 @@ impl RequestMetrics {
         self.count(FailureKind::Invalid.as_str(), Duration::ZERO);
     }
 
+    pub fn count_overloaded(&self) {
+        self.count(FailureKind::Overloaded.as_str(), Duration::ZERO);
+    }
+
     fn count(&self, outcome: &str, took: Duration) {
         self.outcomes.with_label_values(&[outcome]).inc();
         self.duration.observe(took.as_secs_f64());

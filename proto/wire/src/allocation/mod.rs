@@ -1,5 +1,6 @@
 //! The allocation API: a server for gRPC and REST, a gRPC client, and the JSON forms.
 
+mod budget;
 mod client;
 mod grpc;
 mod headers;
@@ -70,6 +71,9 @@ pub trait Service: Send + Sync + 'static {
     /// The future is dropped if the caller hangs up.
     async fn allocate(&self, call: Call) -> Reply;
 
-    /// Told of each request that is refused before [`Service::allocate`].
+    /// Told of each request that is refused as invalid before [`Service::allocate`].
     fn count_invalid(&self);
+
+    /// Told of each large request that there is no room for.
+    fn count_overloaded(&self) {}
 }

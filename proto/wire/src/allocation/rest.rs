@@ -10,12 +10,12 @@ use muster_model::request::AllocationRequest;
 use muster_model::validation::Invalid;
 use prost_reflect::DynamicMessage;
 
-use super::server::answer;
-use super::{REQUEST_NAME, RESPONSE_NAME, Service, incoming, response, status};
+use super::server::{Port, answer};
+use super::{REQUEST_NAME, RESPONSE_NAME, incoming, response, status};
 use crate::generated::descriptor;
 use crate::json::{self, Reader};
-use crate::limits::{MAX_BYTES, in_time, invalid_body};
-use crate::protocol::{error_json, json_body, read_body};
+use crate::limits::invalid_body;
+use crate::protocol::{error_json, json_body};
 
 /// Reads and validates a REST request. The warnings name what was skipped.
 pub fn request_from_json(body: &[u8]) -> Result<(AllocationRequest, Vec<String>), Invalid> {
@@ -34,11 +34,14 @@ pub fn failure_to_json(failure: &Failure) -> String {
     error_json(code, &failure.message)
 }
 
-pub(super) async fn handle(State(service): State<Arc<dyn Service>>, request: Request) -> Response {
+pub(super) async fn handle(State(port): State<Arc<Port>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
     let mut reader = Reader::new(incoming::LENIENT_ENUMS);
-    let request = in_time(read_body(body, MAX_BYTES)).await.and_then(|body| read_request(&mut reader, &body));
-    let reply = answer(&*service, request, reader.into_warnings(), parts.headers, parts.extensions).await;
+    let mut share = port.budget.share();
+    let request =
+        share.read(&parts.headers, body, 0).await.and_then(|body| Ok(read_request(&mut reader, &body)?));
+    let reply =
+        answer(&*port.service, share, request, reader.into_warnings(), parts.headers, parts.extensions).await;
     let (http_status, body) = match reply.outcome {
         Ok(allocation) => (StatusCode::OK, into_json(allocation)),
         Err(failure) => (status::codes(failure.kind).1, failure_to_json(&failure)),

@@ -13,6 +13,7 @@ mod write;
 pub(crate) use derived::{from_body, int64, string_or_number};
 use prost_reflect::{FieldDescriptor, MessageDescriptor};
 pub(crate) use read::Reader;
+pub use syntax::check_json_limits;
 pub(crate) use syntax::object_in;
 pub(crate) use write::to_string;
 

@@ -37,6 +37,14 @@ impl<'a> Json<'a> {
         Ok(json)
     }
 
+    /// For a value that is about to be built whole.
+    pub(super) fn check_value_count(self) -> Result<(), Invalid> {
+        if self.check_depth_and_escapes()? > MAX_VALUES {
+            return Err(too_many_values());
+        }
+        Ok(())
+    }
+
     /// `RawValue` checks neither, and skipped fields are never read again. Counts the values too.
     fn check_depth_and_escapes(self) -> Result<usize, Invalid> {
         let (mut depth, mut values) = (0, 0);
@@ -103,13 +111,16 @@ pub(crate) fn object_in(body: &[u8]) -> Result<Value, Invalid> {
         return Err(too_large(MAX_BYTES));
     }
     let json: Json<'_> = serde_json::from_slice(body).map_err(not_json)?;
-    if json.check_depth_and_escapes()? > MAX_VALUES {
-        return Err(too_many_values());
-    }
+    json.check_value_count()?;
     match json.shape() {
         Shape::Object => serde_json::from_str(json.0).map_err(not_json),
         other => Err(invalid_body(format_args!("must be an object, not {other}"))),
     }
+}
+
+/// Whether a body may be built whole: a few megabytes of small objects would take a gigabyte.
+pub fn check_json_limits(body: &[u8]) -> Result<(), Invalid> {
+    Json::first_in(body)?.check_value_count()
 }
 
 fn not_json(error: serde_json::Error) -> Invalid {
@@ -161,5 +172,56 @@ impl fmt::Display for Shape {
             Self::Array => "an array",
             Self::Object => "an object",
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::{btree_map, vec};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn tree() -> impl Strategy<Value = Value> {
+        const TEXT: &str = r#"[\[\]{},"\\u\x01é]{0,4}"#;
+        let leaf =
+            prop_oneof![Just(Value::Null), any::<i8>().prop_map(Value::from), TEXT.prop_map(Value::from)];
+        leaf.prop_recursive(5, 32, 4, |inner| {
+            let object = btree_map(TEXT, inner.clone(), 0..4).prop_map(Value::from_iter);
+            prop_oneof![vec(inner, 0..4).prop_map(Value::from), object]
+        })
+    }
+
+    fn depth_and_values(value: &Value) -> (usize, usize) {
+        let children: Vec<_> = match value {
+            Value::Array(items) => items.iter().collect(),
+            Value::Object(members) => members.values().collect(),
+            _ => return (0, 0),
+        };
+        children
+            .into_iter()
+            .map(depth_and_values)
+            .fold((1, 0), |sum, it| (sum.0.max(it.0 + 1), sum.1 + it.1 + 1))
+    }
+
+    #[test]
+    fn values_count_at_every_level() {
+        let body = |pairs| format!("[{}]", vec![r#"{"":0}"#; pairs].join(","));
+        assert_eq!(check_json_limits(body(MAX_VALUES / 2).as_bytes()), Ok(()));
+        assert_eq!(check_json_limits(body(MAX_VALUES / 2 + 1).as_bytes()), Err(too_many_values()));
+    }
+
+    proptest! {
+        #![proptest_config(muster_model::strategies::seeded(256))]
+
+        #[test]
+        fn the_scan_sees_what_serde_json_builds(tree in tree(), wraps in MAX_DEPTH - 5..=MAX_DEPTH) {
+            let (depth, values) = depth_and_values(&tree);
+            for inner in [tree.to_string(), format!("{tree:#}").replace("[]", "[ ]")] {
+                let text = format!("{}{inner}{}", "[ ".repeat(wraps), "\n]".repeat(wraps));
+                let want = (wraps + depth <= MAX_DEPTH).then_some(wraps + values);
+                prop_assert_eq!(Json(&text).check_depth_and_escapes().ok(), want);
+            }
+        }
     }
 }

@@ -14,9 +14,12 @@ use tonic::server::Grpc;
 use tonic::{Code, Status, Streaming};
 
 use super::calls::{self, Answer};
-use super::{Backend, MAX_BYTES, Refusal, view};
+use super::{Backend, Refusal, view};
 use crate::limits::{in_time, invalid_body};
 use crate::protocol::{Undecoded, buffers, error_response, grpc_message, is_grpc, only_message};
+
+/// Room for the largest annotation that Kubernetes stores.
+pub(super) const MAX_BYTES: usize = 512 << 10;
 
 /// Serves the stable, beta and alpha services. It answers every path, so it needs a port of its own.
 pub fn grpc_router(backend: Arc<dyn Backend>) -> Router {

@@ -12,6 +12,3 @@ mod view;
 pub use backend::{Backend, CounterChange, ListChange, Refusal, StateRequest};
 pub use grpc::grpc_router;
 pub use rest::rest_router;
-
-/// For one request. It has room for the largest annotation that Kubernetes stores.
-const MAX_BYTES: usize = 512 * 1024;

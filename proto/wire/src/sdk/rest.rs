@@ -16,11 +16,14 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use tonic::Code;
 
 use super::calls::{self, Answer};
-use super::{Backend, MAX_BYTES, Refusal, streams};
+use super::{Backend, Refusal, streams};
 use crate::generated::{alpha, beta, sdk};
 use crate::json::from_body;
 use crate::limits::in_time;
 use crate::protocol::{error_response, json_body, read_body};
+
+/// Room for the largest annotation that Kubernetes stores, even if JSON spends six bytes on each of its own.
+pub(super) const MAX_BYTES: usize = 2 << 20;
 
 /// Serves the SDK as REST, and its watch as a WebSocket too. It answers every path, so it needs a port of
 /// its own.

@@ -15,12 +15,12 @@ use http::{HeaderMap, StatusCode, Uri};
 use muster_model::allocation::Failure;
 use percent_encoding::percent_decode_str;
 pub use read::request_from_resource;
+use serde_json::Value;
 
 use self::read::Resource;
-use super::server::answer;
+use super::server::{Port, answer};
 use super::{Service, headers};
-use crate::limits::{MAX_BYTES, in_time};
-use crate::protocol::{json_body, read_body};
+use crate::protocol::json_body;
 
 const GROUP: &str = "allocation.agones.dev";
 const API_VERSION: &str = "allocation.agones.dev/v1";
@@ -42,7 +42,7 @@ pub fn resource_router(service: Arc<dyn Service>) -> Router {
         .route(&collection, post(create).fallback(wrong_verb))
         .route(&format!("{collection}/{{name}}"), get(never_stored).fallback(wrong_verb))
         .route(&format!("/apis/{API_VERSION}/gameserverallocations"), any(wrong_verb))
-        .with_state(service)
+        .with_state(Port::new(service))
 }
 
 /// `kubectl apply` looks for the object first, and creates it only after a 404.
@@ -61,11 +61,12 @@ async fn wrong_verb(headers: HeaderMap) -> Response {
 }
 
 async fn create(
-    State(service): State<Arc<dyn Service>>,
+    State(port): State<Arc<Port>>,
     namespace: Result<Path<String>, PathRejection>,
     request: Request,
 ) -> Response {
     let (mut parts, body) = request.into_parts();
+    let (service, mut share) = (&*port.service, port.budget.share());
     let accepted = Format::accepted(&parts.headers);
     let refuse = |body| {
         service.count_invalid();
@@ -78,7 +79,15 @@ async fn create(
         let message = "the body must be application/json or application/yaml";
         return refuse(reply::status(StatusCode::UNSUPPORTED_MEDIA_TYPE, "UnsupportedMediaType", message));
     };
-    let resource = in_time(read_body(body, MAX_BYTES)).await.and_then(|body| read::read(&body, format));
+    let resource = match share.read(&parts.headers, body, 0).await {
+        Ok(body) => read::read(&body, format),
+        Err(failure) => {
+            let reply =
+                answer(service, share, Err(failure), Vec::new(), parts.headers, parts.extensions).await;
+            let status = reply::outcome(Value::Null, &namespace, reply.outcome);
+            return (reply.headers, accepted.write(status)).into_response();
+        }
+    };
     let checked = headers::as_kubernetes_user(&mut parts.headers).and(resource);
     let Resource { object, mut request, mut warnings } = match checked {
         Ok(resource) => resource,
@@ -92,7 +101,7 @@ async fn create(
         headers::add_warnings(&mut headers, &warnings);
         (Err(Failure::full()), headers)
     } else {
-        let reply = answer(&*service, Ok(request), warnings, parts.headers, parts.extensions).await;
+        let reply = answer(service, share, Ok(request), warnings, parts.headers, parts.extensions).await;
         (reply.outcome, reply.headers)
     };
     headers::use_standard_warnings(&mut headers);

@@ -27,6 +27,7 @@ pub(super) fn outcome(sent: Value, namespace: &str, outcome: Result<Allocation, 
 /// A failure keeps its field only as the first word of its message.
 fn field_of(message: &str) -> Invalid {
     match message.split_once(": ").filter(|(field, _)| !field.contains(' ')) {
+        Some(("body", reason)) => Invalid::new("body", reason),
         // Only headers have a dash in their first name.
         Some((field, reason)) if field.split(['.', '[']).take(1).any(|name| name.contains('-')) => {
             Invalid::new(field, reason)

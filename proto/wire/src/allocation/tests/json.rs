@@ -125,7 +125,7 @@ fn each_limit_admits_its_last_value_and_no_more() {
         (0..count).map(|n| (n.to_string(), json!({}))).collect()
     }
     type Body = fn(usize) -> String;
-    let cases: [(usize, Body); 8] = [
+    let cases: [(usize, Body); 9] = [
         (1000, |n| format!(r#"{{"gameServerSelectors":{}}}"#, repeated("{}", n))),
         (999, |n| format!(r#"{{"preferredGameServerSelectors":{}}}"#, repeated("{}", n))),
         (256, |n| {
@@ -135,6 +135,10 @@ fn each_limit_admits_its_last_value_and_no_more() {
         (32, |n| format!(r#"{{"priorities":{}}}"#, repeated(r#"{"key":"k"}"#, n))),
         (1000, |n| json!({ "counters": actions(n) }).to_string()),
         (1000, |n| json!({ "lists": actions(n) }).to_string()),
+        (1 << 20, |n| {
+            json!({ "lists": { "a": { "addValues": ["x"] }, "b": { "addValues": ["x".repeat(n - 1)] } } })
+                .to_string()
+        }),
         (100_000, |n| format!(r#"{{"lists":{{"l":{{"addValues":{}}}}}}}"#, repeated(r#""""#, n - 3))),
         (64, |n| format!(r#"{{"future":{}"]"{}}}"#, "[".repeat(n - 1), "]".repeat(n - 1))),
     ];

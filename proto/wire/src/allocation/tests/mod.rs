@@ -1,4 +1,5 @@
 mod json;
+mod memory;
 mod properties;
 mod resource;
 mod router;

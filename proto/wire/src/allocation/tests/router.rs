@@ -26,8 +26,8 @@ use crate::allocation::{Call, Reply, SERVICE_NAME, Service, allocate, check_heal
 use crate::generated::allocation as pb;
 use crate::limits::MAX_BYTES;
 
-const REST: &str = "/gameserverallocation";
-const GRPC: &str = "/allocation.AllocationService/Allocate";
+pub(super) const REST: &str = "/gameserverallocation";
+pub(super) const GRPC: &str = "/allocation.AllocationService/Allocate";
 const SECOND: Duration = Duration::from_secs(1);
 
 /// Gives every call one outcome, or with none never answers.
@@ -35,6 +35,7 @@ pub(super) struct Fixed {
     outcome: Option<Result<Allocation, Failure>>,
     pub(super) calls: Mutex<Vec<Call>>,
     invalid: AtomicUsize,
+    pub(super) overloaded: AtomicUsize,
     /// Each unfinished call holds a clone.
     in_flight: Arc<()>,
 }
@@ -51,13 +52,22 @@ impl Service for Fixed {
     fn count_invalid(&self) {
         self.invalid.fetch_add(1, Ordering::Relaxed);
     }
+
+    fn count_overloaded(&self) {
+        self.overloaded.fetch_add(1, Ordering::Relaxed);
+    }
 }
 
 pub(super) fn serve(
     outcome: Option<Result<Allocation, Failure>>,
 ) -> (Router, Arc<Fixed>, watch::Sender<bool>) {
-    let service =
-        Arc::new(Fixed { outcome, calls: Mutex::default(), invalid: 0.into(), in_flight: Arc::new(()) });
+    let service = Arc::new(Fixed {
+        outcome,
+        calls: Mutex::default(),
+        invalid: 0.into(),
+        overloaded: 0.into(),
+        in_flight: Arc::new(()),
+    });
     let (serving, receiver) = watch::channel(false);
     (router(service.clone(), receiver), service, serving)
 }
@@ -66,23 +76,23 @@ fn header(name: &'static str, value: &str) -> HeaderMap {
     HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())])
 }
 
-fn post(path: &str, body: impl Into<Body>) -> Request<Body> {
+pub(super) fn post(path: &str, body: impl Into<Body>) -> Request<Body> {
     Request::post(path).body(body.into()).unwrap()
 }
 
-async fn rest(router: &Router, request: Request<Body>) -> (u16, HeaderMap, Value) {
+pub(super) async fn rest(router: &Router, request: Request<Body>) -> (u16, HeaderMap, Value) {
     let (parts, body) = router.clone().oneshot(request).await.unwrap().into_parts();
     assert_eq!(parts.headers.get_all("content-type").iter().collect::<Vec<_>>(), ["application/json"]);
     let body = serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap();
     (parts.status.as_u16(), parts.headers, body)
 }
 
-async fn grpc_refusal(router: &Router, mut request: Request<Body>) -> Status {
+pub(super) async fn grpc_refusal(router: &Router, mut request: Request<Body>) -> Status {
     request.headers_mut().extend(header("content-type", "application/grpc+proto"));
     Status::from_header_map(router.clone().oneshot(request).await.unwrap().headers()).unwrap()
 }
 
-fn framed(message: &[u8]) -> Vec<u8> {
+pub(super) fn framed(message: &[u8]) -> Vec<u8> {
     [&[0][..], &u32::try_from(message.len()).unwrap().to_be_bytes(), message].concat()
 }
 

@@ -10,7 +10,8 @@ use tower::ServiceExt;
 
 use super::Fake;
 use crate::generated::beta::{List, UpdateListRequest};
-use crate::sdk::{MAX_BYTES, grpc_router};
+use crate::sdk::grpc::MAX_BYTES;
+use crate::sdk::grpc_router;
 
 async fn call(fake: &Arc<Fake>, method: &str, message: &[u8]) -> Code {
     let frame = [&[0][..], &u32::try_from(message.len()).unwrap().to_be_bytes(), message].concat();

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use tower::ServiceExt;
 
 use super::Fake;
-use crate::sdk::{MAX_BYTES, rest_router};
+use crate::sdk::rest::MAX_BYTES;
+use crate::sdk::rest_router;
 
 async fn send(fake: &Arc<Fake>, method: &str, path: &str, body: Body) -> (u16, String) {
     let request = Request::builder().method(method).uri(path).body(body).unwrap();
@@ -79,8 +80,15 @@ async fn replies_hold_every_field() {
 }
 
 #[tokio::test]
+async fn the_largest_annotation_fits_however_it_is_escaped() {
+    let line = format!(r#"PUT /metadata/annotation {{"key":"k","value":"{}"}}"#, r"\u003c".repeat(256 << 10));
+    assert_eq!(call(&Arc::default(), &line).await.0, 200);
+}
+
+#[tokio::test]
 async fn errors_say_why() {
     let oversized = format!("POST /ready {}", " ".repeat(MAX_BYTES + 1));
+    let crowded = format!(r#"PATCH /v1beta1/lists/l {{"values":[{}""]}}"#, r#""","#.repeat(100_000));
     let endless_ping = format!(r#"POST /health {{"a":"{}"#, "a".repeat(5000));
     let cases = [
         ("GET /nothing", 404, 5, "no such path"),
@@ -88,6 +96,7 @@ async fn errors_say_why() {
         ("GET /ready", 501, 12, "only POST"),
         ("POST /v1beta1/lists/l", 501, 12, "only GET and PATCH"),
         ("POST /ready {", 400, 3, "is not JSON"),
+        (&crowded, 400, 3, "more than 100000 values"),
         ("POST /reserve [5]", 400, 3, "must be an object"),
         (r#"POST /reserve {"seconds":1.5}"#, 400, 3, "seconds: "),
         ("POST /health", 400, 3, "each ping"),
