@@ -19,6 +19,7 @@ mod health;
 mod insight;
 mod join;
 mod keys;
+mod limits;
 mod local;
 mod plain;
 mod policies;
