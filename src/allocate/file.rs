@@ -1,36 +1,30 @@
 //! Request files: the REST form or a GameServerAllocation, as JSON or YAML.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
+use muster_gateway::config::text_files;
 use muster_model::manifest;
 use muster_model::request::AllocationRequest;
 use muster_wire::allocation::{request_from_json, request_from_resource};
 use serde_json::Value;
 
-const MAX_BYTES: usize = 4 << 20;
+const MAX_FILE_MIB: u64 = 4;
+const STANDARD_INPUT: &str = "standard input";
 
 /// The REST reader would skip these as unknown, and then take any server.
 const MANIFEST_KEYS: [&str; 6] = ["apiVersion", "kind", "spec", "selectors", "required", "preferred"];
 
 pub(super) fn read(path: &Path, warnings: &mut Vec<String>) -> anyhow::Result<AllocationRequest> {
-    let (name, source) = if path == Path::new("-") {
-        ("standard input".into(), read_text(io::stdin()))
+    let (name, text) = if path == Path::new("-") {
+        (STANDARD_INPUT.into(), text_files::read_from(io::stdin(), MAX_FILE_MIB).context(STANDARD_INPUT)?)
     } else {
-        (path.display().to_string(), File::open(path).map_err(Into::into).and_then(read_text))
+        (path.display().to_string(), text_files::read(path, MAX_FILE_MIB)?)
     };
-    let (request, skipped) = source.and_then(|text| parse(&text)).context(name)?;
+    let (request, skipped) = parse(&text).context(name)?;
     warnings.extend(skipped);
     Ok(request)
-}
-
-fn read_text(source: impl Read) -> anyhow::Result<String> {
-    let mut bytes = Vec::new();
-    source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= MAX_BYTES, "is larger than {} MiB", MAX_BYTES >> 20);
-    String::from_utf8(bytes).context("is not UTF-8 text")
 }
 
 pub(super) fn parse(text: &str) -> anyhow::Result<(AllocationRequest, Vec<String>)> {
@@ -40,9 +34,11 @@ pub(super) fn parse(text: &str) -> anyhow::Result<(AllocationRequest, Vec<String
     documents.retain(|document| !document.is_null());
     ensure!(!documents.iter().any(has_slash_comment), "has a `//` or `/*` comment; comments begin with `#`");
     if documents.iter().any(|document| document.get("kind").is_some()) {
-        return match manifest::parse(text)?.as_slice() {
-            [only] => Ok(request_from_resource(&serde_json::to_vec(&only.object)?)?),
-            others => bail!("holds {} objects, and a request is one", others.len()),
+        return match manifest::parse_literally(text)?.as_slice() {
+            [] => bail!("holds no request"),
+            [only] => request_from_resource(&serde_json::to_vec(&only.object)?)
+                .with_context(|| format!("line {}", only.line)),
+            [_, second, ..] => bail!("line {}: a second object, and a request is one", second.line),
         };
     }
     let fields = match documents.as_slice() {

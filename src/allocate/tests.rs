@@ -70,8 +70,8 @@ fn files_are_read_as_people_save_them() {
          \t\"metadata\":\t{\"annotations\":{\"a\":\"\\ud83d\\ude00\\/\"}}\r\n}\r\n",
         "\u{feff}# A duel\r\n---\r\ngameServerSelectors:\r\n- matchLabels: {pvp: on} # only\r\n\
          metadata:\r\n  annotations:\r\n    a: 😀/\r\n---\r\n",
-        "kind: List\nitems:\n- kind: GameServerAllocation\n  spec:\n    required: {matchLabels: {pvp: 'on'}}\n    \
-         metadata: {annotations: {a: 😀/}}\n",
+        "kind: List\nitems:\n- kind: GameServerAllocation\n  spec:\n    required: {matchLabels: {pvp: on}}\n    \
+         metadata: {annotations: {a: 😀/}}\n    counters:\n  metadata: {creationTimestamp: null}\n  status:\n",
     ] {
         assert_eq!(file::parse(text).unwrap(), (want.clone(), Vec::new()), "{text}");
     }
@@ -81,7 +81,9 @@ fn files_are_read_as_people_save_them() {
 fn a_file_never_quietly_means_any_server() {
     let cases = [
         ("spec: {required: {matchLabels: {a: b}}}", "GameServerAllocation"),
-        ("kind: Fleet\nspec: {}", "must be GameServerAllocation"),
+        ("# A\nkind: Fleet\nspec: {}", "line 2: kind: must be GameServerAllocation"),
+        ("kind: GameServerAllocation\nspec: {required: {matchLabels: {map: }}}", "not null"),
+        ("kind: GameServerAllocation\n---\nkind: ConfigMap", "line 3: a second object"),
         ("selectors: [{matchLabels: {a: b}}]", "`selectors`"),
         ("{\n  // duels\n  \"gameServerSelectors\": [{}]\n}", "comment"),
         ("# nothing\n", "no request"),

@@ -70,7 +70,8 @@ impl Games {
         }
         if games.entries.is_empty() {
             let notes: String = games.notes.iter().map(|note| format!("\n{note}")).collect();
-            bail!("-f names no GameServer or Fleet{notes}");
+            let names: String = files.iter().map(|(name, _)| format!("\n{name} has none")).collect();
+            bail!("-f names no GameServer or Fleet{names}{notes}");
         }
         Ok(games)
     }

@@ -53,6 +53,10 @@ fn insertions(text: &str, at: usize, entry: &str) -> Vec<String> {
         let comma = if inside.trim_start().starts_with('}') { "" } else { ", " };
         return vec![format!("{}{entry}{comma}{inside}", &text[..text.len() - inside.len()])];
     }
+    if let Some(rest) = ["null", "~"].iter().find_map(|null| after.trim_start_matches(' ').strip_prefix(null))
+    {
+        return vec![format!("{} {{{entry}}}{rest}", &text[..text.len() - after.len()])];
+    }
     let (line_start, line_end) = line_around(text, at);
     let (head, rest) = text.split_at(line_end);
     let depth = |line: &str| line.len() - line.trim_start_matches([' ', '-']).len();
@@ -119,6 +123,17 @@ mod tests {
                 assert_eq!(reasons, [Value::Null, json!(REASON)]);
                 assert_eq!(annotated(&drained, 1, KEY, None).unwrap(), text);
             }
+        }
+    }
+
+    #[test]
+    fn null_annotations_become_a_mapping() {
+        let with = |value: &str| format!("kind: A\nmetadata:\n  annotations: {value} # none\n");
+        for null in ["null", "~"] {
+            assert_eq!(
+                annotated(&with(null), 0, KEY, Some("why")),
+                Some(with(r#"{"muster.dev/drain": "why"}"#))
+            );
         }
     }
 

@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use jiff::Timestamp;
+use muster_gateway::config::text_files;
 use muster_model::manifest;
 use muster_model::resources::GameServer;
 use muster_sdk::Session;
 use serde_json::json;
-use tokio::io::AsyncReadExt;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// More than an API server stores.
-const MAX_BYTES: u64 = 4 << 20;
+const MAX_FILE_MIB: u64 = 4;
 
 pub(super) fn built_in() -> anyhow::Result<GameServer> {
     let mut server = parse(include_str!("gameserver.yaml"))?;
@@ -31,9 +31,8 @@ pub(super) fn for_test() -> anyhow::Result<GameServer> {
 
 /// A session that takes on the file's GameServer, now and whenever the file changes.
 pub(super) async fn from_file(path: &Path) -> anyhow::Result<Arc<Session>> {
-    let name = || path.display().to_string();
-    let text = read(path).await.with_context(name)?;
-    let session = Session::local(parse(&text).with_context(name)?);
+    let text = read(path).await?;
+    let session = Session::local(parse(&text).with_context(|| path.display().to_string())?);
     tokio::spawn(follow(path.to_owned(), text, session.clone()));
     Ok(session)
 }
@@ -46,7 +45,7 @@ async fn follow(path: PathBuf, text: String, session: Arc<Session>) {
         if current == last {
             continue;
         }
-        match current.clone().and_then(|text| parse(&text).map_err(|error| error.to_string())) {
+        match current.clone().and_then(|text| parse(&text).map_err(|error| format!("{error:#}"))) {
             Ok(server) => {
                 session.replace(server);
                 tracing::info!(%file, "reloaded the GameServer");
@@ -58,10 +57,8 @@ async fn follow(path: PathBuf, text: String, session: Arc<Session>) {
 }
 
 async fn read(path: &Path) -> anyhow::Result<String> {
-    let mut bytes = Vec::new();
-    let length = tokio::fs::File::open(path).await?.take(MAX_BYTES + 1).read_to_end(&mut bytes).await?;
-    ensure!(length as u64 <= MAX_BYTES, "the file is larger than {} MiB", MAX_BYTES >> 20);
-    String::from_utf8(bytes).context("the file is not UTF-8 text")
+    let path = path.to_owned();
+    Ok(tokio::task::spawn_blocking(move || text_files::read(&path, MAX_FILE_MIB)).await??)
 }
 
 fn parse(text: &str) -> anyhow::Result<GameServer> {
@@ -74,7 +71,7 @@ fn parse(text: &str) -> anyhow::Result<GameServer> {
             fields.entry(field).or_insert(json!({}));
         }
     }
-    Ok(manifest.decode()?)
+    manifest.decode().with_context(|| format!("line {}", manifest.line))
 }
 
 #[cfg(test)]
@@ -89,13 +86,13 @@ mod tests {
             ("kind: ConfigMap\n---\nkind: GameServer", Ok("")),
             ("", Err("found 0")),
             ("kind: GameServer\n---\nkind: GameServer", Err("found 2")),
-            ("kind: GameServer\nspec: 7", Err("spec")),
+            ("kind: ConfigMap\n---\nkind: GameServer\nspec: 7", Err("line 3: spec")),
             ("kind: GameServer\nstatus: {state: Dozing}", Err("status.state")),
         ];
         for (text, want) in cases {
             match (parse(text), want) {
                 (Ok(server), Ok(name)) => assert_eq!(server.metadata.name.unwrap_or_default(), name),
-                (Err(error), Err(part)) => assert!(error.to_string().contains(part), "{error}"),
+                (Err(error), Err(part)) => assert!(format!("{error:#}").contains(part), "{error:#}"),
                 (got, _) => panic!("{text:?} gave {got:?}"),
             }
         }

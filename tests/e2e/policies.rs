@@ -1,13 +1,15 @@
 //! Where a gateway's policies come from, and how it follows them.
 
+use std::os::unix::fs::symlink;
 use std::time::Duration;
 
+use futures::future::join_all;
 use serde_json::{Value, json};
 use tonic::Code;
 
 use crate::support::{
-    Authority, Caller, Cluster, ControlPlane, Identity, Launch, Policy, Reply, Scratch, client_secret,
-    eventually, reusing,
+    Authority, Caller, Cluster, ControlPlane, Identity, Launch, Policy, Reply, ReservedPort, Scratch,
+    client_secret, eventually, reusing,
 };
 
 async fn routes_to(cluster: &str, caller: &Caller, request: &Value) {
@@ -176,4 +178,25 @@ async fn a_policy_folder_is_followed_as_files_come_and_go() {
     routes_to("west", &caller, &request).await;
     std::fs::remove_file(added).unwrap();
     routes_to("east", &caller, &request).await;
+}
+
+#[tokio::test]
+async fn a_mounted_config_map_is_followed_through_the_swap_of_its_data() {
+    let (ports, mount) = ([ReservedPort::new(), ReservedPort::new()], Scratch::new());
+    let secret = client_secret(&Authority::usual().client());
+    let publish = |version: &str, count: usize| {
+        let policies = (0..count).map(|n| Policy::to(&format!("p{n}"), &[ports[n].address], "games").0);
+        mount.write(&format!("{version}/policies.yaml"), yaml(policies.chain([secret.clone()])));
+        symlink(version, mount.path().join("..data_tmp")).unwrap();
+        std::fs::rename(mount.path().join("..data_tmp"), mount.path().join("..data")).unwrap();
+    };
+    publish("..1", 1);
+    let link = mount.path().join("policies.yaml");
+    symlink("..data/policies.yaml", &link).unwrap();
+    let gateways = join_all([mount.path(), &link].map(|path| Launch::gateway_with_files(path).start())).await;
+    join_all(gateways.iter().map(|gateway| gateway.reports("muster_policies", 1))).await;
+
+    publish("..2", 2);
+    std::fs::remove_dir_all(mount.path().join("..1")).unwrap();
+    join_all(gateways.iter().map(|gateway| gateway.reports("muster_policies", 2))).await;
 }

@@ -7,6 +7,11 @@ use muster_transport::{ClientIdentity, ClientTls};
 
 use super::{Name, SecretData};
 
+const CERTIFICATE: &str = "tls.crt";
+const KEY: &str = "tls.key";
+const SERVER_CA: &str = "ca.crt";
+pub(super) const SECRET_KEYS: [&str; 3] = [CERTIFICATE, KEY, SERVER_CA];
+
 /// Parses each pair of Secret and CA once, however many policies share it.
 pub(crate) struct Credentials<'a> {
     secrets: &'a BTreeMap<Name, Result<SecretData, String>>,
@@ -30,12 +35,12 @@ impl<'a> Credentials<'a> {
 
 fn client_tls(secret: &Name, data: &SecretData, server_ca: &str) -> Result<ClientTls, String> {
     let required = |key| data.get(key).ok_or_else(|| format!("Secret {secret} has no {key}"));
-    let identity = ClientIdentity { cert: required("tls.crt")?, key: required("tls.key")? };
+    let identity = ClientIdentity { cert: required(CERTIFICATE)?, key: required(KEY)? };
     // `base64` wraps its output unless told not to.
     let server_ca = BASE64_STANDARD.decode(server_ca.split_whitespace().collect::<String>()).map_err(
         |_| "spec.connectionInfo.serverCa is not base64; it takes a PEM file encoded with `base64`",
     )?;
-    let roots = [Some(&server_ca).filter(|pem| !pem.is_empty()), data.get("ca.crt")];
+    let roots = [Some(&server_ca).filter(|pem| !pem.is_empty()), data.get(SERVER_CA)];
     let roots: Vec<_> = roots.into_iter().flatten().map(Vec::as_slice).collect();
     ClientTls::new(Some(identity), &roots)
         .map_err(|error| format!("Secret {secret} or serverCa is unusable: {error}"))

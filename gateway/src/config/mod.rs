@@ -1,15 +1,17 @@
 //! Policies and their Secrets, from YAML files or from Kubernetes.
 
 mod credentials;
+mod documents;
 mod files;
 mod full_code;
 mod kubernetes;
 mod policy;
+pub mod text_files;
 
 use std::collections::BTreeMap;
 
 pub(crate) use credentials::Credentials;
-pub use files::{FileError, PolicyFiles};
+pub use files::PolicyFiles;
 pub(crate) use full_code::FullCode;
 pub use kubernetes::follow_kubernetes;
 use muster_model::labels::{Annotations, Labels};
@@ -60,8 +62,7 @@ impl PolicyDocument {
 }
 
 fn secret_data(secret: k8s_openapi::api::core::v1::Secret) -> SecretData {
-    let encoded = secret.data.into_iter().flatten().map(|(key, value)| (key, value.0));
-    let plain = secret.string_data.into_iter().flatten().map(|(key, value)| (key, value.into_bytes()));
-    // As in Kubernetes, `stringData` wins. Charts often leave an unused key empty.
-    encoded.chain(plain).filter(|(_, value)| !value.is_empty()).collect()
+    let entries = secret.data.into_iter().flatten().map(|(key, value)| (key, value.0));
+    // Charts often leave an unused key empty.
+    entries.filter(|(_, value)| !value.is_empty()).collect()
 }

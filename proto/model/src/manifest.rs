@@ -22,7 +22,7 @@ const MAX_NODES: usize = 1_000_000;
 pub struct Manifest {
     /// Where the document or list item starts, counting from 1.
     pub line: usize,
-    /// A mapping with a `kind`. Null fields are dropped, as an API server drops them.
+    /// A mapping with a `kind`.
     pub object: Value,
 }
 
@@ -33,12 +33,26 @@ pub struct ManifestError {
     cause: String,
 }
 
-/// The objects of a file in order, with lists replaced by their items.
+/// The objects of a file in order, with lists replaced by their items. Null fields are dropped, as an API server
+/// drops them.
 pub fn parse(text: &str) -> Result<Vec<Manifest>, ManifestError> {
+    let mut manifests = parse_with(text, options())?;
+    manifests.iter_mut().for_each(|manifest| drop_null_fields(&mut manifest.object));
+    Ok(manifests)
+}
+
+/// For requests. Nulls stay, since to drop a label would widen its selector, and `on` and `no` are text.
+pub fn parse_literally(text: &str) -> Result<Vec<Manifest>, ManifestError> {
+    let mut options = options();
+    options.strict_booleans = true;
+    parse_with(text, options)
+}
+
+fn parse_with(text: &str, options: Options) -> Result<Vec<Manifest>, ManifestError> {
     if text.len() > MAX_BYTES {
         return Err(ManifestError::new(1, format!("the file is larger than {} MiB", MAX_BYTES >> 20)));
     }
-    let documents: Vec<Spanned<Value>> = serde_saphyr::from_multiple_with_options(text, options())
+    let documents: Vec<Spanned<Value>> = serde_saphyr::from_multiple_with_options(text, options)
         .map_err(|error| ManifestError::new(error.location().map_or(1, line_of), cause_of(&error)))?;
     let has_lists = documents.iter().any(|document| is_list(&document.value));
     let mut outlines = if has_lists { outlines(text) } else { Vec::new() }.into_iter();
@@ -126,7 +140,6 @@ fn flatten(mut manifest: Manifest, outline: &Outline, into: &mut Vec<Manifest>) 
         return Err(ManifestError::new(manifest.line, "the object has no `kind`"));
     }
     if !is_list(&manifest.object) {
-        drop_null_fields(&mut manifest.object);
         into.push(manifest);
         return Ok(());
     }

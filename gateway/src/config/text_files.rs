@@ -1,0 +1,75 @@
+//! Reads the text files that users name, up to a size.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct FileError {
+    path: PathBuf,
+    cause: String,
+}
+
+impl FileError {
+    pub(super) fn new(path: &Path, cause: impl Display) -> Self {
+        Self { path: path.to_owned(), cause: cause.to_string() }
+    }
+}
+
+/// A file, or the `.yaml`, `.yml` and `.json` files of a directory, each with its text.
+pub fn read_manifests(path: &Path, max_mib: u64) -> Result<Vec<(PathBuf, String)>, FileError> {
+    let paths = if path.is_dir() { list(path) } else { Ok(vec![path.into()]) };
+    let paths = paths.map_err(|error| FileError::new(path, error))?;
+    paths.into_iter().map(|path| read(&path, max_mib).map(|text| (path, text))).collect()
+}
+
+pub fn read(path: &Path, max_mib: u64) -> Result<String, FileError> {
+    File::open(path).and_then(|file| read_from(file, max_mib)).map_err(|error| FileError::new(path, error))
+}
+
+pub fn read_from(source: impl Read, max_mib: u64) -> io::Result<String> {
+    let (mut bytes, limit) = (Vec::new(), max_mib << 20);
+    if source.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        return Err(io::Error::other(format!("is larger than {max_mib} MiB")));
+    }
+    String::from_utf8(bytes).map_err(|_| io::Error::other("is not UTF-8 text; save it as UTF-8"))
+}
+
+/// Leaves out hidden entries: editors' swap files, and the `..data` of a mounted ConfigMap. A broken link
+/// stays in, so that it is reported and does not pass for a file that was removed.
+fn list(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths =
+        fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        !name.starts_with('.')
+            && [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end))
+            && (path.is_file() || !path.exists())
+    });
+    paths.sort();
+    Ok(paths)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_cannot_be_read_is_named_with_the_cause() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.YAML");
+        let refusal = || read_manifests(folder.path(), 1).unwrap_err().to_string();
+
+        fs::write(&path, "#".repeat(1 << 20)).unwrap();
+        assert_eq!(read_manifests(folder.path(), 1).unwrap()[0].1.len(), 1 << 20);
+        fs::write(&path, "é".repeat(1 << 20)).unwrap();
+        assert!(refusal().ends_with("a.YAML: is larger than 1 MiB"), "{}", refusal());
+        fs::write(&path, b"\xff\xfek\0").unwrap();
+        assert!(refusal().contains("a.YAML: is not UTF-8"), "{}", refusal());
+        fs::remove_file(&path).unwrap();
+        std::os::unix::fs::symlink("absent", &path).unwrap();
+        assert!(refusal().contains("a.YAML: No such file"), "{}", refusal());
+    }
+}
