@@ -97,6 +97,10 @@ fn ca_paths(path: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn read(role: &str, path: &Path) -> Result<Pem, TlsError> {
+    if path.to_string_lossy().contains("-----BEGIN") {
+        // To name it would log a private key.
+        return Err(TlsError::new(role, "expected the path of a file, not its PEM text"));
+    }
     let name = format!("{role} {}", path.display());
     let limit = MAX_FILE_MIB << 20;
     let mut raw = Vec::new();

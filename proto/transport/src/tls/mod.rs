@@ -4,10 +4,12 @@ mod certificate;
 mod client;
 mod explain;
 mod files;
+mod gate;
 mod identity;
 mod open;
 mod pem;
 mod server;
+mod session;
 mod signature;
 mod trust;
 
@@ -22,7 +24,7 @@ pub(crate) use explain::explain;
 pub use files::TlsFiles;
 pub use open::{OpenTls, TrustedClients};
 pub use server::{Security, ServerTls};
-pub(crate) use server::{Session, Withdrawal};
+pub(crate) use session::{Session, Withdrawal};
 
 /// Passed explicitly everywhere, so nothing depends on a process-wide default.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the provider that kube uses too")]

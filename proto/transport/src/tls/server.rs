@@ -5,21 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use rustls::client::danger::HandshakeSignatureValid;
-use rustls::pki_types::{CertificateDer, UnixTime};
-use rustls::server::NoServerSessionStorage;
-use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
+use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
-use tokio_rustls::TlsAcceptor;
 
 use super::certificate::fingerprint;
 use super::files::{ClientCas, Contents, Files, TlsFiles};
-use super::identity::identity;
-use super::trust::{Trust, verify_exactly};
-use super::{ClientSecurity, ClientTls, OpenTls, PROVIDER, TlsError, signature};
-use crate::Caller;
+use super::gate::{Gate, Verifier};
+use super::trust::Trust;
+use super::{ClientSecurity, ClientTls, OpenTls, Session, TlsError};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A half-written CA bundle can be valid PEM, and acting on it would cut trusted clients off.
@@ -76,17 +69,11 @@ struct Source {
     settings: watch::Sender<Settings>,
 }
 
-struct Settings {
+pub(super) struct Settings {
     certified: Arc<CertifiedKey>,
     expires_at: SystemTime,
     clients_only: Gate,
     with_replicas: Gate,
-}
-
-#[derive(Clone)]
-struct Gate {
-    config: Arc<ServerConfig>,
-    verifier: Arc<Verifier>,
 }
 
 impl ServerTls {
@@ -126,9 +113,7 @@ impl ServerTls {
 
     /// The settings for one new connection.
     pub(crate) fn session(&self) -> Session {
-        let mut settings = self.source.settings.subscribe();
-        let gate = settings.borrow_and_update().gate(self.accepts_replicas).clone();
-        Session { settings, gate, accepts_replicas: self.accepts_replicas, began: UnixTime::now() }
+        Session::begin(self.source.settings.subscribe(), self.accepts_replicas)
     }
 
     /// Follows the files for ever. Polling works on every kind of mount, which notifications do not.
@@ -191,135 +176,7 @@ impl Settings {
         Ok(Self { certified, expires_at: pair.expires_at, clients_only, with_replicas })
     }
 
-    fn gate(&self, accepts_replicas: bool) -> &Gate {
+    pub(super) fn gate(&self, accepts_replicas: bool) -> &Gate {
         if accepts_replicas { &self.with_replicas } else { &self.clients_only }
-    }
-}
-
-impl Gate {
-    fn new(certified: &Arc<CertifiedKey>, verifier: Verifier) -> Self {
-        let verifier = Arc::new(verifier);
-        let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
-            .with_safe_default_protocol_versions()
-            .expect("ring supports the default TLS versions")
-            .with_client_cert_verifier(verifier.clone())
-            .with_cert_resolver(Arc::new(SingleCertAndKey::from(certified.clone())));
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec(), b"http/1.0".to_vec()];
-        // A resumed session skips verification, so it would outlive its certificate.
-        config.session_storage = Arc::new(NoServerSessionStorage {});
-        config.send_tls13_tickets = 0;
-        Self { config: Arc::new(config), verifier }
-    }
-}
-
-/// One connection's view of the settings: those it began under, and every later change.
-pub(crate) struct Session {
-    settings: watch::Receiver<Settings>,
-    gate: Gate,
-    accepts_replicas: bool,
-    began: UnixTime,
-}
-
-/// Why an open connection's client would not be admitted now.
-pub(crate) enum Withdrawal {
-    /// Its certificate has expired or, for a replica, been renewed. Calls in flight may finish.
-    Lapsed,
-    /// Trust in it was taken away.
-    Revoked,
-}
-
-impl Session {
-    pub(crate) fn acceptor(&self) -> TlsAcceptor {
-        self.gate.config.clone().into()
-    }
-
-    /// The caller behind the certificates of a finished handshake.
-    pub(crate) fn caller(&self, chain: &[CertificateDer<'static>]) -> Option<Caller> {
-        if self.gate.verifier.is_open {
-            return Some(Caller::unverified(chain));
-        }
-        let leaf = chain.first()?;
-        Some(Caller::new(identity(&signature::parse(leaf).ok()?), self.gate.verifier.is_replica(leaf)))
-    }
-
-    /// Waits for a reload that no longer admits this client.
-    pub(crate) async fn withdrawn(mut self, chain: &[CertificateDer<'_>]) -> Withdrawal {
-        let [leaf, rest @ ..] = chain else { return std::future::pending().await };
-        let was_replica = self.gate.verifier.is_replica(leaf);
-        while self.settings.changed().await.is_ok() {
-            let verifier = self.settings.borrow_and_update().gate(self.accepts_replicas).verifier.clone();
-            let trusted_at = |time| verifier.verify_client_cert(leaf, rest, time).is_ok();
-            if trusted_at(UnixTime::now()) && verifier.is_replica(leaf) == was_replica {
-                continue;
-            }
-            return if was_replica || trusted_at(self.began) {
-                Withdrawal::Lapsed
-            } else {
-                Withdrawal::Revoked
-            };
-        }
-        std::future::pending().await
-    }
-}
-
-#[derive(Debug)]
-struct Verifier {
-    trust: Arc<Trust>,
-    /// The serving certificate, if clients may present it.
-    replica: Option<CertificateDer<'static>>,
-    /// Any certificate will do, or none. A client must still hold the key of one that it shows.
-    is_open: bool,
-}
-
-impl Verifier {
-    fn is_replica(&self, leaf: &CertificateDer<'_>) -> bool {
-        self.replica.as_ref() == Some(leaf)
-    }
-}
-
-impl ClientCertVerifier for Verifier {
-    /// With hints, Go and Java withhold a certificate whose issuer is not listed, even one trusted as itself.
-    fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        &[]
-    }
-
-    fn client_auth_mandatory(&self) -> bool {
-        !self.is_open
-    }
-
-    fn verify_client_cert(
-        &self,
-        leaf: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        now: UnixTime,
-    ) -> Result<ClientCertVerified, Error> {
-        match &self.replica {
-            _ if self.is_open => {}
-            Some(replica) if replica == leaf => verify_exactly(leaf, replica, now)?,
-            _ => self.trust.verify_client(leaf, intermediates, now)?,
-        }
-        Ok(ClientCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        signature::verify_tls12(message, leaf, signed)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        signature::verify_tls13(message, leaf, signed)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        signature::schemes()
     }
 }

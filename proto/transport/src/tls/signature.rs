@@ -5,21 +5,40 @@
 
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::pki_types::{CertificateDer, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer};
-use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, Error};
 use x509_parser::asn1_rs::Any;
 use x509_parser::prelude::{FromDer, X509Certificate, X509Version};
 
 use super::PROVIDER;
+
+/// The methods that rustls asks alike of a verifier of clients and of servers.
+macro_rules! handshake_checks {
+    () => {
+        $crate::tls::signature::handshake_checks!(verify_tls12_signature by verify_tls12);
+        $crate::tls::signature::handshake_checks!(verify_tls13_signature by verify_tls13);
+
+        fn supported_verify_schemes(&self) -> Vec<rustls::SignatureScheme> {
+            $crate::tls::PROVIDER.signature_verification_algorithms.supported_schemes()
+        }
+    };
+    ($method:ident by $check:ident) => {
+        fn $method(
+            &self,
+            message: &[u8],
+            leaf: &rustls::pki_types::CertificateDer<'_>,
+            signed: &rustls::DigitallySignedStruct,
+        ) -> Result<rustls::client::danger::HandshakeSignatureValid, rustls::Error> {
+            $crate::tls::signature::$check(message, leaf, signed)
+        }
+    };
+}
+pub(super) use handshake_checks;
 
 pub(super) fn parse<'a>(der: &'a [u8]) -> Result<X509Certificate<'a>, Error> {
     match X509Certificate::from_der(der) {
         Ok(([], certificate)) => Ok(certificate),
         _ => Err(CertificateError::BadEncoding.into()),
     }
-}
-
-pub(super) fn schemes() -> Vec<SignatureScheme> {
-    PROVIDER.signature_verification_algorithms.supported_schemes()
 }
 
 pub(super) fn verify_tls13(

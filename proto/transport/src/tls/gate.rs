@@ -1,0 +1,76 @@
+//! Which clients a listener admits, under one reading of its files.
+
+use std::sync::Arc;
+
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::NoServerSessionStorage;
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{DistinguishedName, Error, ServerConfig};
+
+use super::trust::{Trust, verify_exactly};
+use super::{PROVIDER, signature};
+
+#[derive(Clone)]
+pub(super) struct Gate {
+    pub(super) config: Arc<ServerConfig>,
+    pub(super) verifier: Arc<Verifier>,
+}
+
+impl Gate {
+    pub(super) fn new(certified: &Arc<CertifiedKey>, verifier: Verifier) -> Self {
+        let verifier = Arc::new(verifier);
+        let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default TLS versions")
+            .with_client_cert_verifier(verifier.clone())
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(certified.clone())));
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+        // A resumed session skips verification, so it would outlive its certificate.
+        config.session_storage = Arc::new(NoServerSessionStorage {});
+        config.send_tls13_tickets = 0;
+        Self { config: Arc::new(config), verifier }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Verifier {
+    pub(super) trust: Arc<Trust>,
+    /// The serving certificate, if clients may present it.
+    pub(super) replica: Option<CertificateDer<'static>>,
+    /// Any certificate will do, or none. A client must still hold the key of one that it shows.
+    pub(super) is_open: bool,
+}
+
+impl Verifier {
+    pub(super) fn is_replica(&self, leaf: &CertificateDer<'_>) -> bool {
+        self.replica.as_ref() == Some(leaf)
+    }
+}
+
+impl ClientCertVerifier for Verifier {
+    /// With hints, Go and Java withhold a certificate whose issuer is not listed, even one trusted as itself.
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn client_auth_mandatory(&self) -> bool {
+        !self.is_open
+    }
+
+    fn verify_client_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        match &self.replica {
+            _ if self.is_open => {}
+            Some(replica) if replica == leaf => verify_exactly(leaf, replica, now)?,
+            _ => self.trust.verify_client(leaf, intermediates, now)?,
+        }
+        Ok(ClientCertVerified::assertion())
+    }
+
+    signature::handshake_checks!();
+}
