@@ -26,7 +26,7 @@ async fn the_api_server_admits_and_allocates_through_the_agent() {
     refuses_bad_manifests(&installed.games).await;
     accepts_what_go_clients_send(&installed.games).await;
     allocates(&installed.games).await;
-    trusts_only_the_front_proxy(&installed).await;
+    follows_the_front_proxys_authorities(&installed).await;
 }
 
 async fn refuses_bad_manifests(games: &Namespace) {
@@ -88,19 +88,10 @@ async fn allocates(games: &Namespace) {
     assert_eq!(json!(games.allocated().await), json!([reply["status"]["gameServerName"]]));
 }
 
-async fn trusts_only_the_front_proxy(installed: &Installed) {
+async fn follows_the_front_proxys_authorities(installed: &Installed) {
     let (games, other) = (&installed.games, Authority::new("other"));
     let allocations = path(games, "allocation.", "gameserverallocations?dryRun=All");
     let status = async |client: &kube::Client| post_status(client, &allocations, &allocation()).await;
-    let cases = [
-        (None, 401),
-        (Some(Authority::usual().client_named("front-proxy")), 401),
-        (Some(ControlPlane::proxy_authority().client_named("someone")), 403),
-        (Some(ControlPlane::proxy_authority().client_named("front-proxy")), 201),
-    ];
-    for (identity, expected) in cases {
-        assert_eq!(status(&installed.direct(identity)).await, expected);
-    }
     assert_eq!(post_status(&installed.direct(None), "/validate", &json!({})).await, 400);
 
     let newcomer = installed.direct(Some(other.client_named("front-proxy")));

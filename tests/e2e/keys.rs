@@ -1,12 +1,13 @@
 //! `idempotency-key`, at an agent and at a gateway.
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use muster_model::insight::search_digest;
 use serde_json::{Value, json};
 use tonic::Code;
 
 use crate::support::{
     Authority, Caller, Cluster, ControlPlane, Launch, Muster, Namespace, Policy, Protocol, ReservedPort,
-    Server, eventually, multi_cluster, request, unique_name,
+    Server, eventually, http_get, multi_cluster, request, unique_name,
 };
 
 const KEY: &str = "ticket-7f3a9c1e";
@@ -98,7 +99,7 @@ async fn a_key_belongs_to_one_request_of_one_client() {
 }
 
 #[tokio::test]
-async fn a_key_is_in_no_reply_log_metric_or_stored_object() {
+async fn a_key_is_in_no_reply_log_metric_page_or_stored_object() {
     let arena = Arena::start(4).await;
     let mut traces = Vec::new();
     for (server, protocol, mut request, key) in arena.entrances() {
@@ -116,6 +117,13 @@ async fn a_key_is_in_no_reply_log_metric_or_stored_object() {
     traces.push(json!(games.servers().await).to_string());
     for server in [agent, gateway] {
         traces.extend([server.log(), server.stdout(), server.metrics_page().await]);
+    }
+    let digest = search_digest(format!("{KEY}-2").as_bytes());
+    for path in ["/", "/v1/status", "/v1/decisions", &format!("/v1/decisions?digest={digest}")] {
+        let page =
+            String::from_utf8(http_get(gateway.admin, path).await.unwrap().into_body().into()).unwrap();
+        assert!(page.contains("east") && !page.contains(&digest), "{page}");
+        traces.push(page);
     }
     for trace in traces {
         assert!(!trace.contains(KEY) && !trace.contains(&BASE64_STANDARD_NO_PAD.encode(KEY)), "{trace}");

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "in a test's helpers too, a panic is the failure")]
 
 mod abandoned;
+mod access;
 mod agent;
 mod agones_metrics;
 mod api;

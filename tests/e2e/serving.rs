@@ -4,8 +4,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tonic::Code;
 
 use crate::support::{
-    Authority, Caller, Cluster, ControlPlane, Identity, Launch, Link, Muster, Policy, Protocol, Proxy,
-    Scratch, TlsFiles, eventually, multi_cluster, request,
+    Authority, Caller, Cluster, ControlPlane, Launch, Link, Muster, Policy, Protocol, Proxy, Scratch,
+    TlsFiles, eventually, multi_cluster, request,
 };
 
 async fn agent_with(files: &TlsFiles) -> Muster {
@@ -16,30 +16,6 @@ async fn agent_with(files: &TlsFiles) -> Muster {
 async fn is_served(caller: &Caller, protocol: Protocol) -> bool {
     let reply = caller.try_call(protocol, &request("no-such-namespace")).await;
     reply.inspect(|reply| assert_eq!(reply.code, Code::ResourceExhausted)).is_ok()
-}
-
-#[tokio::test]
-async fn only_trusted_client_certificates_are_served() {
-    let (folder, usual, self_signed) = (Scratch::new(), Authority::usual(), Identity::self_signed());
-    folder.write("clients/usual.crt", usual.certificate());
-    folder.write("clients/self-signed.crt", &self_signed.certificate);
-    let files = TlsFiles { client_ca: folder.path().join("clients"), ..TlsFiles::write(&folder, usual) };
-    let agent = agent_with(&files).await;
-
-    let with = |identity: Identity| Caller::tls(agent.address, usual, Some(&identity));
-    let cases = [
-        ("issued by a trusted authority", with(usual.client()), true),
-        ("self-signed and trusted", with(self_signed), true),
-        ("issued by another authority", with(Authority::new("stranger").client()), false),
-        ("self-signed under the same name", with(Identity::self_signed()), false),
-        ("no certificate", Caller::tls(agent.address, usual, None), false),
-        ("no TLS", Caller::plaintext(agent.address), false),
-    ];
-    for (name, caller, want) in cases {
-        for protocol in Protocol::BOTH {
-            assert_eq!(is_served(&caller, protocol).await, want, "{name}, {protocol:?}");
-        }
-    }
 }
 
 #[tokio::test]

@@ -25,7 +25,7 @@ impl allocation::Service for Allocator {
         let meter = self.replica.core.metrics.requests.start();
         let (asked, start) = (Asked::from(&call.request), Instant::now());
         // The replica that forwarded it counts it.
-        let is_forwarded = call.attempt.is_some_and(|attempt| attempt.forwarded_for.is_some());
+        let is_forwarded = forwarded_for(&call).is_some();
         let mut headers = http::HeaderMap::new();
         let outcome = match self.replica.relay.cause(&call) {
             Some(field) => self.replica.relay.pass_on(&call, field, &mut headers).await,
@@ -77,8 +77,7 @@ impl Replica {
         // Whoever made the attempt gives it up. For a caller that made none, that is this replica.
         let mut unanswered = Unanswered { core, holder: call.attempt.is_none().then(|| attempt.id.holder()) };
 
-        let is_replica = call.extensions.get().is_none_or(Caller::is_replica);
-        let forwarded_for = attempt.forwarded_for.filter(|_| is_replica);
+        let forwarded_for = forwarded_for(&call);
         let scope = forwarded_for.unwrap_or_else(|| Scope::of(identity));
         let deadline = Instant::now() + time_allowed(call.timeout);
         let onward = Attempt { forwarded_for: Some(scope), ..attempt };
@@ -107,6 +106,11 @@ impl Replica {
         }
         outcome
     }
+}
+
+/// The caller that a replica is acting for. From anyone else, that claim is ignored.
+fn forwarded_for(call: &Call) -> Option<Scope> {
+    call.attempt?.forwarded_for.filter(|_| call.extensions.get().is_none_or(Caller::is_replica))
 }
 
 /// Gives an attempt up when its caller hangs up, or is told that time ran out.

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, request};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, request};
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::{TrySendError, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -45,13 +45,13 @@ pub struct Caller {
     address: SocketAddr,
     tls: Option<ClientConfig>,
     deadline: Duration,
-    key: Option<String>,
+    headers: HeaderMap,
     channel: Mutex<Option<Channel>>,
 }
 
 impl Caller {
     pub fn plaintext(address: SocketAddr) -> Self {
-        Self { address, tls: None, deadline: PATIENCE, key: None, channel: Mutex::new(None) }
+        Self { address, tls: None, deadline: PATIENCE, headers: HeaderMap::new(), channel: Mutex::new(None) }
     }
 
     /// With a client certificate from the usual authority.
@@ -84,7 +84,12 @@ impl Caller {
 
     /// The `idempotency-key` that all calls carry.
     pub fn with_key(self, key: &str) -> Self {
-        Self { key: Some(key.to_owned()), ..self }
+        self.with_header((HeaderName::from_static("idempotency-key"), key.parse().unwrap()))
+    }
+
+    pub fn with_header(mut self, (name, value): (HeaderName, HeaderValue)) -> Self {
+        self.headers.insert(name, value);
+        self
     }
 
     pub async fn rest(&self, request: &Value) -> Reply {
@@ -109,15 +114,19 @@ impl Caller {
 
     /// A REST call with exactly this body.
     pub async fn post(&self, body: String) -> Result<Reply, Broken> {
-        let request = self.begin("/gameserverallocation").header("content-type", "application/json");
-        let stream = tokio::time::timeout(PATIENCE, self.connect("http/1.1")).await??;
-        let (head, body) = exchange(stream, self.address, request, body).await?.into_parts();
+        let (head, body) = self.post_to("/gameserverallocation", body).await?.into_parts();
         let body: Value = serde_json::from_slice(&body)?;
         let code = match head.status.as_u16() {
             200 => Code::Ok,
             _ => Code::from_i32(serde_json::from_value(body["code"].clone())?),
         };
         Ok(Reply { code, http_status: head.status.as_u16(), headers: head.headers, body })
+    }
+
+    pub async fn post_to(&self, path: &str, body: String) -> Result<Response<Bytes>, Broken> {
+        let request = self.begin(path).header("content-type", "application/json");
+        let stream = tokio::time::timeout(PATIENCE, self.connect("http/1.1")).await??;
+        exchange(stream, self.address, request, body).await
     }
 
     pub async fn connect(&self, alpn: &str) -> Result<Box<dyn Stream>, Broken> {
@@ -129,7 +138,7 @@ impl Caller {
     }
 
     fn begin(&self, uri: &str) -> request::Builder {
-        self.key.iter().fold(Request::post(uri), |request, key| request.header("idempotency-key", key))
+        self.headers.iter().fold(Request::post(uri), |request, (name, value)| request.header(name, value))
     }
 
     async fn unary(&self, request: &Value) -> Result<Reply, Broken> {

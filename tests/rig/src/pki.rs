@@ -1,13 +1,17 @@
 //! Certificates.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    date_time_ymd,
 };
 
 use crate::Scratch;
+
+const ALWAYS: Range<i32> = 1975..4096;
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -34,7 +38,7 @@ impl Authority {
     }
 
     pub fn server(&self) -> Identity {
-        self.issue("server", ExtendedKeyUsagePurpose::ServerAuth)
+        self.issue("server", ExtendedKeyUsagePurpose::ServerAuth, ALWAYS)
     }
 
     pub fn client(&self) -> Identity {
@@ -42,13 +46,19 @@ impl Authority {
     }
 
     pub fn client_named(&self, name: &str) -> Identity {
-        self.issue(name, ExtendedKeyUsagePurpose::ClientAuth)
+        self.client_during(name, ALWAYS)
     }
 
-    fn issue(&self, name: &str, usage: ExtendedKeyUsagePurpose) -> Identity {
+    pub fn client_during(&self, name: &str, years: Range<i32>) -> Identity {
+        self.issue(name, ExtendedKeyUsagePurpose::ClientAuth, years)
+    }
+
+    fn issue(&self, name: &str, usage: ExtendedKeyUsagePurpose, years: Range<i32>) -> Identity {
         let mut params = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()]).unwrap();
         params.distinguished_name.push(DnType::CommonName, name);
         params.extended_key_usages.push(usage);
+        [params.not_before, params.not_after] =
+            [years.start, years.end].map(|year| date_time_ymd(year, 1, 1));
         let key = KeyPair::generate().unwrap();
         Identity { certificate: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
     }
