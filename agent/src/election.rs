@@ -26,6 +26,7 @@ pub(crate) struct Election {
     pub(crate) lease: Key,
     /// Published for the other replicas.
     pub(crate) address: Option<String>,
+    /// In whole seconds, which is all that a Lease can say.
     pub(crate) lease_duration: Duration,
     pub(crate) interval: Duration,
     pub(crate) environment: Environment,
@@ -47,6 +48,7 @@ pub(crate) struct Seat {
 struct LeaseSpec {
     holder_identity: Option<String>,
     lease_duration_seconds: Option<u32>,
+    lease_transitions: Option<i32>,
 }
 
 struct Campaign {
@@ -125,17 +127,17 @@ impl Election {
     }
 
     async fn step(&self, campaign: &mut Campaign, is_resigning: bool) -> Result<Standing, StoreError> {
-        let revision = match campaign.seen.filter(|_| campaign.is_leading) {
-            Some((revision, _)) => revision,
+        let (revision, transitions) = match campaign.seen.filter(|_| campaign.is_leading) {
+            Some((revision, _)) => (revision, None),
             None => match self.store.get(Kind::Lease, &self.lease).await {
                 Ok(lease) => match campaign.rival_in(&lease, is_resigning) {
                     Some(standing) => return Ok(standing),
-                    None => lease.revision(),
+                    None => (lease.revision(), campaign.transitions_after_taking(&lease)),
                 },
                 Err(StoreError::NotFound) if is_resigning => return Ok(Standing::Following(None)),
                 Err(StoreError::NotFound) => {
-                    let created =
-                        self.store.create(Kind::Lease, &self.lease.namespace, self.claim(campaign)).await?;
+                    let claim = self.claim(campaign, Some(0));
+                    let created = self.store.create(Kind::Lease, &self.lease.namespace, claim).await?;
                     return Ok(campaign.lead(&created));
                 }
                 Err(error) => return Err(error),
@@ -146,19 +148,28 @@ impl Election {
             self.store.update(Kind::Lease, &self.lease, revision, vacant).await?;
             return Ok(Standing::Following(None));
         }
-        let renewed = self.store.update(Kind::Lease, &self.lease, revision, self.claim(campaign)).await?;
+        let claim = self.claim(campaign, transitions);
+        let renewed = self.store.update(Kind::Lease, &self.lease, revision, claim).await?;
         Ok(campaign.lead(&renewed))
     }
 
-    fn claim(&self, campaign: &Campaign) -> Value {
-        json!({
+    /// With `transitions` it takes the Lease, and without it renews it.
+    fn claim(&self, campaign: &Campaign, transitions: Option<i32>) -> Value {
+        // The API server wants exactly six decimals.
+        let now = format!("{:.6}", self.environment.now());
+        let mut claim = json!({
             "metadata": { "name": &*self.lease.name, "annotations": { ADDRESS: self.address.as_deref().unwrap_or_default() } },
             "spec": {
                 "holderIdentity": campaign.identity,
                 "leaseDurationSeconds": self.lease_duration.as_secs(),
-                "renewTime": format!("{:.6}", self.environment.now()),
+                "renewTime": now,
             },
-        })
+        });
+        if let Some(transitions) = transitions {
+            claim["spec"]["acquireTime"] = now.into();
+            claim["spec"]["leaseTransitions"] = transitions.into();
+        }
+        claim
     }
 }
 
@@ -166,6 +177,13 @@ impl Campaign {
     fn lead(&mut self, lease: &Object) -> Standing {
         self.seen = Some((lease.revision(), Instant::now()));
         Standing::Leading
+    }
+
+    /// `None` if this replica holds it already.
+    fn transitions_after_taking(&self, lease: &Object) -> Option<i32> {
+        let spec: LeaseSpec = lease.spec().unwrap_or_default();
+        let is_held = spec.holder_identity.as_ref() == Some(&self.identity);
+        (!is_held).then(|| spec.lease_transitions.unwrap_or_default().saturating_add(1))
     }
 
     /// `None` if the Lease is this replica's to write.

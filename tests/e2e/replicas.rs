@@ -84,13 +84,20 @@ async fn the_standby_forwards_and_takes_over_on_sigterm() {
         "/apis/coordination.k8s.io/v1/namespaces/default/leases/muster-{}-allocator",
         deployment.name
     );
-    let holder = async || games.api.get(&lease).await["spec"]["holderIdentity"].take();
-    let before = holder().await;
+    let spec = async || games.api.get(&lease).await["spec"].take();
+    let before = spec().await;
     active.terminate().await;
     assert!(active.exited().await.success());
-    assert_ne!(holder().await, before);
+    assert_ne!(spec().await["holderIdentity"], before["holderIdentity"]);
 
     standby.reports(ACTIVE, 1).await;
+    let taken = spec().await;
+    assert!(taken["leaseTransitions"].as_u64() > before["leaseTransitions"].as_u64(), "{taken}");
+    assert!(taken["acquireTime"].as_str() > before["acquireTime"].as_str(), "{taken}");
+    let renewed = eventually("a renewal", spec, |now| now["renewTime"] != taken["renewTime"]).await;
+    for field in ["acquireTime", "leaseTransitions"] {
+        assert_eq!(renewed[field], taken[field]);
+    }
     assert_eq!(keyed.grpc(&request).await.server(), "server-0");
     assert_eq!(standby.caller().grpc(&request).await.server(), "server-1");
 }

@@ -41,7 +41,7 @@ const FINISH_LIMIT: Duration = Duration::from_secs(5);
 pub struct Settings {
     /// Of the replicas that name one Lease, one is active.
     pub lease: Key,
-    /// How long a crash leaves the cluster without a controller.
+    /// How long a crash leaves the cluster without a controller, in whole seconds.
     pub lease_duration: Duration,
     pub port_ranges: PortRanges,
     pub environment: Environment,
