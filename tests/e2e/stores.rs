@@ -1,12 +1,15 @@
-//! One contract, which the Kubernetes store and the in-memory one must both keep.
+//! One contract, which the Kubernetes store and the in-memory one must both keep, and what the first
+//! relies on in a real API server.
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use muster_agent::runtime::{KubernetesRuntime, PodSettings, Runtime, RuntimeError};
 use muster_agent::store::{Change, Key, Kind, KubernetesStore, MemoryStore, Store, StoreError};
-use muster_transport::kubernetes;
+use muster_sdk::{Handle, KubernetesHandle, PatchError};
+use muster_transport::kubernetes::{self, Client};
 use serde_json::{Value, json};
 
-use crate::support::{ControlPlane, PATIENCE, Server};
+use crate::support::{ControlPlane, PATIENCE, Scratch, Server};
 
 const KIND: Kind = Kind::GameServer;
 
@@ -60,6 +63,10 @@ async fn keeps_the_contract(store: &dyn Store, namespace: &str) {
     store.update(KIND, &key, latest().await, finalizers(&[])).await.unwrap();
     while next(&mut changes).await != "a deleted" {}
     assert_eq!(store.delete(KIND, &key, made.revision()).await, Err(StoreError::NotFound));
+
+    store.create(KIND, namespace, Server::ready("a").0).await.unwrap();
+    let for_its_namesake = store.update(KIND, &key, made.revision(), finalizers(&[])).await;
+    assert_eq!(for_its_namesake.unwrap_err(), StoreError::Conflict);
 }
 
 #[tokio::test]
@@ -73,4 +80,79 @@ async fn the_kubernetes_store_keeps_the_contract() {
     let games = plane.namespace("store").await;
     let client = kubernetes::connect(Some(&plane.kubeconfig())).await.unwrap();
     keeps_the_contract(&KubernetesStore::new(client, Some(games.name.clone())), &games.name).await;
+}
+
+/// A client for the plane's kubeconfig, as `edit` leaves its cluster and its user.
+async fn client_with(plane: &ControlPlane, edit: impl FnOnce(&mut Value, &mut Value)) -> Client {
+    let mut config: Value = serde_json::from_slice(&std::fs::read(plane.kubeconfig()).unwrap()).unwrap();
+    let mut user = config["users"][0]["user"].take();
+    edit(&mut config["clusters"][0]["cluster"], &mut user);
+    config["users"][0]["user"] = user;
+    let folder = Scratch::new();
+    kubernetes::connect(Some(&folder.write("kubeconfig", config.to_string()))).await.unwrap()
+}
+
+#[tokio::test]
+async fn an_answer_that_is_not_about_the_object_never_passes_for_its_absence() {
+    let plane = ControlPlane::shared().await;
+    let key = Key::new("default", "absent");
+    let below = |path: &'static str| {
+        client_with(plane, move |cluster, _| {
+            cluster["server"] = json!(cluster["server"].as_str().unwrap().to_owned() + path)
+        })
+    };
+    let stranger = client_with(plane, |_, user| user["token"] = json!("expired")).await;
+    // The first 404 is plain text, like a proxy's, and the second a Status that names no object.
+    for client in [below("/elsewhere").await, below("/api/v1").await, stranger] {
+        let read = KubernetesStore::new(client.clone(), None).get(KIND, &key).await;
+        assert!(matches!(read, Err(StoreError::Unreachable(_))), "{read:?}");
+        let pod =
+            KubernetesRuntime::new(client.clone(), None, PodSettings::new("muster".into())).get(&key).await;
+        assert!(matches!(pod, Err(RuntimeError::Unavailable(_))), "{pod:?}");
+        let patched = KubernetesHandle::new(client, &key.namespace, &key.name).patch(json!({})).await;
+        assert!(matches!(patched, Err(PatchError::Unknown(_))), "{patched:?}");
+    }
+    let patched = KubernetesHandle::new(below("").await, &key.namespace, &key.name).patch(json!({})).await;
+    assert!(matches!(patched, Err(PatchError::Refused(_))), "{patched:?}");
+}
+
+#[tokio::test]
+async fn a_token_from_a_file_or_a_plugin_writes_under_musters_name() {
+    let (plane, folder) = (ControlPlane::shared().await, Scratch::new());
+    let games = plane.namespace("store").await;
+    let from_file = client_with(plane, |_, user| {
+        *user =
+            json!({ "tokenFile": folder.write("token", format!("{}\n", user["token"].as_str().unwrap())) });
+    });
+    let from_plugin = client_with(plane, |_, user| {
+        let version = "client.authentication.k8s.io/v1";
+        let credential = json!({ "apiVersion": version, "kind": "ExecCredential", "status": user });
+        *user =
+            json!({ "exec": { "apiVersion": version, "command": "echo", "args": [credential.to_string()] } });
+    });
+    for (name, client) in [("a", from_file.await), ("b", from_plugin.await)] {
+        KubernetesStore::new(client, None).create(KIND, &games.name, Server::ready(name).0).await.unwrap();
+        let stored = games.api.get(&games.server_path(name)).await;
+        assert_eq!(stored["metadata"]["managedFields"][0]["manager"], "muster");
+    }
+}
+
+#[tokio::test]
+async fn an_expired_watch_lists_again_without_what_was_deleted_meanwhile() {
+    let mut plane = ControlPlane::start().await;
+    let games = plane.namespace("store").await;
+    games.add_servers([Server::ready("a"), Server::ready("b")]).await;
+    let mut changes = KubernetesStore::new(client_with(&plane, |_, _| {}).await, None).watch(KIND);
+    while next(&mut changes).await != "ListEnded" {}
+
+    // The watch starts only when it is next read, and a new API server remembers no earlier change.
+    games.api.delete(&games.server_path("a")).await;
+    plane.restart().await;
+    assert_eq!(next(&mut changes).await, "ListStarted");
+    let mut listed = Vec::new();
+    while listed.last().is_none_or(|change| change != "ListEnded") {
+        listed.push(next(&mut changes).await);
+        listed.retain(|change| change != "ListStarted");
+    }
+    assert_eq!(listed, [r#"b "Ready""#, "ListEnded"]);
 }

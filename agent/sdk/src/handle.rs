@@ -9,7 +9,7 @@ pub trait Handle: Send + Sync + 'static {
     /// The object as it is, then each change. Never ends.
     fn watch(&self) -> BoxStream<'static, GameServer>;
 
-    /// A JSON merge patch that carries `metadata.resourceVersion`.
+    /// A JSON merge patch that carries `metadata.resourceVersion`. The caller limits its time.
     async fn patch(&self, patch: serde_json::Value) -> Result<GameServer, PatchError>;
 }
 

@@ -1,7 +1,6 @@
 //! A GameServer in a cluster, reached with no more than the rights to list, watch and patch.
 
 use std::borrow::Cow;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
@@ -10,15 +9,13 @@ use kube::core::NamespaceResourceScope;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
 use muster_model::resources::GameServer;
-use muster_transport::kubernetes::{root_cause, watch};
+use muster_transport::kubernetes::{is_absent, root_cause, watch};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::{Handle, PatchError};
-
-const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct KubernetesHandle {
     api: Api<Stored>,
@@ -57,9 +54,7 @@ impl Handle for KubernetesHandle {
     }
 
     async fn patch(&self, patch: Value) -> Result<GameServer, PatchError> {
-        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
-        let answer = tokio::time::timeout(CALL_TIMEOUT, self.api.patch(&self.name, &params, &patch)).await;
-        let answer = answer.map_err(|_| PatchError::Unknown(format!("silent for {CALL_TIMEOUT:?}")))?;
+        let answer = self.api.patch(&self.name, &PatchParams::default(), &Patch::Merge(patch)).await;
         answer.map_err(classify)?.read().map_err(|error| PatchError::Unknown(error.to_string()))
     }
 }
@@ -68,7 +63,8 @@ fn classify(error: kube::Error) -> PatchError {
     match error {
         kube::Error::Api(status) => match status.code {
             409 => PatchError::Conflict,
-            400 | 404 | 413 | 422 => PatchError::Refused(status.message),
+            400 | 413 | 422 => PatchError::Refused(status.message),
+            404 if is_absent(&status) => PatchError::Refused(status.message),
             // Admission's verdict. Any other 403, such as a Role being replaced, says nothing against the patch.
             403 if status.message.contains(" denied ") => PatchError::Refused(status.message),
             _ => PatchError::Unknown(status.message),

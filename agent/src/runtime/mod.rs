@@ -47,6 +47,9 @@ pub enum RuntimeError {
     /// Asking again will not help.
     #[error("{0}")]
     Refused(String),
+    /// The workload's node could never fit the size asked for.
+    #[error("{0}")]
+    TooLarge(String),
     #[error("{0}")]
     Unavailable(String),
 }

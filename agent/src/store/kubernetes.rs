@@ -6,10 +6,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
-use kube::core::Request;
+use kube::core::{Request, Status};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
-use muster_transport::kubernetes::{root_cause, watch};
+use muster_transport::kubernetes::{is_absent, root_cause, watch};
 use serde_json::Value;
 
 use super::{Change, Key, Kind, Object, Revision, Store, StoreError};
@@ -97,10 +97,9 @@ impl Store for KubernetesStore {
         kind: Kind,
         key: &Key,
         seen: Revision,
-        mut patch: Value,
+        patch: Value,
     ) -> Result<Object, StoreError> {
-        patch["metadata"]["resourceVersion"] = seen.0.to_string().into();
-        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        let (params, patch) = (PatchParams::default(), conditional(patch, seen));
         self.call(kind, &key.namespace, |at| at.patch(&key.name, &params, &patch)).await
     }
 
@@ -109,10 +108,9 @@ impl Store for KubernetesStore {
         kind: Kind,
         key: &Key,
         seen: Revision,
-        mut patch: Value,
+        patch: Value,
     ) -> Result<Object, StoreError> {
-        patch["metadata"]["resourceVersion"] = seen.0.to_string().into();
-        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        let (params, patch) = (PatchParams::default(), conditional(patch, seen));
         self.call(kind, &key.namespace, |at| at.patch_subresource("status", &key.name, &params, &patch)).await
     }
 
@@ -123,35 +121,43 @@ impl Store for KubernetesStore {
     }
 }
 
+fn conditional(mut patch: Value, seen: Revision) -> Patch<Value> {
+    patch["metadata"]["resourceVersion"] = seen.0.to_string().into();
+    Patch::Merge(patch)
+}
+
 fn classify(error: kube::Error) -> StoreError {
-    if let kube::Error::Api(status) = error {
-        return match status.code {
-            404 => StoreError::NotFound,
-            409 => StoreError::Conflict,
-            429 => StoreError::Throttled,
-            400..500 if status.code != 408 => StoreError::Refused(status.message),
-            // Admission comes before storage.
-            500 if status.message.contains("failed calling webhook") => StoreError::Refused(status.message),
-            _ => StoreError::Unknown(status.message),
-        };
+    match error {
+        kube::Error::Api(status) => classify_answer(*status),
+        kube::Error::BuildRequest(error) => StoreError::Refused(error.to_string()),
+        error if was_never_sent(&error) => StoreError::Unreachable(root_cause(&error)),
+        error => StoreError::Unknown(root_cause(&error)),
     }
-    if let kube::Error::BuildRequest(error) = error {
-        return StoreError::Refused(error.to_string());
+}
+
+fn classify_answer(status: Status) -> StoreError {
+    match status.code {
+        404 if is_absent(&status) => StoreError::NotFound,
+        409 if matches!(&*status.reason, "Conflict" | "AlreadyExists") => StoreError::Conflict,
+        // These say nothing of the object, and any other would fare the same.
+        401 | 404 => StoreError::Unreachable(status.message),
+        429 => StoreError::Throttled,
+        400..500 if status.code != 408 => StoreError::Refused(status.message),
+        // Admission comes before storage.
+        500 if status.message.contains("failed calling webhook") => StoreError::Refused(status.message),
+        _ => StoreError::Unknown(status.message),
     }
-    let never_connected = std::iter::successors(error.source(), |&cause| cause.source())
-        .filter_map(|cause| cause.downcast_ref())
-        .any(hyper_util::client::legacy::Error::is_connect);
-    if never_connected {
-        StoreError::Unreachable(root_cause(&error))
-    } else {
-        StoreError::Unknown(root_cause(&error))
-    }
+}
+
+fn was_never_sent(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Auth(_))
+        || std::iter::successors(error.source(), |&cause| cause.source())
+            .filter_map(|cause| cause.downcast_ref())
+            .any(hyper_util::client::legacy::Error::is_connect)
 }
 
 #[cfg(test)]
 mod tests {
-    use kube::core::Status;
-
     use super::*;
 
     #[test]
@@ -168,5 +174,14 @@ mod tests {
             let error = classify(kube::Error::Api(Status::failure(message, "").with_code(code).boxed()));
             assert_eq!(matches!(error, StoreError::Unknown(_)), want, "{code} {message}");
         }
+    }
+
+    #[test]
+    fn only_the_api_servers_own_409_is_a_conflict() {
+        let answer = |reason| classify_answer(Status::failure("busy", reason).with_code(409));
+        assert_eq!(
+            [answer("Conflict"), answer("")],
+            [StoreError::Conflict, StoreError::Refused("busy".into())]
+        );
     }
 }

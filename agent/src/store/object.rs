@@ -60,7 +60,8 @@ impl fmt::Display for Key {
     }
 }
 
-/// A `resourceVersion`. Kubernetes makes those of one kind increasing decimal numbers.
+/// A `resourceVersion`. Those of one kind are increasing decimal numbers, which Kubernetes promises since 1.35
+/// and etcd has always made them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Revision(pub(super) u64);
 

@@ -1,4 +1,4 @@
-//! Tells whether the API server is answering, from the calls that are made anyway.
+//! Tells whether the API server is serving, from the calls that are made anyway.
 //!
 //! A watch can be silent for minutes, so it is no guide.
 
@@ -74,7 +74,8 @@ impl Monitored {
         self.pulse.lock().asked(start);
         let _in_flight = InFlight(&self.pulse);
         let result = call.await;
-        if !matches!(result, Err(StoreError::Unreachable(_) | StoreError::Unknown(_))) {
+        if !matches!(result, Err(StoreError::Unreachable(_) | StoreError::Throttled | StoreError::Unknown(_)))
+        {
             self.pulse.lock().answered(start.elapsed(), Instant::now());
         }
         result
@@ -153,8 +154,12 @@ mod tests {
         assert!(tokio::join!(call(store, 1500, Ok(())), stalled_after(store, 1100)).1, "sudden silence");
         assert!(!store.is_stalled(), "answered");
 
-        call(store, 1, Err(StoreError::Unreachable(String::new()))).await;
-        assert!(!store.is_stalled(), "one error");
-        assert!(stalled_after(store, 1000).await, "no answer since an error");
+        for error in [StoreError::Unreachable(String::new()), StoreError::Throttled] {
+            call(store, 5, Ok(())).await;
+            call(store, 1, Err(error.clone())).await;
+            assert!(!store.is_stalled(), "one error");
+            call(store, 1000, Err(error)).await;
+            assert!(store.is_stalled(), "nothing but errors");
+        }
     }
 }

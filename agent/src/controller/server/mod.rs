@@ -164,31 +164,20 @@ impl Run<'_> {
         let set = self.object.owner().filter(|it| it.kind == "GameServerSet" && !status.resize.is_empty());
         let of_set = set.map(|owner| self.template_of(&owner.name));
         let bounds = of_set.as_ref().map_or(Some(&server.spec), Option::as_ref);
-        if let Some(order) = resize::step(status, bounds, workload) {
-            match self.term.means.runtime.resize(self.key, &order.container, &order.size).await {
-                Err(RuntimeError::Refused(why)) => {
-                    resize::answer(status, &order.container, ResizeState::Refused, &why)
-                }
-                other => other?,
-            }
-        }
+        let Some(order) = resize::step(status, bounds, workload) else { return Ok(()) };
+        let (state, why) = match self.term.means.runtime.resize(self.key, &order.container, &order.size).await
+        {
+            Err(RuntimeError::Refused(why)) => (ResizeState::Refused, why),
+            Err(RuntimeError::TooLarge(why)) => (ResizeState::Infeasible, why),
+            other => return Ok(other?),
+        };
+        resize::answer(status, &order.container, state, &why);
         Ok(())
     }
 
     fn template_of(&self, set: &str) -> Option<GameServerSpec> {
-        let world = self.term.world.lock();
-        Some(
-            world
-                .sets
-                .get(&Key::new(&self.key.namespace, set))?
-                .digest
-                .spec
-                .as_ref()
-                .ok()?
-                .template
-                .spec
-                .clone(),
-        )
+        let set = self.term.world.lock().sets.get(&Key::new(&self.key.namespace, set))?.clone();
+        Some(set.digest.spec.as_ref().ok()?.template.spec.clone())
     }
 
     async fn finalize(&self) -> Result<Outcome, Setback> {

@@ -12,7 +12,7 @@ use kube::Client;
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::runtime::watcher::Config;
 use muster_model::resources::{GameServer, Size};
-use muster_transport::kubernetes::root_cause;
+use muster_transport::kubernetes::{is_absent, root_cause};
 pub use pod::{PodSettings, TokenHiding};
 use serde_json::json;
 
@@ -41,7 +41,7 @@ impl KubernetesRuntime {
         match call(&self.client, Kind::Pod, &key.namespace, |at| at.get(&key.name, &GetParams::default()))
             .await
         {
-            Err(error) if code(&error) == Some(404) => Ok(None),
+            Err(kube::Error::Api(status)) if is_absent(&status) => Ok(None),
             other => other.map(Some).map_err(|error| RuntimeError::Unavailable(describe(&error))),
         }
     }
@@ -83,8 +83,8 @@ impl Runtime for KubernetesRuntime {
         let this_one = Preconditions { uid: Some(workload.uid.clone()), resource_version: None };
         let params = DeleteParams::default().preconditions(this_one);
         match call(&self.client, Kind::Pod, &key.namespace, |at| at.delete(&key.name, &params)).await {
-            Err(error) if !matches!(code(&error), Some(404 | 409)) => Err(classify(error)),
-            _ => Ok(()),
+            Err(kube::Error::Api(status)) if is_absent(&status) || status.reason == "Conflict" => Ok(()),
+            other => other.map(drop).map_err(classify),
         }
     }
 
@@ -121,6 +121,10 @@ fn describe(error: &kube::Error) -> String {
 
 fn classify(error: kube::Error) -> RuntimeError {
     match code(&error) {
+        // Newer API servers say this themselves of a resize, where older ones leave it to the kubelet.
+        Some(403) if describe(&error).contains("enough allocatable resources") => {
+            RuntimeError::TooLarge(describe(&error))
+        }
         Some(400 | 403 | 413 | 422) => RuntimeError::Refused(describe(&error)),
         _ => RuntimeError::Unavailable(describe(&error)),
     }

@@ -174,3 +174,13 @@ fn only_an_answer_to_the_latest_resize_counts() {
         assert_eq!(observed(json!({ "conditions": [condition] })).resizing, want);
     }
 }
+
+#[test]
+fn a_size_beyond_the_node_is_told_from_other_refusals() {
+    let forbidden = |message| {
+        classify(kube::Error::Api(kube::core::Status::failure(message, "Forbidden").with_code(403).boxed()))
+    };
+    let beyond = "node didn't have enough allocatable resources: cpu, requested: 64000, allocatable: 4000";
+    assert_eq!(forbidden(beyond), RuntimeError::TooLarge(beyond.into()));
+    assert_eq!(forbidden("exceeded quota"), RuntimeError::Refused("exceeded quota".into()));
+}
