@@ -106,19 +106,16 @@ impl Ledger {
         self.review(&key);
     }
 
-    /// Takes a server from a write or read, unless the watch has seen it deleted since.
-    pub(super) fn refresh(&mut self, object: &Object, stored: Stored) {
-        if self.revision(&object.key()).is_some_and(|known| known < stored.revision) {
+    /// Takes the answer to a write or read, unless the watch has seen the server deleted since. It shows that
+    /// revision `replaced` is not the current one, be that older or newer.
+    pub(super) fn correct(&mut self, object: &Object, stored: Stored, replaced: Revision) {
+        let Some(Record { stored: known, .. }) = self.records.get_mut(&object.key()) else { return };
+        if known.revision == replaced {
+            known.revision = Revision::default();
+        }
+        if known.revision < stored.revision {
             self.observe(object, stored);
         }
-    }
-
-    /// Takes a server that was read because revision `rejected` is not the current one, be it older or newer.
-    pub(super) fn correct(&mut self, object: &Object, stored: Stored, rejected: Revision) {
-        if let Some(record) = self.records.get_mut(&object.key()).filter(|r| r.stored.revision == rejected) {
-            record.stored.revision = Revision::default();
-        }
-        self.refresh(object, stored);
     }
 
     pub(super) fn forget(&mut self, key: &Key) {

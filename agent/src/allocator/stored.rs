@@ -6,7 +6,7 @@ use std::sync::Arc;
 use muster_model::allocation::Allocation;
 use muster_model::labels::{Annotations, LAST_ALLOCATED, RESERVED_PREFIX};
 use muster_model::receipt::{self, Receipt};
-use muster_model::resources::{Counter, List, NodeAddress, State, StatusPort};
+use muster_model::resources::{Counter, List, NodeAddress, PlayerSums, State, StatusPort};
 use muster_model::server::Server;
 use serde::Deserialize;
 
@@ -34,14 +34,7 @@ struct Status {
     ports: Option<Vec<StatusPort>>,
     counters: Option<BTreeMap<String, Counter>>,
     lists: Option<BTreeMap<String, List>>,
-    players: Option<Players>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Players {
-    count: i64,
-    capacity: i64,
+    players: Option<PlayerSums>,
 }
 
 impl Stored {
@@ -56,12 +49,12 @@ impl Stored {
             labels: object.metadata.labels.clone().unwrap_or_default(),
             counters: status.counters.unwrap_or_default(),
             lists: status.lists.unwrap_or_default(),
-            players: status.players.map(|Players { count, capacity }| Counter { count, capacity }),
+            players: status.players.map(|PlayerSums { count, capacity }| Counter { count, capacity }),
         };
         let entry = Entry {
             node: status.node_name.unwrap_or_default().into(),
             server: Arc::new(server),
-            withdrawn: object.metadata.deletion_timestamp.is_some(),
+            withdrawn: object.is_terminating(),
         };
         let mut receipt = object.annotation(receipt::ANNOTATION).and_then(Receipt::parse).unwrap_or_default();
         let stamp = object.annotation(LAST_ALLOCATED).map(Box::from);

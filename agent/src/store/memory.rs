@@ -12,7 +12,7 @@ use tokio::sync::broadcast;
 use super::{Change, Key, Kind, Object, Revision, Store, StoreError};
 
 /// A watcher that falls further behind lists again, as it would with Kubernetes.
-const WATCH_BACKLOG: usize = 4096;
+pub(crate) const WATCH_BACKLOG: usize = 4096;
 
 #[derive(Clone, Default)]
 pub struct MemoryStore(Arc<Mutex<Contents>>);

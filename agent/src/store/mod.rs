@@ -3,7 +3,7 @@
 #[cfg(test)]
 pub(crate) mod faulty;
 pub(crate) mod kubernetes;
-mod memory;
+pub(crate) mod memory;
 mod metered;
 mod object;
 mod pulse;
@@ -64,6 +64,7 @@ pub enum StoreError {
     NotFound,
     #[error("the API server refused: {0}")]
     Refused(String),
+    /// The wait that the API server asked for is over.
     #[error("the API server is throttling requests")]
     Throttled,
     #[error("cannot reach the API server: {0}")]

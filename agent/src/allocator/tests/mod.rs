@@ -17,9 +17,9 @@ use muster_model::request::AllocationRequest;
 use muster_wire::allocation::{Call, Service};
 
 use super::*;
-use crate::store::MemoryStore;
 use crate::store::faulty::{Fault, FaultyStore, WRITE_TIME};
-use crate::store::{Kind, StoreError};
+use crate::store::memory::WATCH_BACKLOG;
+use crate::store::{Kind, MemoryStore, StoreError};
 
 struct Cluster {
     store: Arc<FaultyStore>,
@@ -135,6 +135,23 @@ async fn a_stale_index_loses_to_other_writers_and_keeps_their_changes() {
     assert_eq!((allocation.name.as_str(), allocation.counters["seats"].count), ("b", 8));
     assert_eq!(cluster.status("a").await["state"], "Shutdown");
     assert_eq!(cluster.status("b").await["novel"], 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_deleted_during_a_gap_in_the_watch_is_forgotten() {
+    let cluster = Cluster::with(&[("a", "Ready"), ("b", "Ready")]).await;
+    let (store, key) = (&cluster.store.inner, Key::new("games", "a"));
+    cluster.store.watch_stalled.send_replace(true);
+    cluster.change("b", json!({})).await;
+    let seen = store.get(Kind::GameServer, &key).await.unwrap().revision();
+    store.delete(Kind::GameServer, &key, seen).await.unwrap();
+    for _ in 0..WATCH_BACKLOG {
+        cluster.change("b", json!({})).await;
+    }
+    cluster.store.watch_stalled.send_replace(false);
+    sleep(WRITE_TIME).await;
+    assert_eq!(cluster.ask(any()).await.unwrap().name, "b");
+    assert_eq!(cluster.writes(), 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -13,6 +13,7 @@ use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use muster_model::resources::{FleetStatus, WebhookRule};
+use muster_transport::kubernetes::root_cause;
 use percent_encoding::percent_decode_str;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -47,11 +48,8 @@ pub(super) fn review(fleet: &Object, status: &FleetStatus, random: u128) -> Valu
 /// The replicas wanted, or `None` to leave the Fleet alone. A reason never quotes the URL, which may hold a secret.
 pub(super) async fn ask(rule: &WebhookRule, review: &Value) -> Result<Option<i32>, String> {
     let late = |_| format!("the webhook did not answer within {TIME_LIMIT:?}");
-    let reply = timeout(TIME_LIMIT, post(rule, review)).await.map_err(late)?.map_err(|error| {
-        let first: &(dyn Error + 'static) = &*error;
-        let cause = std::iter::successors(Some(first), |&error| error.source()).last().unwrap_or(first);
-        format!("the webhook call failed: {cause}")
-    })?;
+    let reply = timeout(TIME_LIMIT, post(rule, review)).await.map_err(late)?;
+    let reply = reply.map_err(|error| format!("the webhook call failed: {}", root_cause(&*error)))?;
     read_reply(&reply).map_err(|reason| format!("the webhook's reply {reason}"))
 }
 
