@@ -3,10 +3,8 @@
 mod cluster;
 mod kubelet;
 mod prometheus;
-mod proxy;
 
 pub(crate) use cluster::Cluster;
 pub(crate) use kubelet::Kubelet;
 pub(crate) use muster_rig::*;
 pub(crate) use prometheus::{Prometheus, promtool};
-pub(crate) use proxy::{Link, Proxy};

@@ -122,6 +122,11 @@ impl Launch {
         self.without("--tls-cert").without("--tls-key").without("--client-ca")
     }
 
+    /// With the product's timeouts in place of the generous ones.
+    pub fn default_timeouts(self) -> Self {
+        self.without("--stall-timeout").without("--silence-timeout").without("--attempt-timeout")
+    }
+
     /// Waits for the command to end.
     pub async fn run(self) -> Finished {
         let mut process = self.spawn();

@@ -15,6 +15,7 @@ mod pki;
 mod plain_http;
 mod port;
 mod process;
+mod proxy;
 #[cfg(feature = "caller")]
 mod reply;
 mod scratch;
@@ -33,6 +34,7 @@ pub use pki::{Authority, Identity, TlsFiles};
 pub use plain_http::{http_get, http_post};
 pub use port::ReservedPort;
 pub use process::Process;
+pub use proxy::{Link, Proxy};
 #[cfg(feature = "caller")]
 pub use reply::Reply;
 pub use scratch::Scratch;

@@ -9,11 +9,11 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
-use super::ReservedPort;
+use crate::ReservedPort;
 
 /// Bytes that a link holds back arrive once it forwards again, as after a real partition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Link {
+pub enum Link {
     Forward,
     /// Open connections are closed, and new ones refused.
     Refuse,
@@ -23,7 +23,7 @@ pub(crate) enum Link {
     HoldReplies,
 }
 
-pub(crate) struct Proxy {
+pub struct Proxy {
     port: ReservedPort,
     upstream: watch::Sender<SocketAddr>,
     link: watch::Sender<Link>,
@@ -31,23 +31,23 @@ pub(crate) struct Proxy {
 }
 
 impl Proxy {
-    pub(crate) async fn start(upstream: SocketAddr) -> Self {
+    pub async fn start(upstream: SocketAddr) -> Self {
         let (upstream, link) = (watch::Sender::new(upstream), watch::Sender::new(Link::Forward));
         let mut proxy = Self { port: ReservedPort::new(), upstream, link, listening: None };
         proxy.set(Link::Forward).await;
         proxy
     }
 
-    pub(crate) fn address(&self) -> SocketAddr {
+    pub fn address(&self) -> SocketAddr {
         self.port.address
     }
 
     /// As a Service does, it leaves open connections where they are.
-    pub(crate) fn redirect(&self, upstream: SocketAddr) {
+    pub fn redirect(&self, upstream: SocketAddr) {
         self.upstream.send_replace(upstream);
     }
 
-    pub(crate) async fn set(&mut self, link: Link) {
+    pub async fn set(&mut self, link: Link) {
         self.link.send_replace(link);
         if link == Link::Refuse {
             if let Some(task) = self.listening.take() {
