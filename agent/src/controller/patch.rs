@@ -1,7 +1,8 @@
-//! JSON merge patches. A write names only what changed, so fields that Muster does not know survive.
+//! The controller's patches. A write names only what changed, so fields that Muster does not know survive.
 
+use muster_model::merge_patch::difference;
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::store::Object;
 
@@ -14,17 +15,6 @@ pub(super) fn between<T: Serialize + PartialEq>(old: &T, new: &T) -> Option<Valu
 pub(super) fn to_status(object: &Object, status: &impl Serialize) -> Option<Value> {
     let change = difference(&object.status().unwrap_or_default(), &json!(status))?;
     Some(json!({ "status": change }))
-}
-
-fn difference(old: &Value, new: &Value) -> Option<Value> {
-    let (Value::Object(old), Value::Object(new)) = (old, new) else {
-        return (old != new).then(|| new.clone());
-    };
-    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let changed = new.iter().filter_map(|(key, value)| {
-        Some((key.clone(), difference(old.get(key).unwrap_or(&Value::Null), value)?))
-    });
-    Some(removed.chain(changed).collect::<Map<_, _>>()).filter(|fields| !fields.is_empty()).map(Value::Object)
 }
 
 #[cfg(test)]

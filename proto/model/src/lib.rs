@@ -11,6 +11,7 @@ pub mod digest;
 pub mod insight;
 pub mod labels;
 pub mod manifest;
+pub mod merge_patch;
 pub mod quantity;
 pub mod receipt;
 pub mod report;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use muster_model::labels::{Annotations, Labels};
+use muster_model::merge_patch::difference;
 use muster_model::resources::{GameServer, PlayersStatus, ResizeState, ResizeStatus, Size};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::Mode;
 use super::edits::{CounterEdit, ListEdit};
@@ -96,7 +97,7 @@ impl Changes {
         let mut wanted = stored.clone();
         self.apply(&mut wanted, Mode::Cluster, now);
         let outline = |server: &GameServer| json!({ "metadata": server.metadata, "status": server.status.clone().unwrap_or_default() });
-        difference(&outline(stored), outline(&wanted))
+        difference(&outline(stored), &outline(&wanted))
     }
 }
 
@@ -104,19 +105,5 @@ fn merge<T: Default>(map: &mut BTreeMap<String, T>, later: BTreeMap<String, T>, 
     for (name, later) in later {
         let earlier = map.remove(&name).unwrap_or_default();
         map.insert(name, then(earlier, later));
-    }
-}
-
-fn difference(before: &Value, after: Value) -> Option<Value> {
-    match (before, after) {
-        (Value::Object(before), Value::Object(after)) => {
-            let removed = before.keys().filter(|key| !after.contains_key(*key));
-            let mut patch: Map<_, _> = removed.map(|key| (key.clone(), Value::Null)).collect();
-            patch.extend(after.into_iter().filter_map(|(key, value)| {
-                difference(before.get(&key).unwrap_or(&Value::Null), value).map(|change| (key, change))
-            }));
-            (!patch.is_empty()).then_some(patch.into())
-        }
-        (before, after) => (*before != after).then_some(after),
     }
 }
