@@ -1,6 +1,7 @@
 //! The serving flags, and the life of a serving process from binding its ports to its last call.
 
 mod expiry;
+mod open_files;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -147,6 +148,7 @@ pub(crate) struct Ports {
 
 impl Ports {
     pub(crate) async fn bind(admin: SocketAddr) -> anyhow::Result<Self> {
+        open_files::raise_limit();
         Ok(Self {
             signals: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
             apps: Vec::new(),

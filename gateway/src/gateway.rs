@@ -225,6 +225,10 @@ impl Service for Gateway {
     fn count_invalid(&self) {
         self.metrics.requests.count_invalid();
     }
+
+    fn count_overloaded(&self) {
+        self.metrics.requests.count_overloaded();
+    }
 }
 
 /// A decision in the making. It is recorded when dropped, so also when the caller hangs up.

@@ -26,7 +26,6 @@ use policies::Policies;
 pub(crate) use policies::drain;
 use prometheus::Registry;
 use region::{Name, Region};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use switches::Switches;
 use welcome::Welcome;
 
@@ -36,8 +35,6 @@ use crate::output::say;
 use crate::serving::{Part, Ports};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:9350";
-/// The most that macOS grants.
-const OPEN_FILES: u64 = 10_240;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -83,9 +80,6 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     args.logs.install_without(&["muster_agent::election", "muster_gateway::decisions"]);
     let is_demo = args.file.is_empty();
     let games = if is_demo { Games::demo()? } else { Games::parse(&files::read(&args.file)?)? };
-    if let Err(error) = allow_more_files() {
-        tracing::warn!(%error, "cannot raise the limit on open files, so some games may not start");
-    }
     let listener = Listener::bind(args.listen, Security::Insecure).await?;
     let mut ports = Ports::bind(args.admin_listen).await?;
     let mut regions = Vec::new();
@@ -111,13 +105,6 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     ports.admin_routes = gateway.admin_routes();
     ports.serve(registries, &Demo { gateway, policies, regions, games, welcome }).await;
     Ok(())
-}
-
-/// Each game takes about six, and a shell's usual limit is 256 or 1,024.
-fn allow_more_files() -> rustix::io::Result<()> {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let current = current.map(|now| now.max(OPEN_FILES).min(maximum.unwrap_or(u64::MAX)));
-    setrlimit(Resource::Nofile, Rlimit { current, maximum })
 }
 
 struct Demo {

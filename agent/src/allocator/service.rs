@@ -41,6 +41,10 @@ impl allocation::Service for Allocator {
     fn count_invalid(&self) {
         self.replica.core.metrics.requests.count_invalid();
     }
+
+    fn count_overloaded(&self) {
+        self.replica.core.metrics.requests.count_overloaded();
+    }
 }
 
 #[async_trait]

@@ -83,6 +83,7 @@ async fn read(body: Body) -> Result<Request, String> {
     let Ok(Ok(body)) = timeout(BODY_TIME, to_bytes(body, MAX_BODY_MIB << 20)).await else {
         return Err(format!("the body must be at most {MAX_BODY_MIB} MiB, and arrive within {BODY_TIME:?}"));
     };
+    muster_wire::check_json_limits(&body).map_err(|error| error.to_string())?;
     let review = serde_json::from_slice::<Review>(&body);
     review
         .map(|review| review.request)
@@ -128,4 +129,20 @@ fn validation(rules: &Rules, kind: Kind, request: &Request) -> Value {
     let faults = rules.new_faults(kind, object, old);
     let status = (!faults.is_empty()).then(|| request.invalid(&faults));
     json!({ "allowed": status.is_none(), "status": status, "warnings": pod_fields::warnings(kind, object, old) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_review_of_too_many_values_is_refused_before_it_is_built() {
+        let review = |items: usize| {
+            let kind = json!({ "group": "agones.dev", "kind": "Fleet" });
+            let request = json!({ "uid": "1", "kind": kind, "object": { "items": vec![0; items] } });
+            read(json!({ "request": request }).to_string().into())
+        };
+        assert_eq!(review(99_000).await.err(), None);
+        assert!(review(100_000).await.is_err_and(|why| why.contains("100000 values")));
+    }
 }
