@@ -89,6 +89,9 @@ fn is_default(server: &Address) -> bool {
 }
 
 fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    // To name it would print a private key.
+    let is_pem = path.to_string_lossy().contains("-----BEGIN");
+    anyhow::ensure!(!is_pem, "expected the path of a file, not its PEM text");
     std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 

@@ -61,3 +61,13 @@ async fn load_claims_no_more_than_its_rate_and_starts_no_call_after_its_duration
     let paused = summary(load().flag("--callers", "1").flag("--pause", "3s").flag("--duration", "1s")).await;
     assert_eq!(paused["sent"], 0);
 }
+
+#[tokio::test]
+async fn a_key_given_in_place_of_its_path_is_not_printed() {
+    let (client, port) = (Authority::usual().client(), ReservedPort::new());
+    let allocate = Launch::new(["allocate", "--server", &port.address.to_string()])
+        .variable("MUSTER_TLS_CERT", &client.certificate)
+        .variable("MUSTER_TLS_KEY", &client.key);
+    let message = allocate.run().await.failure();
+    assert!(message.contains("not its PEM text") && !message.contains("BEGIN"), "{message}");
+}
