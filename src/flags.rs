@@ -3,6 +3,8 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use muster_model::validation::is_dns_subdomain;
+
 /// Takes `IP:PORT`, `localhost:PORT` and `:PORT`.
 pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let text = match text.split_once(':') {
@@ -30,4 +32,12 @@ pub(crate) fn patience(text: &str) -> Result<Duration, String> {
 
 pub(crate) fn positive(text: &str) -> Result<Duration, String> {
     Some(duration(text)?).filter(|duration| !duration.is_zero()).ok_or_else(|| "it must be above 0".into())
+}
+
+pub(crate) fn namespace(text: &str) -> Result<String, &'static str> {
+    if is_dns_subdomain(text) && !text.contains('.') {
+        Ok(text.into())
+    } else {
+        Err("expected one namespace's name")
+    }
 }

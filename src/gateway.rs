@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use muster_gateway::config::{PolicyFiles, follow_kubernetes};
 use muster_gateway::{Gateway, HeaderLabel, LocalAgent, Settings};
-use muster_model::validation::is_dns_subdomain;
 use muster_transport::{Address, ClientSecurity, kubernetes};
 use prometheus::Registry;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::flags::{duration, patience, positive};
+use crate::flags::{duration, namespace, patience, positive};
 use crate::logging::LogArgs;
 use crate::serving::{Part, ServingArgs};
 use crate::telemetry::TraceArgs;
@@ -64,14 +63,6 @@ pub(crate) struct Args {
     logs: LogArgs,
     #[command(flatten)]
     traces: TraceArgs,
-}
-
-pub(crate) fn namespace(text: &str) -> Result<String, &'static str> {
-    if is_dns_subdomain(text) && !text.contains('.') {
-        Ok(text.into())
-    } else {
-        Err("expected one namespace's name")
-    }
 }
 
 impl Part for Gateway {

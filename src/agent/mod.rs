@@ -76,7 +76,7 @@ struct Cluster {
     #[arg(long, env = "MUSTER_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// Serve only this namespace [default: all]
-    #[arg(long, env = "MUSTER_WATCH_NAMESPACE", value_name = "NAMESPACE", value_parser = crate::gateway::namespace)]
+    #[arg(long, env = "MUSTER_WATCH_NAMESPACE", value_name = "NAMESPACE", value_parser = crate::flags::namespace)]
     watch_namespace: Option<String>,
 }
 

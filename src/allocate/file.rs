@@ -4,9 +4,9 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use muster_gateway::config::text_files;
 use muster_model::manifest;
 use muster_model::request::AllocationRequest;
+use muster_transport::text_files;
 use muster_wire::allocation::{request_from_json, request_from_resource};
 use serde_json::Value;
 

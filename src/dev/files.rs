@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use muster_gateway::config::text_files;
+use muster_transport::text_files;
 
 const MAX_FILE_MIB: u64 = 16;
 

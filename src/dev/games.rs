@@ -84,7 +84,7 @@ impl Games {
         };
         let name = name.as_str().filter(|name| is_dns_subdomain(name));
         let name = name.context("metadata.name: must be text of lower-case letters, digits, '-' and '.'")?;
-        let namespace = crate::gateway::namespace(manifest.namespace().unwrap_or("default"));
+        let namespace = crate::flags::namespace(manifest.namespace().unwrap_or("default"));
         let key = Key::new(&namespace.map_err(|why| anyhow!("metadata.namespace: {why}"))?, name);
         if let Some(twin) = self.entries.iter().find(|other| (other.kind, &other.key) == (kind, &key)) {
             bail!("the name is taken by {}", twin.origin);

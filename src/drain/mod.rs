@@ -45,7 +45,7 @@ pub(crate) struct Target {
     #[arg(long, env = "MUSTER_POLICIES", value_name = "FILE_OR_DIR", conflicts_with_all = ["context", "kubeconfig"])]
     policies: Option<PathBuf>,
     /// Only the policies of this namespace [default: all]
-    #[arg(long, env = "MUSTER_POLICY_NAMESPACE", value_name = "NAMESPACE", value_parser = crate::gateway::namespace)]
+    #[arg(long, env = "MUSTER_POLICY_NAMESPACE", value_name = "NAMESPACE", value_parser = crate::flags::namespace)]
     policy_namespace: Option<String>,
     #[command(flatten)]
     connection: ConnectionArgs,

@@ -7,8 +7,7 @@ use clap::builder::BoolishValueParser;
 use muster_model::validation::{check_label_key, check_label_value, is_dns_subdomain};
 use muster_transport::Address;
 
-use crate::flags::duration;
-use crate::gateway::namespace;
+use crate::flags::{duration, namespace};
 
 const EXAMPLES: &str = "\
 Examples:

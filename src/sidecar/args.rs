@@ -18,7 +18,7 @@ pub(crate) struct Args {
     #[arg(long, env = "MUSTER_GAMESERVER_NAME", value_name = "NAME", value_parser = name)]
     pub(super) gameserver_name: Option<String>,
     /// Its namespace
-    #[arg(long, env = "MUSTER_POD_NAMESPACE", value_name = "NAMESPACE", value_parser = crate::gateway::namespace)]
+    #[arg(long, env = "MUSTER_POD_NAMESPACE", value_name = "NAMESPACE", value_parser = crate::flags::namespace)]
     pub(super) pod_namespace: Option<String>,
     /// Its cluster [default: the one this Pod runs in]
     #[arg(long, env = "MUSTER_KUBECONFIG", value_name = "FILE")]

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use jiff::Timestamp;
-use muster_gateway::config::text_files;
 use muster_model::manifest;
 use muster_model::resources::GameServer;
 use muster_sdk::Session;
+use muster_transport::text_files;
 use serde_json::json;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);

@@ -7,7 +7,6 @@ mod access;
 mod agent;
 mod agones_metrics;
 mod api;
-mod api_support;
 mod capacity;
 mod cases;
 mod charts;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_model::manifest;
+use muster_transport::text_files::{self, FileError};
 
 use super::documents::{self, POLICY_KIND};
-use super::text_files::{self, FileError};
 use super::{Configuration, Credentials, Policy};
 use crate::Gateway;
 

@@ -6,7 +6,6 @@ mod files;
 mod full_code;
 mod kubernetes;
 mod policy;
-pub mod text_files;
 
 use std::collections::BTreeMap;
 

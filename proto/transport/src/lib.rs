@@ -1,4 +1,4 @@
-//! Muster's listeners and connections. Nothing here knows of allocation.
+//! Muster's listeners, connections and files. Nothing here knows of allocation.
 //!
 //! A [`Listener`] serves an [`axum::Router`] over HTTP/1.1 and HTTP/2, with mutual TLS that reloads from disk.
 //! A [`Link`] keeps one HTTP/2 connection open to an [`Address`].
@@ -10,6 +10,7 @@ pub mod kubernetes;
 mod serve;
 #[cfg(test)]
 mod tests;
+pub mod text_files;
 mod tls;
 
 pub use address::{Address, AddressError};

@@ -29,7 +29,7 @@ use muster_model::allocation::{Allocation, Failure};
 use muster_model::attempt::{Attempt, Keyed};
 use muster_model::request::AllocationRequest;
 pub use resource::{request_from_resource, resource_router};
-pub use rest::{allocation_to_json, failure_to_json, request_from_json};
+pub use rest::{allocation_to_json, request_from_json};
 pub use server::router;
 
 const SERVICE_NAME: &str = "allocation.AllocationService";

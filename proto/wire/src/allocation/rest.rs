@@ -29,7 +29,7 @@ pub fn allocation_to_json(allocation: &Allocation) -> String {
 }
 
 /// The body of a failed REST reply.
-pub fn failure_to_json(failure: &Failure) -> String {
+pub(super) fn failure_to_json(failure: &Failure) -> String {
     let (code, _) = status::codes(failure.kind);
     error_json(code, &failure.message)
 }

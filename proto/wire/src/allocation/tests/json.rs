@@ -4,7 +4,8 @@ use muster_model::resources::{Counter, List, NodeAddress, StatusPort};
 use prost_reflect::DynamicMessage;
 use serde_json::{Value, json};
 
-use crate::allocation::{RESPONSE_NAME, allocation_to_json, failure_to_json, request_from_json};
+use crate::allocation::rest::failure_to_json;
+use crate::allocation::{RESPONSE_NAME, allocation_to_json, request_from_json};
 use crate::generated::descriptor;
 
 fn read(body: &str) -> AllocationRequest {

@@ -1,9 +1,11 @@
 //! The `api` role, as a real API server calls it.
 
+mod support;
+
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::api_support::{Installed, post_status};
+use self::support::{Installed, post_status};
 use crate::support::{Authority, ControlPlane, Launch, Namespace, Server, eventually};
 
 fn allocation() -> Value {

@@ -13,7 +13,7 @@ pub struct FileError {
 }
 
 impl FileError {
-    pub(super) fn new(path: &Path, cause: impl Display) -> Self {
+    pub fn new(path: &Path, cause: impl Display) -> Self {
         Self { path: path.to_owned(), cause: cause.to_string() }
     }
 }
