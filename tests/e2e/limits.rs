@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tonic::Code;
 
-use crate::support::{Cluster, ControlPlane, Launch, Muster, Protocol, multi_cluster};
+use crate::support::{Cluster, ControlPlane, Launch, Muster, Protocol, Server, eventually, multi_cluster};
 
 const ANNOTATION_BYTES: usize = 256 << 10;
 
@@ -69,4 +69,19 @@ async fn a_connection_serves_on_after_a_message_that_is_too_large() {
     let refused = caller.grpc(&annotating(5 << 20)).await;
     assert_eq!(refused.refusal(Code::InvalidArgument), "body: is above the limit of 4194304 bytes");
     assert_eq!(caller.grpc(&multi_cluster("default")).await.server(), "east-0");
+}
+
+#[tokio::test]
+async fn a_server_that_would_outgrow_etcd_is_refused_and_is_no_outage() {
+    let (gateway, east) = gateway_to(0).await;
+    let lists = json!({ "notes": { "capacity": 2, "values": ["a".repeat(900_000)] } });
+    east.games.add_servers([Server::ready("large").with("status.lists", lists)]).await;
+    let mut request = multi_cluster("default");
+    request["lists"] = json!({ "notes": { "addValues": ["b".repeat(900_000)] } });
+
+    let caller = gateway.caller();
+    let call = async || caller.grpc(&request).await;
+    let reply = eventually("the server", call, |reply| reply.code != Code::ResourceExhausted).await;
+    assert_eq!(reply.header("muster-reason"), "write_refused", "{:?}", reply.body);
+    assert_eq!(caller.grpc(&multi_cluster("default")).await.server(), "large");
 }

@@ -9,7 +9,7 @@ use kube::core::NamespaceResourceScope;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
 use muster_model::resources::GameServer;
-use muster_transport::kubernetes::{is_absent, root_cause, watch};
+use muster_transport::kubernetes::{is_absent, is_too_large, root_cause, watch};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -65,6 +65,7 @@ fn classify(error: kube::Error) -> PatchError {
             409 => PatchError::Conflict,
             400 | 413 | 422 => PatchError::Refused(status.message),
             404 if is_absent(&status) => PatchError::Refused(status.message),
+            500 if is_too_large(&status) => PatchError::Refused(status.message),
             // Admission's verdict. Any other 403, such as a Role being replaced, says nothing against the patch.
             403 if status.message.contains(" denied ") => PatchError::Refused(status.message),
             _ => PatchError::Unknown(status.message),
@@ -140,6 +141,8 @@ mod tests {
             (403, r#"admission webhook "guard.example.com" denied the request"#, true),
             (403, "ValidatingAdmissionPolicy 'a' with binding 'b' denied request", true),
             (403, r#"User "sdk" cannot patch resource "gameservers""#, false),
+            (500, "etcdserver: request is too large", true),
+            (500, "etcdserver: request timed out", false),
             (401, "Unauthorized", false),
             (429, "slow down", false),
         ];

@@ -9,7 +9,7 @@ use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Precond
 use kube::core::{Request, Status};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
-use muster_transport::kubernetes::{is_absent, root_cause, watch};
+use muster_transport::kubernetes::{is_absent, is_too_large, root_cause, watch};
 use serde_json::Value;
 
 use super::{Change, Key, Kind, Object, Revision, Store, StoreError};
@@ -143,6 +143,7 @@ fn classify_answer(status: Status) -> StoreError {
         401 | 404 => StoreError::Unreachable(status.message),
         429 => StoreError::Throttled,
         400..500 if status.code != 408 => StoreError::Refused(status.message),
+        500 if is_too_large(&status) => StoreError::Refused(status.message),
         // Admission comes before storage.
         500 if status.message.contains("failed calling webhook") => StoreError::Refused(status.message),
         _ => StoreError::Unknown(status.message),
@@ -166,6 +167,7 @@ mod tests {
             (422, "invalid", false),
             (429, "slow down", false),
             (500, r#"Internal error occurred: failed calling webhook "guard.example.com""#, false),
+            (500, "rpc error: trying to send message larger than max (2400000 vs. 2097152)", false),
             (500, "etcdserver: request timed out", true),
             (408, "timeout", true),
             (504, "timeout", true),

@@ -134,6 +134,14 @@ pub fn is_absent(status: &Status) -> bool {
     status.reason == "NotFound" && status.details.as_ref().is_some_and(|details| !details.name.is_empty())
 }
 
+/// Whether an object is too large to store. That is a 500, which otherwise may hide a commit.
+pub fn is_too_large(status: &Status) -> bool {
+    // etcd's own refusal, and that of the API server's client for it.
+    ["request is too large", "trying to send message larger than max"]
+        .iter()
+        .any(|it| status.message.contains(it))
+}
+
 /// The innermost cause, which is the one that tells people what to do.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
