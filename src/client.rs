@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
 use clap::builder::BoolishValueParser;
+use muster_transport::text_files::is_pem_text;
 use muster_transport::{Address, ClientIdentity, ClientSecurity, ClientTls, Connection, Link};
 
 /// Where `muster dev` listens.
@@ -19,7 +20,14 @@ pub(crate) struct ConnectionArgs {
     #[arg(long, env = "MUSTER_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
     /// Client key (PEM)
-    #[arg(long, env = "MUSTER_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    #[arg(
+        long,
+        env = "MUSTER_TLS_KEY",
+        value_name = "FILE",
+        allow_hyphen_values = true,
+        hide_env_values = true,
+        requires = "tls_cert"
+    )]
     tls_key: Option<PathBuf>,
     /// CAs to trust for the server (PEM), in place of the system's
     #[arg(long, env = "MUSTER_SERVER_CA", value_name = "FILE")]
@@ -89,9 +97,7 @@ fn is_default(server: &Address) -> bool {
 }
 
 fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    // To name it would print a private key.
-    let is_pem = path.to_string_lossy().contains("-----BEGIN");
-    anyhow::ensure!(!is_pem, "expected the path of a file, not its PEM text");
+    anyhow::ensure!(!is_pem_text(path), "expected the path of a file, not its PEM text");
     std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 

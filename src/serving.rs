@@ -34,7 +34,13 @@ pub(crate) struct ServingArgs {
     #[arg(long, env = "MUSTER_TLS_CERT", value_name = "FILE")]
     pub(crate) tls_cert: Option<PathBuf>,
     /// Its private key, as PEM
-    #[arg(long, env = "MUSTER_TLS_KEY", value_name = "FILE")]
+    #[arg(
+        long,
+        env = "MUSTER_TLS_KEY",
+        value_name = "FILE",
+        allow_hyphen_values = true,
+        hide_env_values = true
+    )]
     pub(crate) tls_key: Option<PathBuf>,
     /// The CAs, or the very certificates, of the clients to admit
     #[arg(long, env = "MUSTER_CLIENT_CA", value_name = "FILE_OR_DIR")]

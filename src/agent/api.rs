@@ -20,7 +20,14 @@ pub(super) struct ApiArgs {
     #[arg(long, env = "MUSTER_API_TLS_CERT", value_name = "FILE", requires = "api_tls_key")]
     api_tls_cert: Option<PathBuf>,
     /// Its private key, as PEM [default: --tls-key]
-    #[arg(long, env = "MUSTER_API_TLS_KEY", value_name = "FILE", requires = "api_tls_cert")]
+    #[arg(
+        long,
+        env = "MUSTER_API_TLS_KEY",
+        value_name = "FILE",
+        allow_hyphen_values = true,
+        hide_env_values = true,
+        requires = "api_tls_cert"
+    )]
     api_tls_key: Option<PathBuf>,
 }
 

@@ -29,6 +29,7 @@ pub(super) struct Tally {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Summary {
     sent: u64,
     allocated: u64,

@@ -1,5 +1,6 @@
 //! `muster allocate` and `muster load`.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::support::{Authority, Cluster, ControlPlane, Launch, ReservedPort, Scratch};
@@ -38,7 +39,7 @@ async fn load_counts_every_call_in_either_loop() {
         let summary: Value =
             serde_json::from_str(&load().flag("--count", "6").run().await.success()).unwrap();
         assert_eq!([&summary["sent"], &summary["allocated"], &summary["distinct"]], [6, 6, 6], "{summary}");
-        assert!(summary["p50_ms"].as_f64() <= summary["p999_ms"].as_f64() && summary["p50_ms"].is_number());
+        assert!(summary["p50Ms"].as_f64() <= summary["p999Ms"].as_f64() && summary["p50Ms"].is_number());
 
         let finished = load().flag("--count", "5").run().await;
         let summary: Value = serde_json::from_str(&finished.stdout).unwrap();
@@ -64,10 +65,20 @@ async fn load_claims_no_more_than_its_rate_and_starts_no_call_after_its_duration
 
 #[tokio::test]
 async fn a_key_given_in_place_of_its_path_is_not_printed() {
-    let (client, port) = (Authority::usual().client(), ReservedPort::new());
-    let allocate = Launch::new(["allocate", "--server", &port.address.to_string()])
-        .variable("MUSTER_TLS_CERT", &client.certificate)
-        .variable("MUSTER_TLS_KEY", &client.key);
-    let message = allocate.run().await.failure();
-    assert!(message.contains("not its PEM text") && !message.contains("BEGIN"), "{message}");
+    let (client, port, folder) = (Authority::usual().client(), ReservedPort::new(), Scratch::new());
+    let certificate = folder.write("tls.crt", &client.certificate);
+    let allocate = || Launch::new(["allocate", "--server", &port.address.to_string()]);
+    let gateway = || Launch::server("gateway").flag("--policies", "p.yaml").flag("--client-ca", &certificate);
+    for key in [client.key.clone(), BASE64_STANDARD.encode(&client.key)] {
+        let secret = &key[30..80];
+        for command in [&allocate as &dyn Fn() -> Launch, &gateway] {
+            let command = || command().flag("--tls-cert", &certificate);
+            let in_variable = || command().variable("MUSTER_TLS_KEY", &key);
+            for launch in [command().flag("--tls-key", &key), in_variable()] {
+                let message = launch.run().await.failure();
+                assert!(message.contains("not its PEM text") && !message.contains(secret), "{message}");
+            }
+            assert!(!in_variable().argument("--help").run().await.success().contains(secret));
+        }
+    }
 }

@@ -37,6 +37,13 @@ pub fn read_from(source: impl Read, max_mib: u64) -> io::Result<String> {
     String::from_utf8(bytes).map_err(|_| io::Error::other("is not UTF-8 text; save it as UTF-8"))
 }
 
+/// Whether PEM, or its base64 as in a Secret, was given in place of a path. An error must not repeat it.
+///
+/// A flag for a key also needs `allow_hyphen_values` and `hide_env_values`, or clap prints it.
+pub fn is_pem_text(path: &Path) -> bool {
+    ["-----BEGIN", "LS0tLS1CRUdJT"].iter().any(|start| path.to_string_lossy().contains(start))
+}
+
 /// Leaves out hidden entries: editors' swap files, and the `..data` of a mounted ConfigMap. A broken link
 /// stays in, so that it is reported and does not pass for a file that was removed.
 fn list(directory: &Path) -> io::Result<Vec<PathBuf>> {

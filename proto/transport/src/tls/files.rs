@@ -97,8 +97,7 @@ fn ca_paths(path: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn read(role: &str, path: &Path) -> Result<Pem, TlsError> {
-    if path.to_string_lossy().contains("-----BEGIN") {
-        // To name it would log a private key.
+    if crate::text_files::is_pem_text(path) {
         return Err(TlsError::new(role, "expected the path of a file, not its PEM text"));
     }
     let name = format!("{role} {}", path.display());

@@ -82,6 +82,7 @@ impl Pace {
 }
 
 #[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Summary {
     pub(crate) sent: usize,
     pub(crate) allocated: usize,
