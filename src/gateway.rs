@@ -19,8 +19,8 @@ const EXAMPLES: &str = "\
 Examples:
   # In a Pod, with that cluster's policies
   muster gateway --tls-cert tls.crt --tls-key tls.key --client-ca clients
-  # On this machine, with policies from a file
-  muster gateway --policies policies.yaml --insecure --listen 127.0.0.1:9350 --admin-listen 127.0.0.1:9351";
+  # On this machine, with policies from a directory
+  muster gateway --policies dir --insecure --listen localhost:9350 --admin-listen localhost:9351";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -147,6 +147,7 @@ mod tests {
             let examples: Vec<_> = help.lines().filter(|line| line.starts_with("  muster ")).collect();
             assert!(!examples.is_empty(), "{command} has no example");
             for example in examples {
+                assert!(example.len() <= 100, "this would wrap in a pipe: {example}");
                 let words = example.trim().split(' ').take_while(|word| !["", "|", ">"].contains(word));
                 Cli::command()
                     .try_get_matches_from(words)

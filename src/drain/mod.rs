@@ -12,7 +12,7 @@ use crate::client::ConnectionArgs;
 pub(crate) const EXAMPLES: &str = "\
 Examples:
   muster drain eu-west --reason upgrade                         In `muster dev`
-  muster drain eu-west --reason upgrade --context hub --wait    In Kubernetes, until its matches have ended
+  muster drain eu-west --reason upgrade --context hub --wait    In Kubernetes, until it is empty
   muster undrain eu-west --context hub                          Open it again";
 
 #[derive(clap::Args)]

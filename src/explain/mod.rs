@@ -19,9 +19,9 @@ const FORGETFUL: &str = "Each replica keeps only its own last 10,000 decisions, 
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
-  muster explain                          The latest decision
-  muster explain demo-x7k2p-9fj3d         How a server came to be chosen
-  muster explain --require region=eu      Where such a request would go now")]
+  muster explain                             The latest decision
+  muster explain demo-x7k2p-9fj3d            How a server came to be chosen
+  muster explain --require region=eu-west    Where such a request would go now")]
 pub(crate) struct Args {
     /// A request id, an idempotency key or a server's name. Only its digest is sent [default: the latest]
     text: Option<String>,

@@ -23,7 +23,7 @@ pub(crate) struct Args {
     /// Its cluster [default: the one this Pod runs in]
     #[arg(long, env = "MUSTER_KUBECONFIG", value_name = "FILE")]
     pub(super) kubeconfig: Option<PathBuf>,
-    /// How long changes are gathered before they are written
+    /// The least time between writes
     #[arg(long, env = "MUSTER_REQUEST_RATE_LIMIT", value_name = "TIME", default_value = "500ms", value_parser = duration)]
     pub(super) request_rate_limit: Duration,
     /// Where to serve the SDK: an IP address, localhost for both loopbacks, or empty for all interfaces
