@@ -25,6 +25,8 @@ jobs:
           persist-credentials: false
       - name: Install the Rust that was tested
         run: rustup default "$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)"
+      - name: Build each crate by itself
+        run: cargo package --workspace --locked
       - name: Log in
         env:
           TOKEN: ${{ secrets.GITHUB_TOKEN }}
