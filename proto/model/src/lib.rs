@@ -8,6 +8,7 @@ pub mod allocation;
 pub mod attempt;
 pub mod capacity;
 pub mod digest;
+pub mod drain;
 pub mod insight;
 pub mod labels;
 pub mod manifest;
