@@ -2,26 +2,29 @@ use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
 
+use crate::tls::KeyHash;
+
 /// Who sent a request. Every request carries one as an extension.
 #[derive(Clone, Debug)]
 pub struct Caller {
     identity: Arc<str>,
+    issuer: Option<KeyHash>,
     is_replica: bool,
     /// What a client of an open listener showed. It holds the first one's key; nothing else is known.
     pub(crate) unverified_chain: Arc<[CertificateDer<'static>]>,
 }
 
 impl Caller {
-    pub(crate) fn new(identity: String, is_replica: bool) -> Self {
-        Self { identity: identity.into(), is_replica, unverified_chain: Arc::default() }
+    pub(crate) fn new(identity: String, issuer: Option<KeyHash>, is_replica: bool) -> Self {
+        Self { identity: identity.into(), issuer, is_replica, unverified_chain: Arc::default() }
     }
 
     pub(crate) fn unverified(chain: &[CertificateDer<'static>]) -> Self {
-        Self { unverified_chain: chain.into(), ..Self::new(String::new(), false) }
+        Self { unverified_chain: chain.into(), ..Self::new(String::new(), None, false) }
     }
 
     pub(super) fn insecure() -> Self {
-        Self::new(String::new(), true)
+        Self::new(String::new(), None, true)
     }
 
     /// The client certificate's subject and sorted alternative names, which a renewal keeps.
@@ -33,6 +36,17 @@ impl Caller {
     /// The identity of a request's caller. Empty too for a call from within this process.
     pub fn identity_in(extensions: &http::Extensions) -> &str {
         extensions.get().map_or("", Self::identity)
+    }
+
+    /// The SHA-256 of the public key of the CA that vouched for the client, or of its own if its certificate
+    /// is itself trusted. Empty on an insecure or open listener.
+    pub fn issuer(&self) -> &[u8] {
+        self.issuer.as_ref().map_or(&[], KeyHash::as_bytes)
+    }
+
+    /// The issuer of a request's caller. Empty too for a call from within this process.
+    pub fn issuer_in(extensions: &http::Extensions) -> &[u8] {
+        extensions.get().map_or(&[], Self::issuer)
     }
 
     /// Whether the caller holds this listener's own certificate and key. True on an insecure listener.

@@ -93,13 +93,13 @@ impl Http {
             Ending::Revoked => {
                 tracing::info!(%peer, "closing a connection whose client is no longer trusted")
             }
-            Ending::Drain => {
+            Ending::Drain(limit) => {
                 connection.as_mut().graceful_shutdown();
                 tokio::select! {
                     _ = connection => {}
                     // Otherwise a client that never answers GOAWAY would hold up the stop.
                     () = calls.quiet_for(self.limits.grace), if tether.speaks_http2() => {}
-                    () = sleep(self.limits.drain) => {}
+                    () = sleep(limit) => {}
                 }
             }
         }
@@ -123,9 +123,11 @@ impl Http {
         };
         tokio::select! {
             () = mute => Ending::Mute,
-            () = stopping => Ending::Drain,
+            () = stopping => Ending::Drain(self.limits.drain),
             withdrawal = withdrawn => match withdrawal {
-                Withdrawal::Lapsed => Ending::Drain,
+                Withdrawal::Changed => Ending::Drain(self.limits.drain),
+                // Long enough for the reply to an allocation, which would otherwise be made for nobody.
+                Withdrawal::Expired => Ending::Drain(self.limits.grace),
                 Withdrawal::Revoked => Ending::Revoked,
             },
         }
@@ -170,7 +172,8 @@ fn http1_head_bytes(request: &Request<Incoming>) -> usize {
 enum Ending {
     Mute,
     Revoked,
-    Drain,
+    /// Calls in flight have this long to finish.
+    Drain(Duration),
 }
 
 /// One connection's calls. It is also the executor on which hyper runs each HTTP/2 stream.

@@ -155,7 +155,7 @@ impl Port {
         };
         match handshake {
             Ok(client) => {
-                let withdrawn = client.session.withdrawn(&client.chain);
+                let withdrawn = client.session.withdrawn(&client.chain, client.caller.clone());
                 self.http.serve(client.stream, peer, client.caller, withdrawn).await;
             }
             Err(Refusal::Silent) => tracing::debug!(%peer, "a connection sent nothing"),

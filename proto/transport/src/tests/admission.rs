@@ -3,6 +3,8 @@
 use std::process::Stdio;
 
 use rcgen::ExtendedKeyUsagePurpose::ServerAuth;
+use rcgen::{KeyPair, PublicKeyData};
+use ring::digest::{SHA256, digest};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
@@ -81,6 +83,31 @@ async fn identity_survives_renewal_and_cannot_be_spelled_another_way() {
     ] {
         let connection = server.connect(site.ca.sign(params(name, names)).trusting(&site.ca.own)).await;
         assert_eq!(fetch(&connection, "/who").await.unwrap(), want);
+    }
+}
+
+#[tokio::test]
+async fn the_issuer_is_the_key_that_vouched_and_not_its_name() {
+    let site = Site::new();
+    let (namesake, listed) = (Ca::new("site"), Ca::self_signed(params("mm", &[])));
+    site.trust("namesake.crt", &namesake.own);
+    site.trust("listed.crt", &listed.own);
+    let intermediate = site.ca.intermediate("team");
+    let mut chained = intermediate.client("mm");
+    chained.cert += &intermediate.own.cert;
+    let server = site.start().await;
+    for (case, client, voucher) in [
+        ("signed", site.ca.client("mm"), &site.ca),
+        ("renewed with another key", site.ca.client("mm"), &site.ca),
+        ("through an intermediate", chained, &site.ca),
+        ("version 1", version_1(&site.ca, params("mm", &[])), &site.ca),
+        ("from a CA of the same name", namesake.client("mm"), &namesake),
+        ("itself listed", listed.own.clone(), &listed),
+    ] {
+        let key = KeyPair::from_pem(&voucher.own.key).unwrap().subject_public_key_info();
+        let want = format!("{:02x?}", digest(&SHA256, &key).as_ref());
+        let connection = server.connect(client.trusting(&site.ca.own)).await;
+        assert_eq!(fetch(&connection, "/issuer").await.unwrap(), want, "{case}");
     }
 }
 
@@ -175,5 +202,6 @@ async fn an_insecure_listener_takes_everyone_for_a_nameless_replica() {
     let server = Server::start(Security::Insecure).await;
     let connection = server.connect(Security::Insecure.for_replicas()).await;
     assert_eq!(fetch(&connection, "/who").await.unwrap(), "");
+    assert_eq!(fetch(&connection, "/issuer").await.unwrap(), "[]");
     assert_eq!(fetch(&connection, "/replica").await.unwrap(), "true");
 }

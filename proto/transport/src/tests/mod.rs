@@ -2,6 +2,7 @@
 
 mod admission;
 mod dialling;
+mod expiry;
 mod files;
 mod pki;
 mod reload;
@@ -81,6 +82,7 @@ impl Server {
         let (_, health) = tonic_health::server::health_reporter();
         let app = Router::new()
             .route("/who", get(async |caller: Extension<Caller>| caller.identity().to_owned()))
+            .route("/issuer", get(async |caller: Extension<Caller>| format!("{:02x?}", caller.issuer())))
             .route("/replica", get(async |caller: Extension<Caller>| caller.is_replica().to_string()))
             .route("/hold", get(hold).post(hold))
             .route(

@@ -50,7 +50,10 @@ impl Ca {
     }
 
     pub(super) fn intermediate(&self, name: &str) -> Self {
-        let params = authority(params(name, &[]));
+        self.delegate(authority(params(name, &[])))
+    }
+
+    pub(super) fn delegate(&self, params: CertificateParams) -> Self {
         let own = self.sign(params.clone());
         Self { issuer: Issuer::new(params, KeyPair::from_pem(&own.key).unwrap()), own }
     }

@@ -9,7 +9,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{DistinguishedName, Error, ServerConfig};
 
 use super::trust::{Trust, verify_exactly};
-use super::{PROVIDER, signature};
+use super::{KeyHash, PROVIDER, signature};
 
 #[derive(Clone)]
 pub(super) struct Gate {
@@ -46,6 +46,23 @@ impl Verifier {
     pub(super) fn is_replica(&self, leaf: &CertificateDer<'_>) -> bool {
         self.replica.as_ref() == Some(leaf)
     }
+
+    /// The key that vouches for the client. An open listener asks for none.
+    pub(super) fn admit(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<Option<KeyHash>, Error> {
+        match &self.replica {
+            _ if self.is_open => Ok(None),
+            Some(replica) if replica == leaf => {
+                verify_exactly(leaf, replica, now)?;
+                Ok(Some(KeyHash::of(&signature::parse(leaf)?)))
+            }
+            _ => self.trust.verify_client(leaf, intermediates, now).map(Some),
+        }
+    }
 }
 
 impl ClientCertVerifier for Verifier {
@@ -64,12 +81,7 @@ impl ClientCertVerifier for Verifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        match &self.replica {
-            _ if self.is_open => {}
-            Some(replica) if replica == leaf => verify_exactly(leaf, replica, now)?,
-            _ => self.trust.verify_client(leaf, intermediates, now)?,
-        }
-        Ok(ClientCertVerified::assertion())
+        self.admit(leaf, intermediates, now).map(|_| ClientCertVerified::assertion())
     }
 
     signature::handshake_checks!();

@@ -2,8 +2,25 @@
 
 use std::net::IpAddr;
 
+use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
 use x509_parser::objects::{oid_registry, oid2abbrev};
 use x509_parser::prelude::{GeneralName, X509Certificate};
+
+/// The SHA-256 of a certificate's `SubjectPublicKeyInfo`. Unlike a name, nobody else can take it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct KeyHash([u8; SHA256_OUTPUT_LEN]);
+
+impl KeyHash {
+    pub(super) fn of(certificate: &X509Certificate<'_>) -> Self {
+        let mut hash = [0; SHA256_OUTPUT_LEN];
+        hash.copy_from_slice(digest(&SHA256, certificate.public_key().raw).as_ref());
+        Self(hash)
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
 
 /// The subject, then the sorted alternative names: `O=Studio,CN=matchmaker,DNS:mm.example.com`.
 pub(super) fn identity(certificate: &X509Certificate<'_>) -> String {

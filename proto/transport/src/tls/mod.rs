@@ -22,6 +22,7 @@ pub use certificate::Certificate;
 pub use client::{ClientIdentity, ClientSecurity, ClientTls};
 pub(crate) use explain::explain;
 pub use files::TlsFiles;
+pub(crate) use identity::KeyHash;
 pub use open::{OpenTls, TrustedClients};
 pub use server::{Security, ServerTls};
 pub(crate) use session::{Session, Withdrawal};

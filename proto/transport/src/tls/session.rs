@@ -1,15 +1,20 @@
 //! A client's standing for as long as its connection lasts.
 
+use std::future::pending;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
 use rustls::pki_types::{CertificateDer, UnixTime};
-use rustls::server::danger::ClientCertVerifier;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use super::gate::Gate;
-use super::identity::identity;
+use super::identity::{KeyHash, identity};
 use super::server::Settings;
 use super::signature;
 use crate::Caller;
+
+/// Timers follow neither a clock that is set nor a machine that is suspended.
+const CLOCK_CHECK: Duration = Duration::from_secs(60);
 
 /// One connection's view of the settings: those it began under, and every later change.
 pub(crate) struct Session {
@@ -21,8 +26,10 @@ pub(crate) struct Session {
 
 /// Why an open connection's client would not be admitted now.
 pub(crate) enum Withdrawal {
-    /// Its certificate has expired or, for a replica, been renewed. Calls in flight may finish.
-    Lapsed,
+    /// It would be another caller now, as a replica is after a renewal. Calls in flight may finish.
+    Changed,
+    /// Its certificate has expired, or one that vouched for it.
+    Expired,
     /// Trust in it was taken away.
     Revoked,
 }
@@ -42,26 +49,47 @@ impl Session {
         if self.gate.verifier.is_open {
             return Some(Caller::unverified(chain));
         }
-        let leaf = chain.first()?;
-        Some(Caller::new(identity(&signature::parse(leaf).ok()?), self.gate.verifier.is_replica(leaf)))
+        let (leaf, rest) = chain.split_first()?;
+        let issuer = self.gate.verifier.admit(leaf, rest, UnixTime::now()).ok()?;
+        Some(Caller::new(
+            identity(&signature::parse(leaf).ok()?),
+            issuer,
+            self.gate.verifier.is_replica(leaf),
+        ))
     }
 
-    /// Waits for a reload that no longer admits this client.
-    pub(crate) async fn withdrawn(mut self, chain: &[CertificateDer<'_>]) -> Withdrawal {
-        let [leaf, rest @ ..] = chain else { return std::future::pending().await };
-        let was_replica = self.gate.verifier.is_replica(leaf);
-        while self.settings.changed().await.is_ok() {
-            let verifier = self.settings.borrow_and_update().gate(self.accepts_replicas).verifier.clone();
-            let trusted_at = |time| verifier.verify_client_cert(leaf, rest, time).is_ok();
-            if trusted_at(UnixTime::now()) && verifier.is_replica(leaf) == was_replica {
-                continue;
+    /// Waits for a reload or an expiry after which this client would not be admitted as the same caller.
+    pub(crate) async fn withdrawn(mut self, chain: &[CertificateDer<'_>], caller: Caller) -> Withdrawal {
+        let [leaf, rest @ ..] = chain else { return pending().await };
+        let (mut verifier, mut checked) = (self.gate.verifier.clone(), self.began);
+        loop {
+            tokio::select! {
+                Ok(()) = self.settings.changed() => {}
+                () = clock_reaches(verifier.trust.next_expiry(chain, checked)) => {}
             }
-            return if was_replica || trusted_at(self.began) {
-                Withdrawal::Lapsed
-            } else {
-                Withdrawal::Revoked
+            verifier = self.settings.borrow_and_update().gate(self.accepts_replicas).verifier.clone();
+            checked = UnixTime::now();
+            let is_same = |issuer: Option<KeyHash>| {
+                issuer.as_ref().map_or(&[][..], KeyHash::as_bytes) == caller.issuer()
+                    && verifier.is_replica(leaf) == caller.is_replica()
+            };
+            return match verifier.admit(leaf, rest, checked) {
+                Ok(issuer) if is_same(issuer) => continue,
+                Ok(_) => Withdrawal::Changed,
+                Err(_) if verifier.admit(leaf, rest, self.began).is_ok() => Withdrawal::Expired,
+                Err(_) if caller.is_replica() => Withdrawal::Changed,
+                Err(_) => Withdrawal::Revoked,
             };
         }
-        std::future::pending().await
+    }
+}
+
+/// Waits for a second of Unix time, or for ever.
+async fn clock_reaches(second: Option<u64>) {
+    let Some(time) = second.and_then(|it| UNIX_EPOCH.checked_add(Duration::from_secs(it))) else {
+        return pending().await;
+    };
+    while let Ok(left) = time.duration_since(SystemTime::now()) {
+        tokio::time::sleep(left.min(CLOCK_CHECK)).await;
     }
 }

@@ -13,6 +13,7 @@ use rustls::{CertificateError, Error, OtherError, RootCertStore};
 use x509_parser::prelude::{Validity, X509Certificate, X509Version};
 
 use super::PROVIDER;
+use super::identity::KeyHash;
 use super::signature::{self, parse};
 
 /// A set of trusted certificates.
@@ -26,6 +27,8 @@ pub(super) struct Trust {
 struct Authority {
     der: CertificateDer<'static>,
     anchor: TrustAnchor<'static>,
+    subject: Vec<u8>,
+    key: KeyHash,
     validity: Validity,
 }
 
@@ -48,30 +51,49 @@ impl From<Unusable> for Error {
 
 impl Trust {
     pub(super) fn new(certificates: Vec<CertificateDer<'static>>) -> Self {
-        Self { authorities: certificates.iter().filter_map(Authority::new).collect(), certificates }
+        let mut authorities: Vec<_> = certificates.iter().filter_map(Authority::new).collect();
+        // Where several vouch for a client, every replica names the same one, whatever the files' order.
+        authorities.sort_by_key(|authority| authority.key);
+        Self { authorities, certificates }
     }
 
+    /// The key that vouches for the client: a CA's, or its own if it is itself in the set.
     pub(super) fn verify_client(
         &self,
         der: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
-    ) -> Result<(), Error> {
+    ) -> Result<KeyHash, Error> {
         let leaf = parse(der)?;
         check_dates(leaf.validity(), now)?;
         if self.certificates.contains(der) {
-            return Ok(());
+            return Ok(KeyHash::of(&leaf));
         }
         if leaf.version() == X509Version::V1 {
-            let vouched = self.authorities_at(now).any(|authority| authority.issued_version_1(&leaf));
-            return if vouched { Ok(()) } else { Err(Unusable::ClientVersion.into()) };
+            let issuer = self.authorities_at(now).find(|authority| authority.issued_version_1(&leaf));
+            return issuer.map(|issuer| issuer.key).ok_or_else(|| Unusable::ClientVersion.into());
         }
         refuse_authority(&leaf)?;
-        WebPkiClientVerifier::builder_with_provider(Arc::new(self.roots_at(now)), PROVIDER.clone())
-            .build()
-            .map_err(|_no_roots| CertificateError::UnknownIssuer)?
-            .verify_client_cert(der, intermediates, now)
-            .map(drop)
+        let others: Vec<_> = intermediates.iter().filter_map(|der| parse(der).ok()).collect();
+        let is_named = |authority: &&Authority| {
+            others.iter().chain([&leaf]).any(|it| it.issuer().as_raw() == authority.subject)
+        };
+        // One at a time, since rustls does not say which root it used.
+        let mut refusal = CertificateError::UnknownIssuer.into();
+        for authority in self.authorities_at(now).filter(is_named) {
+            match authority.verify_client(der, intermediates, now) {
+                Ok(()) => return Ok(authority.key),
+                Err(error) => refusal = error,
+            }
+        }
+        Err(refusal)
+    }
+
+    /// The first second after `now` in which one of `chain`, or a CA, has newly expired.
+    pub(super) fn next_expiry(&self, chain: &[CertificateDer<'_>], now: UnixTime) -> Option<u64> {
+        let sent = chain.iter().filter_map(|der| Some(parse(der).ok()?.validity().not_after));
+        let ends = sent.chain(self.authorities.iter().map(|authority| authority.validity.not_after));
+        ends.filter_map(|end| u64::try_from(end.timestamp() + 1).ok()).filter(|at| *at > now.as_secs()).min()
     }
 
     pub(super) fn verify_server(
@@ -114,7 +136,27 @@ impl Authority {
         }
         let mut store = RootCertStore::empty();
         store.add(der.clone()).ok()?;
-        Some(Self { der: der.clone(), anchor: store.roots.pop()?, validity: certificate.validity().clone() })
+        Some(Self {
+            der: der.clone(),
+            anchor: store.roots.pop()?,
+            subject: certificate.subject().as_raw().to_vec(),
+            key: KeyHash::of(&certificate),
+            validity: certificate.validity().clone(),
+        })
+    }
+
+    fn verify_client(
+        &self,
+        der: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<(), Error> {
+        let roots = RootCertStore { roots: vec![self.anchor.clone()] };
+        WebPkiClientVerifier::builder_with_provider(Arc::new(roots), PROVIDER.clone())
+            .build()
+            .map_err(|_no_roots| CertificateError::UnknownIssuer)?
+            .verify_client_cert(der, intermediates, now)
+            .map(drop)
     }
 
     /// Name constraints are not evaluated on this path, so a CA that has any is not used.
