@@ -9,6 +9,7 @@ pub mod attempt;
 pub mod capacity;
 pub mod digest;
 pub mod drain;
+pub mod fields;
 pub mod insight;
 pub mod labels;
 pub mod manifest;
@@ -20,6 +21,7 @@ pub mod request;
 pub mod resize;
 pub mod resources;
 pub mod server;
+pub mod spelling;
 #[cfg(any(test, feature = "strategies"))]
 pub mod strategies;
 pub mod validation;
