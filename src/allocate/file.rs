@@ -13,21 +13,27 @@ use serde_json::Value;
 const MAX_FILE_MIB: u64 = 4;
 const STANDARD_INPUT: &str = "standard input";
 
-/// The REST reader would skip these as unknown, and then take any server.
+/// In the REST form, these show that `kind` was left out.
 const MANIFEST_KEYS: [&str; 6] = ["apiVersion", "kind", "spec", "selectors", "required", "preferred"];
 
-pub(super) fn read(path: &Path, warnings: &mut Vec<String>) -> anyhow::Result<AllocationRequest> {
+pub(super) fn read(path: &Path) -> anyhow::Result<AllocationRequest> {
     let (name, text) = if path == Path::new("-") {
         (STANDARD_INPUT.into(), text_files::read_from(io::stdin(), MAX_FILE_MIB).context(STANDARD_INPUT)?)
     } else {
         (path.display().to_string(), text_files::read(path, MAX_FILE_MIB)?)
     };
-    let (request, skipped) = parse(&text).context(name)?;
-    warnings.extend(skipped);
+    parse(&text).context(name)
+}
+
+/// As kubectl does, it refuses what a server would only warn of.
+pub(super) fn parse(text: &str) -> anyhow::Result<AllocationRequest> {
+    let (request, skipped) = parse_leniently(text)?;
+    let faults: Vec<_> = skipped.iter().map(|warning| warning.trim_start_matches("skipped ")).collect();
+    ensure!(faults.is_empty(), "{}", faults.join("; "));
     Ok(request)
 }
 
-pub(super) fn parse(text: &str) -> anyhow::Result<(AllocationRequest, Vec<String>)> {
+fn parse_leniently(text: &str) -> anyhow::Result<(AllocationRequest, Vec<String>)> {
     // `on` and `no` are likelier to be label values than booleans.
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     let mut documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)?;

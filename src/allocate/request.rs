@@ -86,9 +86,9 @@ impl RequestArgs {
         headers
     }
 
-    pub(crate) fn build(&self, warnings: &mut Vec<String>) -> anyhow::Result<AllocationRequest> {
+    pub(crate) fn build(&self, _warnings: &mut Vec<String>) -> anyhow::Result<AllocationRequest> {
         let mut request = match &self.file {
-            Some(path) => file::read(path, warnings)?,
+            Some(path) => file::read(path)?,
             None => self.flags.build()?,
         };
         match (request.namespace.as_str(), self.namespace.as_deref()) {

@@ -73,7 +73,7 @@ fn files_are_read_as_people_save_them() {
         "kind: List\nitems:\n- kind: GameServerAllocation\n  spec:\n    required: {matchLabels: {pvp: on}}\n    \
          metadata: {annotations: {a: 😀/}}\n    counters:\n  metadata: {creationTimestamp: null}\n  status:\n",
     ] {
-        assert_eq!(file::parse(text).unwrap(), (want.clone(), Vec::new()), "{text}");
+        assert_eq!(file::parse(text).unwrap(), want, "{text}");
     }
 }
 
@@ -90,12 +90,15 @@ fn a_file_never_quietly_means_any_server() {
         ("namespace: a\n---\nnamespace: b", "2 documents"),
         ("namespace: a\nnamespace: b", "duplicate"),
         ("[]", "mapping"),
+        ("selector: {}", "use gameServerSelectors"),
+        ("counter: {}", "counter: there is no such field"),
+        ("scheduling: Spread", "is not one of Packed, Distributed"),
+        ("kind: GameServerAllocation\nspec: {gameServerSelectors: [{}]}", "use selectors"),
     ];
     for (text, want) in cases {
         let error = format!("{:#}", file::parse(text).unwrap_err());
         assert!(error.contains(want), "{text}: {error}");
     }
-    assert_eq!(file::parse("selector: {}").unwrap().1, ["skipped selector: there is no such field"]);
 }
 
 #[test]

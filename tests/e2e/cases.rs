@@ -27,7 +27,7 @@ async fn a_gateway_gives_the_recorded_answers() {
     let agent = Launch::agent(plane).start().await;
     for Replay { case, games, hub, .. } in &replays {
         let policy =
-            Policy::new("test", &[agent.address], games).with("spec.weight", case.weight.unwrap_or(100));
+            Policy::new("lab", &[agent.address], games).with("spec.weight", case.weight.unwrap_or(100));
         hub.as_ref().unwrap().add_policy(policy).await;
     }
     let gateway = Launch::gateway(plane).start().await;

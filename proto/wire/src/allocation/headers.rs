@@ -25,7 +25,16 @@ const MAX_TOTAL_WARNING_BYTES: usize = 2048;
 
 pub(super) fn timeout(headers: &HeaderMap) -> Result<Option<Duration>, Invalid> {
     let malformed = || Invalid::new(TIMEOUT, "must be 1 to 8 digits and a unit: H, M, S, m, u or n");
+    given_once(headers, &TIMEOUT)?;
     headers.get(TIMEOUT).map(|value| parse_timeout(value.as_bytes()).ok_or_else(malformed)).transpose()
+}
+
+/// A proxy may repeat a header, but of two values neither can be chosen.
+fn given_once(headers: &HeaderMap, name: &HeaderName) -> Result<(), Invalid> {
+    if headers.get_all(name).iter().any(|value| Some(value) != headers.get(name)) {
+        return Err(Invalid::new(name, "is given twice, with different values"));
+    }
+    Ok(())
 }
 
 fn parse_timeout(value: &[u8]) -> Option<Duration> {
@@ -46,9 +55,7 @@ fn parse_timeout(value: &[u8]) -> Option<Duration> {
 }
 
 pub(super) fn take_idempotency_key(headers: &mut HeaderMap) -> Result<Option<HeaderValue>, Invalid> {
-    if headers.get_all(KEY).iter().any(|value| Some(value) != headers.get(KEY)) {
-        return Err(Invalid::new(KEY, "is given twice, with different values"));
-    }
+    given_once(headers, &KEY)?;
     match headers.remove(KEY) {
         // An empty key is an unset variable far more often than a key, and would join unrelated calls.
         Some(key) if key.is_empty() || key.len() > MAX_KEY_BYTES => {
@@ -90,6 +97,7 @@ pub fn attempt_header(attempt: &Attempt) -> (HeaderName, HeaderValue) {
 }
 
 pub(super) fn take_attempt(headers: &mut HeaderMap) -> Result<Option<Attempt>, Invalid> {
+    given_once(headers, &ATTEMPT)?;
     let read = |value: HeaderValue| {
         let metadata = MetadataMap::from_headers(HeaderMap::from_iter([(ATTEMPT, value)]));
         attempt_from_bytes(&metadata.get_bin(ATTEMPT.as_str())?.to_bytes().ok()?)
@@ -203,6 +211,22 @@ mod tests {
         for (values, want) in cases {
             let mut headers = values.iter().map(|value| (KEY, value.parse().unwrap())).collect();
             assert_eq!(take_idempotency_key(&mut headers).ok().map(|key| key.is_some()), want, "{values:?}");
+        }
+    }
+
+    #[test]
+    fn two_deadlines_or_attempts_are_refused() {
+        let attempt = |n| {
+            attempt_header(&Attempt {
+                id: muster_model::attempt::AttemptId([n; 16]),
+                key: None,
+                forwarded_for: None,
+            })
+        };
+        let deadline = |text| (TIMEOUT, HeaderValue::from_static(text));
+        let mut headers = HeaderMap::from_iter([attempt(1), attempt(2), deadline("1S"), deadline("2S")]);
+        for error in [timeout(&headers).unwrap_err(), take_attempt(&mut headers).unwrap_err()] {
+            assert_eq!(error.reason, "is given twice, with different values");
         }
     }
 

@@ -3,11 +3,13 @@
 mod budget;
 mod client;
 mod grpc;
+mod header_names;
 mod headers;
 mod health;
 mod incoming;
 mod legacy;
 mod metrics;
+mod misplaced;
 mod outgoing;
 mod policies;
 mod resource;
@@ -23,7 +25,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 pub use client::{Answer, CallError, allocate, allocate_at, check_health};
 pub use headers::{attempt_header, key_header};
-use http::{Extensions, HeaderMap, HeaderValue};
+use http::{Extensions, HeaderMap, HeaderName, HeaderValue};
 pub use metrics::{Meter, RequestMetrics};
 use muster_model::allocation::{Allocation, Failure};
 use muster_model::attempt::{Attempt, Keyed};
@@ -70,6 +72,11 @@ pub struct Reply {
 pub trait Service: Send + Sync + 'static {
     /// The future is dropped if the caller hangs up.
     async fn allocate(&self, call: Call) -> Reply;
+
+    /// Whether its operator has given this header a meaning. Any other unknown `muster-*` header is refused.
+    fn maps_header(&self, _name: &HeaderName) -> bool {
+        false
+    }
 
     /// Told of each request that is refused as invalid before [`Service::allocate`].
     fn count_invalid(&self);

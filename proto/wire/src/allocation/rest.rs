@@ -11,7 +11,7 @@ use muster_model::validation::Invalid;
 use prost_reflect::DynamicMessage;
 
 use super::server::{Port, answer};
-use super::{REQUEST_NAME, RESPONSE_NAME, incoming, response, status};
+use super::{REQUEST_NAME, RESPONSE_NAME, incoming, misplaced, response, status};
 use crate::generated::descriptor;
 use crate::json::{self, Reader};
 use crate::limits::invalid_body;
@@ -19,7 +19,7 @@ use crate::protocol::{error_json, json_body};
 
 /// Reads and validates a REST request. The warnings name what was skipped.
 pub fn request_from_json(body: &[u8]) -> Result<(AllocationRequest, Vec<String>), Invalid> {
-    let mut reader = Reader::new(incoming::LENIENT_ENUMS);
+    let mut reader = reader();
     Ok((read_request(&mut reader, body)?, reader.into_warnings()))
 }
 
@@ -36,7 +36,7 @@ pub(super) fn failure_to_json(failure: &Failure) -> String {
 
 pub(super) async fn handle(State(port): State<Arc<Port>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
-    let mut reader = Reader::new(incoming::LENIENT_ENUMS);
+    let mut reader = reader();
     let mut share = port.budget.share();
     let request =
         share.read(&parts.headers, body, 0).await.and_then(|body| Ok(read_request(&mut reader, &body)?));
@@ -47,6 +47,10 @@ pub(super) async fn handle(State(port): State<Arc<Port>>, request: Request) -> R
         Err(failure) => (status::codes(failure.kind).1, failure_to_json(&failure)),
     };
     (http_status, reply.headers, json_body(body)).into_response()
+}
+
+fn reader() -> Reader {
+    Reader::new(incoming::LENIENT_ENUMS).guarded_by(misplaced::refusal)
 }
 
 fn read_request(reader: &mut Reader, body: &[u8]) -> Result<AllocationRequest, Invalid> {

@@ -17,7 +17,7 @@ use tonic_health::pb::health_server::HealthServer;
 
 use super::budget::{Budget, Share};
 use super::health::Health;
-use super::{Call, Reply, SERVICE_NAME, Service, grpc, headers, rest};
+use super::{Call, Reply, SERVICE_NAME, Service, grpc, header_names, headers, rest};
 use crate::generated::DESCRIPTORS;
 use crate::limits::MAX_BRIEF_BYTES;
 use crate::protocol::{error_response, is_grpc, promptly};
@@ -89,6 +89,7 @@ pub(super) async fn answer(
 ) -> Reply {
     let span = trace::incoming(&headers);
     let call = request.and_then(|request| {
+        warnings.extend(header_names::check(&headers, |name| service.maps_header(name))?);
         share.hold(&request)?;
         Ok(Call {
             request,

@@ -6,9 +6,9 @@ use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
 use super::syntax::{Json, Shape};
 use crate::limits::invalid_body;
 
-/// Reads the first value of a body. A blank body is `{}`.
+/// A blank body is `{}`.
 pub(crate) fn from_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Invalid> {
-    let json = Json::first_in(body)?;
+    let json = Json::only_in(body)?;
     json.check_value_count()?;
     if json.shape() != Shape::Object {
         return Err(invalid_body(format_args!("must be an object, not {}", json.shape())));

@@ -16,10 +16,15 @@ use crate::limits::{MAX_BYTES, MAX_VALUES, too_large, too_many_values};
 /// Reads one body, and notes what it skipped on the way.
 pub(crate) struct Reader {
     dialect: Dialect,
+    guard: Guard,
     values: usize,
+    unknown_names: usize,
     warnings: Vec<String>,
     unlisted_warnings: usize,
 }
+
+/// Given a message with all its known fields, says why an unknown one cannot be skipped.
+pub(crate) type Guard = fn(&DynamicMessage, &str) -> Option<String>;
 
 #[derive(Clone, Copy)]
 enum Dialect {
@@ -29,6 +34,8 @@ enum Dialect {
 
 impl Reader {
     const MAX_WARNINGS: usize = 8;
+    /// Comparing names takes time, and a body with more unknown ones than this is no slip.
+    const MAX_GUARDED: usize = 256;
 
     /// An unknown name is refused, except for `lenient_enums` (by full name), where it is value 0.
     /// Unknown numbers are kept, as they are in the binary form.
@@ -43,7 +50,12 @@ impl Reader {
     }
 
     fn of(dialect: Dialect) -> Self {
-        Self { dialect, values: 0, warnings: Vec::new(), unlisted_warnings: 0 }
+        let guard: Guard = |_, _| None;
+        Self { dialect, guard, values: 0, unknown_names: 0, warnings: Vec::new(), unlisted_warnings: 0 }
+    }
+
+    pub(crate) fn guarded_by(self, guard: Guard) -> Self {
+        Self { guard, ..self }
     }
 
     pub(crate) fn read(
@@ -54,7 +66,7 @@ impl Reader {
         if body.len() > MAX_BYTES {
             return Err(too_large(MAX_BYTES));
         }
-        self.message(Json::first_in(body)?, message, &Path::Body)
+        self.message(Json::only_in(body)?, message, &Path::Body)
     }
 
     pub(crate) fn into_warnings(mut self) -> Vec<String> {
@@ -75,7 +87,7 @@ impl Reader {
             message.set_field(&field, self.single(json, field.kind(), path)?);
             return Ok(message);
         }
-        let (mut seen, mut missing) = (Vec::new(), Vec::new());
+        let (mut seen, mut missing, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
         if let Dialect::Kubernetes { required_enums } = self.dialect {
             if descriptor.fields().len() == 0 {
                 return require(json, Shape::Object, path).map(|_| message);
@@ -86,6 +98,10 @@ impl Reader {
             let path = Path::Field(path, &name);
             let Some(field) = descriptor.fields().find(|field| folded(field.name()).eq(folded(&name))) else {
                 self.warn(format_args!("skipped {path}: there is no such field"));
+                self.unknown_names += 1;
+                if json.shape() != Shape::Null && self.unknown_names <= Self::MAX_GUARDED {
+                    unknown.push(name.clone());
+                }
                 continue;
             };
             if seen.contains(&field.number()) {
@@ -95,6 +111,11 @@ impl Reader {
             if json.shape() != Shape::Null {
                 message.set_field(&field, self.field(json, &field, &path)?);
                 missing.retain(|other| *other != field || json.text() == r#""""#);
+            }
+        }
+        for name in &unknown {
+            if let Some(reason) = (self.guard)(&message, name) {
+                return Err(Invalid::new(Path::Field(path, name), reason));
             }
         }
         match missing.first() {

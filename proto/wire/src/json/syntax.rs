@@ -24,15 +24,21 @@ pub(super) enum Shape {
 }
 
 impl<'a> Json<'a> {
-    /// The first value of a body. Whatever follows it is ignored, and a blank body is `{}`.
-    pub(super) fn first_in(body: &'a [u8]) -> Result<Self, Invalid> {
-        if [&b"\xEF\xBB\xBF"[..], b"\xFF\xFE", b"\xFE\xFF"].iter().any(|mark| body.starts_with(mark)) {
-            return Err(invalid_body("begins with a byte order mark (BOM); send UTF-8 without one"));
+    /// The one value of a body, after any byte order mark. A blank body is `{}`.
+    pub(super) fn only_in(body: &'a [u8]) -> Result<Self, Invalid> {
+        if body.starts_with(b"\xFF\xFE") || body.starts_with(b"\xFE\xFF") {
+            return Err(invalid_body("is UTF-16; send UTF-8"));
         }
-        let Some(first) = serde_json::Deserializer::from_slice(body).into_iter::<&RawValue>().next() else {
-            return Ok(Self("{}"));
-        };
-        let json = Self(first.map_err(not_json)?.get());
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        let mut values = serde_json::Deserializer::from_slice(body).into_iter::<&RawValue>();
+        let Some(first) = values.next() else { return Ok(Self("{}")) };
+        let (json, end) = (Self(first.map_err(not_json)?.get()), values.byte_offset());
+        // After a brace too many, what follows may be the selector.
+        if !body[end..].trim_ascii().is_empty() {
+            return Err(invalid_body(format_args!(
+                "has more text after its JSON value, which ends at byte {end}"
+            )));
+        }
         json.check_depth_and_escapes()?;
         Ok(json)
     }
@@ -120,7 +126,7 @@ pub(crate) fn object_in(body: &[u8]) -> Result<Value, Invalid> {
 
 /// Whether a body may be built whole: a few megabytes of small objects would take a gigabyte.
 pub fn check_json_limits(body: &[u8]) -> Result<(), Invalid> {
-    Json::first_in(body)?.check_value_count()
+    Json::only_in(body)?.check_value_count()
 }
 
 fn not_json(error: serde_json::Error) -> Invalid {

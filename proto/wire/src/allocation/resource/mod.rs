@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use self::read::Resource;
 use super::server::{Port, answer};
-use super::{Service, headers};
+use super::{Service, header_names, headers};
 use crate::protocol::json_body;
 
 const GROUP: &str = "allocation.agones.dev";
@@ -93,9 +93,17 @@ async fn create(
         Ok(resource) => resource,
         Err(invalid) => return refuse(reply::invalid(&invalid)),
     };
+    if is_strict(&parts.uri) && !warnings.is_empty() {
+        let message = format!("fieldValidation is Strict, and reading the object {}", warnings.join("; "));
+        return refuse(reply::status(StatusCode::BAD_REQUEST, "BadRequest", &message));
+    }
     request.namespace.clone_from(&namespace);
 
     let (outcome, mut headers) = if is_dry_run(&parts.uri) {
+        match header_names::check(&parts.headers, |name| service.maps_header(name)) {
+            Ok(skipped) => warnings.extend(skipped),
+            Err(invalid) => return refuse(reply::invalid(&invalid)),
+        }
         warnings.insert(0, "dry run: the request is valid, and no server was looked for".into());
         let mut headers = HeaderMap::new();
         headers::add_warnings(&mut headers, &warnings);
@@ -112,6 +120,11 @@ async fn create(
 fn is_dry_run(uri: &Uri) -> bool {
     let mut names = uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.split('=').next());
     names.any(|name| percent_decode_str(name).decode_utf8_lossy().eq_ignore_ascii_case("dryRun"))
+}
+
+/// kubectl asks for it unless told otherwise.
+fn is_strict(uri: &Uri) -> bool {
+    uri.query().unwrap_or_default().split('&').any(|pair| pair.eq_ignore_ascii_case("fieldValidation=Strict"))
 }
 
 impl Format {

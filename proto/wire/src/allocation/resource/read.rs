@@ -7,7 +7,7 @@ use muster_model::validation::{Invalid, quoted};
 use serde_json::Value;
 
 use super::{API_VERSION, Format, KIND};
-use crate::allocation::{incoming, policies};
+use crate::allocation::{incoming, misplaced, policies};
 use crate::generated::resource::{GameServerAllocation, Spec};
 use crate::generated::{allocation as pb, descriptor};
 use crate::json::{Reader, object_in};
@@ -42,7 +42,7 @@ pub(super) fn read(body: &[u8], format: Format) -> Result<Resource, Invalid> {
         Format::Yaml => Cow::Owned(yaml_to_json(body)?.into_bytes()),
     };
     let object = object_in(&json)?;
-    let mut reader = Reader::for_kubernetes(REQUIRED_ENUMS);
+    let mut reader = Reader::for_kubernetes(REQUIRED_ENUMS).guarded_by(misplaced::refusal);
     let message = reader.read(&json, descriptor("resource.GameServerAllocation"))?;
     let resource: GameServerAllocation = message.transcode_to().map_err(invalid_body)?;
     for (field, given, wanted) in

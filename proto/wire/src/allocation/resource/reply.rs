@@ -28,8 +28,8 @@ pub(super) fn outcome(sent: Value, namespace: &str, outcome: Result<Allocation, 
 fn field_of(message: &str) -> Invalid {
     match message.split_once(": ").filter(|(field, _)| !field.contains(' ')) {
         Some(("body", reason)) => Invalid::new("body", reason),
-        // Only headers have a dash in their first name.
-        Some((field, reason)) if field.split(['.', '[']).take(1).any(|name| name.contains('-')) => {
+        // Only headers have a dash or an underscore in their first name.
+        Some((field, reason)) if field.split(['.', '[']).take(1).any(|name| name.contains(['-', '_'])) => {
             Invalid::new(field, reason)
         }
         Some((field, reason)) => respell(Invalid::new(field, reason)),

@@ -20,7 +20,13 @@ fn repeated(item: &str, count: usize) -> String {
 fn spellings_that_mean_the_same() {
     let cases = [
         (" \r\n", "{}"),
-        (r#"{"namespace":"a"} and more"#, r#"{"namespace":"a"}"#),
+        ("\u{feff}{\"namespace\":\"a\"}\r\n\t ", r#"{"namespace":"a"}"#),
+        ("\u{feff}", "{}"),
+        (r#"{"selectors":null}"#, "{}"),
+        (
+            r#"{"selectors":[{}],"required":{},"gameServerSelectors":[{"matchLabels":{"a":"b"},"future":1}]}"#,
+            r#"{"requiredGameServerSelector":{"matchLabels":{"a":"b"}}}"#,
+        ),
         (r#"{"n\u0061mespace":"\ud83d\ude00 \\ud800"}"#, r#"{"namespace":"😀 \\ud800"}"#),
         (r#"{"future":1e999,"future":[{"x":null}]}"#, "{}"),
         (r#"{"gameServerSelectors":null,"scheduling":null,"counters":null,"metadata":null}"#, "{}"),
@@ -75,7 +81,11 @@ fn older_fields_become_the_current_ones() {
 #[test]
 fn refusals_name_the_field_and_the_cause() {
     let cases = [
-        ("\u{feff}{}", "body: begins with a byte order mark"),
+        (
+            r#"{"namespace":"a"},"gameServerSelectors":[]}"#,
+            "body: has more text after its JSON value, which ends at byte 17",
+        ),
+        ("{}\n{}", "body: has more text"),
         ("{", "body: is not JSON"),
         (r#"{"namespace":"a",}"#, "body: is not JSON"),
         ("null", "body: must be an object, not null"),
@@ -121,6 +131,45 @@ fn refusals_name_the_field_and_the_cause() {
 }
 
 #[test]
+fn a_selector_is_never_dropped_for_its_name_or_place() {
+    let cases = [
+        (r#"{"selectors":[$]}"#, "selectors", "use gameServerSelectors"),
+        (r#"{"Selectors":[$],"gameServerSelectors":[]}"#, "Selectors", "use gameServerSelectors"),
+        (r#"{"selector":$}"#, "selector", "use gameServerSelectors"),
+        (r#"{"gameServerSelector":$}"#, "gameServerSelector", "use gameServerSelectors"),
+        (r#"{"spec":{"selectors":[$]}}"#, "spec", "use gameServerSelectors"),
+        ("$", "matchLabels", "use gameServerSelectors"),
+        (
+            r#"{"required":$,"preferredGameServerSelectors":[$]}"#,
+            "required",
+            "use requiredGameServerSelector",
+        ),
+        (r#"{"preferred":[$]}"#, "preferred", "use preferredGameServerSelectors"),
+        (r#"{"gameServerSelectors":[$,{"labels":{}}]}"#, "gameServerSelectors[1].labels", ""),
+        (
+            r#"{"gameServerSelectors":[{"matchLabel":{},"lists":{"l":{}}}]}"#,
+            "gameServerSelectors[0].matchLabel",
+            "is matchLabels",
+        ),
+        (
+            r#"{"requiredGameServerSelector":{"lists":{"l":{"minAvaliable":1}}}}"#,
+            r#"requiredGameServerSelector.lists["l"].minAvaliable"#,
+            "is minAvailable",
+        ),
+        (
+            r#"{"multiClusterSetting":{"policySelector":{"matchExpressions":[]}}}"#,
+            "multiClusterSetting.policySelector.matchExpressions",
+            "muster-require",
+        ),
+    ];
+    for (body, field, advice) in cases {
+        let body = body.replace('$', r#"{"matchLabels":{"a":"b"}}"#);
+        let error = request_from_json(body.as_bytes()).unwrap_err();
+        assert!(error.field == field && error.reason.ends_with(advice), "{body}: {error}");
+    }
+}
+
+#[test]
 fn each_limit_admits_its_last_value_and_no_more() {
     fn actions(count: usize) -> Value {
         (0..count).map(|n| (n.to_string(), json!({}))).collect()
@@ -152,7 +201,8 @@ fn each_limit_admits_its_last_value_and_no_more() {
 
 #[test]
 fn skipped_names_are_listed_up_to_a_bound() {
-    let body = br#"{"selectors":[],"scheduling":"Spread","gameServerSelectors":[{"a\nb":1}]}"#;
+    let body =
+        br#"{"selectors":[],"scheduling":"Spread","gameServerSelectors":[{"a\nb":1,"lists":{"l":{}}}]}"#;
     let want = [
         "skipped selectors: there is no such field",
         r#"skipped scheduling: "Spread" is not one of Packed, Distributed"#,

@@ -94,7 +94,8 @@ proptest! {
         let whole = to_json(&outgoing::request(&request)).into_bytes();
         for body in edits.iter().map(|edit| edit.to(&whole)) {
             let Ok((read, _)) = request_from_json(&body) else { continue };
-            prop_assert!(matches!(Deserializer::from_slice(&body).into_iter::<IgnoredAny>().next(), Some(Ok(_))));
+            let unmarked = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+            prop_assert!(serde_json::from_slice::<IgnoredAny>(unmarked).is_ok());
             if let Ok(stock) = DynamicMessage::deserialize(descriptor(REQUEST_NAME), &mut Deserializer::from_slice(&body)) {
                 prop_assert_eq!(incoming::request(stock.transcode_to().unwrap()), Ok(read.clone()));
             }

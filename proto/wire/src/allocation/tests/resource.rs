@@ -75,7 +75,7 @@ fn policy_expressions_survive_the_request_message() {
 #[tokio::test]
 async fn yaml_is_allocated_in_the_namespace_of_the_path_and_unknown_fields_are_named() {
     let service = allocating();
-    let yaml = "\u{feff}---\r\nmetadata: {namespace: other}\r\nspec:\r\n  selector: {}\r\n---\r\n";
+    let yaml = "\u{feff}---\r\nmetadata: {namespace: other}\r\nspec:\r\n  future: {}\r\n---\r\n";
     let mut request = post("application/yaml; charset=utf-8", yaml);
     request.headers_mut().insert("accept", "application/yaml".parse().unwrap());
     let (code, headers, object) = send(&service, request).await;
@@ -84,7 +84,7 @@ async fn yaml_is_allocated_in_the_namespace_of_the_path_and_unknown_fields_are_n
     assert_eq!(headers["content-type"], "application/yaml");
     assert_eq!(object["status"]["state"], "Allocated");
     assert_eq!(object["status"]["counters"]["seats"], json!({ "count": 0, "capacity": i64::MAX }));
-    assert_eq!(headers["warning"], r#"299 - "skipped spec.selector: there is no such field""#);
+    assert_eq!(headers["warning"], r#"299 - "skipped spec.future: there is no such field""#);
     assert_eq!(service.calls.lock().unwrap()[0].request.namespace, "games");
 }
 
@@ -124,6 +124,10 @@ async fn refusals_name_the_field_as_the_resource_spells_it() {
             "spec.multiClusterSetting.policySelector.matchExpressions[0].values",
         ),
         (r#"{},"kind":"Fleet""#, "kind"),
+        (r#"{"gameServerSelectors":[{}]}"#, "spec.gameServerSelectors"),
+        (r#"{"requiredGameServerSelector":{}}"#, "spec.requiredGameServerSelector"),
+        (r#"{"metaPatch":{}}"#, "spec.metaPatch"),
+        (r#"null,"selectors":[{}]"#, "selectors"),
         (&too_many, "spec.selectors"),
     ];
     let service = allocating();
@@ -142,6 +146,18 @@ async fn nothing_is_allocated_for_a_dry_run_another_verb_or_an_unreadable_body()
     let crowded = format!(r#"{{"status":{{"a":[{}0]}}}}"#, "0,".repeat(MAX_VALUES));
     let cases = [
         (bare("POST", "?fieldManager=kubectl&dryRun=All"), 201),
+        (
+            Request::post(format!("{PATH}?fieldValidation=Strict")).body(r#"{"future":1}"#.into()).unwrap(),
+            400,
+        ),
+        (Request::post(PATH).header("muster-perfer", "a=b").body("{}".into()).unwrap(), 422),
+        (
+            Request::post(format!("{PATH}?dryRun=All"))
+                .header("muster-perfer", "a=b")
+                .body("{}".into())
+                .unwrap(),
+            422,
+        ),
         (bare("GET", ""), 405),
         (bare("GET", "/one"), 404),
         (bare("DELETE", "/one"), 405),

@@ -114,6 +114,20 @@ async fn a_grpc_call_carries_everything_both_ways() {
 }
 
 #[tokio::test]
+async fn a_misspelt_header_is_refused_by_either_protocol() {
+    let (router, service, _) = serve(Some(Ok(allocation())));
+    let want = "muster-perfer: there is no such header; the nearest is muster-prefer";
+    let request = Request::post(REST).header("muster-perfer", "region=eu").body(Body::empty()).unwrap();
+    let (status, _, body) = rest(&router, request).await;
+    assert_eq!((status, &body["message"]), (400, &Value::from(want)));
+
+    let request = AllocationRequest::any_ready("games");
+    let error = allocate(router, &request, SECOND, header("muster-perfer", "region=eu")).await.unwrap_err();
+    assert_eq!((error.status.code(), error.status.message()), (Code::InvalidArgument, want));
+    assert!(service.calls.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
 async fn the_server_is_given_no_less_time_than_the_caller_has() {
     let (router, service, _) = serve(Some(Ok(allocation())));
     let request = AllocationRequest::any_ready("games");
