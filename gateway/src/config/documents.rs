@@ -4,6 +4,7 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use muster_model::fields;
 use muster_model::manifest::Manifest;
 use muster_model::resources::PolicySpec;
 use muster_model::validation::quoted;
@@ -15,18 +16,6 @@ use super::{Configuration, Name, PolicyDocument, SecretData};
 
 pub(super) const POLICY_KIND: &str = "GameServerAllocationPolicy";
 const POLICY_GROUP: &str = "multicluster.agones.dev";
-
-/// The mappings of a policy, and the fields of each.
-const FIELDS: [(&str, &str); 3] = [
-    (
-        "metadata",
-        "name, namespace, labels, annotations, generateName, uid, resourceVersion, generation, selfLink, \
-         creationTimestamp, deletionTimestamp, deletionGracePeriodSeconds, finalizers, ownerReferences, \
-         managedFields",
-    ),
-    ("spec", "priority, weight, connectionInfo"),
-    ("spec.connectionInfo", "clusterName, namespace, allocationEndpoints, secretName, serverCa"),
-];
 
 #[derive(Deserialize)]
 struct Head {
@@ -82,19 +71,16 @@ fn policy(manifest: &Manifest, origin: String) -> Result<PolicyDocument, String>
 
 /// `kubectl apply` refuses unknown fields too. A misspelt `allocationEndpoints` would mean the local agent.
 fn check_spelling(policy: &Value) -> Result<(), String> {
-    for (path, known) in FIELDS {
-        let part = path.split('.').fold(policy, |parent, field| &parent[field]);
-        let mut keys = part.as_object().into_iter().flat_map(|fields| fields.keys());
-        if let Some(key) = keys.find(|key| !known.split(", ").any(|field| field == key.as_str())) {
-            return Err(format!("{path} has no field {}; its fields are {known}", quoted(key)));
-        }
-    }
-    Ok(())
+    fields::POLICY.unknown_fields(policy).first().map_or(Ok(()), |field| Err(field.refusal().to_string()))
 }
 
 /// Only the entries in use are read, and named in errors: after a slip, the name of another can be a private key.
 fn secret(manifest: &Manifest) -> Result<SecretData, String> {
     manifest.decode::<Head>().map_err(|error| error.to_string())?;
+    if let Some(field) = fields::SECRET.unknown_fields(&manifest.object).first() {
+        let parent = if field.parent.is_empty() { "it" } else { &field.parent };
+        return Err(format!("{parent} has an unknown field; the nearest is {}", field.nearest));
+    }
     let entry = |field: &str, key: &str| match &manifest.object[field] {
         Value::Object(entries) if let Some(value) = entries.get(key) => {
             value.as_str().map(Some).ok_or_else(|| format!("{field}.{key} must be text"))
@@ -130,6 +116,7 @@ mod tests {
             ("data: {tls.key:hush: 1}\nstringData: {tls.key: hush}", Ok("hush")),
             ("data: {tls.key: --hush--}", Err("data.tls.key is not base64; plain text goes in stringData")),
             ("stringData: {tls.key: [hush]}", Err("stringData.tls.key must be text")),
+            ("stringDataHush: {}", Err("it has an unknown field; the nearest is stringData")),
             ("data:\n  tls.key:hush", Err("data must be a mapping")),
         ];
         for (text, want) in cases {

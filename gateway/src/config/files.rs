@@ -135,12 +135,16 @@ spec:
         let cases = [
             (GOOD.replace("100", "1OO"), "spec.weight"),
             (GOOD.replace("100", "-1"), "must not be negative"),
-            (GOOD.replace("Endpoints", "Endpoint"), r#"has no field "allocationEndpoint""#),
+            (
+                GOOD.replace("Endpoints", "Endpoint"),
+                "allocationEndpoint: there is no such field; the nearest is allocationEndpoints",
+            ),
             (GOOD.replace("'127", "'HTTPS://127"), "asks for TLS"),
             (GOOD.replace("'true'", "'false'"), "secretName is required"),
             (GOOD.replace(", allocationEndpoints: ['127.0.0.1:1']", ""), "--local-agent"),
             (format!("{GOOD}---\n{GOOD}"), "also defined at p.yaml: line 1"),
-            (GOOD.replace("annotations", "anotations"), r#"metadata has no field "anotations""#),
+            (GOOD.replace("annotations", "anotations"), "metadata.anotations: there is no such field"),
+            (format!("{GOOD}weight: 0"), "): weight: there is no such field"),
             (GOOD.replace("name: east", "name: 1"), "line 1: metadata.name is required, as text"),
             (
                 format!("{GOOD}---\napiVersion: multicluster.agones.dev/v1\nkind: Policy"),

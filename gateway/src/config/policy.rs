@@ -1,6 +1,9 @@
 //! A policy that has been checked.
 
+use muster_model::drain;
 use muster_model::insight::DRAIN_ANNOTATION;
+use muster_model::labels::RESERVED_PREFIX;
+use muster_model::spelling::nearest;
 use muster_model::validation::{entry, quoted};
 use muster_transport::{Address, ClientSecurity};
 
@@ -9,6 +12,9 @@ use super::{Credentials, FullCode, Name, PolicyDocument};
 const PLAINTEXT: &str = "muster.dev/plaintext";
 const SERVER_NAME: &str = "muster.dev/server-name";
 const FULL_CODE: &str = "muster.dev/full-code";
+/// Only `muster join` reads it.
+const FIXED_ENDPOINTS: &str = "muster.dev/fixed-endpoints";
+const ANNOTATIONS: [&str; 5] = [DRAIN_ANNOTATION, FIXED_ENDPOINTS, FULL_CODE, PLAINTEXT, SERVER_NAME];
 const MAX_ENDPOINTS: usize = 16;
 const MAX_REASON_CHARS: usize = 200;
 
@@ -39,11 +45,12 @@ impl Policy {
         credentials: &mut Credentials<'a>,
     ) -> Result<Self, String> {
         let spec = document.spec.as_ref()?;
+        check_annotation_keys(document)?;
         let info = &spec.connection_info;
         if info.namespace.is_empty() {
             return Err("spec.connectionInfo.namespace is required".into());
         }
-        let full_code = document.annotations.get(FULL_CODE).map(|text| text.parse()).transpose();
+        let full_code = annotation(document, FULL_CODE).map(str::parse).transpose();
         let reach = if info.allocation_endpoints.is_empty() {
             if !has_local_agent {
                 return Err("it has no allocationEndpoints, and the gateway has no --local-agent".into());
@@ -69,7 +76,7 @@ impl Policy {
                     format!("spec.connectionInfo.secretName is required without the annotation {PLAINTEXT}: \"true\"")
                 })?;
                 let tls = credentials.tls(secret, info.server_ca.as_deref().unwrap_or_default())?;
-                ClientSecurity::Tls(match document.annotations.get(SERVER_NAME) {
+                ClientSecurity::Tls(match annotation(document, SERVER_NAME) {
                     Some(name) => tls
                         .with_server_name(name)
                         .map_err(|error| annotation_error(SERVER_NAME, error.to_string()))?,
@@ -84,13 +91,33 @@ impl Policy {
             weight: spec.weight.try_into().map_err(|_| "spec.weight must not be negative")?,
             namespace: info.namespace.clone(),
             full_code: full_code.map_err(|cause| annotation_error(FULL_CODE, cause))?.unwrap_or_default(),
-            drain: document
-                .annotations
-                .get(DRAIN_ANNOTATION)
+            drain: annotation(document, DRAIN_ANNOTATION)
+                .and_then(drain::reason)
                 .map(|it| it.chars().take(MAX_REASON_CHARS).collect()),
             reach,
         })
     }
+}
+
+/// A chart leaves a value that is not set empty.
+fn annotation<'a>(document: &'a PolicyDocument, key: &str) -> Option<&'a str> {
+    document.annotations.get(key).map(|text| text.trim()).filter(|text| !text.is_empty())
+}
+
+/// To ignore a misspelt drain would go on starting matches in that cluster.
+fn check_annotation_keys(document: &PolicyDocument) -> Result<(), String> {
+    if let Some(key) = ANNOTATIONS.into_iter().find(|key| document.labels.contains_key(*key)) {
+        return Err(format!("{}: this is an annotation, not a label", entry("metadata.labels", key)));
+    }
+    for key in document.annotations.keys().filter(|key| !ANNOTATIONS.contains(&key.as_str())) {
+        if let Some(name) = key.to_ascii_lowercase().strip_prefix(RESERVED_PREFIX) {
+            let known = ANNOTATIONS.map(|known| &known[RESERVED_PREFIX.len()..]);
+            let nearest = nearest(name, known).unwrap_or_default();
+            let cause = format!("there is no such annotation; the nearest is {RESERVED_PREFIX}{nearest}");
+            return Err(annotation_error(key, cause));
+        }
+    }
+    Ok(())
 }
 
 fn addresses(endpoints: &[String]) -> Result<Vec<Address>, String> {
@@ -109,12 +136,59 @@ fn addresses(endpoints: &[String]) -> Result<Vec<Address>, String> {
 }
 
 fn allows_plaintext(document: &PolicyDocument) -> Result<bool, String> {
-    document.annotations.get(PLAINTEXT).map_or(Ok(false), |text| {
+    annotation(document, PLAINTEXT).map_or(Ok(false), |text| {
         let refusal = |_| annotation_error(PLAINTEXT, format!("{} is neither true nor false", quoted(text)));
-        text.trim().to_ascii_lowercase().parse().map_err(refusal)
+        text.to_ascii_lowercase().parse().map_err(refusal)
     })
 }
 
 fn annotation_error(key: &str, cause: String) -> String {
     format!("{}: {cause}", entry("metadata.annotations", key))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Configuration;
+
+    fn check(marks: &str) -> Result<Policy, String> {
+        let text = format!(
+            "kind: GameServerAllocationPolicy\nmetadata: {{name: a, {marks}}}\n\
+             spec: {{priority: 1, weight: 1, connectionInfo: {{namespace: games}}}}"
+        );
+        let configuration: Configuration = text.parse().unwrap();
+        let (name, document) = configuration.policies.first_key_value().unwrap();
+        Policy::check(name, document, true, &mut Credentials::new(&configuration.secrets))
+    }
+
+    #[test]
+    fn only_a_reason_drains_and_an_empty_annotation_is_absent() {
+        let cases = [
+            ("muster.dev/drain: upgrade", Some("upgrade")),
+            ("muster.dev/drain: 'true'", Some("true")),
+            ("muster.dev/drain: 'False'", None),
+            ("muster.dev/drain: '', muster.dev/full-code: ' '", None),
+            ("muster.dev/fixed-endpoints: 'true', example.com/drain: upgrade", None),
+        ];
+        for (annotations, want) in cases {
+            assert_eq!(check(&format!("annotations: {{{annotations}}}")).unwrap().drain.as_deref(), want);
+        }
+    }
+
+    #[test]
+    fn a_misspelt_or_misplaced_annotation_is_named() {
+        let cases = [
+            ("annotations", "muster.dev/drained", "the nearest is muster.dev/drain"),
+            ("annotations", "Muster.dev/drain", "the nearest is muster.dev/drain"),
+            ("annotations", "muster.dev/servername", "the nearest is muster.dev/server-name"),
+            ("labels", "muster.dev/drain", "not a label"),
+        ];
+        for (map, key, want) in cases {
+            let message = check(&format!("{map}: {{{key}: a}}")).unwrap_err();
+            assert!(
+                message.starts_with(&format!("metadata.{map}[{key:?}]")) && message.ends_with(want),
+                "{message}"
+            );
+        }
+    }
 }
