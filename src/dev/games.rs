@@ -6,9 +6,11 @@ use anyhow::{Context, anyhow, bail, ensure};
 use muster_agent::runtime::LocalRuntime;
 use muster_agent::store::{Key, Kind};
 use muster_model::admission::{autoscaler, fleet, game_server};
+use muster_model::fields;
 use muster_model::labels::DEV_ADDRESS;
 use muster_model::manifest::{self, Manifest};
 use muster_model::resources::{Fleet, GameServer, GameServerSpec, Port};
+use muster_model::spelling::nearest;
 use muster_model::validation::{Invalid, is_dns_subdomain, quoted};
 use serde_json::{Value, json};
 
@@ -17,6 +19,8 @@ use super::region::Name;
 
 const KINDS: [(&str, Kind); 3] =
     [("GameServer", Kind::GameServer), ("Fleet", Kind::Fleet), ("FleetAutoscaler", Kind::FleetAutoscaler)];
+/// The other kinds of the same API groups.
+const KINDS_NOT_RUN: [&str; 3] = ["GameServerSet", "GameServerAllocation", "GameServerAllocationPolicy"];
 
 #[derive(Default)]
 pub(super) struct Games {
@@ -60,7 +64,10 @@ impl Games {
                 let origin = format!("{file}: line {line}: {kind:.80} {}", quoted(manifest.name()));
                 match KINDS.iter().find(|(name, _)| manifest.is(name)) {
                     Some((_, kind)) => games.add(origin.clone(), *kind, manifest).context(origin)?,
-                    None => games.notes.push(format!("{origin} is skipped: that kind is not run here")),
+                    None => {
+                        check_kind(&manifest).with_context(|| origin.clone())?;
+                        games.notes.push(format!("{origin} is skipped: that kind is not run here"));
+                    }
                 }
             }
         }
@@ -77,6 +84,7 @@ impl Games {
     }
 
     fn add(&mut self, origin: String, kind: Kind, mut manifest: Manifest) -> anyhow::Result<()> {
+        self.check_fields(&origin, kind, &mut manifest.object)?;
         let metadata = &manifest.object["metadata"];
         let name = match (&metadata["name"], &metadata["generateName"]) {
             (Value::Null, Value::String(prefix)) => json!(format!("{prefix}{}", self.entries.len() + 1)),
@@ -124,6 +132,26 @@ impl Games {
         }
         self.entries.push(Entry { origin, kind, key, object: manifest.object, spread });
         Ok(())
+    }
+
+    fn check_fields(&mut self, origin: &str, kind: Kind, object: &mut Value) -> anyhow::Result<()> {
+        let schema = match kind {
+            Kind::GameServer => &fields::GAME_SERVER,
+            Kind::Fleet => &fields::FLEET,
+            _ => &fields::AUTOSCALER,
+        };
+        let mut faults = Vec::new();
+        for field in schema.unknown_fields(object) {
+            if field.is_unambiguous {
+                field.correct(object);
+                let (path, meant) = (field.refusal().field, field.nearest);
+                self.notes
+                    .push(format!("{origin}: {path} is read as {meant}; a cluster would refuse or drop it"));
+            } else {
+                faults.push(field.refusal());
+            }
+        }
+        refuse(&faults)
     }
 
     fn place(&mut self, spec: &GameServerSpec, is_elsewhere: bool, count: usize) -> anyhow::Result<Spread> {
@@ -174,6 +202,20 @@ impl Games {
     }
 }
 
+/// A misspelt kind would leave its Fleet or autoscaler out.
+fn check_kind(manifest: &Manifest) -> anyhow::Result<()> {
+    let version = manifest.object["apiVersion"].as_str().unwrap_or_default();
+    let is_agones = version.split('/').next().is_some_and(|group| group.ends_with("agones.dev"));
+    if is_agones && !KINDS_NOT_RUN.iter().any(|kind| manifest.is(kind)) {
+        let known = KINDS.iter().map(|(name, _)| *name).chain(KINDS_NOT_RUN);
+        bail!(
+            "kind: there is no such kind; the nearest is {}",
+            nearest(manifest.kind(), known).unwrap_or_default()
+        );
+    }
+    Ok(())
+}
+
 fn refuse(faults: &[Invalid]) -> anyhow::Result<()> {
     ensure!(faults.is_empty(), "{}", faults.iter().map(Invalid::to_string).collect::<Vec<_>>().join("; "));
     Ok(())
@@ -211,13 +253,37 @@ mod tests {
             ("  name: demo", "  name: Demo", "metadata.name"),
             ("  name: demo", "  name: demo\n  namespace: A", "metadata.namespace"),
             ("fleetName: demo", "fleetName: other", "line 29: FleetAutoscaler \"demo\": spec.fleetName"),
-            ("kind: FleetAutoscaler", "kind: Fleet", "the name is taken by a.yaml: line 2"),
-            ("kind: Fleet", "kind: Other", "names no GameServer or Fleet"),
+            (
+                "---",
+                concat!("---\n", include_str!("demo.yaml"), "---"),
+                "the name is taken by a.yaml: line 2",
+            ),
+            (include_str!("demo.yaml"), "kind: Service", "names no GameServer or Fleet"),
+            (
+                "kind: FleetAutoscaler",
+                "kind: FleetAutoscaller",
+                "no such kind; the nearest is FleetAutoscaler",
+            ),
+            ("replicas:", "Replicas:", "spec.Replicas: there is no such field; the nearest is replicas"),
+            (
+                "counters:",
+                "counter:",
+                "spec.template.spec.counter: there is no such field; the nearest is counters",
+            ),
+            ("image: muster", "envs: []", "containers[0].envs: there is no such field; the nearest is env"),
         ];
         for (old, new, want) in cases {
             let message = format!("{:#}", demo_with(old, new).err().unwrap());
             assert!(message.contains("a.yaml: line ") && message.contains(want), "{message}");
         }
+    }
+
+    #[test]
+    fn a_slip_with_one_meaning_is_corrected_and_noted() {
+        let games = demo_with("seconds: 1", "second: 7").unwrap();
+        let objects = games.objects_in(Name::FIRST);
+        assert_eq!(objects[1].2["spec"]["sync"]["fixedInterval"], json!({ "seconds": 7 }));
+        assert!(games.notes[0].contains("fixedInterval.second is read as seconds"), "{:?}", games.notes);
     }
 
     #[test]
