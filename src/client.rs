@@ -44,6 +44,11 @@ impl ConnectionArgs {
         Ok(Client { link: Link::new(self.server.clone(), security), server: self.server.clone() })
     }
 
+    /// With TLS, the default address is a tunnel to something else.
+    pub(crate) fn is_dev(&self) -> bool {
+        is_default(&self.server) && self.is_plaintext().unwrap_or(false)
+    }
+
     fn is_plaintext(&self) -> anyhow::Result<bool> {
         let has_tls_files = self.tls_cert.is_some() || self.server_ca.is_some();
         if self.insecure && has_tls_files {

@@ -1,33 +1,48 @@
 //! `muster load`: many allocations, to see what an endpoint can take.
 
+mod releases;
 mod tally;
+mod target;
 
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::error::Error;
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anyhow::ensure;
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use http::HeaderValue;
+use http::{HeaderMap, HeaderValue};
+use muster_model::allocation::FailureKind;
+use muster_model::attempt::{Attempt, AttemptId, Keyed};
+use muster_model::digest::Digest;
 use muster_model::request::AllocationRequest;
-use muster_wire::allocation;
+use muster_wire::allocation::{self, CallError, attempt_header};
+use releases::{Releases, Taken};
 use tally::{Miss, Tally};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tonic::Code;
 
 use crate::allocate::RequestArgs;
 use crate::client::{Client, ConnectionArgs};
-use crate::output::{Format, OutputArgs, json_line, printable, show};
+use crate::output::{Format, OutputArgs, json_line, show};
 
 const MAX_IN_FLIGHT: u32 = 10_000;
+/// A gateway remembers an attempt for a little longer.
+const LONGEST_HOLD: Duration = Duration::from_mins(5);
 
 const EXAMPLES: &str = "\
-Every call takes a real server, so aim it at a fleet that you can spare. It exits with 1 if any call fails.
+Every call takes a real server, and gives it back, which shuts it down. Except for `muster dev`, name the servers
+with --fleet or --selector. It exits with 1 if any call fails or any release is not confirmed.
 
 Examples:
-  muster load --rate 2 --duration 5s                 Two calls a second to `muster dev`
-  muster load --callers 64 --count 2000 -o json      As fast as 64 callers are answered";
+  muster load --rate 2 --duration 5s                            Two calls a second to `muster dev`
+  muster load --callers 64 --count 2000 --fleet demo -o json    As fast as 64 callers are answered";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -49,6 +64,12 @@ pub(crate) struct Args {
     /// Send a new idempotency-key with each call
     #[arg(long, env = "MUSTER_IDEMPOTENCY_KEYS", value_parser = BoolishValueParser::new())]
     idempotency_keys: bool,
+    /// Give each server back after this long, or when the run ends; at most 5m
+    #[arg(long, env = "MUSTER_HOLD", value_name = "TIME", default_value = "0s", value_parser = hold)]
+    hold: Duration,
+    /// Leave the servers allocated
+    #[arg(long, env = "MUSTER_KEEP", value_parser = BoolishValueParser::new(), conflicts_with = "hold")]
+    keep: bool,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -74,21 +95,46 @@ fn interval(rate: &str) -> Result<Duration, &'static str> {
     rate.map(|rate: f64| Duration::from_secs_f64(1.0 / rate)).ok_or("expected a number from 0.001 to 1000000")
 }
 
+fn hold(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text)
+        .ok()
+        .filter(|hold| *hold <= LONGEST_HOLD)
+        .ok_or("expected a time from 0s to 5m")
+}
+
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut warnings = Vec::new();
-    let request = args.request.build(&mut warnings)?;
-    warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+    let mut request = args.request.build(&mut Vec::new())?;
     let client = args.connection.client()?;
+    ensure!(
+        args.connection.is_dev() || target::is_named(&request),
+        "this would take the servers of any Fleet; pass --fleet or --selector, or give each selector of the file a label"
+    );
+    let selector = target::label(&mut request);
     client.connect().await?;
 
-    let (load, mut tally) = (Load { args: &args, client, request, start: Instant::now() }, Tally::new());
-    tokio::select! {
-        () = load.send(&mut tally) => {}
-        _ = tokio::signal::ctrl_c() => eprintln!("interrupted: calls in flight are not counted"),
-    }
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut stop = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+    let load =
+        Load { args: &args, client: &client, request, start: Instant::now(), unanswered: RefCell::default() };
+    let (mut tally, hold) = (Tally::new(), Some(args.hold).filter(|_| !args.keep));
+    let mut releases = Releases::new(&client, hold, *args.timeout);
+    let is_interrupted = tokio::select! {
+        () = load.send(&mut tally, &mut releases) => false,
+        () = stop() => true,
+    };
     // The last call of an open loop has its interval too.
-    let scheduled = args.pace.rate.unwrap_or_default().mul_f64(tally.sent() as f64);
-    let summary = tally.summary(load.start.elapsed().max(scheduled));
+    let took = load.start.elapsed().max(args.pace.rate.unwrap_or_default().mul_f64(tally.sent() as f64));
+    if is_interrupted {
+        let next = if args.keep { "" } else { "; giving the servers back, unless interrupted again" };
+        // Ctrl-C may have ended the reader of a pipe too.
+        writeln!(std::io::stderr(), "interrupted: calls in flight are not counted{next}").ok();
+    }
+    load.unanswered.take().into_iter().for_each(|attempt| releases.add(attempt, Taken::Perhaps));
+    tokio::select! {
+        () = releases.finish() => {}
+        () = stop() => {}
+    }
+    let summary = tally.summary(took, releases.into_counts(), selector.as_deref());
     show(&match args.output.format {
         Format::Text => summary.to_string(),
         Format::Json => json_line(&summary)?,
@@ -98,20 +144,29 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 struct Load<'a> {
     args: &'a Args,
-    client: Client,
+    client: &'a Client,
     request: AllocationRequest,
     start: Instant,
+    /// The attempts that are on their way.
+    unanswered: RefCell<HashSet<AttemptId>>,
+}
+
+struct Called {
+    outcome: Result<(String, Duration), Miss>,
+    /// Absent when it is certain that nothing was taken.
+    to_release: Option<(AttemptId, Taken)>,
 }
 
 impl Load<'_> {
-    async fn send(&self, tally: &mut Tally) {
+    async fn send(&self, tally: &mut Tally, releases: &mut Releases<'_>) {
         let Args { pace, pause, count, duration, .. } = self.args;
         let usual = if count.is_some() { Duration::MAX } else { Duration::from_secs(10) };
         let (count, duration) = (count.unwrap_or(u64::MAX), duration.map_or(usual, Into::into));
         let pause = pause.map_or(Duration::ZERO, Into::into);
         let (mut calls, mut sent, mut due) = (FuturesUnordered::new(), 0, self.start);
         loop {
-            let has_room = calls.len() < pace.callers.unwrap_or(MAX_IN_FLIGHT) as usize;
+            let has_room =
+                calls.len() < pace.callers.unwrap_or(MAX_IN_FLIGHT) as usize && releases.has_room();
             let next = if pace.rate.is_some() { due } else { Instant::now() };
             let goes_on = sent < count && (next - self.start).saturating_add(pause) < duration;
             if goes_on && pace.rate.is_none() && has_room {
@@ -119,9 +174,16 @@ impl Load<'_> {
                 sent += 1;
                 continue;
             }
+            if !goes_on && calls.is_empty() {
+                return;
+            }
             tokio::select! {
                 biased;
-                Some(outcome) = calls.next() => tally.count(outcome),
+                Some(Called { outcome, to_release }) = calls.next() => {
+                    tally.count(outcome);
+                    to_release.into_iter().for_each(|(attempt, taken)| releases.add(attempt, taken));
+                }
+                _ = releases.advance() => {}
                 () = sleep_until(due), if goes_on && pace.rate.is_some() => {
                     if has_room {
                         calls.push(self.call(Some(due)));
@@ -130,30 +192,66 @@ impl Load<'_> {
                     }
                     (sent, due) = (sent + 1, due + pace.rate.unwrap_or_default());
                 }
-                else => return,
             }
         }
     }
 
     /// An open loop counts from when the call was due, so that a stall on this side hides no delay.
-    async fn call(&self, due: Option<Instant>) -> Result<(String, Duration), Miss> {
+    async fn call(&self, due: Option<Instant>) -> Called {
         if let Some(pause) = self.args.pause {
             sleep(*pause).await;
         }
-        let (start, mut headers) = (due.unwrap_or_else(Instant::now), self.args.request.headers());
-        if self.args.idempotency_keys {
-            headers.insert("idempotency-key", HeaderValue::from(rand::random::<u64>()));
-        }
+        let (start, attempt) = (due.unwrap_or_else(Instant::now), AttemptId(rand::random()));
         let call = async {
             let connection = self.client.connect().await;
             let connection =
                 connection.map_err(|error| Miss::Failed(Code::Unavailable, error.to_string()))?;
-            let answer = allocation::allocate(connection, &self.request, *self.args.timeout, headers).await;
+            self.unanswered.borrow_mut().insert(attempt);
+            let answer =
+                allocation::allocate(connection, &self.request, *self.args.timeout, self.headers(attempt))
+                    .await;
+            if answer.as_ref().is_err_and(took_nothing) {
+                self.unanswered.borrow_mut().remove(&attempt);
+            }
             answer.map_err(|error| Miss::Failed(error.status.code(), error.to_string()))
         };
         let late =
             |_| Miss::Failed(Code::DeadlineExceeded, format!("no answer within {}", self.args.timeout));
-        let answer = timeout(*self.args.timeout, call).await.map_err(late)??;
-        Ok((answer.allocation.name, start.elapsed()))
+        let answer = timeout(*self.args.timeout, call).await.map_err(late).flatten();
+        let taken = if answer.is_ok() { Taken::Certainly } else { Taken::Perhaps };
+        Called {
+            outcome: answer.map(|answer| (answer.allocation.name, start.elapsed())),
+            to_release: self.unanswered.borrow_mut().take(&attempt).map(|attempt| (attempt, taken)),
+        }
+    }
+
+    fn headers(&self, id: AttemptId) -> HeaderMap {
+        let mut headers = self.args.request.headers();
+        let key = self.args.idempotency_keys.then(|| HeaderValue::from(rand::random::<u64>()));
+        if !self.args.keep {
+            // An agent takes the key of an attempt from the attempt. No key is sent twice, so no request is compared.
+            let keyed =
+                |key: &HeaderValue| Keyed::new("", &self.request.namespace, key.as_bytes(), Digest::of(&[]));
+            headers.extend([attempt_header(&Attempt {
+                id,
+                key: key.as_ref().map(keyed),
+                forwarded_for: None,
+            })]);
+        }
+        if let Some(key) = key {
+            headers.insert("idempotency-key", key);
+        }
+        headers
+    }
+}
+
+fn took_nothing(CallError { status, reason }: &CallError) -> bool {
+    match reason {
+        Some(kind) => *kind != FailureKind::TimedOut,
+        // With a source, the code is tonic's guess at a broken connection.
+        None => {
+            status.source().is_none()
+                && matches!(status.code(), Code::ResourceExhausted | Code::InvalidArgument | Code::Aborted)
+        }
     }
 }

@@ -9,6 +9,7 @@ use hdrhistogram::Histogram;
 use serde::Serialize;
 use tonic::Code;
 
+use super::releases::Counts;
 use crate::output::printable;
 
 const MAX_NAMES: usize = 5_000_000;
@@ -43,6 +44,10 @@ pub(super) struct Summary {
     p99_ms: Option<f64>,
     p999_ms: Option<f64>,
     max_ms: Option<f64>,
+    #[serde(flatten)]
+    servers: Counts,
+    /// The command that removes the servers that were left.
+    cleanup: Option<String>,
 }
 
 impl Tally {
@@ -76,7 +81,12 @@ impl Tally {
         self.latencies.len() + self.errors.values().sum::<u64>()
     }
 
-    pub(super) fn summary(self, took: Duration) -> Summary {
+    /// `selector` finds the servers that the run took.
+    pub(super) fn summary(self, took: Duration, servers: Counts, selector: Option<&str>) -> Summary {
+        // Deleting a shared server would end a real match.
+        let cleanup = selector
+            .filter(|_| servers.left_allocated + servers.in_doubt > 0 && servers.shared == 0)
+            .map(|selector| format!("kubectl delete gameservers --all-namespaces --selector {selector}"));
         let allocated = self.latencies.len();
         let [p50_ms, p99_ms, p999_ms, max_ms] = [0.5, 0.99, 0.999, 1.0]
             .map(|quantile| (allocated > 0).then(|| self.latencies.value_at_quantile(quantile) as f64 / 1e3));
@@ -92,6 +102,8 @@ impl Tally {
             p99_ms,
             p999_ms,
             max_ms,
+            servers,
+            cleanup,
         }
     }
 }
@@ -103,7 +115,7 @@ fn name_of(code: Code) -> String {
 
 impl Summary {
     pub(super) fn is_clean(&self) -> bool {
-        self.errors.is_empty()
+        self.errors.is_empty() && self.servers.unconfirmed == 0
     }
 }
 
@@ -121,7 +133,18 @@ impl fmt::Display for Summary {
         for ((kind, count), message) in self.errors.iter().zip(self.first_messages.values()) {
             writeln!(f, "failed     {count} {kind}: {}", printable(message))?;
         }
-        Ok(())
+        let Counts { given_back, left_allocated, in_doubt, shared, unsupported, unconfirmed } = self.servers;
+        writeln!(f, "servers    {given_back} given back, {left_allocated} left allocated")?;
+        let causes = [
+            (in_doubt, "calls had no answer, and may have left a server each"),
+            (shared, "are shared with other callers or players, and end with their matches"),
+            (unsupported, "could not be released: the endpoint takes no releases"),
+            (unconfirmed, "releases were not confirmed"),
+        ];
+        for (count, cause) in causes.into_iter().filter(|(count, _)| *count > 0) {
+            writeln!(f, "           {count} {cause}")?;
+        }
+        self.cleanup.as_ref().map_or(Ok(()), |command| writeln!(f, "to remove  in each cluster: {command}"))
     }
 }
 
@@ -138,12 +161,30 @@ mod tests {
         for message in ["first", "second"] {
             tally.count(Err(Miss::Failed(Code::ResourceExhausted, message.into())));
         }
-        let summary = tally.summary(Duration::from_secs(4));
+        let summary = tally.summary(
+            Duration::from_secs(4),
+            Counts { given_back: 2000, ..Counts::default() },
+            Some("a=b"),
+        );
         assert_eq!([summary.p50_ms, summary.p99_ms, summary.p999_ms], [1.0, 1.98, 1.998].map(Some));
         assert_eq!(
             summary.to_string(),
             "calls      2002 in 4.0 s\nallocated  2000, 500.0 a second, on 500 servers\n\
-             latency    p50 1.0 ms, p99 2.0 ms, p99.9 2.0 ms, max 2.0 ms\nfailed     2 RESOURCE_EXHAUSTED: first\n"
+             latency    p50 1.0 ms, p99 2.0 ms, p99.9 2.0 ms, max 2.0 ms\nfailed     2 RESOURCE_EXHAUSTED: first\n\
+             servers    2000 given back, 0 left allocated\n"
         );
+    }
+
+    #[test]
+    fn no_command_is_given_that_would_delete_a_shared_server() {
+        for (shared, want) in [(0, true), (1, false)] {
+            let servers = Counts { left_allocated: 2, shared, ..Counts::default() };
+            let text = Tally::new().summary(Duration::from_secs(1), servers, Some("a=b")).to_string();
+            assert_eq!(
+                text.ends_with("delete gameservers --all-namespaces --selector a=b\n"),
+                want,
+                "{text}"
+            );
+        }
     }
 }

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::support::{Authority, Cluster, ControlPlane, Launch, ReservedPort, Scratch};
+use crate::support::{Authority, Cluster, ControlPlane, Launch, ReservedPort, Scratch, Server, eventually};
 
 fn calling(command: &str, cluster: &Cluster, folder: &Scratch) -> Launch {
     let client = Authority::usual().client();
@@ -12,6 +12,18 @@ fn calling(command: &str, cluster: &Cluster, folder: &Scratch) -> Launch {
         .flag("--tls-cert", folder.write("client.crt", client.certificate))
         .flag("--tls-key", folder.write("client.key", client.key))
         .flag("--server-ca", folder.write("ca.crt", Authority::usual().certificate()))
+}
+
+async fn test_fleet(servers: usize) -> Cluster {
+    let plane = ControlPlane::shared().await;
+    let games = plane.namespace("east").await;
+    let labelled = |server: Server| server.with("metadata.labels", json!({ "use": "test" }));
+    games.add_servers(Server::many("east", servers).map(labelled)).await;
+    Cluster { name: "east", games, agent: Launch::agent(plane).start().await }
+}
+
+fn loading(cluster: &Cluster, folder: &Scratch) -> Launch {
+    calling("load", cluster, folder).flag("--selector", "use=test").flag("--output", "json")
 }
 
 #[tokio::test]
@@ -33,9 +45,9 @@ async fn allocate_says_which_server_it_could_not_reach() {
 #[tokio::test]
 async fn load_counts_every_call_in_either_loop() {
     for pace in [["--callers", "3"], ["--rate", "500"]] {
-        let east = Cluster::start(ControlPlane::shared().await, "east", 8).await;
+        let east = test_fleet(8).await;
         let folder = Scratch::new();
-        let load = || calling("load", &east, &folder).flag(pace[0], pace[1]).flag("--output", "json");
+        let load = || loading(&east, &folder).flag(pace[0], pace[1]).argument("--keep");
         let summary: Value =
             serde_json::from_str(&load().flag("--count", "6").run().await.success()).unwrap();
         assert_eq!([&summary["sent"], &summary["allocated"], &summary["distinct"]], [6, 6, 6], "{summary}");
@@ -48,13 +60,51 @@ async fn load_counts_every_call_in_either_loop() {
             (Some(1), &json!({ "RESOURCE_EXHAUSTED": 3 }))
         );
         assert_eq!(east.games.allocated().await.len(), 8);
+
+        let (_, run) = summary["cleanup"].as_str().unwrap().split_once("--selector muster-load=").unwrap();
+        let servers = east.games.servers().await;
+        let of_run = servers.values().filter(|server| server["metadata"]["labels"]["muster-load"] == run);
+        assert_eq!((of_run.count(), &summary["leftAllocated"]), (2, &json!(2)));
     }
 }
 
 #[tokio::test]
+async fn load_needs_a_selector_and_gives_back_what_it_took() {
+    let (east, folder) = (test_fleet(8).await, Scratch::new());
+    let message = calling("load", &east, &folder).flag("--callers", "1").run().await.failure();
+    assert!(message.contains("--fleet"), "{message}");
+
+    let load =
+        loading(&east, &folder).flag("--callers", "3").flag("--count", "6").argument("--idempotency-keys");
+    let summary: Value = serde_json::from_str(&load.run().await.success()).unwrap();
+    assert_eq!(
+        [&summary["givenBack"], &summary["leftAllocated"], &summary["inDoubt"]],
+        [6, 0, 0],
+        "{summary}"
+    );
+    assert_eq!(
+        [east.games.in_state("Shutdown").await.len(), east.games.in_state("Ready").await.len()],
+        [6, 2]
+    );
+}
+
+#[tokio::test]
+async fn an_interrupted_load_gives_back_the_servers_that_it_holds() {
+    let (east, folder) = (test_fleet(4).await, Scratch::new());
+    let load = loading(&east, &folder).flag("--rate", "50").flag("--duration", "5m").flag("--hold", "5m");
+    let mut load = load.spawn();
+    eventually("four servers", async || east.games.allocated().await, |names| names.len() == 4).await;
+    load.signal("INT");
+    load.exited().await;
+    let summary: Value = serde_json::from_str(&load.stdout()).unwrap();
+    assert_eq!([&summary["givenBack"], &summary["leftAllocated"]], [4, 0], "{summary}");
+    assert_eq!(east.games.in_state("Shutdown").await.len(), 4);
+}
+
+#[tokio::test]
 async fn load_claims_no_more_than_its_rate_and_starts_no_call_after_its_duration() {
-    let (east, folder) = (Cluster::start(ControlPlane::shared().await, "east", 2).await, Scratch::new());
-    let load = || calling("load", &east, &folder).flag("--output", "json");
+    let (east, folder) = (test_fleet(2).await, Scratch::new());
+    let load = || loading(&east, &folder);
     let summary = async |load: Launch| serde_json::from_str::<Value>(&load.run().await.success()).unwrap();
 
     let open = summary(load().flag("--rate", "2").flag("--count", "1")).await;
