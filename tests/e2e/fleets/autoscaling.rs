@@ -247,7 +247,8 @@ async fn a_webhook_over_tls_decides_and_a_bad_reply_changes_nothing() {
     }
     let bad = [
         (500, scale(true, 7), "500"),
-        (200, scale(true, -1), "replicas"),
+        (200, json!({ "response": { "scale": true, "replica": 7 } }).to_string(), "replicas"),
+        (200, json!({ "response": { "uid": "other", "scale": true, "replicas": 7 } }).to_string(), "uid"),
         (200, " ".repeat(2 << 20), "1 MiB"),
     ];
     for (status, body, complaint) in bad {

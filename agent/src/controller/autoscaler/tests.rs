@@ -121,13 +121,22 @@ fn a_chain_leaves_out_its_inactive_schedules() {
 }
 
 #[test]
-fn a_reply_is_read_as_go_reads_it() {
+fn a_reply_counts_only_if_it_says_what_it_wants() {
     let cases = [
-        (r#"{"response":{"uid":"other","scale":true,"replicas":5}}"#, Some(Some(5))),
+        (r#"{"response":{"uid":"ours","scale":true,"replicas":5}}"#, Some(Some(5))),
+        (r#"{"response":{"uid":"","scale":true,"replicas":0}}"#, Some(Some(0))),
+        (r#"{"response":{"uid":"other","scale":true,"replicas":5}}"#, None),
+        (r#"{"response":{"uid":7,"scale":false}}"#, None),
         (r#"{"Response":{"Scale":true,"REPLICAS":5}}"#, Some(Some(5))),
-        (r#"{"response":{"scale":true}}"#, Some(Some(0))),
+        (r#"{"response":{"scale":true}}"#, None),
+        (r#"{"response":{"scale":true,"replicas":null}}"#, None),
+        (r#"{"response":{"scale":true,"replica":5}}"#, None),
+        (r#"{"response":{"scale":true,"replicas":0.5}}"#, None),
+        (r#"{"response":{"scale":true,"replicas":5,"Replicas":0}}"#, None),
+        (r#"{"response":{"scaled":true,"replicas":5}}"#, None),
+        (r#"{"response":{"scale":false}}"#, Some(None)),
         (r#"{"response":{"scale":false,"replicas":-1}}"#, Some(None)),
-        (r#"{"response":{}}"#, Some(None)),
+        (r#"{"response":{}}"#, None),
         (r#"{"response":{"scale":true,"replicas":-1}}"#, None),
         (r#"{"response":{"scale":true,"replicas":2147483648}}"#, None),
         (r#"{"response":{"scale":true,"replicas":"5"}}"#, None),
@@ -136,7 +145,7 @@ fn a_reply_is_read_as_go_reads_it() {
         ("", None),
     ];
     for (reply, want) in cases {
-        assert_eq!(read_reply(reply.as_bytes()).ok(), want, "{reply}");
+        assert_eq!(read_reply(reply.as_bytes(), &json!("ours")).ok(), want, "{reply}");
     }
 }
 

@@ -50,7 +50,7 @@ pub(super) async fn ask(rule: &WebhookRule, review: &Value) -> Result<Option<i32
     let late = |_| format!("the webhook did not answer within {TIME_LIMIT:?}");
     let reply = timeout(TIME_LIMIT, post(rule, review)).await.map_err(late)?;
     let reply = reply.map_err(|error| format!("the webhook call failed: {}", root_cause(&*error)))?;
-    read_reply(&reply).map_err(|reason| format!("the webhook's reply {reason}"))
+    read_reply(&reply, &review["request"]["uid"]).map_err(|reason| format!("the webhook's reply {reason}"))
 }
 
 async fn post(rule: &WebhookRule, review: &Value) -> Result<Vec<u8>, Failure> {
@@ -90,21 +90,25 @@ fn root_store(certificates: Vec<CertificateDer<'static>>) -> Arc<RootCertStore> 
     Arc::new(store)
 }
 
-/// As Go reads it: keys in any case, and zero for what is absent or null.
-pub(super) fn read_reply(reply: &[u8]) -> Result<Option<i32>, &'static str> {
-    fn field<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
-        let mut fields = object.as_object()?.iter();
-        fields.find(|(key, value)| key.eq_ignore_ascii_case(name) && !value.is_null()).map(|(_, value)| value)
-    }
+/// Keys may be in any case, as Go reads them. Agones' Go type always writes `scale` and `replicas`, even as false
+/// and 0, so the lack of one is a mistake.
+pub(super) fn read_reply(reply: &[u8], uid: &Value) -> Result<Option<i32>, &'static str> {
     let reply: Value = serde_json::from_slice(reply).map_err(|_| "is not JSON")?;
-    let response = field(&reply, "response").filter(|it| it.is_object()).ok_or("has no response object")?;
-    if !field(response, "scale")
-        .map_or(Some(false), Value::as_bool)
-        .ok_or("must give scale as true or false")?
-    {
+    let response = field(&reply, "response")?.filter(|it| it.is_object()).ok_or("has no response object")?;
+    if field(response, "uid")?.is_some_and(|given| given != "" && given != uid) {
+        return Err("has a uid that is not the request's");
+    }
+    if !field(response, "scale")?.and_then(Value::as_bool).ok_or("must give scale as true or false")? {
         return Ok(None);
     }
-    let replicas =
-        field(response, "replicas").map_or(Some(0), Value::as_u64).and_then(|it| it.try_into().ok());
+    let replicas = field(response, "replicas")?.and_then(Value::as_u64).and_then(|it| it.try_into().ok());
     replicas.map(Some).ok_or("must give replicas as a whole number from 0 to 2147483647")
+}
+
+fn field<'a>(object: &'a Value, name: &str) -> Result<Option<&'a Value>, &'static str> {
+    let fields = object.as_object().into_iter().flatten();
+    let mut values =
+        fields.filter(|(key, it)| key.eq_ignore_ascii_case(name) && !it.is_null()).map(|(_, it)| it);
+    let first = values.next();
+    if values.all(|other| Some(other) == first) { Ok(first) } else { Err("gives two values for one field") }
 }
