@@ -44,8 +44,17 @@ pub(super) struct ControllerArgs {
     /// The service account of Pods whose template names none
     #[arg(long, env = "MUSTER_SDK_SERVICE_ACCOUNT", value_name = "NAME", default_value = "agones-sdk")]
     sdk_service_account: String,
-    /// Hide that account's token from every container but the SDK server, and not from the game alone
-    #[arg(long, env = "MUSTER_HIDE_TOKEN_FROM_ALL", value_parser = clap::builder::BoolishValueParser::new())]
+    /// Give that account's token to the SDK server alone. With false, it is hidden only from the game
+    #[arg(
+        long,
+        env = "MUSTER_HIDE_TOKEN_FROM_ALL",
+        value_name = "BOOL",
+        action = clap::ArgAction::Set,
+        num_args = 0..=1,
+        default_value = "true",
+        default_missing_value = "true",
+        value_parser = clap::builder::BoolishValueParser::new()
+    )]
     hide_token_from_all: bool,
 }
 
@@ -95,8 +104,8 @@ impl ControllerArgs {
             Size { requests: self.sidecar_requests, limits: self.sidecar_limits.unwrap_or_default() };
         pods.health_port = self.sidecar_health_port;
         pods.service_account = self.sdk_service_account;
-        if self.hide_token_from_all {
-            pods.token_hiding = TokenHiding::FromAllButSidecar;
+        if !self.hide_token_from_all {
+            pods.token_hiding = TokenHiding::FromGame;
         }
         let runtime = KubernetesRuntime::new(client, agent.watch_namespace.clone(), pods);
         ensure_no_agones(&runtime).await?;

@@ -65,7 +65,7 @@ impl Term {
 
         let webhook_calls = Semaphore::new(autoscaler::MAX_WEBHOOK_CALLS);
         let history = History::new(means.metrics.transitions.clone(), means.settings.environment.clone());
-        let world = Mutex::new(World::new(history));
+        let world = Mutex::new(World::new(history, means.settings.environment.clone()));
         let (term, mut running) = (Arc::new(Self { means, world, webhook_calls }), Running::default());
         let metrics = &term.means.metrics;
         metrics.gauges.show(&term);

@@ -12,9 +12,11 @@ use super::autoscaler::AutoscalerDigest;
 use super::fleet::FleetDigest;
 use super::metrics::History;
 use super::mirror::{Changed, Held, Mirror, News, Objects};
+use super::nodes::Nodes;
 use super::queue::Queue;
 use super::server::{Digest, PortLedger};
 use super::set::{Member, NodeLoads, RemovalOrder, SetDigest, totals};
+use crate::Environment;
 use crate::runtime::{Feed, Node, Workload};
 use crate::store::{Key, Kind, Object};
 
@@ -39,7 +41,7 @@ pub(super) struct World {
     /// No job depends on having seen them all, so `is_whole` does not wait for them.
     pub(super) autoscalers: Objects<AutoscalerDigest>,
     pub(super) workloads: Mirror<Key, Workload>,
-    pub(super) nodes: Mirror<String, Node>,
+    pub(super) nodes: Nodes,
     pub(super) ports: PortLedger,
     pub(super) loads: NodeLoads,
     pub(super) queue: Queue<Job>,
@@ -50,13 +52,14 @@ pub(super) struct World {
     /// From the end of the first listings. A later listing keeps what was known.
     pub(super) has_been_whole: bool,
     history: History,
+    environment: Environment,
 }
 
 impl World {
     pub(super) const KINDS: [Kind; 4] =
         [Kind::GameServer, Kind::GameServerSet, Kind::Fleet, Kind::FleetAutoscaler];
 
-    pub(super) fn new(history: History) -> Self {
+    pub(super) fn new(history: History, environment: Environment) -> Self {
         let (servers, sets, fleets, autoscalers, workloads, nodes) = Default::default();
         let (ports, loads, queue, children, allocations) = Default::default();
         Self {
@@ -73,6 +76,7 @@ impl World {
             allocations,
             has_been_whole: false,
             history,
+            environment,
         }
     }
 
@@ -107,11 +111,7 @@ impl World {
                 }
             }
             Update::Nodes(feed) => {
-                for changed in self.nodes.follow(feed).into_iter().filter(|it| it.old != it.new) {
-                    let there =
-                        self.workloads.iter().filter(|(_, it)| it.node.as_ref() == Some(&changed.key));
-                    there.for_each(|(key, _)| self.queue.add(Job::Server(key.clone())));
-                }
+                self.nodes.follow(feed, self.environment.now()).iter().for_each(|it| self.node_changed(it))
             }
         }
         self.has_been_whole |= self.is_whole();
@@ -161,6 +161,15 @@ impl World {
                 && held.object.owner().map(|it| &it.uid) == owner.metadata.uid.as_ref()
         };
         keys.filter_map(|key| among.get(key)).filter(is_child).cloned().collect()
+    }
+
+    fn node_changed(&mut self, name: &String) {
+        for (key, _) in self.workloads.iter().filter(|(_, it)| it.node.as_ref() == Some(name)) {
+            self.queue.add(Job::Server(key.clone()));
+            if let Some(set) = self.servers.get(key).and_then(|server| server.object.owner()) {
+                self.queue.add(Job::Set(Key::new(&key.namespace, &set.name)));
+            }
+        }
     }
 
     fn server_changed(&mut self, changed: Changed<Key, Held<Digest>>) {

@@ -68,6 +68,8 @@ pub struct Workload {
     pub(crate) ending: Option<Ending>,
     pub(crate) restarts_containers: bool,
     pub(crate) game: Game,
+    /// The SDK server has exited, and waits to be started again.
+    pub(crate) is_sidecar_down: bool,
     pub(crate) sizes: BTreeMap<String, Sizing>,
     /// While the node is still working on the sizes asked for, or has turned them down.
     pub(crate) resizing: Option<ResizeStatus>,
@@ -80,6 +82,8 @@ pub(crate) enum Game {
     /// With an id that changes at each restart.
     Running(String),
     Ended(Ending),
+    /// The node has lost sight of it, and saw no exit.
+    Unknown,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -99,4 +103,7 @@ pub(crate) struct Sizing {
 pub struct Node {
     pub(crate) addresses: Vec<NodeAddress>,
     pub(crate) is_terminating: bool,
+    pub(crate) is_cordoned: bool,
+    /// It has a Ready condition, and that is not True.
+    pub(crate) is_not_ready: bool,
 }

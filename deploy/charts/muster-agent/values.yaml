@@ -18,8 +18,10 @@ games:
   # Turn these two off while an Agones release still provides them.
   createServiceAccount: true
   createDisruptionBudget: true
-  # Hide the SDK's token from every container but the SDK server, and not from the game alone.
-  hideTokenFromAll: false
+  # Only the SDK server gets the SDK's token. With false, so does every other container but the game.
+  hideTokenFromAll: true
+  # Accounts that your templates name. Like agones-sdk, each can then change only its own Pod's GameServer.
+  otherServiceAccounts: []
   sidecar:
     healthPort: 8080
     requests: {cpu: 30m}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Site;
-use crate::support::Server;
+use crate::support::{Kubelet, Server};
 
 const MISHAPS: [&str; 5] = ["failed", "outlived", "evicted", "lost", "succeeded"];
 
@@ -99,16 +99,39 @@ async fn a_deleted_pod_ends_an_idle_server_at_once_and_a_match_when_it_is_gone()
 }
 
 #[tokio::test]
-async fn a_new_node_address_is_followed_only_before_ready() {
+async fn a_new_node_address_ends_only_ready_servers() {
     let site = Site::new().await;
     let (games, _agent) = (&site.games, site.controller().start().await);
-    site.bring_up(Server::new("ready")).await;
+    tokio::join!(site.bring_up(Server::new("ready")), site.bring_up(Server::new("match")));
+    games.set_state("match", "Allocated").await;
     games.add_servers([Server::new("early")]).await;
     site.kubelet.start("early").await;
     games.reaches("early", "Scheduled").await;
 
-    site.kubelet.set_address("192.0.2.2").await;
+    site.kubelet.set_address(Some("192.0.2.2")).await;
     site.explains("ready", "Unhealthy", "no longer has the server's address").await;
-    let early = games.server_when("early", |server| server["status"]["address"] == "192.0.2.2").await;
-    assert_eq!(early["status"]["state"], "Scheduled");
+    for (name, state) in [("early", "Scheduled"), ("match", "Allocated")] {
+        let server = games.server_when(name, |server| server["status"]["address"] == "192.0.2.2").await;
+        assert_eq!(server["status"]["state"], state);
+    }
+}
+
+#[tokio::test]
+async fn a_gap_in_a_nodes_addresses_changes_no_server() {
+    let site = Site::new().await;
+    let (games, _agent) = (&site.games, site.controller().start().await);
+    tokio::join!(site.bring_up(Server::new("ready")), site.bring_up(Server::new("match")));
+    games.set_state("match", "Allocated").await;
+    let before = games.servers().await;
+
+    site.kubelet.set_address(None).await;
+    // A server that starts meanwhile shows that the controller has seen the gap, and then its end.
+    site.bring_up(Server::new("late")).await;
+    games.server_when("late", |server| server["status"]["address"] == Kubelet::INTERNAL_ADDRESS).await;
+    site.kubelet.set_address(Some(Kubelet::ADDRESS)).await;
+    games.server_when("late", |server| server["status"]["address"] == Kubelet::ADDRESS).await;
+
+    let mut after = games.servers().await;
+    assert_eq!(after.remove("late").unwrap()["status"]["state"], "Ready");
+    assert_eq!(after, before);
 }

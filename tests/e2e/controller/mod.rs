@@ -6,6 +6,7 @@ mod health;
 mod life;
 mod ports;
 mod resize;
+mod token;
 
 use std::collections::BTreeMap;
 

@@ -1,6 +1,7 @@
 //! A Fleet's stock and status.
 
 mod autoscaling;
+mod cordon;
 mod rollout;
 pub(crate) mod support;
 

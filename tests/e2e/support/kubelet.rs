@@ -27,19 +27,26 @@ impl Kubelet {
 
     /// Registers a node named after the namespace.
     pub(crate) async fn new(games: &Namespace) -> Self {
-        let kubelet = Self { node: games.name.clone(), api: games.api.clone(), pods: games.pod_path("") };
+        Self::named(games, &games.name).await
+    }
+
+    pub(crate) async fn named(games: &Namespace, node: &str) -> Self {
+        let kubelet = Self { node: node.into(), api: games.api.clone(), pods: games.pod_path("") };
         kubelet.api.create("/api/v1/nodes", &json!({ "metadata": { "name": kubelet.node } })).await;
-        kubelet.set_address(Self::ADDRESS).await;
+        kubelet.set_address(Some(Self::ADDRESS)).await;
         kubelet
     }
 
-    pub(crate) async fn set_address(&self, external: &str) {
-        let addresses = json!([
-            { "type": "InternalIP", "address": Self::INTERNAL_ADDRESS },
-            { "type": "ExternalIP", "address": external },
-        ]);
+    pub(crate) async fn set_address(&self, external: Option<&str>) {
+        let mut addresses = vec![json!({ "type": "InternalIP", "address": Self::INTERNAL_ADDRESS })];
+        addresses.extend(external.map(|address| json!({ "type": "ExternalIP", "address": address })));
         let path = format!("/api/v1/nodes/{}/status", self.node);
         self.api.patch(&path, &json!({ "status": { "addresses": addresses } })).await;
+    }
+
+    pub(crate) async fn cordon(&self) {
+        let path = format!("/api/v1/nodes/{}", self.node);
+        self.api.patch(&path, &json!({ "spec": { "unschedulable": true } })).await;
     }
 
     /// Waits for the Pod, and puts it on the node.

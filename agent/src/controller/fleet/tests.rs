@@ -6,6 +6,7 @@ use muster_model::strategies::seeded;
 use proptest::prelude::*;
 
 use super::*;
+use crate::controller::nodes::Nodes;
 use crate::controller::server::Digest;
 use crate::controller::set::{NodeLoads, RemovalOrder, plan};
 
@@ -94,8 +95,13 @@ impl Model {
         let (loads, keeps_ready) = (NodeLoads::default(), template != self.template);
         let order =
             RemovalOrder { scheduling: Scheduling::Distributed, priorities: &[], loads: &loads, keeps_ready };
-        let plan =
-            plan(self.wanted[template].try_into().unwrap(), &self.seen(template), &order, Timestamp::MAX);
+        let plan = plan(
+            self.wanted[template].try_into().unwrap(),
+            &self.seen(template),
+            &order,
+            &Nodes::default(),
+            Timestamp::MAX,
+        );
         for chosen in plan.retire {
             let server = &mut self.servers[chosen.name.parse::<usize>().unwrap()];
             // The conditional write.

@@ -1,16 +1,15 @@
 //! What a GameServer becomes, given its workload. These functions only edit the object that they are given.
 
-use std::net::IpAddr;
+use std::time::Duration;
 
-use muster_model::resources::{
-    GameServer, GameServerStatus, NodeAddress, Port, PortPolicy, State, StatusPort,
-};
+use jiff::SignedDuration;
+use muster_model::resources::{GameServer, NodeAddress, Port, PortPolicy, State, StatusPort};
 
+use super::address::{self, Standing};
 use crate::runtime::{Ending, Game, Node, Workload};
 
 /// The run of the game container that became Ready, where Kubernetes may restart it.
 const READY_CONTAINER: &str = "agones.dev/ready-container-id";
-const ADDRESS_PREFERENCE: [&str; 4] = ["ExternalDNS", "ExternalIP", "InternalDNS", "InternalIP"];
 const POD_IP: &str = "PodIP";
 const LONGEST_MESSAGE: usize = 1024;
 
@@ -39,17 +38,31 @@ pub(super) fn register(server: &mut GameServer, address: &str) {
     enter(server, State::Ready, "");
 }
 
-/// For a server from Starting to Allocated. `node` is the workload's.
-pub(super) fn follow(server: &mut GameServer, workload: &Workload, node: Option<&Node>) {
-    if let Some((state, message)) = end_of(server, workload, node) {
-        return enter(server, state, &message);
+/// For a server from Starting to Allocated. `node` is the workload's, and has been as it is for `unchanged_for`.
+/// Returns when time alone changes the answer.
+pub(super) fn follow(
+    server: &mut GameServer,
+    workload: &Workload,
+    node: Option<&Node>,
+    unchanged_for: SignedDuration,
+) -> Option<Duration> {
+    if let Some((state, message)) = end_of(server, workload) {
+        enter(server, state, &message);
+        return None;
     }
     let status = server.status.get_or_insert_default();
     let mut obstacle = workload.obstacle.clone();
-    if let Some((name, node)) = workload.node.as_ref().zip(node)
-        && (status.node_name.is_empty() || has_moved(status, workload, node))
-    {
-        match preferred_address(node) {
+    let place = workload.node.as_ref().zip(node);
+    let standing = place
+        .filter(|_| !workload.is_terminating)
+        .map_or(Standing::Valid, |(name, node)| address::standing(status, name, node, unchanged_for));
+    // The game may have announced the old address, so an idle one is replaced. A match goes on.
+    if standing == Standing::Lost && status.state == Some(State::Ready) {
+        enter(server, State::Unhealthy, "the node no longer has the server's address");
+        return None;
+    }
+    if let Some((name, node)) = place.filter(|_| matches!(standing, Standing::Improvable | Standing::Lost)) {
+        match address::preferred(node) {
             Some(address) => {
                 (status.address, status.node_name) = (address.into(), name.clone());
                 status.addresses.clone_from(&node.addresses);
@@ -67,6 +80,22 @@ pub(super) fn follow(server: &mut GameServer, workload: &Workload, node: Option<
         advance(server, workload);
     }
     explain(server, obstacle);
+    if let Standing::Missing(left) = standing { Some(left) } else { None }
+}
+
+/// Whether a match still runs in `workload`, although that does not name the server as its owner.
+pub(super) fn is_played_in(server: &GameServer, workload: &Workload) -> bool {
+    let is_running = matches!(workload.game, Game::Running(_)) && workload.ending.is_none();
+    server.status.as_ref().is_some_and(|status| {
+        let has_its_ip =
+            status.addresses.iter().any(|it| it.kind == POD_IP && workload.ips.contains(&it.address));
+        let is_on_its_node = workload.node.as_ref() == Some(&status.node_name);
+        status.state.is_some_and(State::is_busy) && is_running && has_its_ip && is_on_its_node
+    })
+}
+
+pub(super) fn ends_a_match(server: &GameServer, workload: &Workload) -> bool {
+    server.state().is_some_and(State::is_busy) && end_of(server, workload).is_some()
 }
 
 fn advance(server: &mut GameServer, workload: &Workload) {
@@ -98,7 +127,8 @@ fn explain(server: &mut GameServer, obstacle: Option<String>) {
     }
 }
 
-fn end_of(server: &GameServer, workload: &Workload, node: Option<&Node>) -> Option<(State, String)> {
+/// A match ends only once its game has exited, or its Pod is in a final phase. An idle server is given up on less.
+fn end_of(server: &GameServer, workload: &Workload) -> Option<(State, String)> {
     let unhealthy = |message: &str| Some((State::Unhealthy, message.to_owned()));
     let ready_run = server.metadata.annotations.as_ref().and_then(|all| all.get(READY_CONTAINER));
     let ending = match &workload.game {
@@ -121,8 +151,12 @@ fn end_of(server: &GameServer, workload: &Workload, node: Option<&Node>) -> Opti
             Some((State::Shutdown, "the game exited before it called Ready".into()))
         }
         Some(Ending::Success) => Some((State::Shutdown, String::new())),
-        None if !is_before_ready(server) && node.is_some_and(|node| has_moved(status, workload, node)) => {
-            unhealthy("the node no longer has the server's address")
+        None if is_busy => None,
+        None if workload.game == Game::Unknown && (!workload.restarts_containers || ready_run.is_some()) => {
+            unhealthy("the node cannot find the game container")
+        }
+        None if workload.is_sidecar_down && status.state == Some(State::Ready) => {
+            unhealthy("the SDK server is not running")
         }
         None => None,
     }
@@ -130,18 +164,6 @@ fn end_of(server: &GameServer, workload: &Workload, node: Option<&Node>) -> Opti
 
 fn is_before_ready(server: &GameServer) -> bool {
     server.state().is_none_or(State::is_before_ready)
-}
-
-fn has_moved(status: &GameServerStatus, workload: &Workload, node: &Node) -> bool {
-    let is_in_place = workload.node.as_ref() == Some(&status.node_name)
-        && node.addresses.iter().any(|known| known.address == status.address);
-    !status.node_name.is_empty() && !is_in_place && !workload.is_terminating && !node.is_terminating
-}
-
-fn preferred_address(node: &Node) -> Option<&str> {
-    let is_usable = |it: &&NodeAddress| !it.kind.ends_with("IP") || it.address.parse::<IpAddr>().is_ok();
-    let of_kind = |kind: &&str| node.addresses.iter().filter(is_usable).find(|it| it.kind == *kind);
-    ADDRESS_PREFERENCE.iter().find_map(of_kind).map(|found| found.address.as_str())
 }
 
 fn published(ports: &[Port]) -> Vec<StatusPort> {

@@ -1,5 +1,6 @@
 //! The GameServer's job: one step of its life for each run.
 
+mod address;
 mod digest;
 mod lifecycle;
 mod ports;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) use digest::{Digest, Digested};
+use jiff::SignedDuration;
 use muster_model::admission::game_server::{apply_defaults, validate};
 use muster_model::labels::{ERRORED_AT, FINALIZER};
 use muster_model::resources::{GameServer, GameServerSpec, ResizeState, State};
@@ -22,7 +24,7 @@ use super::patch;
 use super::queue::Outcome;
 use super::term::{Setback, Term};
 use crate::events::Severity;
-use crate::runtime::{RuntimeError, Workload};
+use crate::runtime::{Node, RuntimeError, Workload};
 use crate::store::{Key, Kind, Object};
 
 /// What older Agones releases called the finalizer.
@@ -137,18 +139,30 @@ impl Run<'_> {
         }
         let is_resizing =
             |workload: &Workload| server.status.as_ref().is_some_and(|it| resize::is_under_way(it, workload));
-        let (workload, outcome) = self.workload(|cached| !is_resizing(cached)).await?;
+        // The cache may lag, so it never ends a match by itself.
+        let will_do = |cached: &Workload| !is_resizing(cached) && !lifecycle::ends_a_match(server, cached);
+        let (workload, mut outcome) = self.workload(will_do).await?;
         match workload {
             Some(workload) => {
-                let node =
-                    workload.node.as_ref().and_then(|name| self.term.world.lock().nodes.get(name).cloned());
-                lifecycle::follow(&mut next, &workload, node.as_deref());
+                let (node, unchanged_for) = self.node_of(&workload).unzip();
+                let recheck = lifecycle::follow(
+                    &mut next,
+                    &workload,
+                    node.as_deref(),
+                    unchanged_for.unwrap_or_default(),
+                );
+                if let (Outcome::Done, Some(left)) = (outcome, recheck) {
+                    outcome = Outcome::AgainIn(left);
+                }
                 if next.state() <= Some(State::Allocated) {
                     self.resize(&mut next, &workload).await?;
                 }
             }
             None => {
                 let reason = match self.term.means.runtime.get(self.key).await? {
+                    Some(other) if lifecycle::is_played_in(server, &other) => {
+                        return Ok(Outcome::AgainIn(POLL));
+                    }
                     Some(_) => "another Pod has the server's name",
                     None => "the server's Pod is gone",
                 };
@@ -158,9 +172,16 @@ impl Run<'_> {
         self.write(server, &next).await.map(|()| outcome)
     }
 
+    /// With how long it has been as it is.
+    fn node_of(&self, workload: &Workload) -> Option<(Arc<Node>, SignedDuration)> {
+        let (name, world) = (workload.node.as_ref()?, self.term.world.lock());
+        let now = self.term.means.settings.environment.now();
+        Some((world.nodes.get(name)?.clone(), world.nodes.unchanged_for(name, now)))
+    }
+
     async fn resize(&self, server: &mut GameServer, workload: &Workload) -> Result<(), Setback> {
         let status = server.status.get_or_insert_default();
-        // The SDK's token can rewrite the server's own policy, but not its set's.
+        // Without the chart's admission policy, the SDK's token can rewrite the server's own bounds.
         let set = self.object.owner().filter(|it| it.kind == "GameServerSet" && !status.resize.is_empty());
         let of_set = set.map(|owner| self.template_of(&owner.name));
         let bounds = of_set.as_ref().map_or(Some(&server.spec), Option::as_ref);

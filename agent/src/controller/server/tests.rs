@@ -14,7 +14,7 @@ fn server(state: State) -> GameServer {
 fn node(addresses: &[(&str, &str)]) -> Node {
     let address =
         |(kind, address): &(&str, &str)| NodeAddress { kind: (*kind).into(), address: (*address).into() };
-    Node { addresses: addresses.iter().map(address).collect(), is_terminating: false }
+    Node { addresses: addresses.iter().map(address).collect(), ..Node::default() }
 }
 
 fn home() -> Node {
@@ -28,8 +28,8 @@ fn running() -> Workload {
 /// A server that got to `state` with the workload `before`, and now sees `after`.
 fn followed(state: State, before: &Workload, after: &Workload, node: &Node) -> GameServerStatus {
     let mut server = server(state);
-    lifecycle::follow(&mut server, before, Some(&home()));
-    lifecycle::follow(&mut server, after, Some(node));
+    lifecycle::follow(&mut server, before, Some(&home()), SignedDuration::ZERO);
+    lifecycle::follow(&mut server, after, Some(node), SignedDuration::ZERO);
     server.status.unwrap()
 }
 
@@ -53,7 +53,7 @@ fn ports_outlast_a_manifest_that_is_applied_again() {
     let mut server = server(Creating);
     lifecycle::start(&mut server);
     server.spec.ports[0].host_port = None;
-    lifecycle::follow(&mut server, &running(), Some(&home()));
+    lifecycle::follow(&mut server, &running(), Some(&home()), SignedDuration::ZERO);
     assert_eq!(server.status.unwrap().ports[0].port, 7001);
 }
 
@@ -74,6 +74,12 @@ fn the_state_follows_the_workload() {
         (Allocated, once, deleted.clone(), Allocated),
         (Reserved, once, deleted.clone(), Reserved),
         (Allocated, once, game(Game::Ended(Ending::Success), &deleted), Unhealthy),
+        (Ready, once, game(Game::Unknown, once), Unhealthy),
+        (Allocated, once, game(Game::Unknown, once), Allocated),
+        (Allocated, once, game(Game::Unknown, &deleted), Allocated),
+        (Allocated, once, game(Game::Waiting, once), Allocated),
+        (Ready, once, Workload { is_sidecar_down: true, ..running() }, Unhealthy),
+        (Reserved, once, Workload { is_sidecar_down: true, ..running() }, Reserved),
         (Scheduled, again, game(Game::Ended(crash()), again), Scheduled),
         (Scheduled, again, game(Game::Running("second".into()), again), Scheduled),
         (RequestReady, &game(Game::Ended(crash()), again), again.clone(), Ready),
@@ -88,12 +94,50 @@ fn the_state_follows_the_workload() {
 }
 
 #[test]
-fn a_new_address_is_taken_before_ready_and_fatal_after() {
-    let moved = node(&[("ExternalIP", "192.0.2.9")]);
-    let after = |state, node| followed(state, &running(), &running(), node);
-    assert_eq!(after(Scheduled, &moved).address, "192.0.2.9");
-    assert_eq!(after(Allocated, &moved).state, Some(Unhealthy));
-    assert_eq!(after(Allocated, &Node { is_terminating: true, ..moved.clone() }).state, Some(Allocated));
+fn no_change_of_address_ends_a_match_and_a_gap_changes_nothing() {
+    let (inner, outer, other) =
+        (("InternalIP", "10.0.0.1"), ("ExternalIP", "192.0.2.1"), ("ExternalIP", "::9"));
+    let (whole, gap, moved) = (node(&[inner, outer]), node(&[inner]), node(&[inner, other]));
+    let cases = [
+        (Allocated, &whole, gap.clone(), 0, (Allocated, outer.1, Some(30))),
+        (Ready, &whole, gap.clone(), 29, (Ready, outer.1, Some(1))),
+        (Scheduled, &whole, gap.clone(), 0, (Scheduled, outer.1, Some(30))),
+        (Ready, &node(&[outer, other]), moved.clone(), 0, (Ready, outer.1, Some(30))),
+        (Allocated, &whole, gap.clone(), 30, (Allocated, inner.1, None)),
+        (Reserved, &whole, node(&[]), 30, (Reserved, outer.1, None)),
+        (Ready, &whole, gap.clone(), 30, (Unhealthy, outer.1, None)),
+        (Ready, &whole, Node { is_not_ready: true, ..gap.clone() }, 600, (Ready, outer.1, None)),
+        (Ready, &whole, Node { is_terminating: true, ..moved.clone() }, 600, (Ready, outer.1, None)),
+        (Scheduled, &whole, moved.clone(), 0, (Scheduled, other.1, None)),
+        (Ready, &whole, moved.clone(), 0, (Unhealthy, outer.1, None)),
+        (Allocated, &whole, moved.clone(), 0, (Allocated, other.1, None)),
+        (Ready, &gap, whole.clone(), 0, (Ready, outer.1, None)),
+    ];
+    for (state, before, after, seconds, want) in cases {
+        let mut server = server(state);
+        lifecycle::follow(&mut server, &running(), Some(before), SignedDuration::ZERO);
+        let recheck =
+            lifecycle::follow(&mut server, &running(), Some(&after), SignedDuration::from_secs(seconds));
+        let status = server.status.unwrap();
+        let seen = (status.state.unwrap(), &*status.address, recheck.map(|left| left.as_secs()));
+        assert_eq!(seen, want, "{state:?} {after:?} {seconds}");
+    }
+}
+
+#[test]
+fn a_match_is_known_in_a_pod_that_has_lost_its_owner() {
+    let own = Workload { ips: vec!["::2".into()], ..running() };
+    let cases = [
+        (Allocated, own.clone(), true),
+        (Ready, own.clone(), false),
+        (Allocated, Workload { ips: vec!["::3".into()], ..running() }, false),
+        (Allocated, Workload { game: Game::Ended(Ending::Success), ..own.clone() }, false),
+    ];
+    for (state, other, want) in cases {
+        let mut server = server(state);
+        lifecycle::follow(&mut server, &own, Some(&home()), SignedDuration::ZERO);
+        assert_eq!(lifecycle::is_played_in(&server, &other), want, "{state:?} {other:?}");
+    }
 }
 
 #[test]

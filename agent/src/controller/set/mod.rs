@@ -28,7 +28,7 @@ use crate::events::Severity;
 use crate::store::{Key, Kind, Object, StoreError};
 
 /// On a set whose Fleet has moved on to another template.
-pub(super) const SUPERSEDED: &str = "muster.dev/superseded";
+pub(crate) const SUPERSEDED: &str = "muster.dev/superseded";
 const WRITES_AT_ONCE: usize = 16;
 
 pub(super) type Member = Arc<Held<Digest>>;
@@ -66,7 +66,7 @@ pub(super) async fn reconcile(term: &Term, key: &Key) -> Result<Outcome, Setback
             keeps_ready: set.object.annotation(SUPERSEDED).is_some(),
         };
         let overflow = plan::overflow(replicas, &members, &order, |member| has_marks(&member.object, &marks));
-        (plan(replicas, &members, &order, now), overflow)
+        (plan(replicas, &members, &order, &world.nodes, now), overflow)
     };
     let is_capped = [plan.create, plan.retire.len(), overflow.len()].contains(&plan::MAX_PER_PASS);
 
@@ -161,7 +161,13 @@ async fn write_status(
     set: &Held<SetDigest>,
     message: impl FnOnce(&[Member]) -> String,
 ) -> Result<(), Setback> {
-    let members = term.world.lock().members_of(&set.object);
+    let (members, staying) = {
+        let world = term.world.lock();
+        let members = world.members_of(&set.object);
+        let staying = members.iter().filter(|it| !plan::is_displaced(&it.digest, &world.nodes));
+        let staying = Vec::from_iter(staying.cloned());
+        (members, staying)
+    };
     let template = set.digest.spec.as_ref().ok().map(|spec| &spec.template.spec);
     let status = SetStatus {
         totals: totals(template, members.iter().map(|member| &member.digest)),
@@ -172,7 +178,7 @@ async fn write_status(
             .try_into()
             .unwrap_or(i32::MAX),
         label_selector: format!("{SET_LABEL}={}", set.object.key().name),
-        message: message(&members),
+        message: message(&staying),
     };
     if let Some(patch) = patch::to_status(&set.object, &status) {
         term.update_status(Kind::GameServerSet, &set.object, patch).await?;

@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use muster_model::resources::State;
 
 use super::order::RemovalOrder;
+use crate::controller::nodes::Nodes;
 use crate::controller::server::{Digest, Digested};
 
 /// For creations, and again for removals.
@@ -12,6 +13,8 @@ const MAX_PENDING: usize = 5000;
 /// An Error server stays this long, so that its message can be read and its cause is not hammered.
 const ERROR_STAY: SignedDuration = SignedDuration::from_secs(30);
 const SLOW_START: SignedDuration = SignedDuration::from_mins(2);
+/// How long a replacement may wait for a node, which a cluster autoscaler needs some minutes to add.
+const ROOM_WAIT: SignedDuration = SignedDuration::from_mins(5);
 
 pub(in crate::controller) struct Plan<M> {
     pub(in crate::controller) create: usize,
@@ -25,15 +28,29 @@ pub(in crate::controller) fn plan<M: Digested + Clone>(
     replicas: usize,
     members: &[M],
     order: &RemovalOrder<'_>,
+    nodes: &Nodes,
     now: Timestamp,
 ) -> Plan<M> {
     let live = members.iter().filter(|it| !it.digest().is_leaving());
     let is_spent = |it: &&M| spent_at(it.digest()).is_some_and(|at| at <= now);
     let (mut retire, counted): (Vec<_>, Vec<_>) = live.partition(is_spent);
+    // These do not count, so their replacements start beside them.
+    let (mut displaced, counted): (Vec<_>, Vec<_>) =
+        counted.into_iter().partition(|it| is_displaced(it.digest(), nodes));
+    let room_waits = Vec::from_iter(counted.iter().filter_map(|it| room_wait_ends(it.digest())));
+    if !displaced.is_empty() {
+        let serving = counted.iter().filter(|it| is_serving(it.digest(), nodes)).count();
+        let without_room = room_waits.iter().filter(|at| **at <= now).count();
+        let needed = replicas.saturating_sub(serving + without_room);
+        RemovalOrder { keeps_ready: true, ..*order }.sort(&mut displaced);
+        retire.extend(displaced.iter().take(displaced.len().saturating_sub(needed)));
+    }
 
     if let Some(surplus @ 1..) = counted.len().checked_sub(replicas) {
         let mut idle: Vec<_> = counted.iter().copied().filter(|it| it.digest().is_removable()).collect();
-        order.sort(&mut idle);
+        // Replacements that are no longer needed go before the Ready servers that they were meant for.
+        let keeps_ready = order.keeps_ready || !displaced.is_empty() || nodes.has_recent_uncordon(now);
+        RemovalOrder { keeps_ready, ..*order }.sort(&mut idle);
         idle.sort_by_key(|it| spent_at(it.digest()).is_none());
         retire.extend(idle.into_iter().take(surplus));
     }
@@ -42,12 +59,27 @@ pub(in crate::controller) fn plan<M: Digested + Clone>(
     let leaving = members.iter().map(M::digest).filter(|it| it.is_leaving());
     let early_ends: Vec<_> = leaving.map(Digest::infancy_ends).filter(|at| *at > now).collect();
     let deadlines = counted.iter().filter_map(|it| spent_at(it.digest()).or_else(|| slow_at(it.digest())));
+    let deadlines = deadlines.chain(room_waits.into_iter().filter(|_| !displaced.is_empty()));
     let shortfall = replicas.saturating_sub(counted.len() + early_ends.len());
     Plan {
         create: shortfall.min(MAX_PER_PASS).min(MAX_PENDING.saturating_sub(pending)),
         retire: retire.into_iter().take(MAX_PER_PASS).cloned().collect(),
         recheck_at: deadlines.chain(early_ends).filter(|at| *at > now).min(),
     }
+}
+
+/// An idle server on a cordoned node, which would hold up a drain.
+pub(super) fn is_displaced(server: &Digest, nodes: &Nodes) -> bool {
+    let has_players = server.server.players.is_some_and(|players| players.count > 0);
+    server.state() <= State::Ready && !has_players && nodes.is_cordoned_under(server)
+}
+
+fn is_serving(server: &Digest, nodes: &Nodes) -> bool {
+    server.state().is_busy() || server.state() == State::Ready && !nodes.is_not_ready(&server.node)
+}
+
+fn room_wait_ends(server: &Digest) -> Option<Timestamp> {
+    server.created_at.checked_add(ROOM_WAIT).ok().filter(|_| server.state() == State::Starting)
 }
 
 /// Why the set's servers are not starting. The last reason stands until all have started, so it does not flicker

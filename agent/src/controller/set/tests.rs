@@ -3,6 +3,8 @@ use jiff::Timestamp;
 use muster_model::resources::{Counter, List, Order, Priority, PriorityKind};
 
 use super::*;
+use crate::controller::nodes::Nodes;
+use crate::runtime::{Feed, Node};
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
@@ -40,7 +42,13 @@ fn scaling_never_retires_a_server_in_use() {
     for (replicas, states, now, create, retire) in cases {
         let mut members = servers(states);
         members.iter_mut().for_each(|member| member.errored_at = Some(at(0)));
-        let plan = plan(*replicas, &members, &order(Scheduling::Packed, &NodeLoads::default()), at(*now));
+        let plan = plan(
+            *replicas,
+            &members,
+            &order(Scheduling::Packed, &NodeLoads::default()),
+            &Nodes::default(),
+            at(*now),
+        );
         assert_eq!(
             (plan.create, &*names(&plan.retire)),
             (*create, *retire),
@@ -51,6 +59,75 @@ fn scaling_never_retires_a_server_in_use() {
             assert_eq!(plan.recheck_at, Some(at(30)));
         }
     }
+}
+
+/// `cordoned` and `down` have been so since time 0.
+fn nodes() -> Nodes {
+    let mut nodes = Nodes::default();
+    nodes.follow(Feed::Applied("cordoned".into(), Node { is_cordoned: true, ..Node::default() }), at(0));
+    nodes.follow(Feed::Applied("down".into(), Node { is_not_ready: true, ..Node::default() }), at(0));
+    nodes
+}
+
+fn placed(servers: &[(State, &str)]) -> Vec<Digest> {
+    let server = |(n, (state, node)): (usize, &(State, &str))| {
+        let mut server = Digest::sample(&n.to_string(), *state);
+        server.node = (*node).into();
+        server
+    };
+    servers.iter().enumerate().map(server).collect()
+}
+
+fn planned(replicas: usize, members: &[Digest], nodes: &Nodes, now: i64) -> (usize, String) {
+    let plan =
+        plan(replicas, members, &order(Scheduling::Distributed, &NodeLoads::default()), nodes, at(now));
+    (plan.create, names(&plan.retire))
+}
+
+#[test]
+fn an_idle_server_leaves_a_cordoned_node_once_its_replacement_is_ready() {
+    let (old, new, pending) = ((Ready, "cordoned"), (Ready, "other"), (Starting, ""));
+    type Case<'a> = (&'a str, usize, &'a [(State, &'a str)], i64, usize, &'a str);
+    let cases: &[Case<'_>] = &[
+        ("replacements start first", 3, &[old, old, new], 60, 2, ""),
+        ("none is Ready yet", 2, &[old, old, pending, (Scheduled, "other")], 60, 0, ""),
+        ("one is Ready", 2, &[old, old, new, pending], 60, 0, "0"),
+        ("one is Ready and taken", 2, &[old, old, (Allocated, "other"), pending], 60, 0, "0"),
+        ("matches stay", 2, &[(Allocated, "cordoned"), (Reserved, "cordoned")], 600, 0, ""),
+        ("the old one was taken", 1, &[(Allocated, "cordoned"), pending], 60, 0, "1"),
+        ("the Ready one goes last", 2, &[old, (Scheduled, "cordoned"), new, pending], 60, 0, "1"),
+        ("a scale-down takes them first", 1, &[new, old, old], 60, 0, "12"),
+        ("no room so far", 1, &[old, pending], 299, 0, ""),
+        ("no room for five minutes", 1, &[old, pending], 300, 0, "0"),
+        ("room, and a bad image", 1, &[old, (Scheduled, "other")], 600, 0, ""),
+        ("a node that is not Ready keeps its servers", 1, &[(Ready, "down")], 600, 0, ""),
+        ("but they replace none", 1, &[old, (Ready, "down")], 600, 0, ""),
+    ];
+    for (name, replicas, members, now, create, retire) in cases {
+        assert_eq!(
+            planned(*replicas, &placed(members), &nodes(), *now),
+            (*create, (*retire).into()),
+            "{name}"
+        );
+    }
+    let loads = NodeLoads::default();
+    let waiting = plan(1, &placed(&[old, pending]), &order(Scheduling::Packed, &loads), &nodes(), at(200));
+    assert_eq!(waiting.recheck_at, Some(at(300)));
+}
+
+#[test]
+fn a_server_stays_on_a_cordoned_node_if_it_has_players_or_was_put_there_since() {
+    let mut members = placed(&[(Ready, "cordoned"); 2]);
+    members[0].server.players = Some(Counter { count: 1, capacity: 8 });
+    members[1].created_at = at(6);
+    assert_eq!(planned(2, &members, &nodes(), 60), (0, String::new()));
+}
+
+#[test]
+fn an_uncordon_takes_the_replacement_and_not_the_ready_server() {
+    let mut nodes = nodes();
+    nodes.follow(Feed::Applied("cordoned".into(), Node::default()), at(60));
+    assert_eq!(planned(1, &placed(&[(Ready, "cordoned"), (Starting, "")]), &nodes, 60), (0, "1".into()));
 }
 
 #[test]

@@ -22,6 +22,7 @@ use crate::store::{Change, Key, Kind, Object};
 
 const ROLE_LABEL: &str = "agones.dev/role";
 const GAME_ROLE: &str = "gameserver";
+const SIDECAR: &str = "agones-gameserver-sidecar";
 /// The name of the game's container.
 const CONTAINER_ANNOTATION: &str = "agones.dev/container";
 

@@ -3,12 +3,14 @@
 use muster_model::resources::{NodeAddress, ResizeState, ResizeStatus, Size, null_as_default};
 use serde::Deserialize;
 
-use super::CONTAINER_ANNOTATION;
+use super::{CONTAINER_ANNOTATION, SIDECAR};
 use crate::runtime::{Ending, Game, Node, Sizing, Workload};
 use crate::store::Object;
 
 /// Reasons for waiting that are part of every start.
 const ROUTINE: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+/// The reason of an exit that a kubelet assumes, when the container runtime does not list the container.
+const ASSUMED_EXIT: &str = "ContainerStatusUnknown";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -100,6 +102,7 @@ pub(super) fn workload(pod: &Object) -> Workload {
         ending: status.ending(),
         restarts_containers: own_policy.unwrap_or(&spec.restart_policy) != "Never",
         game: status.of(game).map(ContainerStatus::game).unwrap_or_default(),
+        is_sidecar_down: status.of(SIDECAR).is_some_and(ContainerStatus::awaits_restart),
         sizes: spec.containers.iter().chain(&spec.init_containers).map(sizing).collect(),
         resizing: status.resizing(pod.metadata.generation),
         node: spec.node_name,
@@ -112,13 +115,22 @@ pub(super) fn is_init_container(pod: &Object, name: &str) -> bool {
 
 pub(super) fn node(node: &Object) -> Node {
     #[derive(Default, Deserialize)]
+    struct Spec {
+        unschedulable: Option<bool>,
+    }
+    #[derive(Default, Deserialize)]
     struct Status {
         #[serde(default, deserialize_with = "null_as_default")]
         addresses: Vec<NodeAddress>,
+        #[serde(default, deserialize_with = "null_as_default")]
+        conditions: Vec<Condition>,
     }
+    let status = node.status::<Status>().unwrap_or_default();
     Node {
-        addresses: node.status::<Status>().unwrap_or_default().addresses,
+        addresses: status.addresses,
         is_terminating: node.is_terminating(),
+        is_cordoned: node.spec::<Spec>().unwrap_or_default().unschedulable == Some(true),
+        is_not_ready: status.conditions.iter().any(|it| it.kind == "Ready" && it.status != "True"),
     }
 }
 
@@ -142,7 +154,8 @@ impl Status {
     }
 
     fn ending(&self) -> Option<Ending> {
-        if self.phase != "Failed" && self.reason != "Evicted" {
+        let is_running = self.container_statuses.iter().any(|it| it.state.running.is_some());
+        if self.phase != "Failed" && (self.reason != "Evicted" || is_running) {
             return (self.phase == "Succeeded").then_some(Ending::Success);
         }
         let culprit =
@@ -173,9 +186,14 @@ impl ContainerStatus {
         // A container that waits to be restarted shows its exit as the last state.
         match (&self.state.running, self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())) {
             (Some(_), _) => Game::Running(self.container_id.clone()),
+            (None, Some(exit)) if exit.reason == ASSUMED_EXIT => Game::Unknown,
             (None, Some(exit)) => Game::Ended(self.ending(exit)),
             (None, None) => Game::Waiting,
         }
+    }
+
+    fn awaits_restart(&self) -> bool {
+        self.state.waiting.is_some() && self.last_state.terminated.is_some()
     }
 
     fn ending(&self, exit: &Detail) -> Ending {

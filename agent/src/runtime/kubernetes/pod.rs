@@ -7,16 +7,19 @@ use muster_model::resources::{Amounts, EvictionSafety, GameServer, Marks, PortPo
 use muster_model::validation::Invalid;
 use serde_json::{Map, Value, json};
 
-use super::{CONTAINER_ANNOTATION, GAME_ROLE, ROLE_LABEL};
+use super::{CONTAINER_ANNOTATION, GAME_ROLE, ROLE_LABEL, SIDECAR};
 
-const SIDECAR: &str = "agones-gameserver-sidecar";
 /// The chart's PodDisruptionBudget covers the Pods on which this is `false`.
 const DRAIN_MAY_EVICT: &str = "agones.dev/safe-to-evict";
 const PASSTHROUGH_PORTS: &str = "agones.dev/container-passthrough-port-assignment";
+const TOKEN_VOLUME: &str = "muster-sdk-token";
 const NO_TOKEN_VOLUME: &str = "muster-no-token";
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const SDK_PORT_VARIABLES: [&str; 2] = ["AGONES_SDK_GRPC_PORT", "AGONES_SDK_HTTP_PORT"];
 const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
+/// The game's liveness probe also fails while the SDK server restarts, which says nothing of the game. So the SDK
+/// server judges the pings, and the kubelet kills the game only after this many seconds of failures.
+const PROBE_PATIENCE: u32 = 3600;
 
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -31,7 +34,7 @@ pub struct PodSettings {
     pub token_hiding: TokenHiding,
 }
 
-/// Who is kept from the SDK's token, which can patch every GameServer of the namespace.
+/// Who is kept from the SDK's token.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TokenHiding {
     FromGame,
@@ -47,7 +50,7 @@ impl PodSettings {
             sidecar_size: Size { requests, limits: Amounts::default() },
             health_port: 8080,
             service_account: "agones-sdk".into(),
-            token_hiding: TokenHiding::FromGame,
+            token_hiding: TokenHiding::FromAllButSidecar,
         }
     }
 }
@@ -60,8 +63,8 @@ pub(super) fn build(server: &GameServer, settings: &PodSettings) -> Result<Value
     let mut spec = server.spec.template["spec"].as_object().cloned().unwrap_or_default();
     let passthrough = open_ports(&mut spec, server)?;
     connect_to_sdk(&mut spec, server, settings)?;
-    choose_service_account(&mut spec, server, settings)?;
     list(&mut spec, "initContainers")?.insert(0, sidecar(server, settings));
+    choose_service_account(&mut spec, server, settings)?;
     fill(&mut spec, "hostname", json!(server.metadata.name.as_deref().unwrap_or_default().replace('.', "-")));
     fill(&mut spec, "restartPolicy", json!("Never"));
     if server.spec.scheduling.unwrap_or_default() == Scheduling::Packed {
@@ -119,7 +122,8 @@ fn sidecar(server: &GameServer, settings: &PodSettings) -> Value {
         "resources": settings.sidecar_size,
         // It holds the game back until the SDK ports are open.
         "startupProbe": { "httpGet": probe, "periodSeconds": 1, "failureThreshold": 300 },
-        "livenessProbe": { "httpGet": probe, "initialDelaySeconds": 3, "periodSeconds": 3 },
+        // A restart breaks the game's health stream, so a node that is merely busy must not cause one.
+        "livenessProbe": { "httpGet": probe, "periodSeconds": 10, "timeoutSeconds": 10, "failureThreshold": 6 },
         "securityContext": {
             "runAsNonRoot": true, "runAsUser": 1000, "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true,
             "capabilities": { "drop": ["ALL"] }, "seccompProfile": { "type": "RuntimeDefault" },
@@ -160,11 +164,12 @@ fn connect_to_sdk(spec: &mut Fields, server: &GameServer, settings: &PodSettings
         let ours = SDK_PORT_VARIABLES.iter().zip([sdk.grpc_port(), sdk.http_port()]);
         variables.extend(ours.map(|(name, port)| json!({ "name": name, "value": port.to_string() })));
         if let Some(timing) = timing.filter(|_| is_named(container, game(server))) {
+            let failures = PROBE_PATIENCE.div_ceil(timing.period_seconds.unsigned_abs().max(1));
             let probe = json!({
                 "httpGet": { "path": "/gshealthz", "port": settings.health_port },
                 "initialDelaySeconds": timing.initial_delay_seconds,
                 "periodSeconds": timing.period_seconds,
-                "failureThreshold": timing.failure_threshold,
+                "failureThreshold": failures.max(timing.failure_threshold.unsigned_abs()),
             });
             fill(container, "livenessProbe", probe);
         }
@@ -172,26 +177,43 @@ fn connect_to_sdk(spec: &mut Fields, server: &GameServer, settings: &PodSettings
     Ok(())
 }
 
-/// A template that names its own account wants its containers to have that token.
+/// A template that names an account of its own wants its containers to have that token.
 fn choose_service_account(
     spec: &mut Fields,
     server: &GameServer,
     settings: &PodSettings,
 ) -> Result<(), Invalid> {
-    if ["serviceAccountName", "serviceAccount"].iter().any(|field| is_set(spec, field)) {
-        return Ok(());
-    }
+    let field = ["serviceAccountName", "serviceAccount"].into_iter().find(|field| is_set(spec, field));
+    let named = field.and_then(|field| spec.get(field));
+    let (volume, container) = match (settings.token_hiding, named) {
+        (TokenHiding::FromGame, None) => (json!({ "name": NO_TOKEN_VOLUME, "emptyDir": {} }), game(server)),
+        (TokenHiding::FromAllButSidecar, named) if named.is_none_or(|it| *it == settings.service_account) => {
+            // This also covers the containers that admission webhooks add.
+            spec.insert("automountServiceAccountToken".into(), json!(false));
+            (token_volume(), SIDECAR)
+        }
+        _ => return Ok(()),
+    };
     spec.insert("serviceAccountName".into(), json!(settings.service_account));
-    list(spec, "volumes")?.push(json!({ "name": NO_TOKEN_VOLUME, "emptyDir": {} }));
-    let hides_from_all = settings.token_hiding == TokenHiding::FromAllButSidecar;
-    for container in containers(spec).filter(|container| hides_from_all || is_named(container, game(server)))
-    {
+    if let Some(container) = containers(spec).find(|it| is_named(it, container)) {
         let mounts = list(container, "volumeMounts")?;
         if mounts.iter().all(|mount| mount["mountPath"] != TOKEN_PATH) {
-            mounts.push(json!({ "name": NO_TOKEN_VOLUME, "mountPath": TOKEN_PATH, "readOnly": true }));
+            mounts.push(json!({ "name": volume["name"], "mountPath": TOKEN_PATH, "readOnly": true }));
         }
     }
+    list(spec, "volumes")?.push(volume);
     Ok(())
+}
+
+/// What Kubernetes would mount. API servers let a token of just this lifetime outlast a late renewal.
+fn token_volume() -> Value {
+    let namespace = json!({ "path": "namespace", "fieldRef": { "fieldPath": "metadata.namespace" } });
+    let sources = json!([
+        { "serviceAccountToken": { "path": "token", "expirationSeconds": 3607 } },
+        { "configMap": { "name": "kube-root-ca.crt", "items": [{ "key": "ca.crt", "path": "ca.crt" }] } },
+        { "downwardAPI": { "items": [namespace] } },
+    ]);
+    json!({ "name": TOKEN_VOLUME, "projected": { "sources": sources } })
 }
 
 fn game(server: &GameServer) -> &str {

@@ -38,8 +38,12 @@ fn the_pod_follows_the_spec() {
         (json!({}), "/spec/restartPolicy", json!("Never")),
         (json!({}), "/spec/initContainers/0/restartPolicy", json!("Always")),
         (json!({}), "/spec/containers/0/livenessProbe/httpGet/path", json!("/gshealthz")),
-        (json!({}), "/spec/containers/0/volumeMounts/0/name", json!("muster-no-token")),
-        (json!({}), "/spec/containers/1/volumeMounts", Value::Null),
+        (json!({}), "/spec/containers/0/livenessProbe/failureThreshold", json!(720)),
+        (
+            json!({ "health": { "periodSeconds": 3600 } }),
+            "/spec/containers/0/livenessProbe/failureThreshold",
+            json!(3),
+        ),
         (json!({}), "/spec/containers/1/livenessProbe", Value::Null),
         (json!({}), "/spec/containers/1/env", sdk_ports.clone()),
         (
@@ -107,14 +111,33 @@ fn eviction_sets_an_annotation_and_a_label_unless_the_template_has() {
 }
 
 #[test]
-fn the_token_can_be_hidden_from_every_container_but_the_sidecar() {
-    let settings =
-        PodSettings { token_hiding: TokenHiding::FromAllButSidecar, ..PodSettings::new("muster".into()) };
-    let spec = &built_with(&settings, json!({})).unwrap()["spec"];
-    assert!(
-        spec["containers"][1]["volumeMounts"].is_array()
-            && spec["initContainers"][0]["volumeMounts"].is_null()
-    );
+fn only_the_sidecar_gets_the_sdks_token() {
+    use TokenHiding::*;
+    let sidecar_alone = json!(["agones-sdk", false, { SIDECAR: "muster-sdk-token" }]);
+    let cases = [
+        (None, json!({}), sidecar_alone.clone()),
+        (None, json!({ "automountServiceAccountToken": true }), sidecar_alone.clone()),
+        (None, json!({ "serviceAccountName": "agones-sdk" }), sidecar_alone.clone()),
+        (Some(FromAllButSidecar), json!({ "serviceAccount": "agones-sdk" }), sidecar_alone),
+        (None, json!({ "serviceAccountName": "mine" }), json!(["mine", null, {}])),
+        (Some(FromGame), json!({}), json!(["agones-sdk", null, { "game": "muster-no-token" }])),
+        (Some(FromGame), json!({ "serviceAccountName": "agones-sdk" }), json!(["agones-sdk", null, {}])),
+    ];
+    for (hiding, template, want) in cases {
+        let mut settings = PodSettings::new("muster".into());
+        settings.token_hiding = hiding.unwrap_or(settings.token_hiding);
+        let template = merged(template, &json!({ "initContainers": [{ "name": "maps" }] }));
+        let spec = &built_with(&settings, in_pod(template.clone())).unwrap()["spec"];
+        let mut mounts = json!({});
+        for container in ["containers", "initContainers"].iter().flat_map(|it| spec[it].as_array().unwrap()) {
+            if let Some(volume) = container.pointer("/volumeMounts/0/name") {
+                assert_eq!(&spec["volumes"][0]["name"], volume);
+                mounts[container["name"].as_str().unwrap()] = volume.clone();
+            }
+        }
+        let seen = json!([spec["serviceAccountName"], spec["automountServiceAccountToken"], mounts]);
+        assert_eq!(seen, want, "{hiding:?} {template}");
+    }
 }
 
 #[test]
@@ -158,6 +181,43 @@ fn a_pod_tells_how_its_game_fares() {
         |reason| observed(with_game(json!({ "state": { "waiting": { "reason": reason } } }))).obstacle;
     assert_eq!(obstacle("PodInitializing"), None);
     assert_eq!(obstacle("ErrImagePull").as_deref(), Some("container game: ErrImagePull"));
+}
+
+#[test]
+fn a_pod_is_not_taken_to_say_more_than_it_knows() {
+    let assumed = json!({ "terminated": { "exitCode": 137, "reason": "ContainerStatusUnknown" } });
+    assert_eq!(observed(with_game(json!({ "state": assumed }))).game, Game::Unknown);
+    assert_eq!(observed(with_game(json!({ "lastState": assumed }))).game, Game::Unknown);
+
+    let running = with_game(json!({ "state": { "running": {} } }));
+    for reason in ["Evicted", "NodeLost"] {
+        assert_eq!(observed(merged(running.clone(), &json!({ "reason": reason }))).ending, None);
+    }
+    let exit = json!({ "terminated": { "exitCode": 1 } });
+    for (state, last, want) in
+        [("waiting", &exit, true), ("running", &exit, false), ("waiting", &json!({}), false)]
+    {
+        let sidecar = json!({ "name": SIDECAR, "state": { state: {} }, "lastState": last });
+        assert_eq!(observed(json!({ "initContainerStatuses": [sidecar] })).is_sidecar_down, want);
+    }
+}
+
+#[test]
+fn a_node_is_ready_and_schedulable_unless_it_says_otherwise() {
+    let condition =
+        |kind, status| json!({ "status": { "conditions": [{ "type": kind, "status": status }] } });
+    let cases = [
+        (json!({ "spec": { "taints": [{ "key": "node.kubernetes.io/not-ready" }] } }), (false, false)),
+        (json!({ "spec": { "unschedulable": true } }), (true, false)),
+        (condition("Ready", "True"), (false, false)),
+        (condition("Ready", "Unknown"), (false, true)),
+        (condition("DiskPressure", "False"), (false, false)),
+    ];
+    for (fields, want) in cases {
+        let object = merged(json!({ "metadata": {} }), &fields).to_string();
+        let node = observe::node(&serde_json::from_str(&object).unwrap());
+        assert_eq!((node.is_cordoned, node.is_not_ready), want, "{fields}");
+    }
 }
 
 #[test]

@@ -80,7 +80,7 @@ impl Runtime for LocalRuntime {
 
     fn watch_nodes(&self) -> BoxStream<'static, Feed<String, Node>> {
         let addresses = vec![NodeAddress { kind: "InternalIP".into(), address: ADDRESS.into() }];
-        let node = Feed::Applied(NODE.to_owned(), Node { addresses, is_terminating: false });
+        let node = Feed::Applied(NODE.to_owned(), Node { addresses, ..Node::default() });
         listing(vec![node]).chain(stream::pending()).boxed()
     }
 

@@ -22,7 +22,7 @@
   (print "--sidecar-image=" (include "muster.image" .))
   (print "--sidecar-health-port=" $games.sidecar.healthPort)
   (ternary "--sidecar-always-pull" "" (eq .Values.image.pullPolicy "Always"))
-  (ternary "--hide-token-from-all" "" $games.hideTokenFromAll))) }}
+  (ternary "" "--hide-token-from-all=false" $games.hideTokenFromAll))) }}
 {{- end }}
 {{- $ports := ternary (list (dict "name" "api" "containerPort" 9443)) (list) $api }}
 {{ include "muster.deployment" (list . $arguments $ports (list)) }}

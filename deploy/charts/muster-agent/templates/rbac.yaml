@@ -2,10 +2,11 @@
 
 {{- define "muster.agent.reads" }}
 - {apiGroups: [agones.dev], resources: [gameservers], verbs: [list, watch]}
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 {{- if . }}
 - {apiGroups: [agones.dev], resources: [gameserversets, fleets], verbs: [list, watch]}
 - {apiGroups: [autoscaling.agones.dev], resources: [fleetautoscalers], verbs: [list, watch]}
-- {apiGroups: [""], resources: [pods, nodes], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 # To see whether Agones' controller is running.
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [agones-controller-lock], verbs: [list]}
 {{- end }}

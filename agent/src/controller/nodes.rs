@@ -1,0 +1,69 @@
+//! The nodes, and since when each has been as it is.
+
+use std::collections::HashMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::mirror::Mirror;
+use super::server::Digest;
+use crate::runtime::{Feed, Node};
+
+/// Allows for a scheduler that hears of a cordon late, and for clocks that differ.
+const CORDON_LAG: SignedDuration = SignedDuration::from_secs(5);
+const RECENT: SignedDuration = SignedDuration::from_mins(1);
+
+/// Times count from this term's first sight, so a new leader waits longer and never less.
+#[derive(Default)]
+pub(super) struct Nodes {
+    mirror: Mirror<String, Node>,
+    changed_at: HashMap<String, Timestamp>,
+    cordoned_at: HashMap<String, Timestamp>,
+    uncordoned_at: Option<Timestamp>,
+}
+
+impl std::ops::Deref for Nodes {
+    type Target = Mirror<String, Node>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.mirror
+    }
+}
+
+impl Nodes {
+    /// Returns the names of those that changed.
+    pub(super) fn follow(&mut self, feed: Feed<String, Node>, now: Timestamp) -> Vec<String> {
+        let mut names = Vec::new();
+        for changed in self.mirror.follow(feed).into_iter().filter(|it| it.old != it.new) {
+            match changed.new {
+                Some(_) => self.changed_at.insert(changed.key.clone(), now),
+                None => self.changed_at.remove(&changed.key),
+            };
+            if changed.new.is_some_and(|node| node.is_cordoned) {
+                self.cordoned_at.entry(changed.key.clone()).or_insert(now);
+            } else if self.cordoned_at.remove(&changed.key).is_some() {
+                self.uncordoned_at = Some(now);
+            }
+            names.push(changed.key);
+        }
+        names
+    }
+
+    pub(super) fn unchanged_for(&self, name: &str, now: Timestamp) -> SignedDuration {
+        self.changed_at.get(name).map(|at| now.duration_since(*at)).unwrap_or_default()
+    }
+
+    /// A server made after the cordon got there because its Pod ignores cordons, as its replacement would.
+    pub(super) fn is_cordoned_under(&self, server: &Digest) -> bool {
+        self.cordoned_at
+            .get(&server.node)
+            .is_some_and(|at| server.created_at.duration_since(*at) <= CORDON_LAG)
+    }
+
+    pub(super) fn is_not_ready(&self, name: &String) -> bool {
+        self.get(name).is_some_and(|node| node.is_not_ready)
+    }
+
+    pub(super) fn has_recent_uncordon(&self, now: Timestamp) -> bool {
+        self.uncordoned_at.is_some_and(|at| now.duration_since(at) < RECENT)
+    }
+}
