@@ -2,8 +2,10 @@
 //!
 //! Anyone may call the webhooks, which read and change nothing. The rest is for the `front_proxy` alone.
 
+mod annotations;
 mod discovery;
 mod front_proxy;
+mod intake;
 mod mutate;
 mod object;
 mod pod_fields;

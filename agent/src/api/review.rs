@@ -1,10 +1,9 @@
 //! `POST /mutate` and `POST /validate`, which speak AdmissionReview v1.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
-use axum::body::{Body, to_bytes};
+use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
 use axum::routing::post;
@@ -13,24 +12,18 @@ use http::StatusCode;
 use muster_model::validation::Invalid;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
-use tokio::time::timeout;
 
+use super::intake::{Intake, Unread};
 use super::object::Kind;
 use super::validate::Rules;
-use super::{failure, json_response, mutate, pod_fields, refuse};
+use super::{annotations, failure, json_response, mutate, pod_fields, refuse};
 
-/// An API server takes objects of 3 MiB, and the review of an update holds two.
-const MAX_BODY_MIB: usize = 7;
-const BODY_TIME: Duration = Duration::from_secs(5);
-/// Anyone may call, so the bodies in memory are counted. The other calls wait.
-const MAX_REVIEWS: usize = 64;
 const MAX_CAUSES: usize = 100;
 const GROUPS: [&str; 2] = ["agones.dev", "autoscaling.agones.dev"];
 
 struct Webhooks {
     rules: Rules,
-    slots: Semaphore,
+    intake: Intake,
 }
 
 #[derive(Deserialize)]
@@ -60,14 +53,20 @@ pub(super) fn router(range_names: Vec<String>) -> Router {
     Router::new()
         .route("/mutate", hook(mutation as Decide))
         .route("/validate", hook(validation))
-        .with_state(Arc::new(Webhooks { rules: Rules { range_names }, slots: Semaphore::new(MAX_REVIEWS) }))
+        .with_state(Arc::new(Webhooks { rules: Rules { range_names }, intake: Intake::default() }))
 }
 
 type Decide = fn(&Rules, Kind, &Request) -> Value;
 
 async fn answer(hooks: Arc<Webhooks>, body: Body, decide: Decide) -> Response {
-    let _slot = hooks.slots.acquire().await;
-    let request = match read(body).await {
+    let request = match hooks.intake.read(body).await {
+        Ok(body) => parse(&body),
+        Err(why @ Unread::Shed) => {
+            return refuse(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", &why.to_string());
+        }
+        Err(why) => Err(why.to_string()),
+    };
+    let request = match request {
         Ok(request) => request,
         Err(why) => return refuse(StatusCode::BAD_REQUEST, "BadRequest", &why),
     };
@@ -79,12 +78,9 @@ async fn answer(hooks: Arc<Webhooks>, body: Body, decide: Decide) -> Response {
     )
 }
 
-async fn read(body: Body) -> Result<Request, String> {
-    let Ok(Ok(body)) = timeout(BODY_TIME, to_bytes(body, MAX_BODY_MIB << 20)).await else {
-        return Err(format!("the body must be at most {MAX_BODY_MIB} MiB, and arrive within {BODY_TIME:?}"));
-    };
-    muster_wire::check_json_limits(&body).map_err(|error| error.to_string())?;
-    let review = serde_json::from_slice::<Review>(&body);
+fn parse(body: &[u8]) -> Result<Request, String> {
+    muster_wire::check_json_limits(body).map_err(|error| error.to_string())?;
+    let review = serde_json::from_slice::<Review>(body);
     review
         .map(|review| review.request)
         .map_err(|error| format!("not an AdmissionReview: {:.200}", error.to_string()))
@@ -128,21 +124,23 @@ fn validation(rules: &Rules, kind: Kind, request: &Request) -> Value {
     let (object, old) = (&request.object, request.old_object.as_ref());
     let faults = rules.new_faults(kind, object, old);
     let status = (!faults.is_empty()).then(|| request.invalid(&faults));
-    json!({ "allowed": status.is_none(), "status": status, "warnings": pod_fields::warnings(kind, object, old) })
+    let warnings =
+        [annotations::warnings(kind, object, old), pod_fields::warnings(kind, object, old)].concat();
+    json!({ "allowed": status.is_none(), "status": status, "warnings": warnings })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[tokio::test]
-    async fn a_review_of_too_many_values_is_refused_before_it_is_built() {
+    #[test]
+    fn a_review_of_too_many_values_is_refused_before_it_is_built() {
         let review = |items: usize| {
             let kind = json!({ "group": "agones.dev", "kind": "Fleet" });
             let request = json!({ "uid": "1", "kind": kind, "object": { "items": vec![0; items] } });
-            read(json!({ "request": request }).to_string().into())
+            parse(json!({ "request": request }).to_string().as_bytes())
         };
-        assert_eq!(review(99_000).await.err(), None);
-        assert!(review(100_000).await.is_err_and(|why| why.contains("100000 values")));
+        assert_eq!(review(99_000).err(), None);
+        assert!(review(100_000).is_err_and(|why| why.contains("100000 values")));
     }
 }

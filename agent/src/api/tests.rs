@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::object::Kind;
 use super::validate::Rules;
-use super::{mutate, pod_fields};
+use super::{annotations, mutate, pod_fields};
 
 fn server_spec(port: Value) -> Value {
     let game = json!({ "name": "game", "resources": { "limits": { "cpu": 0.5 } }, "ports": [{ "hostPort": 0, "protocol": "" }] });
@@ -94,4 +94,27 @@ fn unknown_pod_fields_are_named_up_to_a_limit() {
 
     (0..50).for_each(|number| server["spec"]["template"][format!("x{number}")] = json!(1));
     assert_eq!(pod_fields::warnings(Kind::GameServer, &server, None).len(), pod_fields::MAX_WARNINGS);
+}
+
+#[test]
+fn annotations_that_muster_does_not_know_are_named_when_added() {
+    let cases = [
+        (Kind::Fleet, "metadata", "muster.dev/drain", true),
+        (Kind::Fleet, "metadata", "Muster.dev/drain", true),
+        (Kind::Fleet, "metadata", "example.com/drain", false),
+        (Kind::Fleet, "spec.template.metadata", "muster.dev/receipt", true),
+        (Kind::Fleet, "spec.allocationOverflow", "muster.dev/old", true),
+        (Kind::FleetAutoscaler, "metadata", "muster.dev/superseded", true),
+        (Kind::GameServerSet, "metadata", "muster.dev/superseded", false),
+        (Kind::GameServer, "metadata", "muster.dev/receipt", false),
+        (Kind::GameServer, "metadata", "muster.dev/sdk-write", false),
+        (Kind::GameServer, "spec.template.metadata", "muster.dev/port", true),
+    ];
+    for (kind, place, key, is_named) in cases {
+        let object =
+            place.rsplit('.').fold(json!({ "annotations": { key: "" } }), |it, name| json!({ name: it }));
+        let want = is_named.then(|| format!("unknown annotation {key:?} in {place} has no effect"));
+        assert_eq!(annotations::warnings(kind, &object, None), Vec::from_iter(want));
+        assert!(annotations::warnings(kind, &object, Some(&object)).is_empty());
+    }
 }
