@@ -43,7 +43,8 @@ impl<'a> Site<'a> {
         let name = server.0["metadata"]["name"].as_str().unwrap().to_owned();
         self.games.add_servers([server]).await;
         self.kubelet.start(&name).await;
-        self.games.server_when(&name, |server| server["status"]["addresses"][2].is_object()).await;
+        let has_pod_ip = |it: &Value| it["status"]["addresses"].to_string().contains(Kubelet::POD_IP);
+        self.games.server_when(&name, has_pod_ip).await;
         self.games.set_state(&name, "RequestReady").await;
         self.games.reaches(&name, "Ready").await;
     }

@@ -3,7 +3,7 @@
 use futures::StreamExt;
 use serde_json::{Value, json};
 
-use super::support::{Fleet, is_leaving};
+use super::support::{Fleet, image, is_leaving};
 use crate::support::{Kubelet, PATIENCE, eventually};
 
 #[tokio::test]
@@ -35,4 +35,15 @@ async fn idle_servers_leave_a_cordoned_node_after_their_replacements_are_ready()
         Vec::from_iter(pods.into_keys())
     };
     eventually("only the match to be left", left, |names| names.iter().eq(&playing)).await;
+}
+
+#[tokio::test]
+async fn replacements_that_cannot_start_hold_up_no_rollout() {
+    let mut fleet = Fleet::stocked(json!({ "replicas": 4 })).await;
+    fleet.automation = None;
+    fleet.kubelet.cordon().await;
+    fleet.settles_at("4 Ready v1, 4 Starting v1").await;
+    fleet.edit(image("v2")).await;
+    fleet.has_sets(&[("v1", 3), ("v2", 2)]).await;
+    fleet.settles_at("3 Ready v1, 3 Starting v1, 2 Starting v2").await;
 }

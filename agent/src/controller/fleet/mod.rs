@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::mirror::Held;
 use super::queue::Outcome;
-use super::set::{SUPERSEDED, SetDigest, totals};
+use super::set::{SUPERSEDED, SetDigest, is_displaced, totals};
 use super::term::{Setback, Term};
 use super::{child, patch};
 use crate::events::Severity;
@@ -140,7 +140,10 @@ impl Run<'_> {
         let world = self.term.world.lock();
         let generation = |set: &'a Arc<Held<SetDigest>>| {
             let (spec, members) = (set.digest.spec.as_ref().ok()?, world.members_of(&set.object));
-            let stock = Stock::new(spec.replicas, &totals(None, members.iter().map(|member| &member.digest)));
+            let mut stock =
+                Stock::new(spec.replicas, &totals(None, members.iter().map(|member| &member.digest)));
+            // Those that wait for a replacement would use up the surge, and could stop a rollout that mends the template.
+            stock.live -= members.iter().filter(|it| is_displaced(&it.digest, &world.nodes)).count() as i64;
             Some(Generation { set, spec, stock, has_servers: !members.is_empty() })
         };
         let mut all: Vec<_> = sets.iter().filter_map(generation).collect();

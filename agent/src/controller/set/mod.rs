@@ -15,7 +15,7 @@ use muster_model::labels::{FLEET_LABEL, SET_LABEL};
 use muster_model::resources::{Marks, Scheduling, SetSpec, SetStatus, State};
 use muster_model::validation::Invalid;
 pub(super) use order::{NodeLoads, RemovalOrder};
-pub(super) use plan::plan;
+pub(super) use plan::{is_displaced, plan};
 use serde_json::json;
 pub(super) use totals::totals;
 
@@ -164,7 +164,7 @@ async fn write_status(
     let (members, staying) = {
         let world = term.world.lock();
         let members = world.members_of(&set.object);
-        let staying = members.iter().filter(|it| !plan::is_displaced(&it.digest, &world.nodes));
+        let staying = members.iter().filter(|it| !is_displaced(&it.digest, &world.nodes));
         let staying = Vec::from_iter(staying.cloned());
         (members, staying)
     };

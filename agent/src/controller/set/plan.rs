@@ -69,9 +69,9 @@ pub(in crate::controller) fn plan<M: Digested + Clone>(
 }
 
 /// An idle server on a cordoned node, which would hold up a drain.
-pub(super) fn is_displaced(server: &Digest, nodes: &Nodes) -> bool {
+pub(in crate::controller) fn is_displaced(server: &Digest, nodes: &Nodes) -> bool {
     let has_players = server.server.players.is_some_and(|players| players.count > 0);
-    server.state() <= State::Ready && !has_players && nodes.is_cordoned_under(server)
+    server.is_removable() && server.state() <= State::Ready && !has_players && nodes.is_cordoned_under(server)
 }
 
 fn is_serving(server: &Digest, nodes: &Nodes) -> bool {
