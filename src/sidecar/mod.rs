@@ -3,6 +3,7 @@
 mod args;
 mod local;
 mod ports;
+mod probes;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
 pub(crate) use args::Args;
+use probes::Probes;
 
 /// The game has usually spent most of the Pod's grace period by now.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -68,6 +70,11 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 impl Sidecar {
     async fn start(args: &Args, mode: Mode) -> anyhow::Result<Self> {
         sleep(Duration::from_secs(args.delay.into())).await;
+        let (probes, mut health) = (Arc::new(Probes::default()), None);
+        if mode == Mode::Cluster {
+            health = Some(ports::serve_probes(args.health_port, probes.clone().router()).await?);
+            tracing::info!(health, "answering probes");
+        }
         let session = match (mode, &args.file) {
             (Mode::Cluster, _) => join_cluster(args).await?,
             (_, Some(file)) => local::from_file(file).await?,
@@ -81,11 +88,7 @@ impl Sidecar {
         };
         let grpc = ports::serve_sdk(args.address, args.grpc_port, grpc_router(backend.clone())).await?;
         let http = ports::serve_sdk(args.address, args.http_port, rest_router(backend)).await?;
-        // It opens last, since the Pod's startup probe takes it to mean that the game may start.
-        let health = match mode {
-            Mode::Cluster => Some(ports::serve_probes(args.health_port, session.clone()).await?),
-            Mode::Local | Mode::Test => None,
-        };
+        probes.serving(session.clone());
         tracing::info!(grpc, http, health, "listening");
         Ok(Self { session, recorder })
     }

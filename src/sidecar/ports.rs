@@ -2,12 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
-use std::sync::Arc;
 
 use axum::Router;
-use axum::routing::get;
-use http::StatusCode;
-use muster_sdk::Session;
 use muster_transport::{BindError, Listener, Security};
 use tokio::net::TcpSocket;
 use tokio_util::sync::CancellationToken;
@@ -47,13 +43,7 @@ pub(super) async fn serve_sdk(host: Host, port: u16, app: Router) -> Result<u16,
 }
 
 /// Serves until the process ends, and returns the port.
-pub(super) async fn serve_probes(port: u16, session: Arc<Session>) -> Result<u16, BindError> {
-    let game_health = async move || {
-        // The kubelet's delay before this probe is the GameServer's `initialDelaySeconds`.
-        session.start_health_checks();
-        if session.is_healthy() { Ok("ok") } else { Err(StatusCode::INTERNAL_SERVER_ERROR) }
-    };
-    let app = Router::new().route("/healthz", get("ok")).route("/gshealthz", get(game_health));
+pub(super) async fn serve_probes(port: u16, app: Router) -> Result<u16, BindError> {
     Ok(serve(bind(all_interfaces(), port).await?, app))
 }
 

@@ -20,6 +20,9 @@ pub enum PatchError {
     /// Nothing was written, and trying again will not help.
     #[error("{0}")]
     Refused(String),
+    /// Nothing was written, and trying again may help.
+    #[error("{0}")]
+    Unavailable(String),
     /// It may have been written.
     #[error("{0}")]
     Unknown(String),

@@ -9,7 +9,7 @@ use kube::core::NamespaceResourceScope;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
 use muster_model::resources::GameServer;
-use muster_transport::kubernetes::{is_absent, is_too_large, root_cause, watch};
+use muster_transport::kubernetes::{is_absent, is_too_large, is_unsent, root_cause, watch};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -68,8 +68,10 @@ fn classify(error: kube::Error) -> PatchError {
             500 if is_too_large(&status) => PatchError::Refused(status.message),
             // Admission's verdict. Any other 403, such as a Role being replaced, says nothing against the patch.
             403 if status.message.contains(" denied ") => PatchError::Refused(status.message),
+            403 | 429 => PatchError::Unavailable(status.message),
             _ => PatchError::Unknown(status.message),
         },
+        error if is_unsent(&error) => PatchError::Unavailable(root_cause(&error)),
         error => PatchError::Unknown(root_cause(&error)),
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::stream::BoxStream;
 use muster_model::resources::{Counter, GameServer, List, Size};
 use muster_wire::sdk::{Backend, CounterChange, ListChange, Refusal, StateRequest};
@@ -36,15 +37,16 @@ impl Recorder {
     }
 }
 
+#[async_trait]
 impl Backend for Recorder {
-    fn request_state(&self, state: StateRequest) {
+    async fn request_state(&self, state: StateRequest) -> Result<(), Refusal> {
         let call = match state {
             StateRequest::Ready => "ready",
             StateRequest::Allocate => "allocate",
             StateRequest::Shutdown => "shutdown",
             StateRequest::Reserve(_) => "reserve",
         };
-        self.record(call).request_state(state);
+        self.record(call).request_state(state).await
     }
 
     fn ping(&self) {
@@ -74,36 +76,36 @@ impl Backend for Recorder {
         self.record("getcounter").counter(name)
     }
 
-    fn update_counter(&self, name: &str, change: CounterChange) -> Result<Counter, Refusal> {
+    async fn update_counter(&self, name: &str, change: CounterChange) -> Result<Counter, Refusal> {
         self.record_if(change.capacity.is_some(), "setcapacitycounter");
         self.record_if(change.count.is_some(), "setcountcounter");
-        self.record_if(change.difference != 0, "updatecounter").update_counter(name, change)
+        self.record_if(change.difference != 0, "updatecounter").update_counter(name, change).await
     }
 
     fn list(&self, name: &str) -> Result<List, Refusal> {
         self.record("getlist").list(name)
     }
 
-    fn update_list(&self, name: &str, change: ListChange) -> Result<List, Refusal> {
-        self.record("updatelist").update_list(name, change)
+    async fn update_list(&self, name: &str, change: ListChange) -> Result<List, Refusal> {
+        self.record("updatelist").update_list(name, change).await
     }
 
-    fn add_list_value(&self, name: &str, value: &str) -> Result<List, Refusal> {
-        self.record("addlistvalue").add_list_value(name, value)
+    async fn add_list_value(&self, name: &str, value: &str) -> Result<List, Refusal> {
+        self.record("addlistvalue").add_list_value(name, value).await
     }
 
-    fn remove_list_value(&self, name: &str, value: &str) -> Result<List, Refusal> {
-        self.record("removelistvalue").remove_list_value(name, value)
+    async fn remove_list_value(&self, name: &str, value: &str) -> Result<List, Refusal> {
+        self.record("removelistvalue").remove_list_value(name, value).await
     }
 
-    fn connect_player(&self, id: &str) -> Result<bool, Refusal> {
-        let is_new = self.inner.connect_player(id)?;
+    async fn connect_player(&self, id: &str) -> Result<bool, Refusal> {
+        let is_new = self.inner.connect_player(id).await?;
         self.record_if(self.inner.connected_players() == [PLAYER], "playerconnect");
         Ok(is_new)
     }
 
-    fn disconnect_player(&self, id: &str) -> bool {
-        let was_connected = self.inner.disconnect_player(id);
+    async fn disconnect_player(&self, id: &str) -> bool {
+        let was_connected = self.inner.disconnect_player(id).await;
         self.record_if(self.inner.player_count() == 0, "playerdisconnect");
         was_connected
     }

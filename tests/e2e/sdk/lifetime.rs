@@ -23,6 +23,18 @@ async fn missed_pings_make_the_server_unhealthy() {
 }
 
 #[tokio::test]
+async fn a_sidecar_without_the_api_server_holds_a_new_game_back_and_keeps_a_running_one() {
+    let mut stored = Stored::new(Stored::scheduled().with("status.state", "Allocated")).await;
+    stored.network.set(Link::Refuse).await;
+    let sidecar = stored.spawn(&[]);
+    assert_eq!(sidecar.probe("/healthz").await, 503);
+    assert_eq!(sidecar.probe("/gshealthz").await, 200);
+    assert_eq!(sidecar.probe("/healthz").await, 200);
+    stored.network.set(Link::Forward).await;
+    sidecar.shows("/status/state", "Allocated").await;
+}
+
+#[tokio::test]
 async fn a_reservation_expires() {
     let stored = Stored::new(Stored::scheduled()).await;
     let sidecar = stored.spawn(&[]);
@@ -94,7 +106,7 @@ async fn a_late_ready_does_not_undo_an_allocation() {
 }
 
 #[tokio::test]
-async fn a_sidecar_without_its_server_opens_no_port_and_still_stops() {
+async fn a_sidecar_without_its_server_opens_no_sdk_port_and_still_stops() {
     let stored = Stored::new(Stored::scheduled()).await;
     let mut sidecar = stored.spawn(&[("GAMESERVER_NAME", "absent")]);
     sidecar.logged("the GameServer does not exist").await;

@@ -1,5 +1,6 @@
 //! The sidecar's calls, made by Agones' own Rust client and stored in a real API server.
 
+mod claims;
 mod lifetime;
 mod local;
 mod support;

@@ -117,7 +117,8 @@ impl Sidecar {
 
     /// Of `grpc`, `http` or `health`.
     pub(crate) async fn port(&self, name: &str) -> u16 {
-        serde_json::from_value(self.logged("listening").await[name].take()).unwrap()
+        let message = if name == "health" { "answering probes" } else { "listening" };
+        serde_json::from_value(self.logged(message).await[name].take()).unwrap()
     }
 
     /// The official client.

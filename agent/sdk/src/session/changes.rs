@@ -1,26 +1,40 @@
-//! What a game has asked for and is not yet stored, and the patch that stores it.
+//! What a game was granted at once, and is not yet stored. No allocation can make any of it false.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
 use muster_model::labels::{Annotations, Labels};
-use muster_model::merge_patch::difference;
 use muster_model::resources::{GameServer, PlayersStatus, ResizeState, ResizeStatus, Size};
-use serde_json::{Value, json};
 
 use super::Mode;
-use super::edits::{CounterEdit, ListEdit};
+use super::counts::{count_of, holds};
+use super::touched::Count;
 use super::wish::Wish;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Changes {
     pub(super) labels: Labels,
     pub(super) annotations: Annotations,
-    pub(super) counters: BTreeMap<String, CounterEdit>,
-    pub(super) lists: BTreeMap<String, ListEdit>,
-    pub(super) players: Option<PlayersStatus>,
+    /// What to add to each counter, which is less than 0.
+    pub(super) counters: BTreeMap<String, i64>,
+    /// The values to remove from each list. With none, the list only counts as touched.
+    pub(super) lists: BTreeMap<String, BTreeSet<String>>,
+    pub(super) players: Option<PlayersEdit>,
     pub(super) sizes: BTreeMap<String, Size>,
     pub(super) state: Option<Wish>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(super) struct PlayersEdit {
+    pub(super) capacity: Option<i64>,
+    pub(super) disconnected: BTreeSet<String>,
+}
+
+impl PlayersEdit {
+    pub(super) fn apply(&self, players: &mut PlayersStatus) {
+        players.capacity = self.capacity.unwrap_or(players.capacity);
+        players.ids.retain(|id| !self.disconnected.contains(id));
+        players.count = count_of(&players.ids);
+    }
 }
 
 impl Changes {
@@ -36,14 +50,29 @@ impl Changes {
     pub(super) fn absorb(&mut self, later: Self) {
         self.labels.extend(later.labels);
         self.annotations.extend(later.annotations);
-        merge(&mut self.counters, later.counters, CounterEdit::then);
-        merge(&mut self.lists, later.lists, ListEdit::then);
+        merge(&mut self.counters, later.counters, i64::saturating_add);
+        merge(&mut self.lists, later.lists, |removed, later| &removed | &later);
         merge(&mut self.sizes, later.sizes, |size, later| size.with(&later));
-        self.players = later.players.or(self.players.take());
-        self.state = match (self.state.take(), later.state) {
-            (Some(wish), Some(later)) => Some(wish.then(later)),
-            (wish, later) => later.or(wish),
-        };
+        if let Some(later) = later.players {
+            let players = self.players.get_or_insert_default();
+            players.capacity = later.capacity.or(players.capacity);
+            players.disconnected.extend(later.disconnected);
+        }
+        self.state = later.state.or(self.state.take());
+    }
+
+    /// Forgets removals that would do nothing to `stored`, so that changes joined again and again stay small.
+    pub(super) fn trim(&mut self, stored: &GameServer) {
+        for (name, removed) in &mut self.lists {
+            let list = stored.status.as_ref().and_then(|status| status.lists.get(name));
+            removed.retain(|value| list.is_some_and(|list| holds(&list.values, value)));
+        }
+    }
+
+    pub(super) fn touched(&self) -> impl Iterator<Item = Count> {
+        let counters = self.counters.keys().cloned().map(Count::Counter);
+        let lists = self.lists.keys().cloned().map(Count::List);
+        counters.chain(lists).chain(self.players.is_some().then_some(Count::Players))
     }
 
     /// One part for each kind of change. The state is last, so that Ready follows the labels set before it.
@@ -61,7 +90,7 @@ impl Changes {
         parts.into_iter().filter(|part| !part.is_empty()).collect()
     }
 
-    pub(super) fn apply(&self, server: &mut GameServer, mode: Mode, now: Timestamp) {
+    pub(super) fn apply(&self, server: &mut GameServer, mode: Mode) {
         let metadata = &mut server.metadata;
         for (stored, new) in
             [(&mut metadata.labels, &self.labels), (&mut metadata.annotations, &self.annotations)]
@@ -72,12 +101,14 @@ impl Changes {
         }
         let status = server.status.get_or_insert_default();
         for (name, counter) in &mut status.counters {
-            self.counters.get(name).inspect(|edit| edit.apply(counter));
+            self.counters.get(name).inspect(|difference| counter.add(**difference));
         }
         for (name, list) in &mut status.lists {
-            self.lists.get(name).inspect(|edit| edit.apply(list));
+            self.lists.get(name).inspect(|removed| list.values.retain(|value| !removed.contains(value)));
         }
-        status.players = self.players.clone().or(status.players.take());
+        if let Some(edit) = &self.players {
+            edit.apply(status.players.get_or_insert_default());
+        }
         for (container, wish) in &self.sizes {
             let (sizes, state) = match mode {
                 Mode::Cluster => (&mut status.resize, ResizeState::InProgress),
@@ -88,16 +119,8 @@ impl Changes {
             status.resize_status.insert(container.clone(), ResizeStatus { state, message: String::new() });
         }
         if let Some(wish) = &self.state {
-            wish.apply(server, mode, now);
+            wish.apply(server, mode);
         }
-    }
-
-    /// A merge patch that names only what differs, so that fields unknown to Muster survive.
-    pub(super) fn patch(&self, stored: &GameServer, now: Timestamp) -> Option<Value> {
-        let mut wanted = stored.clone();
-        self.apply(&mut wanted, Mode::Cluster, now);
-        let outline = |server: &GameServer| json!({ "metadata": server.metadata, "status": server.status.clone().unwrap_or_default() });
-        difference(&outline(stored), &outline(&wanted))
     }
 }
 

@@ -2,21 +2,29 @@
 
 use std::time::Duration;
 
-use muster_model::resources::HealthTiming;
+use muster_model::resources::{HealthTiming, State};
 use tokio::time::Instant;
+
+/// A check that runs this late shows that the sidecar itself stood still, and may not have read the pings.
+const STALL: Duration = Duration::from_millis(500);
 
 pub(super) struct Pulse {
     pub(super) period: Duration,
     threshold: i32,
     last_ping: Instant,
     failures: i32,
+    /// The game's health stream broke with an earlier sidecar, and some clients never open another.
+    is_cut_off: bool,
 }
 
 impl Pulse {
-    /// The start counts as a ping.
-    pub(super) fn new(timing: HealthTiming, now: Instant) -> Self {
+    /// The start counts as a ping. `state` is the server's at the start.
+    pub(super) fn new(timing: HealthTiming, state: Option<State>, now: Instant) -> Self {
         let period = Duration::from_secs(timing.period_seconds.unsigned_abs().into());
-        Self { period, threshold: timing.failure_threshold, last_ping: now, failures: 0 }
+        // Only a game leads to these states, and it starts after its first sidecar.
+        let is_cut_off =
+            matches!(state, Some(State::RequestReady | State::Ready | State::Reserved | State::Allocated));
+        Self { period, threshold: timing.failure_threshold, last_ping: now, failures: 0, is_cut_off }
     }
 
     /// Once unhealthy, a game stays so.
@@ -26,17 +34,55 @@ impl Pulse {
 
     pub(super) fn ping(&mut self, now: Instant) {
         if self.is_healthy() {
-            (self.last_ping, self.failures) = (now, 0);
+            (self.last_ping, self.failures, self.is_cut_off) = (now, 0, false);
         }
     }
 
-    /// The reason, if the game is unhealthy.
-    pub(super) fn check(&mut self, now: Instant) -> Option<String> {
+    /// The silence up to now is not the game's fault. Earlier failures still count.
+    pub(super) fn excuse(&mut self, now: Instant) {
+        self.last_ping = now;
+    }
+
+    /// Runs the check that was `due`. Gives the reason, if the game is unhealthy.
+    pub(super) fn check(&mut self, state: Option<State>, due: Instant, now: Instant) -> Option<String> {
+        let is_in_use = matches!(state, Some(State::Reserved | State::Allocated));
+        if now.duration_since(due) > STALL || self.is_cut_off && is_in_use {
+            self.excuse(now);
+        }
         if self.is_healthy() && now.duration_since(self.last_ping) > self.period {
             self.failures += 1;
         }
         let (checks, seconds) = (self.threshold, self.period.as_secs());
         (!self.is_healthy())
             .then(|| format!("the game sent no health ping for {checks} periods of {seconds} s"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn silence_counts_only_if_a_ping_could_have_been_heard() {
+        use State::*;
+        for (first, current, has_pinged, late_ms, is_healthy) in [
+            (Scheduled, Allocated, false, 0, false),
+            (Scheduled, Allocated, true, 100, false),
+            (Scheduled, Allocated, true, 60_000, true),
+            (Allocated, Allocated, false, 0, true),
+            (Ready, Reserved, false, 0, true),
+            (Allocated, Allocated, true, 0, false),
+            (Allocated, Ready, false, 0, false),
+        ] {
+            let timing = HealthTiming { period_seconds: 5, failure_threshold: 1, initial_delay_seconds: 0 };
+            let start = Instant::now();
+            let mut pulse = Pulse::new(timing, Some(first), start);
+            if has_pinged {
+                pulse.ping(start);
+            }
+            let due = start + Duration::from_secs(6);
+            let reason = pulse.check(Some(current), due, due + Duration::from_millis(late_ms));
+            assert_eq!(reason.is_none(), is_healthy, "{first:?} {current:?} {has_pinged} {late_ms}");
+        }
     }
 }

@@ -1,14 +1,20 @@
 //! One game's dealings with its GameServer. A call changes the `view` in memory, and the `writer` stores it.
+//! A call that can lose to an allocation is a `claim` instead, and waits for its write.
 
 mod backend;
 mod calls;
 mod changes;
-mod edits;
+mod claim;
+mod counts;
+mod draft;
 mod health;
 mod outbox;
+mod refusals;
 #[cfg(test)]
 mod tests;
+mod touched;
 mod view;
+mod waiting;
 mod wish;
 mod writer;
 
@@ -46,13 +52,13 @@ enum Mode {
 }
 
 impl Session {
-    /// Returns once the GameServer is seen. Writes are `write_interval` apart, except for changes of state.
+    /// Returns once the GameServer is seen. Writes are `write_interval` apart, except for states and claims.
     pub async fn start(handle: Arc<dyn Handle>, write_interval: Duration) -> Arc<Self> {
         let mut versions = handle.watch();
         let Some(first) = versions.next().await else { return std::future::pending().await };
         let timing = first.spec.health.unwrap_or_default().timing();
-        let session =
-            Self::new(first, Mode::Cluster, timing.map(|timing| Pulse::new(timing, Instant::now())));
+        let pulse = timing.map(|timing| Pulse::new(timing, first.state(), Instant::now()));
+        let session = Self::new(first, Mode::Cluster, pulse);
         let shared = session.shared.clone();
         session.spawn(Writer::new(shared.clone(), write_interval).run(handle));
         session.spawn(async move {
@@ -85,7 +91,7 @@ impl Session {
 
     /// Puts another object in the place of a local session's, and tells the watchers.
     pub fn replace(&self, server: GameServer) {
-        self.shared.change(|view| view.replace(server));
+        self.shared.change(|view| view.store(server));
     }
 
     /// Only the first call counts.
@@ -97,8 +103,9 @@ impl Session {
             checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
             self.spawn(async move {
                 loop {
-                    checks.tick().await;
-                    let reason = pulse.lock().check(Instant::now());
+                    let due = checks.tick().await;
+                    let state = shared.view.lock().stored.state();
+                    let reason = pulse.lock().check(state, due, Instant::now());
                     if let Some(reason) = reason {
                         shared.change(|view| view.request(Target::Unhealthy(reason)));
                     }
@@ -137,6 +144,7 @@ impl Session {
             view: Mutex::new(View::new(server, mode)),
             work: Notify::new(),
             drained: Notify::new(),
+            claim_ended: Notify::new(),
             is_flushing: AtomicBool::new(false),
         };
         Arc::new(Self {
@@ -156,6 +164,7 @@ struct Shared {
     view: Mutex<View>,
     work: Notify,
     drained: Notify,
+    claim_ended: Notify,
     is_flushing: AtomicBool,
 }
 

@@ -1,16 +1,25 @@
-//! Takes changes through conflicts, doubt and refusal to the store, each at most once.
+//! Takes changes and claims through conflicts, doubt and refusal to the store, each at most once.
 
 use std::collections::VecDeque;
 use std::mem::take;
 
 use jiff::Timestamp;
 use muster_model::resources::GameServer;
+use muster_wire::sdk::Refusal;
 use serde_json::{Value, json};
 
+use super::Mode;
 use super::changes::Changes;
+use super::claim::{Answer, Claim, ClaimId, Subject};
+use super::counts::Race;
+use super::draft::Draft;
+use super::refusals::{impossible, outcome_unknown, unavailable};
+use super::touched::{self, SDK_COUNTS};
+use super::wish::stamp_of;
 
 /// Names the latest write that must not be repeated, for when its answer is lost.
 const WRITE_ID: &str = "muster.dev/sdk-write";
+const MAX_WAITING_CLAIMS: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Outbox {
@@ -18,16 +27,26 @@ pub(super) struct Outbox {
     /// The parts of a refused write. Each is tried alone, so that only the one at fault is lost.
     suspects: VecDeque<Changes>,
     pub(super) pending: Changes,
+    /// Those that no write holds yet, oldest first.
+    waiting: Vec<Claim>,
+    pub(super) last_claim: ClaimId,
 }
 
 struct Write {
     changes: Changes,
+    claims: Vec<Claim>,
     patch: Value,
+    /// What the patch makes of its base.
+    result: GameServer,
     /// The only version on which the patch can succeed.
     base: Option<String>,
     id: Option<String>,
     is_suspect: bool,
+    is_in_flight: bool,
     is_in_doubt: bool,
+    /// A claim in it was withdrawn, so `patch` is now one that only moves the version on. Whichever of the two
+    /// is stored, the other never can be.
+    is_fenced: bool,
 }
 
 impl Write {
@@ -35,32 +54,90 @@ impl Write {
         let id = stored.metadata.annotations.as_ref().and_then(|all| all.get(WRITE_ID));
         id.is_some() && id == self.id.as_ref()
     }
+
+    fn is_withdrawn(&self) -> bool {
+        !self.claims.iter().all(Claim::is_awaited)
+    }
+
+    fn fence(&mut self) {
+        let annotations = json!({ WRITE_ID: format!("not.{}", self.id.as_deref().unwrap_or_default()) });
+        self.patch = json!({ "metadata": { "resourceVersion": self.base, "annotations": annotations } });
+        self.is_fenced = true;
+    }
 }
 
 impl Outbox {
     pub(super) fn is_empty(&self) -> bool {
-        self.sent.is_none() && self.suspects.is_empty() && self.pending.is_empty()
+        !self.is_retrying() && self.pending.is_empty() && self.waiting.is_empty()
     }
 
     /// Whether some changes have been sent and are not settled.
-    pub(super) fn is_retrying(&self) -> bool {
+    fn is_retrying(&self) -> bool {
         self.sent.is_some() || !self.suspects.is_empty()
     }
 
-    /// What goes before the pending changes and is not yet in `stored`, oldest first.
-    pub(super) fn under_way(&self, stored: &GameServer) -> impl Iterator<Item = &Changes> {
-        let sent = self.sent.as_ref().filter(|write| !write.shows_in(stored));
-        sent.map(|write| &write.changes).into_iter().chain(&self.suspects)
+    /// Whether the next write should not wait for the rate limit.
+    pub(super) fn is_urgent(&self) -> bool {
+        self.is_retrying() || self.pending.state.is_some() || !self.waiting.is_empty()
     }
 
+    /// What is not yet in `stored`, oldest first.
     pub(super) fn unwritten(&self, stored: &GameServer) -> impl Iterator<Item = &Changes> {
-        self.under_way(stored).chain([&self.pending])
+        let sent = self.sent.as_ref().filter(|write| !write.shows_in(stored));
+        sent.map(|write| &write.changes).into_iter().chain(&self.suspects).chain([&self.pending])
     }
 
-    pub(super) fn observe(&mut self, stored: &GameServer) {
+    /// Those without an answer.
+    pub(super) fn claims(&self) -> impl Iterator<Item = &Claim> {
+        self.sent.iter().flat_map(|write| &write.claims).chain(&self.waiting)
+    }
+
+    fn claims_mut(&mut self) -> impl Iterator<Item = &mut Claim> {
+        self.sent.iter_mut().flat_map(|write| &mut write.claims).chain(&mut self.waiting)
+    }
+
+    pub(super) fn add_claim<T: Send + 'static>(
+        &mut self,
+        subject: Subject,
+        apply: impl Fn(&mut Draft, Race) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<(ClaimId, Answer<T>), Refusal> {
+        self.waiting.retain(Claim::is_awaited);
+        if self.claims().filter(|claim| claim.is_awaited()).count() >= MAX_WAITING_CLAIMS {
+            return Err(unavailable(format_args!("{MAX_WAITING_CLAIMS} calls are waiting already")));
+        }
+        self.last_claim = self.last_claim.next();
+        let (claim, answer) = Claim::new(self.last_claim, subject, apply);
+        self.waiting.push(claim);
+        Ok((self.last_claim, answer))
+    }
+
+    pub(super) fn replace_state_claims(&mut self) {
+        self.claims_mut().filter(|claim| claim.subject.is_state()).for_each(Claim::replace);
+    }
+
+    /// The stamp of the game's own Allocate, while its write is under way.
+    pub(super) fn own_stamp(&self) -> Option<&String> {
+        let write = self.sent.as_ref()?;
+        stamp_of(&write.result).filter(|_| write.claims.iter().any(|it| it.subject == Subject::Allocation))
+    }
+
+    pub(super) fn may_have_stored(&self, id: ClaimId) -> bool {
+        let unsure = self.sent.as_ref().filter(|write| write.is_in_flight || write.is_in_doubt);
+        unsure.is_some_and(|write| write.claims.iter().any(|claim| claim.id == id))
+    }
+
+    /// Takes note of the step from one stored version to the next.
+    pub(super) fn observe(&mut self, before: &GameServer, after: &GameServer) {
+        match self.sent.as_mut().filter(|write| write.shows_in(after) && !write.shows_in(before)) {
+            Some(write) => {
+                write.claims.drain(..).for_each(Claim::answer);
+                self.waiting.iter_mut().for_each(|claim| claim.observe(&write.result, after));
+            }
+            None => self.claims_mut().for_each(|claim| claim.observe(before, after)),
+        }
         let sent = self.sent.iter_mut().map(|write| &mut write.changes);
         let all = sent.chain(&mut self.suspects).chain([&mut self.pending]);
-        all.filter_map(|changes| changes.state.as_mut()).for_each(|wish| wish.observe(stored));
+        all.filter_map(|changes| changes.state.as_mut()).for_each(|wish| wish.observe(after));
     }
 
     /// A later version settles a write that got no success: it is in that version, or never will be.
@@ -69,54 +146,115 @@ impl Outbox {
         let Some(write) = self.sent.take_if(|write| write.base != stored.metadata.resource_version) else {
             return false;
         };
-        match write {
-            _ if write.shows_in(stored) => {}
-            Write { is_suspect: true, changes, .. } => self.suspects.push_front(changes),
-            Write { mut changes, .. } => {
-                changes.absorb(take(&mut self.pending));
-                for (name, list) in stored.status.iter().flat_map(|status| &status.lists) {
-                    changes.lists.entry(name.clone()).and_modify(|edit| edit.trim(list));
-                }
-                self.pending = changes;
-            }
+        if !write.shows_in(stored) {
+            self.take_back(write, stored);
         }
         true
     }
 
-    /// The unsettled patch again, or else a new one. `None` if the next changes turn out to change nothing.
-    pub(super) fn next_patch(&mut self, stored: &GameServer, now: Timestamp) -> Option<Value> {
-        if self.sent.is_none() {
-            let is_suspect = !self.suspects.is_empty();
-            let changes = self.suspects.pop_front().unwrap_or_else(|| take(&mut self.pending));
-            let mut patch = changes.patch(stored, now)?;
-            let base = stored.metadata.resource_version.clone();
-            patch["metadata"]["resourceVersion"] = json!(base);
-            let id = (!changes.is_repeatable())
-                .then(|| format!("{}.{}", base.as_deref().unwrap_or_default(), now.subsec_nanosecond()));
-            if let Some(id) = &id {
-                patch["metadata"]["annotations"][WRITE_ID] = json!(id);
-            }
-            self.sent = Some(Write { changes, patch, base, id, is_suspect, is_in_doubt: false });
+    /// For a write that was not stored, and never will be.
+    fn take_back(&mut self, Write { mut changes, claims, is_suspect, .. }: Write, stored: &GameServer) {
+        self.waiting.splice(..0, claims);
+        if is_suspect {
+            self.suspects.push_front(changes);
+        } else {
+            changes.absorb(take(&mut self.pending));
+            changes.trim(stored);
+            self.pending = changes;
         }
-        self.sent.as_ref().map(|write| write.patch.clone())
     }
 
+    /// The unsettled patch again, or else a new one. `None` if the next changes turn out to change nothing.
+    pub(super) fn next_patch(&mut self, stored: &GameServer, now: Timestamp) -> Option<Value> {
+        if let Some(write) = self.sent.take_if(|write| write.is_withdrawn() && !write.is_in_doubt) {
+            self.take_back(write, stored);
+        }
+        if self.sent.is_none() {
+            self.sent = self.next_write(stored, now);
+        }
+        let write = self.sent.as_mut()?;
+        if write.is_withdrawn() && write.is_in_doubt {
+            write.fence();
+        }
+        write.is_in_flight = true;
+        Some(write.patch.clone())
+    }
+
+    fn next_write(&mut self, stored: &GameServer, now: Timestamp) -> Option<Write> {
+        let is_suspect = !self.suspects.is_empty();
+        let (changes, mut claims) = match self.suspects.pop_front() {
+            Some(changes) => (changes, Vec::new()),
+            None => (take(&mut self.pending), take(&mut self.waiting)),
+        };
+        claims.retain(Claim::is_awaited);
+        let mut draft = Draft::new(stored, [&changes], Mode::Cluster, now);
+        claims.iter_mut().for_each(|claim| claim.judge(&mut draft));
+
+        let base = stored.metadata.resource_version.clone();
+        let id = (draft.needs_id())
+            .then(|| format!("{}.{}", base.as_deref().unwrap_or_default(), now.subsec_nanosecond()));
+        match &id {
+            Some(id) => {
+                let annotations = draft.server.metadata.annotations.get_or_insert_default();
+                annotations.insert(WRITE_ID.into(), id.clone());
+                if !draft.touched.is_empty() {
+                    annotations.insert(SDK_COUNTS.into(), touched::annotation(stored, &draft.touched, id));
+                }
+            }
+            // No claim changed anything, so no verdict hangs on the write.
+            None => claims.drain(..).for_each(Claim::answer),
+        }
+        let mut patch = draft.patch(stored)?;
+        patch["metadata"]["resourceVersion"] = json!(base);
+        Some(Write {
+            changes,
+            claims,
+            patch,
+            result: draft.server,
+            base,
+            id,
+            is_suspect,
+            is_in_flight: false,
+            is_in_doubt: false,
+            is_fenced: false,
+        })
+    }
+
+    /// Call it once the answer has been observed. A fence's write is left for `settle`.
     pub(super) fn written(&mut self) {
-        self.sent = None;
+        if let Some(write) = self.sent.take_if(|write| !write.is_fenced) {
+            write.claims.into_iter().for_each(Claim::answer);
+        }
+    }
+
+    /// This try stored nothing.
+    pub(super) fn failed(&mut self) {
+        if let Some(write) = &mut self.sent {
+            write.is_in_flight = false;
+        }
     }
 
     pub(super) fn doubted(&mut self) {
         if let Some(write) = &mut self.sent {
-            write.is_in_doubt = true;
+            (write.is_in_flight, write.is_in_doubt) = (false, true);
         }
     }
 
-    pub(super) fn refused(&mut self) {
-        let Some(write) = self.sent.take() else { return };
-        let parts = write.changes.split();
-        if parts.len() > 1 {
-            // The refusal of a repeat says nothing of the first try.
-            self.suspects.extend(parts.into_iter().filter(|part| part.is_repeatable() || !write.is_in_doubt));
+    pub(super) fn refused(&mut self, reason: &str) {
+        let Some(Write { changes, claims, is_in_doubt, .. }) = self.sent.take() else { return };
+        let parts = changes.split();
+        let has_several_parts = parts.len() + usize::from(!claims.is_empty()) > 1;
+        // The refusal of a repeat says nothing of the first try.
+        if has_several_parts {
+            self.suspects.extend(parts.into_iter().filter(|part| part.is_repeatable() || !is_in_doubt));
+        }
+        if is_in_doubt {
+            claims.into_iter().for_each(|claim| claim.refuse(outcome_unknown()));
+        } else if has_several_parts {
+            self.waiting.splice(..0, claims);
+        } else {
+            let refusal = impossible(format_args!("the API server refused the write: {reason}"));
+            claims.into_iter().for_each(|claim| claim.refuse(refusal.clone()));
         }
     }
 }

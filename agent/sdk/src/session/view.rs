@@ -7,12 +7,13 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use jiff::Timestamp;
-use muster_model::resources::{GameServer, PlayersStatus, State};
+use muster_model::resources::{GameServer, State};
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::time::Instant;
 
 use super::Mode;
 use super::changes::Changes;
+use super::draft::Draft;
 use super::outbox::Outbox;
 use super::wish::{Target, Wish, reserved_until, stamp_of};
 
@@ -25,10 +26,10 @@ pub(super) struct View {
     pub(super) mode: Mode,
     pub(super) stored: Arc<GameServer>,
     pub(super) outbox: Outbox,
-    /// Only the game changes these, so they are read once.
-    pub(super) players: PlayersStatus,
     /// Another object has taken the name, so nothing can be written any more.
     pub(super) is_orphaned: bool,
+    /// The server was allocated, and no call or watch has shown that to the game.
+    is_allocation_unseen: bool,
     /// The watch's latest version.
     watched: Option<u128>,
     ending: Option<Target>,
@@ -41,8 +42,8 @@ impl View {
         Self {
             mode,
             outbox: Outbox::default(),
-            players: players_of(&server),
             is_orphaned: false,
+            is_allocation_unseen: false,
             watched: number_of(&server),
             ending: None,
             reservation_ends: reserved_until(&server).and_then(instant_of),
@@ -76,25 +77,27 @@ impl View {
         }
     }
 
-    pub(super) fn replace(&mut self, server: GameServer) {
-        self.players = players_of(&server);
-        self.store(server);
-    }
-
     /// Stands in for a write in local mode.
     pub(super) fn store_pending(&mut self) {
         if !self.outbox.pending.is_empty() {
             let mut server = GameServer::clone(&self.stored);
-            take(&mut self.outbox.pending).apply(&mut server, self.mode, Timestamp::now());
+            take(&mut self.outbox.pending).apply(&mut server, self.mode);
             self.store(server);
         }
     }
 
-    fn store(&mut self, server: GameServer) {
+    pub(super) fn store(&mut self, server: GameServer) {
         if reserved_until(&server) != reserved_until(&self.stored) {
             self.reservation_ends = reserved_until(&server).and_then(instant_of);
         }
-        self.outbox.observe(&server);
+        let is_own = stamp_of(&server).is_some_and(|stamp| Some(stamp) == self.outbox.own_stamp());
+        let is_watched = self.watchers.as_ref().is_some_and(|it| it.receiver_count() > 0);
+        if server.state() != Some(State::Allocated) || is_own || is_watched {
+            self.is_allocation_unseen = false;
+        } else if self.stored.state() != Some(State::Allocated) {
+            self.is_allocation_unseen = self.mode == Mode::Cluster;
+        }
+        self.outbox.observe(&self.stored, &server);
         self.stored = Arc::new(server);
         if let Some(watchers) = &self.watchers {
             // It fails only when nobody watches.
@@ -102,7 +105,18 @@ impl View {
         }
     }
 
-    pub(super) fn watch(&self) -> BoxStream<'static, Arc<GameServer>> {
+    /// The stored version, for the game.
+    pub(super) fn show(&mut self) -> Arc<GameServer> {
+        self.is_allocation_unseen = false;
+        self.stored.clone()
+    }
+
+    /// Whether players may be on their way to a server that the game takes to be idle.
+    pub(super) fn has_unseen_allocation(&self) -> bool {
+        self.is_allocation_unseen && self.draft().server.state() == Some(State::Allocated)
+    }
+
+    pub(super) fn watch(&mut self) -> BoxStream<'static, Arc<GameServer>> {
         let changes = stream::unfold(self.watchers.as_ref().map(|it| it.subscribe()), |changes| async {
             let mut changes = changes?;
             loop {
@@ -113,7 +127,7 @@ impl View {
                 }
             }
         });
-        stream::iter([self.stored.clone()]).chain(changes).boxed()
+        stream::iter([self.show()]).chain(changes).boxed()
     }
 
     pub(super) fn close(&mut self) {
@@ -124,6 +138,11 @@ impl View {
         self.outbox.unwritten(&self.stored)
     }
 
+    /// The GameServer as it will be, without the claims that have no answer yet.
+    pub(super) fn draft(&self) -> Draft {
+        Draft::new(&self.stored, self.unwritten(), self.mode, Timestamp::now())
+    }
+
     pub(super) fn request(&mut self, target: Target) {
         if self.ending.as_ref().is_some_and(|ending| *ending != target) {
             return;
@@ -131,18 +150,17 @@ impl View {
         if self.mode == Mode::Cluster && target.is_final() {
             self.ending = Some(target.clone());
         }
-        let stamp = (target == Target::Allocated).then(|| format!("{:.9}", Timestamp::now()));
-        let own = self.unwritten().filter_map(|it| it.state.as_ref()?.stamp.clone()).chain(stamp.clone());
+        self.outbox.replace_state_claims();
         let seen = (self.stored.state() == Some(State::Allocated)).then(|| stamp_of(&self.stored).cloned());
-        let known = own.map(Some).chain(seen).collect();
-        self.outbox
-            .pending
-            .absorb(Changes { state: Some(Wish { target, stamp, known }), ..Changes::default() });
+        let known = self.outbox.own_stamp().cloned().map(Some).into_iter().chain(seen).collect();
+        self.outbox.pending.state = Some(Wish { target, known });
     }
 
     /// When the reservation runs out, unless the game has asked for another state.
     pub(super) fn expiry(&self) -> Option<Instant> {
-        self.reservation_ends.filter(|_| self.unwritten().all(|changes| changes.state.is_none()))
+        let is_asked = self.unwritten().any(|changes| changes.state.is_some())
+            || self.outbox.claims().any(|claim| claim.subject.is_state());
+        self.reservation_ends.filter(|_| !is_asked)
     }
 
     pub(super) fn expire(&mut self, now: Instant) {
@@ -153,10 +171,6 @@ impl View {
             self.request(Target::Expiry(until));
         }
     }
-}
-
-fn players_of(server: &GameServer) -> PlayersStatus {
-    server.status.as_ref().and_then(|status| status.players.clone()).unwrap_or_default()
 }
 
 fn instant_of(time: Timestamp) -> Option<Instant> {

@@ -13,7 +13,7 @@ use super::view::View;
 use crate::{Handle, PatchError};
 
 const PATCH_TIMEOUT: Duration = Duration::from_secs(10);
-/// The gap before a change of state, and before the first retry.
+/// The gap before a change of state or a claim, and before the first retry.
 const SHORT_GAP: Duration = Duration::from_millis(50);
 const LONGEST_RETRY_GAP: Duration = Duration::from_secs(2);
 
@@ -72,9 +72,7 @@ impl Writer {
         let is_flushing = self.shared.is_flushing.load(Relaxed);
         match self.failures {
             0 if is_flushing => Duration::ZERO,
-            0 if view.outbox.is_retrying() || view.outbox.pending.state.is_some() => {
-                SHORT_GAP.min(self.interval)
-            }
+            0 if view.outbox.is_urgent() => SHORT_GAP.min(self.interval),
             0 => self.interval,
             _ if is_flushing => SHORT_GAP,
             failures => SHORT_GAP.saturating_mul(2_u32.saturating_pow(failures - 1)).min(LONGEST_RETRY_GAP),
@@ -88,13 +86,13 @@ impl Writer {
         self.failures = match answer.unwrap_or_else(|_| Err(PatchError::Unknown("no answer in time".into())))
         {
             Ok(server) => {
-                view.outbox.written();
                 view.observe(server);
+                view.outbox.written();
                 0
             }
             Err(PatchError::Refused(reason)) => {
                 tracing::warn!(reason, "a write to the GameServer was refused");
-                view.outbox.refused();
+                view.outbox.refused(&reason);
                 0
             }
             Err(PatchError::Unknown(reason)) => {
@@ -104,7 +102,17 @@ impl Writer {
                 view.outbox.doubted();
                 self.failures.saturating_add(1)
             }
-            Err(PatchError::Conflict) => self.failures.saturating_add(1),
+            Err(PatchError::Unavailable(reason)) => {
+                if self.failures == 0 {
+                    tracing::warn!(reason, "the API server took no write; retrying");
+                }
+                view.outbox.failed();
+                self.failures.saturating_add(1)
+            }
+            Err(PatchError::Conflict) => {
+                view.outbox.failed();
+                self.failures.saturating_add(1)
+            }
         };
     }
 }

@@ -142,6 +142,13 @@ pub fn is_too_large(status: &Status) -> bool {
         .any(|it| status.message.contains(it))
 }
 
+/// Whether a request failed before it had a connection, so that no server can have seen it.
+pub fn is_unsent(error: &(dyn Error + 'static)) -> bool {
+    std::iter::successors(Some(error), |&error| error.source())
+        .filter_map(|error| error.downcast_ref::<hyper_util::client::legacy::Error>())
+        .any(hyper_util::client::legacy::Error::is_connect)
+}
+
 /// The innermost cause, which is the one that tells people what to do.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures::stream::BoxStream;
 use muster_model::resources::{Counter, GameServer, List, Size};
 
-/// One GameServer, as its game sees it. A change is accepted in memory and written afterwards, so no call waits.
+/// One GameServer, as its game sees it. A call that can lose to an allocation answers once it is stored.
+/// Any other change is accepted in memory, and written afterwards.
+#[async_trait]
 pub trait Backend: Send + Sync + 'static {
-    fn request_state(&self, state: StateRequest);
+    async fn request_state(&self, state: StateRequest) -> Result<(), Refusal>;
 
     fn ping(&self);
 
@@ -25,21 +28,21 @@ pub trait Backend: Send + Sync + 'static {
 
     fn counter(&self, name: &str) -> Result<Counter, Refusal>;
 
-    fn update_counter(&self, name: &str, change: CounterChange) -> Result<Counter, Refusal>;
+    async fn update_counter(&self, name: &str, change: CounterChange) -> Result<Counter, Refusal>;
 
     fn list(&self, name: &str) -> Result<List, Refusal>;
 
-    fn update_list(&self, name: &str, change: ListChange) -> Result<List, Refusal>;
+    async fn update_list(&self, name: &str, change: ListChange) -> Result<List, Refusal>;
 
-    fn add_list_value(&self, name: &str, value: &str) -> Result<List, Refusal>;
+    async fn add_list_value(&self, name: &str, value: &str) -> Result<List, Refusal>;
 
-    fn remove_list_value(&self, name: &str, value: &str) -> Result<List, Refusal>;
+    async fn remove_list_value(&self, name: &str, value: &str) -> Result<List, Refusal>;
 
     /// False if the player was connected already.
-    fn connect_player(&self, id: &str) -> Result<bool, Refusal>;
+    async fn connect_player(&self, id: &str) -> Result<bool, Refusal>;
 
     /// False if the player was not connected.
-    fn disconnect_player(&self, id: &str) -> bool;
+    async fn disconnect_player(&self, id: &str) -> bool;
 
     fn is_player_connected(&self, id: &str) -> bool;
 
@@ -90,4 +93,15 @@ pub enum Refusal {
     AlreadyExists(String),
     #[error("{0}")]
     OutOfRange(String),
+    /// An allocation or a later call came in between.
+    #[error("{0}")]
+    Aborted(String),
+    #[error("{0}")]
+    FailedPrecondition(String),
+    /// Nothing was stored, and nothing will be.
+    #[error("{0}")]
+    Unavailable(String),
+    /// A write went out, and no answer came.
+    #[error("{0}")]
+    OutcomeUnknown(String),
 }

@@ -1,5 +1,6 @@
 //! The unary methods, from message to message, whichever protocol they came by.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
@@ -10,7 +11,7 @@ use tonic::Code;
 use super::{Backend, CounterChange, ListChange, Refusal, StateRequest, view};
 use crate::generated::{alpha, beta, sdk};
 
-pub(super) type Method<Request, Reply> = fn(&dyn Backend, Request) -> Answer<Reply>;
+pub(super) type Method<Request, Pending> = fn(Arc<dyn Backend>, Request) -> Pending;
 pub(super) type Answer<Reply> = Result<Reply, Refusal>;
 
 impl From<Invalid> for Refusal {
@@ -25,61 +26,71 @@ pub(super) fn codes(refusal: &Refusal) -> (Code, StatusCode) {
         Refusal::NotFound(_) => (Code::NotFound, StatusCode::NOT_FOUND),
         Refusal::AlreadyExists(_) => (Code::AlreadyExists, StatusCode::CONFLICT),
         Refusal::OutOfRange(_) => (Code::OutOfRange, StatusCode::BAD_REQUEST),
+        Refusal::Aborted(_) => (Code::Aborted, StatusCode::CONFLICT),
+        Refusal::FailedPrecondition(_) => (Code::FailedPrecondition, StatusCode::BAD_REQUEST),
+        Refusal::Unavailable(_) => (Code::Unavailable, StatusCode::SERVICE_UNAVAILABLE),
+        Refusal::OutcomeUnknown(_) => (Code::DeadlineExceeded, StatusCode::GATEWAY_TIMEOUT),
     }
 }
 
-pub(super) fn ready(backend: &dyn Backend, _: sdk::Empty) -> Answer<sdk::Empty> {
-    backend.request_state(StateRequest::Ready);
+pub(super) async fn ready(backend: Arc<dyn Backend>, _: sdk::Empty) -> Answer<sdk::Empty> {
+    backend.request_state(StateRequest::Ready).await?;
     Ok(sdk::Empty {})
 }
 
-pub(super) fn allocate(backend: &dyn Backend, _: sdk::Empty) -> Answer<sdk::Empty> {
-    backend.request_state(StateRequest::Allocate);
+pub(super) async fn allocate(backend: Arc<dyn Backend>, _: sdk::Empty) -> Answer<sdk::Empty> {
+    backend.request_state(StateRequest::Allocate).await?;
     Ok(sdk::Empty {})
 }
 
-pub(super) fn shutdown(backend: &dyn Backend, _: sdk::Empty) -> Answer<sdk::Empty> {
-    backend.request_state(StateRequest::Shutdown);
+pub(super) async fn shutdown(backend: Arc<dyn Backend>, _: sdk::Empty) -> Answer<sdk::Empty> {
+    backend.request_state(StateRequest::Shutdown).await?;
     Ok(sdk::Empty {})
 }
 
-pub(super) fn reserve(backend: &dyn Backend, request: sdk::Duration) -> Answer<sdk::Empty> {
+pub(super) async fn reserve(backend: Arc<dyn Backend>, request: sdk::Duration) -> Answer<sdk::Empty> {
     let seconds = u64::try_from(request.seconds).ok().filter(|seconds| *seconds > 0);
-    backend.request_state(StateRequest::Reserve(seconds.map(Duration::from_secs)));
+    backend.request_state(StateRequest::Reserve(seconds.map(Duration::from_secs))).await?;
     Ok(sdk::Empty {})
 }
 
-pub(super) fn game_server(backend: &dyn Backend, _: sdk::Empty) -> Answer<sdk::GameServer> {
+pub(super) async fn game_server(backend: Arc<dyn Backend>, _: sdk::Empty) -> Answer<sdk::GameServer> {
     Ok(view::game_server(&backend.game_server()))
 }
 
-pub(super) fn set_label(backend: &dyn Backend, request: sdk::KeyValue) -> Answer<sdk::Empty> {
+pub(super) async fn set_label(backend: Arc<dyn Backend>, request: sdk::KeyValue) -> Answer<sdk::Empty> {
     backend.set_label(&request.key, &request.value).map(|()| sdk::Empty {})
 }
 
-pub(super) fn set_annotation(backend: &dyn Backend, request: sdk::KeyValue) -> Answer<sdk::Empty> {
+pub(super) async fn set_annotation(backend: Arc<dyn Backend>, request: sdk::KeyValue) -> Answer<sdk::Empty> {
     backend.set_annotation(&request.key, &request.value).map(|()| sdk::Empty {})
 }
 
-pub(super) fn counter(backend: &dyn Backend, request: beta::GetCounterRequest) -> Answer<beta::Counter> {
+pub(super) async fn counter(
+    backend: Arc<dyn Backend>,
+    request: beta::GetCounterRequest,
+) -> Answer<beta::Counter> {
     backend.counter(&request.name).map(|counter| named_counter(request.name, counter))
 }
 
-pub(super) fn update_counter(
-    backend: &dyn Backend,
+pub(super) async fn update_counter(
+    backend: Arc<dyn Backend>,
     request: beta::UpdateCounterRequest,
 ) -> Answer<beta::Counter> {
     let update = request.counter_update_request.unwrap_or_default();
     let change =
         CounterChange { capacity: update.capacity, count: update.count, difference: update.count_diff };
-    backend.update_counter(&update.name, change).map(|counter| named_counter(update.name, counter))
+    backend.update_counter(&update.name, change).await.map(|counter| named_counter(update.name, counter))
 }
 
-pub(super) fn list(backend: &dyn Backend, request: beta::GetListRequest) -> Answer<beta::List> {
+pub(super) async fn list(backend: Arc<dyn Backend>, request: beta::GetListRequest) -> Answer<beta::List> {
     backend.list(&request.name).map(|list| named_list(request.name, list))
 }
 
-pub(super) fn update_list(backend: &dyn Backend, request: beta::UpdateListRequest) -> Answer<beta::List> {
+pub(super) async fn update_list(
+    backend: Arc<dyn Backend>,
+    request: beta::UpdateListRequest,
+) -> Answer<beta::List> {
     let beta::List { name, capacity, values } =
         request.list.ok_or_else(|| Invalid::new("list", "is missing"))?;
     let paths = request.update_mask.ok_or_else(|| Invalid::new("update_mask", "is missing"))?.paths;
@@ -93,53 +104,68 @@ pub(super) fn update_list(backend: &dyn Backend, request: beta::UpdateListReques
         capacity: masked("capacity", capacity != 0).then_some(capacity),
         values: masked("values", !values.is_empty()).then_some(values),
     };
-    backend.update_list(&name, change).map(|list| named_list(name, list))
+    backend.update_list(&name, change).await.map(|list| named_list(name, list))
 }
 
-pub(super) fn add_list_value(
-    backend: &dyn Backend,
+pub(super) async fn add_list_value(
+    backend: Arc<dyn Backend>,
     request: beta::AddListValueRequest,
 ) -> Answer<beta::List> {
-    backend.add_list_value(&request.name, &request.value).map(|list| named_list(request.name, list))
+    backend.add_list_value(&request.name, &request.value).await.map(|list| named_list(request.name, list))
 }
 
-pub(super) fn remove_list_value(
-    backend: &dyn Backend,
+pub(super) async fn remove_list_value(
+    backend: Arc<dyn Backend>,
     request: beta::RemoveListValueRequest,
 ) -> Answer<beta::List> {
-    backend.remove_list_value(&request.name, &request.value).map(|list| named_list(request.name, list))
+    backend.remove_list_value(&request.name, &request.value).await.map(|list| named_list(request.name, list))
 }
 
-pub(super) fn connect_player(backend: &dyn Backend, request: alpha::PlayerId) -> Answer<alpha::Bool> {
-    Ok(alpha::Bool { bool: backend.connect_player(&request.player_id)? })
+pub(super) async fn connect_player(
+    backend: Arc<dyn Backend>,
+    request: alpha::PlayerId,
+) -> Answer<alpha::Bool> {
+    Ok(alpha::Bool { bool: backend.connect_player(&request.player_id).await? })
 }
 
-pub(super) fn disconnect_player(backend: &dyn Backend, request: alpha::PlayerId) -> Answer<alpha::Bool> {
-    Ok(alpha::Bool { bool: backend.disconnect_player(&request.player_id) })
+pub(super) async fn disconnect_player(
+    backend: Arc<dyn Backend>,
+    request: alpha::PlayerId,
+) -> Answer<alpha::Bool> {
+    Ok(alpha::Bool { bool: backend.disconnect_player(&request.player_id).await })
 }
 
-pub(super) fn is_player_connected(backend: &dyn Backend, request: alpha::PlayerId) -> Answer<alpha::Bool> {
+pub(super) async fn is_player_connected(
+    backend: Arc<dyn Backend>,
+    request: alpha::PlayerId,
+) -> Answer<alpha::Bool> {
     Ok(alpha::Bool { bool: backend.is_player_connected(&request.player_id) })
 }
 
-pub(super) fn connected_players(backend: &dyn Backend, _: alpha::Empty) -> Answer<alpha::PlayerIdList> {
+pub(super) async fn connected_players(
+    backend: Arc<dyn Backend>,
+    _: alpha::Empty,
+) -> Answer<alpha::PlayerIdList> {
     Ok(alpha::PlayerIdList { list: backend.connected_players() })
 }
 
-pub(super) fn player_count(backend: &dyn Backend, _: alpha::Empty) -> Answer<alpha::Count> {
+pub(super) async fn player_count(backend: Arc<dyn Backend>, _: alpha::Empty) -> Answer<alpha::Count> {
     Ok(alpha::Count { count: backend.player_count() })
 }
 
-pub(super) fn player_capacity(backend: &dyn Backend, _: alpha::Empty) -> Answer<alpha::Count> {
+pub(super) async fn player_capacity(backend: Arc<dyn Backend>, _: alpha::Empty) -> Answer<alpha::Count> {
     Ok(alpha::Count { count: backend.player_capacity() })
 }
 
-pub(super) fn set_player_capacity(backend: &dyn Backend, request: alpha::Count) -> Answer<alpha::Empty> {
+pub(super) async fn set_player_capacity(
+    backend: Arc<dyn Backend>,
+    request: alpha::Count,
+) -> Answer<alpha::Empty> {
     backend.set_player_capacity(request.count);
     Ok(alpha::Empty {})
 }
 
-pub(super) fn resize(backend: &dyn Backend, request: alpha::ResizeRequest) -> Answer<alpha::Empty> {
+pub(super) async fn resize(backend: Arc<dyn Backend>, request: alpha::ResizeRequest) -> Answer<alpha::Empty> {
     let wish =
         Size { requests: amounts("requests", request.requests)?, limits: amounts("limits", request.limits)? };
     backend.resize(&request.container, wish).map(|()| alpha::Empty {})

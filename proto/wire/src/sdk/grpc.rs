@@ -6,6 +6,7 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use bytes::{BufMut, Bytes};
+use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream, StreamExt};
 use http::StatusCode;
 use prost::Message;
@@ -32,7 +33,7 @@ enum Method {
     Watch,
 }
 
-type Unary = dyn Fn(&dyn Backend, Bytes) -> Answer<Vec<u8>> + Send;
+type Unary = dyn FnOnce(Arc<dyn Backend>, Bytes) -> BoxFuture<'static, Answer<Vec<u8>>> + Send;
 
 fn method(path: &str) -> Option<Method> {
     Some(match path.strip_prefix("/agones.dev.sdk.")? {
@@ -63,9 +64,14 @@ fn method(path: &str) -> Option<Method> {
     })
 }
 
-fn unary<I: Message + Default + 'static, O: Message + 'static>(call: calls::Method<I, O>) -> Method {
+fn unary<I: Message + Default + 'static, O: Message>(
+    call: calls::Method<I, impl Future<Output = Answer<O>> + Send + 'static>,
+) -> Method {
     Method::Unary(Box::new(move |backend, request| {
-        Ok(call(backend, I::decode(request).map_err(invalid_body)?)?.encode_to_vec())
+        Box::pin(async move {
+            let request = I::decode(request).map_err(invalid_body)?;
+            Ok(call(backend, request).await?.encode_to_vec())
+        })
     }))
 }
 
@@ -78,13 +84,13 @@ async fn handle(State(backend): State<Arc<dyn Backend>>, request: Request) -> Re
     let uri = request.uri().clone();
     let service = tower::service_fn(|request: tonic::Request<_>| async {
         let method = method(uri.path()).ok_or_else(|| Status::unimplemented("no such method"))?;
-        answer(&*backend, method, request.into_inner()).await.map(tonic::Response::new)
+        answer(backend.clone(), method, request.into_inner()).await.map(tonic::Response::new)
     });
     Grpc::new(Verbatim).max_decoding_message_size(MAX_BYTES).streaming(service, request).await.into_response()
 }
 
 async fn answer(
-    backend: &dyn Backend,
+    backend: Arc<dyn Backend>,
     method: Method,
     mut messages: Streaming<Bytes>,
 ) -> Result<BoxStream<'static, Result<Vec<u8>, Status>>, Status> {
@@ -92,7 +98,7 @@ async fn answer(
     let reply = match method {
         Method::Unary(call) => {
             let request = only(messages).await.map_err(status)?;
-            call(backend, request).map_err(status)?
+            call(backend, request).await.map_err(status)?
         }
         Method::Health => {
             while messages.message().await?.is_some() {

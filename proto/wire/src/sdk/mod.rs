@@ -1,6 +1,7 @@
 //! The game server SDK: its stable, beta and alpha services, over gRPC and REST.
 
 mod backend;
+mod body;
 mod calls;
 mod grpc;
 mod rest;

@@ -1,24 +1,24 @@
 //! The REST paths, and how each makes a request message of its path, query and body.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
+use futures::future::BoxFuture;
 use http::{Method, StatusCode};
 use muster_model::validation::{Invalid, quoted};
 use percent_encoding::percent_decode_str;
 use prost_types::FieldMask;
 use serde::Serialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use tonic::Code;
 
+use super::body::{Given, is_same_name, read};
 use super::calls::{self, Answer};
 use super::{Backend, Refusal, streams};
 use crate::generated::{alpha, beta, sdk};
-use crate::json::from_body;
 use crate::limits::in_time;
 use crate::protocol::{error_response, json_body, read_body};
 
@@ -45,7 +45,7 @@ enum Route {
     Watch,
 }
 
-type Unary = dyn Fn(&dyn Backend, Input<'_>) -> Answer<Response> + Send;
+type Unary = dyn FnOnce(Arc<dyn Backend>, Input<'_>) -> BoxFuture<'static, Answer<Response>> + Send;
 
 /// Each `{}` is the name.
 fn route(method: &Method, pattern: &str) -> Option<Route> {
@@ -68,10 +68,10 @@ fn route(method: &Method, pattern: &str) -> Option<Route> {
         }
         ("PATCH", "/v1beta1/lists/{}") => unary(calls::update_list, list_update),
         ("POST", "/v1beta1/lists/{}:addValue") => unary(calls::add_list_value, |input| {
-            Ok(beta::AddListValueRequest { name: input.name, ..from_body(input.body)? })
+            Ok(beta::AddListValueRequest { name: input.name.clone(), ..body(input)? })
         }),
         ("POST", "/v1beta1/lists/{}:removeValue") => unary(calls::remove_list_value, |input| {
-            Ok(beta::RemoveListValueRequest { name: input.name, ..from_body(input.body)? })
+            Ok(beta::RemoveListValueRequest { name: input.name.clone(), ..body(input)? })
         }),
         ("POST", "/alpha/player/connect") => unary(calls::connect_player, body),
         ("POST", "/alpha/player/disconnect") => unary(calls::disconnect_player, body),
@@ -82,7 +82,7 @@ fn route(method: &Method, pattern: &str) -> Option<Route> {
         ("GET", "/alpha/player/count") => unary(calls::player_count, |_| Ok(alpha::Empty {})),
         ("GET", "/alpha/player/capacity") => unary(calls::player_capacity, |_| Ok(alpha::Empty {})),
         ("PUT", "/alpha/player/capacity") => unary(calls::set_player_capacity, body),
-        ("PATCH", "/v1alpha1/gameserver/resize") => unary(calls::resize, body),
+        ("PATCH", "/v1alpha1/gameserver/resize") => unary(calls::resize, resize),
         _ => return None,
     })
 }
@@ -110,9 +110,12 @@ async fn handle(State(backend): State<Arc<dyn Backend>>, request: Request) -> Re
     let (pattern, name) = split(parts.uri.path());
     let whole = async |body| in_time(read_body(body, MAX_BYTES)).await.map_err(Refusal::from);
     let answer = match route(&parts.method, &pattern) {
-        Some(Route::Unary(call)) => whole(body).await.and_then(|body| {
-            call(&*backend, Input { name, query: parts.uri.query().unwrap_or_default(), body: &body })
-        }),
+        Some(Route::Unary(call)) => match whole(body).await {
+            Ok(body) => {
+                call(backend, Input { name, query: parts.uri.query().unwrap_or_default(), body: &body }).await
+            }
+            Err(refusal) => Err(refusal),
+        },
         Some(Route::Health) => streams::health(&*backend, body).await.map_err(Refusal::from),
         // Unity sends a body even here.
         Some(Route::Watch) => match whole(body).await {
@@ -142,12 +145,16 @@ fn no_route(pattern: &str, path: &str) -> Response {
     error_response(Code::Unimplemented, StatusCode::NOT_IMPLEMENTED, &message)
 }
 
-fn unary<I: 'static, O: Serialize + 'static>(
-    call: calls::Method<I, O>,
+fn unary<I: Send + 'static, O: Serialize>(
+    call: calls::Method<I, impl Future<Output = Answer<O>> + Send + 'static>,
     read: fn(Input<'_>) -> Result<I, Invalid>,
 ) -> Route {
     Route::Unary(Box::new(move |backend, input| {
-        Ok(json_body(to_json(&call(backend, read(input)?)?)).into_response())
+        let request = read(input);
+        Box::pin(async move {
+            let request = request?;
+            Ok(json_body(to_json(&call(backend, request).await?)).into_response())
+        })
     }))
 }
 
@@ -155,25 +162,50 @@ pub(super) fn to_json(message: &impl Serialize) -> String {
     serde_json::to_string(message).expect("every key is a string, and memory takes any write")
 }
 
-fn body<T: DeserializeOwned>(input: Input<'_>) -> Result<T, Invalid> {
-    from_body(input.body)
+fn body<T: Default + Serialize + DeserializeOwned>(input: Input<'_>) -> Result<T, Invalid> {
+    body_like(input, &T::default())
+}
+
+fn body_like<T: Serialize + DeserializeOwned>(input: Input<'_>, outline: &T) -> Result<T, Invalid> {
+    match parameters(input.query).next() {
+        Some((name, _)) => Err(unknown_parameter(name)),
+        None => Ok(read(input.body, outline)?.message),
+    }
+}
+
+fn resize(input: Input<'_>) -> Result<alpha::ResizeRequest, Invalid> {
+    let amounts = Some(alpha::ResizableResources::default());
+    body_like(
+        input,
+        &alpha::ResizeRequest { requests: amounts.clone(), limits: amounts, ..Default::default() },
+    )
 }
 
 fn counter_update(input: Input<'_>) -> Result<beta::UpdateCounterRequest, Invalid> {
-    let update = beta::CounterUpdateRequest { name: input.name, ..from_body(input.body)? };
+    let update = beta::CounterUpdateRequest { name: input.name.clone(), ..body(input)? };
     Ok(beta::UpdateCounterRequest { counter_update_request: Some(update) })
 }
 
 fn list_update(input: Input<'_>) -> Result<beta::UpdateListRequest, Invalid> {
-    let parameters = input.query.split('&').filter_map(|parameter| parameter.split_once('='));
-    let mask =
-        parameters.rev().find(|(key, mask)| matches!(*key, "update_mask" | "updateMask") && !mask.is_empty());
-    let paths = match mask {
-        Some((_, mask)) => decoded(mask).split(',').map(str::to_owned).collect(),
-        None => from_body::<BTreeMap<String, IgnoredAny>>(input.body)?.into_keys().collect(),
-    };
-    let list = beta::List { name: input.name, ..from_body(input.body)? };
+    let mut paths = Vec::new();
+    for (name, mask) in parameters(input.query) {
+        if !is_same_name(name, "update_mask") {
+            return Err(unknown_parameter(name));
+        }
+        paths.extend(decoded(mask).split(',').filter(|path| !path.is_empty()).map(str::to_ascii_lowercase));
+    }
+    let Given { message, fields } = read(input.body, &beta::List::default())?;
+    let paths = if paths.is_empty() { fields } else { paths };
+    let list = beta::List { name: input.name, ..message };
     Ok(beta::UpdateListRequest { list: Some(list), update_mask: Some(FieldMask { paths }) })
+}
+
+fn parameters(query: &str) -> impl Iterator<Item = (&str, &str)> {
+    query.split('&').filter(|it| !it.is_empty()).map(|it| it.split_once('=').unwrap_or((it, "")))
+}
+
+fn unknown_parameter(name: &str) -> Invalid {
+    Invalid::new("query", format_args!("has no parameter {}; give fields in the JSON body", quoted(name)))
 }
 
 fn decoded(text: &str) -> Cow<'_, str> {

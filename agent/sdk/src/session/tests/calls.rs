@@ -1,4 +1,4 @@
-use muster_wire::sdk::{ListChange, Refusal, StateRequest};
+use muster_wire::sdk::ListChange;
 
 use super::*;
 
@@ -25,7 +25,7 @@ async fn counter_calls_apply_in_order_and_all_or_nothing() {
         (Some(2), None, 0, "2/2"),
         (Some(9), None, 1, "3/9"),
     ] {
-        let result = session.update_counter("rooms", CounterChange { capacity, count, difference });
+        let result = session.update_counter("rooms", CounterChange { capacity, count, difference }).await;
         let got = outcome(result, |it| format!("{}/{}", it.count, it.capacity));
         assert!(got.starts_with(want), "{got}, not {want}");
     }
@@ -38,25 +38,28 @@ async fn counter_calls_apply_in_order_and_all_or_nothing() {
 async fn list_calls_apply_in_order_and_keep_what_others_add() {
     let (session, api) = start(json!({})).await;
     for (result, want) in [
-        (session.add_list_value("seats", "a"), "already exists"),
-        (session.add_list_value("seats", "c"), "a b c."),
-        (session.add_list_value("seats", "a"), "out of range"),
-        (session.remove_list_value("seats", "a"), "b c."),
-        (session.remove_list_value("seats", "a"), "not found"),
-        (session.add_list_value("seats", &"x".repeat(1 << 20)), "out of range"),
-        (session.add_list_value("seats", "a"), "b c a."),
-        (session.update_list("seats", replacement(Some(1001), "")), "out of range"),
-        (session.update_list("seats", replacement(None, "d d a e b")), "b a d."),
-        (session.update_list("seats", ListChange { capacity: Some(9), values: None }), "b a d."),
-        (session.update_list("chairs", replacement(None, "")), "not found"),
+        (session.add_list_value("seats", "a").await, "already exists"),
+        (session.add_list_value("seats", "c").await, "a b c."),
+        (session.add_list_value("seats", "a").await, "out of range"),
+        (session.remove_list_value("seats", "a").await, "b c."),
+        (session.remove_list_value("seats", "a").await, "not found"),
+        (session.add_list_value("seats", &"x".repeat(1 << 20)).await, "out of range"),
+        (session.add_list_value("seats", "a").await, "b c a."),
+        (session.update_list("seats", replacement(Some(1001), "")).await, "out of range"),
+        (session.update_list("seats", replacement(None, "d d a e b")).await, "b a d."),
+        (session.update_list("seats", ListChange { capacity: Some(9), values: None }).await, "b a d."),
+        (session.update_list("chairs", replacement(None, "")).await, "not found"),
         (session.list("chairs"), "list not found"),
     ] {
         let got = outcome(result, |list| list.values.join(" ") + ".");
         assert!(got.starts_with(want), "{got}, not {want}");
     }
-    api.store.lock().write(&json!({ "status": { "lists": { "seats": { "values": ["a", "b", "z"] } } } }));
+    session.remove_list_value("seats", "a").await.unwrap();
+    api.store
+        .lock()
+        .write(&json!({ "status": { "lists": { "seats": { "values": ["b", "a", "d", "z"] } } } }));
     flush(&session).await;
-    assert_eq!(api.read("/status/lists/seats"), json!({ "capacity": 9, "values": ["b", "z", "a", "d"] }));
+    assert_eq!(api.read("/status/lists/seats"), json!({ "capacity": 9, "values": ["b", "d", "z"] }));
 }
 
 #[tokio::test(start_paused = true)]
@@ -85,11 +88,11 @@ async fn metadata_that_could_never_be_stored_is_refused() {
 #[tokio::test(start_paused = true)]
 async fn players_are_counted_up_to_their_capacity() {
     let (session, api) = start(json!({})).await;
-    assert_eq!((session.connect_player("a"), session.connect_player("a")), (Ok(true), Ok(false)));
-    assert!(session.connect_player("b").is_err());
+    assert_eq!((session.connect_player("a").await, session.connect_player("a").await), (Ok(true), Ok(false)));
+    assert!(session.connect_player("b").await.is_err());
     session.set_player_capacity(2);
-    assert_eq!(session.connect_player("b"), Ok(true));
-    assert!(session.disconnect_player("a") && !session.disconnect_player("a"));
+    assert_eq!(session.connect_player("b").await, Ok(true));
+    assert!(session.disconnect_player("a").await && !session.disconnect_player("a").await);
     flush(&session).await;
     assert_eq!(api.read("/status/players"), json!({ "count": 1, "capacity": 2, "ids": ["b"] }));
 }
@@ -124,14 +127,14 @@ async fn local_calls_take_effect_at_once() {
         (StateRequest::Ready, State::Ready),
         (StateRequest::Reserve(Some(Duration::from_secs(5))), State::Reserved),
     ] {
-        session.request_state(request);
+        session.request_state(request).await.unwrap();
         assert_eq!(session.game_server().state(), Some(state));
         assert_eq!(watch.next().await.unwrap().state(), Some(state));
     }
     assert_eq!(watch.next().await.unwrap().state(), Some(State::Ready));
 
     session.set_label("a/b", "two words").unwrap();
-    session.update_list("seats", replacement(None, "c b a")).unwrap();
+    session.update_list("seats", replacement(None, "c b a")).await.unwrap();
     session.resize("", serde_json::from_value(json!({ "limits": { "cpu": "2" } })).unwrap()).unwrap();
     let server = json!(session.game_server());
     assert_eq!(server["metadata"]["labels"]["agones.dev/sdk-a/b"], "two words");

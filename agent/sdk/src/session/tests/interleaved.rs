@@ -1,6 +1,5 @@
 //! Calls among other writers' allocations, a lagging watch and lost answers.
 
-use muster_wire::sdk::StateRequest;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -22,7 +21,7 @@ enum Event {
 fn events() -> impl Strategy<Value = Vec<Event>> {
     let reserve = StateRequest::Reserve(Some(Duration::from_secs(1)));
     let requests = prop::sample::select(vec![StateRequest::Ready, StateRequest::Allocate, reserve]);
-    let faults = prop::sample::select(vec![Fault::Lost, Fault::AnswerLost, Fault::Hangs]);
+    let faults = prop::sample::select(vec![Fault::Lost, Fault::AnswerLost, Fault::Hangs, Fault::Unreachable]);
     let event = prop_oneof![
         3 => requests.prop_map(Event::Request),
         2 => prop_oneof![-9_i64..0, 1_i64..9].prop_map(Event::Count),
@@ -31,7 +30,7 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
         2 => faults.prop_map(Event::Fails),
         1 => Just(Event::Lag),
         1 => Just(Event::CatchUp),
-        5 => prop_oneof![1_u64..12, 1_u64..2500].prop_map(Event::Pass),
+        5 => prop_oneof![1_u64..12, 1_u64..2500, 9000_u64..11_000].prop_map(Event::Pass),
     ];
     prop::collection::vec(event, 0..60)
 }
@@ -41,20 +40,22 @@ async fn play(events: Vec<Event>) {
     let lists = json!({ "seats": { "capacity": 99, "values": [] } });
     let (session, api) = start(json!({ "status": { "counters": counters, "lists": lists } })).await;
     let stamp = |server: &Value| server["metadata"]["annotations"][LAST_ALLOCATED].clone();
-    let (mut count, mut seats, mut ended_knowingly) = (1000, Vec::new(), Vec::new());
+    let (mut count, mut ended_knowingly) = (1000, Vec::new());
+    let (mut differences, mut additions) = (Vec::new(), Vec::new());
     for (n, event) in events.into_iter().enumerate() {
+        let caller = session.clone();
         match event {
             Event::Request(request) => {
                 ended_knowingly.push(stamp(&json!(session.game_server())));
-                session.request_state(request);
+                ask(&session, request).await;
             }
             Event::Count(difference) => {
-                session.update_counter("rooms", by(difference)).unwrap();
-                count += difference;
+                let call = begin(async move { caller.update_counter("rooms", by(difference)).await });
+                differences.push((difference, call.await));
             }
             Event::Append => {
-                session.add_list_value("seats", &n.to_string()).unwrap();
-                seats.push(n.to_string());
+                let call = begin(async move { caller.add_list_value("seats", &n.to_string()).await });
+                additions.push((n.to_string(), call.await));
             }
             Event::Allocation => {
                 let stored = api.read("/status/counters/rooms/count").as_i64().unwrap();
@@ -69,22 +70,36 @@ async fn play(events: Vec<Event>) {
             Event::CatchUp => api.store.lock().catch_up(),
             Event::Pass(milliseconds) => pass(milliseconds).await,
         }
-        assert_eq!(session.list("seats").unwrap().values, seats);
     }
     api.store.lock().catch_up();
     pass(600_000).await;
-    assert_eq!(api.read("/status/counters/rooms/count"), count);
-    assert_eq!(api.read("/status/lists/seats/values"), json!(seats));
+    let mut in_doubt = 0;
+    for (difference, call) in differences {
+        match call.await.unwrap() {
+            Ok(_) => count += difference,
+            Err(Refusal::OutcomeUnknown(_)) => in_doubt += difference,
+            Err(refusal) => assert!(difference > 0 && matches!(refusal, Refusal::Unavailable(_))),
+        }
+    }
+    let stored = api.read("/status/counters/rooms/count").as_i64().unwrap();
+    assert!((count..=count + in_doubt).contains(&stored), "{stored}, not {count} and up to {in_doubt} more");
+    let seats = session.list("seats").unwrap().values;
+    for (value, call) in additions {
+        match call.await.unwrap() {
+            Err(Refusal::OutcomeUnknown(_)) => {}
+            answer => assert_eq!(seats.contains(&value), answer.is_ok(), "{answer:?}"),
+        }
+    }
     assert_ne!(api.state(), State::Reserved);
     for (before, after) in api.store.lock().steps.clone() {
         let is_theirs = stamp(&before).as_str().is_some_and(|stamp| stamp.starts_with("theirs"));
         if is_theirs && before["status"]["state"] == "Allocated" && !ended_knowingly.contains(&stamp(&before))
         {
-            assert_eq!((&after["status"]["state"], stamp(&after)), (&json!("Allocated"), stamp(&before)));
+            assert_eq!(after["status"]["state"], "Allocated");
         }
     }
 
-    session.request_state(StateRequest::Shutdown);
+    session.request_state(StateRequest::Shutdown).await.unwrap();
     flush(&session).await;
     assert_eq!(api.state(), State::Shutdown);
 }

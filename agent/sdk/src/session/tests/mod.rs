@@ -1,6 +1,7 @@
 //! A session on a paused clock, over a store that fails as told.
 
 mod calls;
+mod claims;
 mod interleaved;
 mod states;
 mod writes;
@@ -14,10 +15,11 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use muster_model::labels::LAST_ALLOCATED;
 use muster_model::resources::{GameServer, State};
-use muster_wire::sdk::{Backend, CounterChange};
+use muster_wire::sdk::{Backend, CounterChange, Refusal, StateRequest};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{Handle, PatchError, Session};
@@ -31,6 +33,8 @@ enum Fault {
     AnswerLost,
     Hangs,
     Refuses,
+    /// No connection can be made.
+    Unreachable,
 }
 
 struct Store {
@@ -94,6 +98,8 @@ impl Handle for Api {
             let is_forbidden = store.forbidden.is_some_and(|text| patch.to_string().contains(text));
             if is_forbidden || matches!(fault, Some(Fault::Refuses)) {
                 Err(PatchError::Refused("forbidden".into()))
+            } else if matches!(fault, Some(Fault::Unreachable)) {
+                Err(PatchError::Unavailable("connection refused".into()))
             } else if matches!(fault, Some(Fault::Lost | Fault::Hangs)) {
                 Err(PatchError::Unknown("unreachable".into()))
             } else if patch["metadata"]["resourceVersion"] != store.object["metadata"]["resourceVersion"] {
@@ -164,6 +170,20 @@ async fn flush(session: &Session) {
 
 async fn pass(milliseconds: u64) {
     sleep(Duration::from_millis(milliseconds)).await;
+}
+
+/// Makes a call without waiting for its answer.
+async fn begin<T: Send + 'static>(call: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    let mut call = Box::pin(call);
+    match futures::poll!(&mut call) {
+        std::task::Poll::Ready(answer) => tokio::spawn(async { answer }),
+        std::task::Poll::Pending => tokio::spawn(call),
+    }
+}
+
+async fn ask(session: &Arc<Session>, request: StateRequest) -> JoinHandle<Result<(), Refusal>> {
+    let session = session.clone();
+    begin(async move { session.request_state(request).await }).await
 }
 
 fn by(difference: i64) -> CounterChange {

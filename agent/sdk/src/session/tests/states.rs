@@ -24,7 +24,7 @@ async fn requests_end_in_the_same_state_at_any_pace() {
         for pause in [None, Some(1), Some(7), Some(1000)] {
             let (session, api) = start(in_state(from)).await;
             for request in requests {
-                session.request_state(*request);
+                ask(&session, *request).await;
                 if let Some(pause) = pause {
                     pass(pause).await;
                 }
@@ -42,7 +42,9 @@ async fn an_allocation_that_the_game_has_not_seen_stands() {
             let (session, api) = start(in_state(from)).await;
             api.store.lock().lag();
             api.store.lock().allocate("theirs");
-            requests.iter().for_each(|request| session.request_state(*request));
+            for request in requests {
+                ask(&session, *request).await;
+            }
             session.set_label("map", "dust").unwrap();
             pass(1000).await;
             api.store.lock().catch_up();
@@ -58,7 +60,7 @@ async fn an_allocation_that_the_game_has_not_seen_stands() {
 async fn a_ready_in_doubt_spares_a_later_allocation_without_a_stamp() {
     let (session, api) = start(in_state(State::Allocated)).await;
     api.store.lock().faults.push_back(Fault::AnswerLost);
-    session.request_state(Ready);
+    session.request_state(Ready).await.unwrap();
     pass(7).await;
     api.store.lock().write(&in_state(State::Allocated));
     flush(&session).await;
@@ -99,7 +101,7 @@ async fn missed_pings_count_from_the_first_probe() {
     assert!(session.is_healthy());
     pass(5000).await;
     session.ping();
-    session.request_state(Ready);
+    session.request_state(Ready).await.unwrap();
     flush(&session).await;
     assert_eq!((session.is_healthy(), api.state()), (false, State::Unhealthy));
     assert_eq!(api.read("/status/message"), "the game sent no health ping for 3 periods of 5 s");

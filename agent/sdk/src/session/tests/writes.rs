@@ -1,5 +1,3 @@
-use muster_wire::sdk::StateRequest;
-
 use super::*;
 
 #[tokio::test(start_paused = true)]
@@ -7,11 +5,11 @@ async fn changes_share_a_patch_and_only_states_skip_the_interval() {
     let (session, api) = start(in_state(State::Scheduled)).await;
     let began = Instant::now();
     session.set_label("map", "dust").unwrap();
-    session.request_state(StateRequest::Ready);
+    session.request_state(StateRequest::Ready).await.unwrap();
     pass(1).await;
     session.set_label("map", "nuke").unwrap();
     pass(599).await;
-    session.request_state(StateRequest::Shutdown);
+    session.request_state(StateRequest::Shutdown).await.unwrap();
     pass(5000).await;
     let patches = api.store.lock().patches.clone();
     let metadata = json!({ "resourceVersion": "8", "labels": { "agones.dev/sdk-map": "dust" } });
@@ -32,15 +30,15 @@ async fn a_difference_counts_once_whatever_becomes_of_its_write() {
                 api.store.lock().lag();
             }
             session.set_label("map", "dust").unwrap();
-            session.update_counter("rooms", by(2)).unwrap();
+            session.update_counter("rooms", by(-2)).await.unwrap();
             for _ in 0..200 {
                 pass(1).await;
                 let count = session.counter("rooms").unwrap().count;
-                assert!(count == 7 || matches!(faults, [_, Refuses]), "{faults:?} {lags}: {count}");
+                assert!(count == 3 || matches!(faults, [_, Refuses]), "{faults:?} {lags}: {count}");
             }
             api.store.lock().catch_up();
             flush(&session).await;
-            assert_eq!(api.read("/status/counters/rooms/count"), 7, "{faults:?} {lags}");
+            assert_eq!(api.read("/status/counters/rooms/count"), 3, "{faults:?} {lags}");
         }
     }
 }
@@ -50,10 +48,10 @@ async fn a_refusal_loses_only_the_part_at_fault() {
     let (session, api) = start(json!({})).await;
     api.store.lock().forbidden = Some("secret");
     session.set_annotation("note", "secret").unwrap();
-    session.update_counter("rooms", by(1)).unwrap();
-    session.request_state(StateRequest::Shutdown);
+    session.update_counter("rooms", by(-1)).await.unwrap();
+    session.request_state(StateRequest::Shutdown).await.unwrap();
     flush(&session).await;
-    assert_eq!((api.state(), api.read("/status/counters/rooms/count")), (State::Shutdown, json!(6)));
+    assert_eq!((api.state(), api.read("/status/counters/rooms/count")), (State::Shutdown, json!(4)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -61,11 +59,10 @@ async fn pending_changes_stay_small_while_the_store_is_down() {
     let (session, api) = start(json!({})).await;
     api.store.lock().faults.extend([Fault::Lost; 1000]);
     for n in 0..1000 {
-        session.request_state(StateRequest::Allocate);
-        session.add_list_value("seats", &n.to_string()).unwrap();
+        api.store.lock().write(&json!({ "status": { "lists": { "seats": { "values": [n.to_string()] } } } }));
         pass(7).await;
-        api.store.lock().write(&json!({}));
-        session.remove_list_value("seats", &n.to_string()).unwrap();
+        session.request_state(StateRequest::Ready).await.unwrap();
+        session.remove_list_value("seats", &n.to_string()).await.unwrap();
     }
     let unwritten = format!("{:?}", Vec::from_iter(session.shared.view.lock().unwritten()));
     assert!(unwritten.len() < 2000, "{unwritten:.2000}");
@@ -105,7 +102,7 @@ async fn a_slow_watcher_skips_ahead_and_holds_nobody_up() {
 async fn a_namesake_is_neither_shown_nor_written() {
     let (session, api) = start(json!({})).await;
     api.store.lock().write(&json!({ "metadata": { "uid": "theirs" } }));
-    session.request_state(StateRequest::Shutdown);
+    session.request_state(StateRequest::Shutdown).await.unwrap();
     flush(&session).await;
     assert_eq!((api.state(), session.game_server().metadata.uid.as_deref()), (State::Ready, Some("ours")));
 }

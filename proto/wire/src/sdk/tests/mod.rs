@@ -4,6 +4,7 @@ mod rest;
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 
+use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use muster_model::resources::{Counter, GameServer, List, Size};
 use serde_json::json;
@@ -28,6 +29,10 @@ impl Fake {
             "missing" => return Err(Refusal::NotFound("not found".into())),
             "twice" => return Err(Refusal::AlreadyExists("already exists".into())),
             "full" => return Err(Refusal::OutOfRange("out of range".into())),
+            "late" => return Err(Refusal::Aborted("aborted".into())),
+            "ended" => return Err(Refusal::FailedPrecondition("failed precondition".into())),
+            "away" => return Err(Refusal::Unavailable("unavailable".into())),
+            "silent" => return Err(Refusal::OutcomeUnknown("outcome unknown".into())),
             _ => self.note(&format!("{call} {name}"), detail),
         }
         Ok(reply)
@@ -37,9 +42,11 @@ impl Fake {
 const COUNTER: Counter = Counter { count: 0, capacity: 9 };
 const LIST: List = List { capacity: 2, values: Vec::new() };
 
+#[async_trait]
 impl Backend for Fake {
-    fn request_state(&self, state: StateRequest) {
+    async fn request_state(&self, state: StateRequest) -> Result<(), Refusal> {
         self.note("state", state);
+        Ok(())
     }
 
     fn ping(&self) {
@@ -82,7 +89,7 @@ impl Backend for Fake {
         self.answer("counter", name, (), COUNTER)
     }
 
-    fn update_counter(&self, name: &str, change: CounterChange) -> Result<Counter, Refusal> {
+    async fn update_counter(&self, name: &str, change: CounterChange) -> Result<Counter, Refusal> {
         self.answer("counter", name, (change.capacity, change.count, change.difference), COUNTER)
     }
 
@@ -90,23 +97,23 @@ impl Backend for Fake {
         self.answer("list", name, (), LIST)
     }
 
-    fn update_list(&self, name: &str, change: ListChange) -> Result<List, Refusal> {
+    async fn update_list(&self, name: &str, change: ListChange) -> Result<List, Refusal> {
         self.answer("list", name, (change.capacity, change.values), LIST)
     }
 
-    fn add_list_value(&self, name: &str, value: &str) -> Result<List, Refusal> {
+    async fn add_list_value(&self, name: &str, value: &str) -> Result<List, Refusal> {
         self.answer("add", name, value, LIST)
     }
 
-    fn remove_list_value(&self, name: &str, value: &str) -> Result<List, Refusal> {
+    async fn remove_list_value(&self, name: &str, value: &str) -> Result<List, Refusal> {
         self.answer("remove", name, value, LIST)
     }
 
-    fn connect_player(&self, id: &str) -> Result<bool, Refusal> {
+    async fn connect_player(&self, id: &str) -> Result<bool, Refusal> {
         self.answer("connect", id, (), true)
     }
 
-    fn disconnect_player(&self, id: &str) -> bool {
+    async fn disconnect_player(&self, id: &str) -> bool {
         self.note("disconnect", id);
         false
     }

@@ -1,0 +1,138 @@
+//! The GameServer that a write is to store, and what each claim does to it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use muster_model::labels::LAST_ALLOCATED;
+use muster_model::merge_patch::difference;
+use muster_model::resources::{Counter, GameServer, List, State};
+use muster_wire::sdk::{CounterChange, ListChange, Refusal};
+use serde_json::{Value, json};
+
+use super::Mode;
+use super::changes::Changes;
+use super::counts::{self, Race};
+use super::refusals::{impossible, lost, missing, not_found};
+use super::touched::Count;
+use super::wish::has_ended;
+
+/// Keeps `reservedUntil` a date that every client can read.
+const LONGEST_RESERVATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+pub(super) struct Draft {
+    pub(super) server: GameServer,
+    pub(super) touched: BTreeSet<Count>,
+    /// A claim has set the state. That is written even if it is the same, to prove that it still holds.
+    sets_state: bool,
+    mode: Mode,
+    now: Timestamp,
+}
+
+impl Draft {
+    pub(super) fn new<'a>(
+        stored: &GameServer,
+        changes: impl IntoIterator<Item = &'a Changes>,
+        mode: Mode,
+        now: Timestamp,
+    ) -> Self {
+        let (mut server, mut touched) = (stored.clone(), BTreeSet::new());
+        for changes in changes {
+            changes.apply(&mut server, mode);
+            touched.extend(changes.touched());
+        }
+        Self { server, touched, sets_state: false, mode, now }
+    }
+
+    /// Whether it must be written, once, even if it differs in nothing.
+    pub(super) fn needs_id(&self) -> bool {
+        self.sets_state || !self.touched.is_empty()
+    }
+
+    /// A merge patch that names only what differs, so that fields unknown to Muster survive.
+    pub(super) fn patch(&self, stored: &GameServer) -> Option<Value> {
+        let outline = |server: &GameServer| json!({ "metadata": server.metadata, "status": server.status.clone().unwrap_or_default() });
+        difference(&outline(stored), &outline(&self.server))
+    }
+
+    pub(super) fn allocate(&mut self, race: Race) -> Result<(), Refusal> {
+        self.set_state(State::Allocated, None, race)?;
+        let stamp = format!("{:.9}", self.now);
+        self.server.metadata.annotations.get_or_insert_default().insert(LAST_ALLOCATED.into(), stamp);
+        Ok(())
+    }
+
+    pub(super) fn reserve(&mut self, duration: Option<Duration>, race: Race) -> Result<(), Refusal> {
+        self.set_state(State::Reserved, duration.and_then(|it| end_of(it, self.now)), race)
+    }
+
+    fn set_state(&mut self, state: State, until: Option<Timestamp>, race: Race) -> Result<(), Refusal> {
+        if self.mode == Mode::Cluster && has_ended(&self.server) {
+            return Err(impossible("the server is Shutdown, Unhealthy or being deleted"));
+        }
+        if race == Race::Overtaken {
+            return Err(lost("an allocation took the server first"));
+        }
+        let status = self.server.status.get_or_insert_default();
+        (status.state, status.reserved_until) = (Some(state), until.map(Time));
+        self.sets_state = true;
+        Ok(())
+    }
+
+    pub(super) fn update_counter(
+        &mut self,
+        name: &str,
+        change: CounterChange,
+        race: Race,
+    ) -> Result<Counter, Refusal> {
+        let counter = self.server.status.as_mut().and_then(|status| status.counters.get_mut(name));
+        let counter = counter.ok_or_else(|| missing("counter", name, self.mode))?;
+        *counter = counts::update_counter(*counter, change, race)?;
+        self.touched.insert(Count::Counter(name.into()));
+        Ok(*counter)
+    }
+
+    pub(super) fn update_list(
+        &mut self,
+        name: &str,
+        change: &ListChange,
+        race: Race,
+    ) -> Result<List, Refusal> {
+        let list = list_in(&mut self.server, name).ok_or_else(|| not_found("list", name))?;
+        *list = counts::update_list(list, change, race, self.mode)?;
+        self.touched.insert(Count::List(name.into()));
+        Ok(list.clone())
+    }
+
+    pub(super) fn add_list_value(&mut self, name: &str, value: &str) -> Result<List, Refusal> {
+        let list = list_in(&mut self.server, name).ok_or_else(|| missing("list", name, self.mode))?;
+        let added = counts::add_list_value(list, value).inspect(|after| list.clone_from(after));
+        // Also if it was there before: the player whom a join listed has come.
+        if counts::holds(&list.values, value) {
+            self.touched.insert(Count::List(name.into()));
+        }
+        added
+    }
+
+    pub(super) fn connect_player(&mut self, id: &str) -> Result<bool, Refusal> {
+        let status = self.server.status.get_or_insert_default();
+        let mut players = status.players.clone().unwrap_or_default();
+        let is_new = counts::connect_player(&mut players, id)?;
+        if is_new {
+            status.players = Some(players);
+            self.touched.insert(Count::Players);
+        }
+        Ok(is_new)
+    }
+}
+
+fn list_in<'a>(server: &'a mut GameServer, name: &str) -> Option<&'a mut List> {
+    server.status.as_mut()?.lists.get_mut(name)
+}
+
+/// Kubernetes stores whole seconds. Rounding up means that no reservation ends early.
+fn end_of(duration: Duration, now: Timestamp) -> Option<Timestamp> {
+    let end = now.checked_add(duration.min(LONGEST_RESERVATION)).ok().filter(|_| !duration.is_zero())?;
+    Timestamp::from_second(end.as_second() + i64::from(end.subsec_nanosecond() > 0)).ok()
+}
