@@ -11,7 +11,8 @@ data:
   tls.crt: {{ index $old "tls.crt" }}
   tls.key: {{ index $old "tls.key" }}
   {{- else }}
-  {{- $client := genSelfSignedCert "matchmaker" nil nil (int .Values.tls.days) }}
+  {{- $subject := printf "%s first client" (include "muster.name" .) }}
+  {{- $client := genSelfSignedCert $subject nil nil (int (min .Values.tls.days 90)) }}
   tls.crt: {{ b64enc $client.Cert }}
   tls.key: {{ b64enc $client.Key }}
   {{- end }}

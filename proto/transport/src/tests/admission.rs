@@ -133,6 +133,35 @@ async fn self_signed_openssl_certificates_work_at_both_ends() {
 }
 
 #[tokio::test]
+async fn the_manuals_command_makes_a_client_that_can_vouch_for_no_other() {
+    let manual = include_str!("../../../../docs/tls.md");
+    let script = manual.split("```sh").nth(1).unwrap().split("```").next().unwrap();
+    let site = Site::new();
+    let dir = site.dir.path();
+    assert!(
+        std::process::Command::new("sh")
+            .args(["-ec", script])
+            .current_dir(dir)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    openssl(dir, "req -new -nodes -newkey rsa:2048 -subj /CN=other -keyout other.key -out other.csr");
+    openssl(dir, "x509 -req -in other.csr -CA client.crt -CAkey client.key -set_serial 1 -out other.crt");
+    let client = Cert::read(dir, "client");
+    site.trust("client.crt", &client);
+    let server = site.start().await;
+
+    let connection = server.connect(client.trusting(&site.ca.own)).await;
+    assert_eq!(fetch(&connection, "/who").await.unwrap(), "CN=chess-matchmaker");
+    assert_says(
+        server.refusal(Cert::read(dir, "other").trusting(&site.ca.own)).await,
+        "rejected our certificate",
+    );
+}
+
+#[tokio::test]
 async fn an_openssl_client_is_served_http1_on_both_tls_versions() {
     let site = Site::new();
     let dir = site.dir.path();
