@@ -39,7 +39,11 @@ impl Object {
     }
 
     fn path(&self, suffix: &str) -> String {
-        let group = if self.resource == POLICIES { "/apis/multicluster.agones.dev/v1" } else { "/api/v1" };
+        let group = match self.resource {
+            POLICIES => "/apis/multicluster.agones.dev/v1",
+            "roles" | "rolebindings" => "/apis/rbac.authorization.k8s.io/v1",
+            _ => "/api/v1",
+        };
         let resource = self.resource.split('/').next().unwrap_or_default();
         let part = |before, text: &str| {
             if text.is_empty() { String::new() } else { format!("{before}{}", escaped(text)) }

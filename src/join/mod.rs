@@ -1,8 +1,10 @@
 //! `muster join`: makes a gateway and a region trust each other, and writes the policy between them.
 
+mod access;
 mod args;
 mod check;
 mod clients;
+mod game_namespace;
 mod identity;
 mod installation;
 mod policy;
@@ -14,6 +16,7 @@ use anyhow::{Context, anyhow, ensure};
 pub(crate) use args::Args;
 use check::Check;
 use clients::Clients;
+use game_namespace::Offered;
 use installation::{Component, Installation};
 use muster_transport::Address;
 use policy::Region;
@@ -28,6 +31,7 @@ struct Plan {
     secret_id: Object,
     /// As the gateway's cluster has it now.
     secret: Option<Value>,
+    access: Vec<(Object, Value)>,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
@@ -59,6 +63,13 @@ async fn plan(agent: &Installation, gateway: &Installation, args: &Args) -> anyh
     let existing = gateway.cluster.find(&policy_id).await?;
     let secret = if args.client_cert.is_none() { gateway.cluster.find(&secret_id).await? } else { None };
 
+    let offered = match agent.annotation("game-namespaces") {
+        Some(all) => Offered::All(all),
+        None => Offered::First(agent.annotation("game-namespace").unwrap_or("default")),
+    };
+    let stated = args.game_namespace.as_deref().or(existing.as_ref().and_then(policy::game_namespace));
+    let games = game_namespace::choose(offered, stated, namespace, args.policy_namespace.is_some())?;
+
     let endpoints = match existing.as_ref().and_then(policy::fixed_endpoints) {
         _ if !args.endpoint.is_empty() => args.endpoint.clone(),
         Some(endpoints) => endpoints,
@@ -67,7 +78,7 @@ async fn plan(agent: &Installation, gateway: &Installation, args: &Args) -> anyh
     let mut region = Region {
         endpoints,
         service_name: format!("{}.{}.svc", agent.id.name, agent.id.namespace),
-        game_namespace: agent.annotation("game-namespace").unwrap_or("default").into(),
+        game_namespace: games.into(),
         certificate: None,
         ca: None,
     };
@@ -78,7 +89,8 @@ async fn plan(agent: &Installation, gateway: &Installation, args: &Args) -> anyh
         region.ca = secret_entry(&serving, "ca.crt")?;
     }
     let policy = policy::build(&policy_id, existing, &secret_id.name, &region, args);
-    Ok(Plan { policy_id, policy, endpoints: region.endpoints, secret_id, secret })
+    let access = access::objects(gateway, &secret_id);
+    Ok(Plan { policy_id, policy, endpoints: region.endpoints, secret_id, secret, access })
 }
 
 async fn service_addresses(agent: &Installation, args: &Args) -> anyhow::Result<Vec<Address>> {
@@ -99,7 +111,7 @@ async fn apply(
     gateway: &Installation,
     args: &Args,
 ) -> anyhow::Result<()> {
-    let Plan { policy_id, policy, endpoints, secret_id, secret: existing } = plan;
+    let Plan { policy_id, policy, endpoints, secret_id, secret: existing, access } = plan;
     ensure!(existing.is_some() || !args.rotate, "there is nothing to rotate: {secret_id} does not exist");
     let secret = match existing {
         Some(secret) if !args.rotate => secret.clone(),
@@ -110,6 +122,7 @@ async fn apply(
         policy::tls(policy, &secret).with_context(|| format!("the gateway could not use {secret_id}"))?;
 
     clients.trust(&certificate).await?;
+    access::grant(&gateway.cluster, access).await?;
     if args.rotate {
         clients.until_accepted(&certificate, &tls, endpoints, args.timeout).await?;
     }
@@ -119,7 +132,11 @@ async fn apply(
     say(format_args!("The gateway has that certificate, in {secret_id}"));
     gateway.cluster.save(policy_id, policy).await?;
     let addresses = endpoints.iter().map(Address::to_string).collect::<Vec<_>>().join(", ");
-    say(format_args!("Policy {}/{} leads to {addresses}", policy_id.namespace, policy_id.name));
+    let games = policy::game_namespace(policy).unwrap_or_default();
+    say(format_args!(
+        "Policy {}/{} leads to namespace {games} at {addresses}",
+        policy_id.namespace, policy_id.name
+    ));
     if args.no_check {
         return Ok(());
     }

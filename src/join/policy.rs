@@ -27,6 +27,10 @@ pub(super) fn fixed_endpoints(policy: &Value) -> Option<Vec<Address>> {
     endpoints.iter().map(|endpoint| text(endpoint).parse().ok()).collect::<Option<_>>().filter(|_| is_fixed)
 }
 
+pub(super) fn game_namespace(policy: &Value) -> Option<&str> {
+    policy["spec"]["connectionInfo"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
+}
+
 /// `existing` brought up to date. What neither the flags nor the region decide stays as it is.
 pub(super) fn build(
     id: &Object,
@@ -59,10 +63,8 @@ pub(super) fn build(
     let info = &mut spec["connectionInfo"];
     let kept = |key: &str| info[key].as_str().filter(|value| !value.is_empty()).map(str::to_owned);
     let cluster = kept("clusterName").unwrap_or_else(|| id.name.clone());
-    let games =
-        args.game_namespace.clone().or(kept("namespace")).unwrap_or_else(|| region.game_namespace.clone());
     info["clusterName"] = json!(cluster);
-    info["namespace"] = json!(games);
+    info["namespace"] = json!(region.game_namespace);
     info["allocationEndpoints"] = region.endpoints.iter().map(Address::to_string).collect();
     info["secretName"] = json!(secret);
     set(info, "serverCa", region.ca.as_ref().map(|ca| BASE64_STANDARD.encode(ca)));

@@ -40,6 +40,9 @@ pub(super) async fn print(plan: &Plan, clients: &Clients<'_>, args: &Args) -> an
         text += &document(&format!("{gateway}. It holds a private key"), secret)?;
     }
     text += &document(&gateway, plan.policy.clone())?;
+    for (_, object) in &plan.access {
+        text += &document(&gateway, object.clone())?;
+    }
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),

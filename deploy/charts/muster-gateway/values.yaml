@@ -1,10 +1,12 @@
 # The namespaces that hold GameServerAllocationPolicies. Matchmakers name one in each request. They must exist.
 policyNamespaces: [default]
 
-# The only Secrets that the gateway may read there. Empty means all of them.
+# The Secrets that the gateway may read there, besides those that `muster join` grants it.
+# Empty means those that policies name when the chart is installed or upgraded.
 policySecrets: []
 
-# Generate a client certificate for a first matchmaker, in the Secret NAME-client. Needs tls.source=generated.
+# Generate a client certificate to try the gateway with, in the Secret NAME-client. It lasts 90 days.
+# Needs tls.source=generated.
 firstClient: true
 
 image:

@@ -78,6 +78,15 @@ fn watch_secret(client: &Client, name: Name) -> BoxStream<'static, News> {
     events.map(move |event| News::Secret(name.clone(), event)).boxed()
 }
 
+fn explain(error: &WatchError) -> String {
+    match error.to_string() {
+        cause if cause.contains("is forbidden") => {
+            format!("the gateway may not read it; list it in the chart's policySecrets ({cause})")
+        }
+        cause => cause,
+    }
+}
+
 #[derive(Default)]
 struct Mirror {
     configuration: Configuration,
@@ -119,7 +128,7 @@ impl Mirror {
             Err(error) if self.answered.contains(&name) => {
                 return tracing::warn!(secret = %name, %error, "cannot watch a Secret; keeping what was last read");
             }
-            Err(error) => _ = secrets.insert(name.clone(), Err(error.to_string())),
+            Err(error) => _ = secrets.insert(name.clone(), Err(explain(&error))),
         }
         self.answered.insert(name);
         self.changed = true;

@@ -49,6 +49,24 @@ async fn a_region_is_found_and_joined_and_a_second_run_keeps_what_was_set() {
 }
 
 #[tokio::test]
+async fn of_several_game_namespaces_the_policys_namesake_is_taken_and_none_is_guessed() {
+    let site = Installed::start().await;
+    let offer = async |all: &str| {
+        let annotations = json!({ "muster.dev/game-namespace": "poker", "muster.dev/game-namespaces": all });
+        site.region.patch("services", "muster", json!({ "metadata": { "annotations": annotations } })).await;
+    };
+    let own = &site.hub.home.name;
+    offer("poker,chess").await;
+    fails_saying(site.join(&["--policy-namespace", own]), "choose with --game-namespace: poker,chess").await;
+    assert!(site.region.clients().await.is_empty());
+
+    offer(&format!("poker,{own}")).await;
+    let run = site.join(&["--policy-namespace", own, "--no-check"]).run().await;
+    assert!(run.stderr.contains(&format!("leads to namespace {own} at")), "{run:?}");
+    assert_eq!(site.policy().await["spec"]["connectionInfo"]["namespace"], json!(own));
+}
+
+#[tokio::test]
 async fn rotation_fails_no_call_and_keeps_idempotency_keys_and_other_clients() {
     let site = Installed::start().await;
     let other = json!({ "data": { "other.crt": Identity::self_signed().certificate } });
@@ -132,18 +150,22 @@ async fn printing_writes_nothing_shows_a_key_only_on_request_and_can_be_applied(
         .folder
         .write("both.pem", format!("\u{feff}{}{}", own.key, own.certificate).replace('\n', "\r\n"));
     let keyless = objects(&site.join(&["--print"]).flag("--client-cert", with_key).run().await.success());
-    assert_eq!(keyless.len(), 2);
+    assert_eq!(keyless.len(), 4);
     assert!(keyless[0]["data"].as_object().unwrap().values().eq([&json!(own.certificate)]), "{keyless:?}");
 
-    let [clients, secret, policy] =
+    let [clients, secret, policy, role, binding] =
         objects(&site.join(&["--print-key"]).run().await.success()).try_into().unwrap();
     assert!(site.region.clients().await.is_empty());
     site.region.patch("configmaps", "clients", clients.clone()).await;
     site.hub.home.api.create(&site.hub.path("secrets", ""), &secret).await;
     site.hub.home.api.create(&site.hub.home.policy_path(""), &policy).await;
+    site.hub.process.logged("list it in the chart's policySecrets").await;
+    assert_eq!(role["rules"][0]["resourceNames"], json!(["muster-east"]));
+    site.hub.home.api.create(&site.hub.rbac_path("roles"), &role).await;
+    site.hub.home.api.create(&site.hub.rbac_path("rolebindings"), &binding).await;
     site.region.refresh_mount().await;
     site.hub.process.reports("muster_gateway_endpoint_connected{cluster=east}", 1).await;
-    assert_eq!(objects(&site.join(&["--print"]).run().await.success()), [clients, policy]);
+    assert_eq!(objects(&site.join(&["--print"]).run().await.success()), [clients, policy, role, binding]);
 }
 
 #[tokio::test]

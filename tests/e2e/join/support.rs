@@ -31,6 +31,10 @@ impl Side {
         format!("/api/v1/namespaces/{}/{plural}/{name}", self.home.name).trim_end_matches('/').into()
     }
 
+    pub(crate) fn rbac_path(&self, plural: &str) -> String {
+        format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{}/{plural}", self.home.name)
+    }
+
     pub(crate) async fn get(&self, plural: &str, name: &str) -> Value {
         self.home.api.get(&self.path(plural, name)).await
     }
@@ -122,6 +126,7 @@ async fn region() -> Side {
     side.announce(json!({
         "muster.dev/cluster-name": "east",
         "muster.dev/game-namespace": side.home.name,
+        "muster.dev/game-namespaces": side.home.name,
         "muster.dev/tls-secret": "tls",
         "muster.dev/clients": "clients",
     }))
@@ -135,10 +140,37 @@ async fn hub() -> Side {
     // A namespace that has had a policy deletes them all when the test ends.
     home.add_policy(Policy::new("first", &[], &home)).await;
     home.api.delete(&home.policy_path("first")).await;
-    let process = Launch::gateway(plane).flag("--watch-namespace", &home.name).start().await;
-    let side = Side { home, process, files: Scratch::new() };
-    side.announce(json!({ "muster.dev/policy-namespaces": format!("{},other", side.home.name) })).await;
+    let files = Scratch::new();
+    let mut config: Value = serde_json::from_slice(&fs::read(plane.kubeconfig()).unwrap()).unwrap();
+    config["users"][0]["user"] = json!({ "token": policy_reader(&home).await });
+    let kubeconfig = files.write("kubeconfig", config.to_string());
+    let gateway =
+        Launch::gateway(plane).flag("--watch-namespace", &home.name).flag("--kubeconfig", kubeconfig);
+    let side = Side { process: gateway.start().await, home, files };
+    side.announce(json!({
+        "muster.dev/policy-namespaces": format!("{},other", side.home.name),
+        "muster.dev/service-account": "gateway",
+    }))
+    .await;
     side
+}
+
+/// The token of an account that, like the chart's, may read policies and no Secret.
+async fn policy_reader(Namespace { api, name, .. }: &Namespace) -> Value {
+    let accounts = format!("/api/v1/namespaces/{name}/serviceaccounts");
+    let rbac = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{name}");
+    let metadata = json!({ "name": "gateway" });
+    let rule =
+        json!({ "apiGroups": ["multicluster.agones.dev"], "resources": ["*"], "verbs": ["list", "watch"] });
+    let binding = json!({
+        "metadata": metadata,
+        "roleRef": { "kind": "Role", "name": "gateway" },
+        "subjects": [{ "kind": "ServiceAccount", "name": "gateway", "namespace": name }],
+    });
+    api.create(&accounts, &json!({ "metadata": metadata })).await;
+    api.create(&format!("{rbac}/roles"), &json!({ "metadata": metadata, "rules": [rule] })).await;
+    api.create(&format!("{rbac}/rolebindings"), &binding).await;
+    api.create(&format!("{accounts}/gateway/token"), &json!({ "spec": {} })).await["status"]["token"].take()
 }
 
 impl Installed {

@@ -1,3 +1,6 @@
-{{- /* `muster join` puts policies there. */}}
-{{ include "muster.surroundings" (list . (dict "muster.dev/policy-namespaces" (join "," .Values.policyNamespaces))) }}
+{{- /* `muster join` puts policies there, and lets that account read their Secrets. */}}
+{{- $annotations := dict
+  "muster.dev/policy-namespaces" (join "," .Values.policyNamespaces)
+  "muster.dev/service-account" (include "muster.name" .) }}
+{{ include "muster.surroundings" (list . $annotations) }}
 {{ include "muster.certificate" . }}
