@@ -104,8 +104,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     });
 
     let mut ports = args.serving.bind_admin().await?;
-    let app = muster_wire::allocation::router(gateway.clone(), ports.serving.subscribe());
-    ports.add(args.serving.bind(security).await?, app);
+    ports.add(args.serving.bind(security).await?, gateway.routes(ports.serving.subscribe()));
     ports.admin_routes = gateway.admin_routes();
     ports.serve(vec![registry], &*gateway).await;
     traces.flush().await;

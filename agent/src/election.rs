@@ -1,5 +1,6 @@
 //! Chooses one replica by Lease: conditional writes, and expiry by the local monotonic clock.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,6 +38,8 @@ pub(crate) struct Seat {
     pub(crate) standing: watch::Sender<Standing>,
     /// Until when this replica can be sure that no other leads.
     sure_until: watch::Sender<Option<Instant>>,
+    /// The Lease's own, which every replica sees alike.
+    pub(crate) lease_uid: watch::Sender<Option<String>>,
     /// Gives the Lease up, and stands no more.
     pub(crate) resign: CancellationToken,
     /// Looks at the Lease at once.
@@ -56,6 +59,7 @@ struct Campaign {
     /// The Lease's latest revision, and when this replica first saw it.
     seen: Option<(Revision, Instant)>,
     is_leading: bool,
+    lease_uid: Option<String>,
 }
 
 impl Default for Seat {
@@ -64,6 +68,7 @@ impl Default for Seat {
         Self {
             standing,
             sure_until: watch::Sender::new(None),
+            lease_uid: watch::Sender::new(None),
             resign: CancellationToken::new(),
             recheck: Notify::new(),
         }
@@ -94,11 +99,14 @@ impl Seat {
 impl Election {
     pub(crate) async fn run(self, seat: &Seat) {
         let identity = format!("muster-{:016x}", self.environment.random::<u64>());
-        let mut campaign = Campaign { identity, seen: None, is_leading: false };
+        let mut campaign = Campaign { identity, seen: None, is_leading: false, lease_uid: None };
         let mut last_error = None;
+        // When another replica may take the Lease, unless this one has renewed it.
+        let mut held_until = None;
         loop {
             let (is_resigning, asked_at) = (seat.resign.is_cancelled(), Instant::now());
-            let result = self.step(&mut campaign, is_resigning).await;
+            let result = self.unless_lapsed(seat, held_until, self.step(&mut campaign, is_resigning)).await;
+            seat.lease_uid.send_replace(campaign.lease_uid.clone());
             campaign.is_leading = result == Ok(Standing::Leading);
             match result {
                 Ok(standing) => {
@@ -106,10 +114,8 @@ impl Election {
                     // The margin is for writes in flight, and for clocks that run at different rates.
                     seat.sure_until
                         .send_replace(campaign.is_leading.then(|| asked_at + self.lease_duration * 2 / 3));
-                    if *seat.standing.borrow() != standing {
-                        tracing::info!(lease = %self.lease, ?standing, "the Lease has changed");
-                        seat.standing.send_replace(standing);
-                    }
+                    held_until = campaign.is_leading.then(|| asked_at + self.lease_duration);
+                    self.announce(seat, standing);
                 }
                 Err(StoreError::Conflict) => seat.recheck.notify_one(),
                 Err(error) if last_error.replace(error.clone()).is_none() => {
@@ -123,6 +129,32 @@ impl Election {
                 () = seat.recheck.notified() => sleep(self.interval / 20).await,
                 () = sleep(self.interval) => {}
             }
+        }
+    }
+
+    /// Runs `step` to its end, and stops claiming to lead if the Lease runs out meanwhile.
+    async fn unless_lapsed<T>(
+        &self,
+        seat: &Seat,
+        held_until: Option<Instant>,
+        step: impl Future<Output = T>,
+    ) -> T {
+        let mut step = pin!(step);
+        if let Some(until) = held_until {
+            if Instant::now() < until
+                && let Ok(result) = timeout_at(until, &mut step).await
+            {
+                return result;
+            }
+            self.announce(seat, Standing::Following(None));
+        }
+        step.await
+    }
+
+    fn announce(&self, seat: &Seat, standing: Standing) {
+        if *seat.standing.borrow() != standing {
+            tracing::info!(lease = %self.lease, ?standing, "the Lease has changed");
+            seat.standing.send_replace(standing);
         }
     }
 
@@ -176,6 +208,7 @@ impl Election {
 impl Campaign {
     fn lead(&mut self, lease: &Object) -> Standing {
         self.seen = Some((lease.revision(), Instant::now()));
+        self.lease_uid.clone_from(&lease.metadata.uid);
         Standing::Leading
     }
 
@@ -189,6 +222,7 @@ impl Campaign {
     /// `None` if the Lease is this replica's to write.
     fn rival_in(&mut self, lease: &Object, is_resigning: bool) -> Option<Standing> {
         let spec: LeaseSpec = lease.spec().unwrap_or_default();
+        self.lease_uid.clone_from(&lease.metadata.uid);
         let unchanged = self.seen.filter(|(revision, _)| *revision == lease.revision());
         let (_, since) = *self.seen.insert(unchanged.unwrap_or((lease.revision(), Instant::now())));
         let has_expired = since.elapsed().as_secs() >= spec.lease_duration_seconds.unwrap_or_default().into();
@@ -208,13 +242,18 @@ mod tests {
 
     use super::*;
     use crate::store::MemoryStore;
+    use crate::store::faulty::FaultyStore;
 
     const DURATION: Duration = Duration::from_secs(5);
     const INTERVAL: Duration = Duration::from_millis(500);
 
     async fn stand(store: &MemoryStore, address: &str) -> (Arc<Seat>, AbortOnDropHandle<()>) {
+        stand_on(Arc::new(store.clone()), address).await
+    }
+
+    async fn stand_on(store: Arc<dyn Store>, address: &str) -> (Arc<Seat>, AbortOnDropHandle<()>) {
         let election = Election {
-            store: Arc::new(store.clone()),
+            store,
             lease: Key::new("system", "lease"),
             address: Some(address.into()),
             lease_duration: DURATION,
@@ -248,6 +287,17 @@ mod tests {
         drop(b_task);
         assert!(time_to_lead(&c).await >= DURATION);
         assert_ne!(*a.standing.borrow(), Standing::Leading);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leader_that_cannot_renew_stops_saying_that_it_leads() {
+        let store = MemoryStore::default();
+        let faulty = FaultyStore::over(store.clone());
+        let (a, _a) = stand_on(faulty.clone(), "a:1").await;
+        let (b, _b) = stand(&store, "b:1").await;
+        faulty.leases_refused.send_replace(true);
+        time_to_lead(&b).await;
+        assert_eq!(*a.standing.borrow(), Standing::Following(None));
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,6 +1,5 @@
 //! The gateway's state, and its side of the allocation API.
 
-use std::collections::HashSet;
 use std::fmt::Display;
 use std::mem::take;
 use std::sync::Arc;
@@ -10,21 +9,28 @@ use async_trait::async_trait;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
+use muster_model::attempt::{AttemptId, Keyed, Release};
 use muster_model::insight::{Decision, Status, search_digest};
 use muster_model::request::AllocationRequest;
 use muster_model::validation::Invalid;
 use muster_transport::Caller;
+use muster_wire::agent::ReleaseService;
 use muster_wire::allocation::{Call, Reply, Service};
 use parking_lot::Mutex;
 use prometheus::Registry;
-use tokio::sync::{Semaphore, SetOnce};
+use tokio::sync::{Semaphore, SetOnce, mpsc, watch};
 use tokio::time::{Instant, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::config::Configuration;
 use crate::decisions::{Decisions, millis};
+use crate::endpoint::{Listener, Offer};
+use crate::granted::Granted;
+use crate::live_table::LiveTable;
 use crate::metrics::Metrics;
-use crate::route::{Geography, Journey, Router, Trail};
-use crate::table::{Builder, Table};
+use crate::releases::Releases;
+use crate::route::{Geography, Journey, Router, Served, Trail};
+use crate::table::Table;
 use crate::{Settings, status};
 
 const MAX_CALLS: usize = 20_000;
@@ -34,56 +40,55 @@ const CLUSTER: HeaderName = HeaderName::from_static("muster-cluster");
 const POLICY: HeaderName = HeaderName::from_static("muster-policy");
 
 pub struct Gateway {
-    settings: Settings,
-    table: Arc<ArcSwap<Table>>,
+    table: Arc<LiveTable>,
     configured: SetOnce<()>,
     call_slots: Semaphore,
     router: Router,
     metrics: Metrics,
     decisions: Decisions,
+    granted: Granted,
     source_problem: Mutex<Option<String>>,
+    _listening: AbortOnDropHandle<()>,
 }
 
 impl Gateway {
     pub fn new(settings: Settings, registry: &Registry) -> prometheus::Result<Self> {
-        let table = Arc::<ArcSwap<Table>>::default();
-        let metrics = Metrics::register(registry, table.clone())?;
+        let current = Arc::<ArcSwap<Table>>::default();
+        let metrics = Metrics::register(registry, current.clone())?;
         metrics.policy_source_ok.set(1);
-        let router = Router::new(&settings, &metrics);
-        Ok(Self {
+        let router = Router::new(&settings, &metrics, Releases::new(current.clone(), &metrics));
+        let (listener, offers) = Listener::new();
+        let table = Arc::new(LiveTable {
+            current,
             settings,
+            metrics: metrics.clone(),
+            listener,
+            configuration: Mutex::default(),
+        });
+        let listening = tokio::spawn(listen(table.clone(), router.releases.clone(), offers));
+        Ok(Self {
             table,
             configured: SetOnce::new(),
             call_slots: Semaphore::new(MAX_CALLS),
             router,
             metrics,
             decisions: Decisions::default(),
+            granted: Granted::default(),
             source_problem: Mutex::default(),
+            _listening: AbortOnDropHandle::new(listening),
         })
+    }
+
+    /// The allocation API, and `Release` for callers that give back what they took.
+    pub fn routes(self: &Arc<Self>, serving: watch::Receiver<bool>) -> axum::Router {
+        muster_wire::allocation::router(self.clone(), serving)
+            .merge(muster_wire::agent::release_router(self.clone()))
     }
 
     /// Replaces the policies. Those that are broken are logged, counted and skipped.
     pub fn configure(&self, configuration: &Configuration) {
-        let previous = self.table.load_full();
-        let builder = Builder {
-            previous: &previous,
-            settings: &self.settings,
-            metrics: &self.metrics,
-            table: Table::default(),
-        };
-        let table = builder.build(configuration);
-
-        let known: HashSet<_> = previous.problems().collect();
-        for problem in table.problems().filter(|problem| !known.contains(problem)) {
-            tracing::warn!(problem, "skipping a broken policy");
-        }
-        let broken = table.problems().count();
-        let usable = configuration.policies.len() - broken;
-        self.table.store(Arc::new(table));
-        self.metrics.policies.set(usable as i64);
-        self.metrics.policy_errors.set(broken as i64);
+        self.table.configure(configuration);
         self.configured.set(()).ok();
-        tracing::info!(usable, broken, "loaded policies");
     }
 
     pub(crate) fn report_source(&self, state: Result<(), impl Display>) {
@@ -95,20 +100,21 @@ impl Gateway {
     }
 
     pub(crate) fn has_local_agent(&self) -> bool {
-        self.settings.local_agent.is_some()
+        self.table.settings.local_agent.is_some()
     }
 
     /// Returns once it has its policies and has had a first look at each cluster, so that it knows
     /// which are down and which keys they hold.
     pub async fn ready(&self) {
         self.configured.wait().await;
-        let table = self.table.load_full();
+        let table = self.table.current.load_full();
         let first_looks = async {
             for endpoint in table.routes().flat_map(|route| &route.endpoints) {
                 endpoint.knowledge.first_look.wait().await;
             }
         };
-        timeout(3 * self.settings.timing.silence, first_looks).await.ok();
+        timeout(3 * self.table.settings.timing.silence, first_looks).await.ok();
+        self.table.refresh();
     }
 
     /// The last step of a clean stop: sends the releases that are still pending.
@@ -117,7 +123,7 @@ impl Gateway {
     }
 
     pub fn status(&self) -> Status {
-        let table = self.table.load();
+        let table = self.table.current.load();
         Status {
             at: Timestamp::now(),
             clusters: status::clusters(&table),
@@ -136,7 +142,7 @@ impl Gateway {
         request: AllocationRequest,
         headers: &HeaderMap,
     ) -> Result<Decision, Invalid> {
-        let (table, mut trail) = (self.table.load_full(), Trail::default());
+        let (table, mut trail) = (self.table.current.load_full(), Trail::default());
         let mut decision = Decision { dry_run: true, ..begin(String::new(), &request) };
         match Journey::new(&self.router, request, None, self.geography(headers)?, Instant::now(), &mut trail)
             .rehearse(&table)
@@ -154,7 +160,11 @@ impl Gateway {
     }
 
     fn geography(&self, headers: &HeaderMap) -> Result<Geography, Invalid> {
-        Geography::read(headers, &self.settings.require_headers, self.settings.prefer_header.as_ref())
+        Geography::read(
+            headers,
+            &self.table.settings.require_headers,
+            self.table.settings.prefer_header.as_ref(),
+        )
     }
 
     async fn serve<'a>(
@@ -177,10 +187,13 @@ impl Gateway {
                 format!("the gateway already has {MAX_CALLS} calls in flight"),
             )
         })?;
-        let (key, geography) =
-            (call.keyed(Caller::identity_in(&call.extensions)), self.geography(&call.headers)?);
+        let key = key_of(&call);
+        let geography = self.geography(&call.headers)?;
         let journey = Journey::new(&self.router, call.request, key, geography, deadline, &mut record.trail);
-        let (route, allocation) = journey.follow(table).await?;
+        let Served { route, endpoint, attempt, allocation } = journey.follow(table).await?;
+        if let Some(named) = call.attempt {
+            self.granted.remember(named.id, endpoint, attempt);
+        }
         self.metrics.first_choices.inc_by(record.trail.got_first_choice().into());
         record.decision.cluster = Some(route.cluster.clone());
         headers.insert(CLUSTER, header_text(&route.cluster));
@@ -200,7 +213,7 @@ impl Service for Gateway {
         // Keeps it out of HTTP/2's header table, where a value that never repeats only displaces others.
         id_header.set_sensitive(true);
         headers.insert(REQUEST_ID, id_header);
-        let table = self.table.load_full();
+        let table = self.table.current.load_full();
         let mut record = Record {
             decisions: &self.decisions,
             decision: begin(request_id, &call.request),
@@ -222,6 +235,11 @@ impl Service for Gateway {
         Reply { outcome, headers }
     }
 
+    fn maps_header(&self, name: &HeaderName) -> bool {
+        let Settings { require_headers, prefer_header, .. } = &self.table.settings;
+        require_headers.iter().chain(prefer_header).any(|mapped| mapped.header == name)
+    }
+
     fn count_invalid(&self) {
         self.metrics.requests.count_invalid();
     }
@@ -229,6 +247,31 @@ impl Service for Gateway {
     fn count_overloaded(&self) {
         self.metrics.requests.count_overloaded();
     }
+}
+
+#[async_trait]
+impl ReleaseService for Gateway {
+    async fn release(&self, call: AttemptId) -> Release {
+        self.granted.release(call).await
+    }
+}
+
+/// Acts on what the endpoints' monitors hear.
+async fn listen(table: Arc<LiveTable>, releases: Releases, mut offers: mpsc::Receiver<Offer>) {
+    loop {
+        tokio::select! {
+            biased;
+            () = table.listener.identified.notified() => table.refresh(),
+            Some(offer) = offers.recv() => releases.adopt(offer),
+        }
+    }
+}
+
+/// An agent that relays a call names its own caller's issuer in the attempt.
+fn key_of(call: &Call) -> Option<Keyed> {
+    let keyed = call.keyed(Caller::identity_in(&call.extensions))?;
+    let issuer = call.attempt.as_ref().and_then(|attempt| attempt.key?.issuer);
+    Some(Keyed { issuer, ..keyed }.issued_by(Caller::issuer_in(&call.extensions)))
 }
 
 /// A decision in the making. It is recorded when dropped, so also when the caller hangs up.

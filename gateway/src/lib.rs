@@ -8,6 +8,8 @@ pub mod config;
 mod decisions;
 mod endpoint;
 mod gateway;
+mod granted;
+mod live_table;
 mod metrics;
 mod page;
 mod releases;

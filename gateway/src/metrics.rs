@@ -13,6 +13,7 @@ use prometheus::{GaugeVec, Histogram, HistogramVec, IntCounter, IntCounterVec, I
 use crate::route::Ending;
 use crate::table::Table;
 
+#[derive(Clone)]
 pub(crate) struct Metrics {
     pub(crate) requests: RequestMetrics,
     attempts: IntCounterVec,
@@ -22,6 +23,7 @@ pub(crate) struct Metrics {
     pub(crate) possible_leaks: IntCounter,
     pub(crate) releases: IntCounterVec,
     pub(crate) releases_pending: IntGauge,
+    pub(crate) releases_adopted: IntCounter,
     pub(crate) policies: IntGauge,
     pub(crate) policy_errors: IntGauge,
     pub(crate) policy_source_ok: IntGauge,
@@ -76,6 +78,10 @@ impl Metrics {
             releases_pending: gauge(
                 "muster_gateway_releases_pending",
                 "Abandoned attempts not yet settled.",
+            )?,
+            releases_adopted: counter(
+                "muster_gateway_releases_adopted_total",
+                "Releases that another gateway left with an agent, and that this one took up.",
             )?,
             policies: gauge("muster_policies", "Policies in use.")?,
             policy_errors: gauge(
@@ -166,7 +172,7 @@ impl Collector for ClusterHealth {
             drained.with_label_values(&[name]).set(cluster.drained.is_some().into());
             let freshest = cluster.endpoints.iter().map(|it| it.data_age_ms / 1000.0).reduce(f64::min);
             age.with_label_values(&[name]).set(freshest.unwrap_or_default());
-            if let Some(fleets) = cluster.fleets {
+            if let Some(fleets) = cluster.fleets.filter(|_| cluster.same_as.is_none()) {
                 servers
                     .with_label_values(&[name, "ready"])
                     .set(fleets.iter().map(|it| it.ready as f64).fold(0.0, |a, b| a + b));

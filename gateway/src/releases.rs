@@ -1,26 +1,39 @@
 //! Gives up attempts whose outcome is unknown, and keeps asking until the agent has settled each.
+//!
+//! A release that cannot be delivered at once is also left with another cluster's agent, whose reports offer it to
+//! every gateway. So it outlives this one.
 
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use futures::future::join_all;
-use muster_model::attempt::{AttemptId, Release};
+use muster_model::allocation::MAX_TIMEOUT;
+use muster_model::attempt::{AttemptId, Backup, ClusterRef, PendingRelease, Release};
 use muster_model::report::BEAT;
-use muster_peer::{Code, PeerError};
-use prometheus::{IntCounter, IntCounterVec, IntGauge};
+use muster_peer::{Code, Peer, PeerError};
+use parking_lot::Mutex;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::endpoint::{Dialect, Endpoint};
+use crate::endpoint::{Dialect, Endpoint, MAX_PENDING_RELEASES, Offer};
 use crate::metrics::Metrics;
-use crate::table::Route;
+use crate::table::{Destination, Route, Table};
 
 /// How long after its deadline an attempt's write might still commit. Agents remember a release for far
 /// longer; asking again covers an agent that restarts meanwhile.
 const COMMIT_HORIZON: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+const BACKUP_PAUSE: Duration = Duration::from_secs(2);
+const MAX_KEEPERS: usize = 8;
 const MAX_AGE: Duration = Duration::from_hours(24);
 
 #[derive(Debug, Clone, Copy)]
@@ -28,17 +41,36 @@ pub(crate) enum Fate {
     Answered(Release),
     /// The target has no way to take an allocation back.
     Unsupported,
+    /// The gateway stopped, and another cluster's agent has it for the other gateways.
+    BackedUp,
     /// No agent ever heard of it.
     Dropped,
 }
 
 #[derive(Clone)]
-pub(crate) struct Releases {
+pub(crate) struct Releases(Arc<Shared>);
+
+struct Shared {
+    table: Arc<ArcSwap<Table>>,
+    /// For each pending release, the agents that have a copy of it.
+    keepers: Mutex<HashMap<AttemptId, Vec<Arc<dyn Peer>>>>,
     tasks: TaskTracker,
     stopping: CancellationToken,
-    pending: IntGauge,
-    ended: IntCounterVec,
-    leaks: IntCounter,
+    metrics: Metrics,
+}
+
+struct Pending {
+    release: PendingRelease,
+    origin: Origin,
+    /// From then on its write is taken never to commit.
+    horizon: Instant,
+    _slot: OwnedSemaphorePermit,
+}
+
+enum Origin {
+    /// This gateway made the attempt, at the first of these endpoints.
+    Own(Destination),
+    Adopted,
 }
 
 impl Fate {
@@ -50,26 +82,26 @@ impl Fate {
         match self {
             Self::Answered(release) => release.as_str(),
             Self::Unsupported => "unsupported",
+            Self::BackedUp => "backed_up",
             Self::Dropped => "dropped",
         }
     }
 }
 
 impl Releases {
-    pub(crate) fn new(metrics: &Metrics) -> Self {
-        let (pending, ended) = (metrics.releases_pending.clone(), metrics.releases.clone());
+    pub(crate) fn new(table: Arc<ArcSwap<Table>>, metrics: &Metrics) -> Self {
         let answers =
             [Release::NotFound, Release::Reclaimed, Release::HandedOn, Release::Kept].map(Fate::Answered);
-        for fate in answers.into_iter().chain([Fate::Unsupported, Fate::Dropped]) {
-            ended.with_label_values(&[fate.as_str()]);
+        for fate in answers.into_iter().chain([Fate::Unsupported, Fate::BackedUp, Fate::Dropped]) {
+            metrics.releases.with_label_values(&[fate.as_str()]);
         }
-        Self {
+        Self(Arc::new(Shared {
+            table,
+            keepers: Mutex::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
-            pending,
-            ended,
-            leaks: metrics.possible_leaks.clone(),
-        }
+            metrics: metrics.clone(),
+        }))
     }
 
     /// For an attempt that went to `endpoint` with `deadline`, and whose answer will reach nobody.
@@ -80,69 +112,168 @@ impl Releases {
         route: &Route,
         endpoint: &Arc<Endpoint>,
     ) {
-        let cluster = route.cluster.clone();
-        if endpoint.knowledge.dialect() == Dialect::Plain {
-            return self.record(&cluster, Fate::Unsupported);
-        }
-        let Ok(slot) = endpoint.release_slots.clone().try_acquire_owned() else {
-            return self.record(&cluster, Fate::Dropped);
+        let Some(release) = release_of(attempt, route, endpoint) else {
+            return self.0.record(&route.cluster, Fate::Unsupported);
+        };
+        let Ok(_slot) = endpoint.release_slots.clone().try_acquire_owned() else {
+            return self.0.record(&route.cluster, Fate::Dropped);
         };
         // Any of the cluster's agents can reclaim it, should the first never come back.
-        let others = route.endpoints.iter().filter(|other| !Arc::ptr_eq(other, endpoint));
-        let endpoints: Vec<_> = [endpoint].into_iter().chain(others).cloned().collect();
-        let releases = self.clone();
-        self.pending.inc();
-        self.tasks.spawn(async move {
-            let fate = releases.pursue(attempt, deadline + COMMIT_HORIZON, &endpoints).await;
-            releases.record(&cluster, fate);
-            releases.pending.dec();
-            drop(slot);
+        let endpoints = [endpoint].into_iter().chain(&route.endpoints).cloned().collect();
+        let origin = Origin::Own(Destination { cluster: route.cluster.clone(), endpoints });
+        self.0.metrics.releases_pending.inc();
+        self.0.keepers.lock().insert(attempt, Vec::new());
+        self.start(Pending { release, origin, horizon: deadline + COMMIT_HORIZON, _slot });
+    }
+
+    /// Takes up those for clusters that this gateway knows. Their own gateway may be alive, and both may deliver.
+    pub(crate) fn adopt(&self, Offer { releases, keeper }: Offer) {
+        for release in releases {
+            match self.0.keepers.lock().entry(release.attempt) {
+                Entry::Occupied(keepers) => add_keeper(keepers.into_mut(), &keeper),
+                Entry::Vacant(keepers) => {
+                    let endpoints = self.0.endpoints(&release, &Origin::Adopted);
+                    // Half the room stays for this gateway's own, which may have no other copy.
+                    let slots = endpoints.first().map(|endpoint| endpoint.release_slots.clone());
+                    let slots = slots.filter(|slots| slots.available_permits() > MAX_PENDING_RELEASES / 2);
+                    let Some(_slot) = slots.and_then(|slots| slots.try_acquire_owned().ok()) else {
+                        continue;
+                    };
+                    keepers.insert(vec![keeper.clone()]);
+                    self.0.metrics.releases_adopted.inc();
+                    let horizon = Instant::now() + MAX_TIMEOUT + COMMIT_HORIZON;
+                    self.start(Pending { release, origin: Origin::Adopted, horizon, _slot });
+                }
+            }
+        }
+    }
+
+    /// Sends each pending release once more, to every endpoint of its cluster, and backs up what that does not settle.
+    pub(crate) async fn flush(&self) {
+        self.0.stopping.cancel();
+        self.0.tasks.close();
+        self.0.tasks.wait().await;
+    }
+
+    fn start(&self, pending: Pending) {
+        let shared = self.0.clone();
+        self.0.tasks.spawn(async move {
+            let ending = shared.pursue(&pending).await;
+            let keepers = shared.keepers.lock().remove(&pending.release.attempt).unwrap_or_default();
+            if let Origin::Own(destination) = &pending.origin {
+                shared.record(&destination.cluster, ending.fate);
+                shared.metrics.releases_pending.dec();
+            }
+            if ending.is_settled {
+                let forget = Backup::Forget(pending.release.attempt);
+                join_all(keepers.iter().map(|keeper| timeout(CALL_TIMEOUT, keeper.backup(forget)))).await;
+            }
         });
     }
+}
 
-    /// Sends each pending release once more, to every endpoint of its cluster.
-    /// An agent that hears one does the rest by itself.
-    pub(crate) async fn flush(&self) {
-        self.stopping.cancel();
-        self.tasks.close();
-        self.tasks.wait().await;
-    }
+struct Ending {
+    fate: Fate,
+    /// Whether no gateway need ask again.
+    is_settled: bool,
+}
 
-    async fn pursue(&self, attempt: AttemptId, horizon: Instant, endpoints: &[Arc<Endpoint>]) -> Fate {
-        let (mut fate, mut pause) = (Fate::Dropped, BEAT);
+impl Shared {
+    async fn pursue(&self, pending: &Pending) -> Ending {
+        let Pending { release, origin, horizon, .. } = pending;
+        let mut fate = Fate::Dropped;
+        let mut pause = BEAT;
+        let mut backup_at = Instant::now();
         for turn in 0.. {
+            let endpoints = self.endpoints(release, origin);
             if self.stopping.is_cancelled() {
-                return tell_all(attempt, endpoints).await.unwrap_or(fate);
+                return self.hand_over(pending, &endpoints, fate).await;
             }
             let asked_at = Instant::now();
-            let mut agents = endpoints.iter().cycle().skip(turn % endpoints.len()).take(endpoints.len());
-            let listening =
-                agents.find(|e| e.knowledge.can_hear_us() && e.knowledge.dialect() == Dialect::Agent);
-            let first = endpoints.first().filter(|first| first.knowledge.can_hear_us());
-            if let Some(endpoint) = listening.or(first) {
-                match tell(attempt, endpoint).await {
-                    Some(Fate::Answered(Release::NotFound)) if asked_at >= horizon => {
-                        return Fate::Answered(Release::NotFound);
-                    }
-                    Some(answer) if answer.is_final() => return answer,
-                    answer => fate = answer.unwrap_or(fate),
+            let answer = match listener(&endpoints, turn) {
+                Some(endpoint) => {
+                    pause = LONGEST_PAUSE.min(2 * pause);
+                    pending.tell(endpoint).await
                 }
-                pause = LONGEST_PAUSE.min(2 * pause);
-            } else {
-                pause = BEAT;
+                None => {
+                    pause = BEAT;
+                    None
+                }
+            };
+            fate = answer.unwrap_or(fate);
+            let is_past_doubt =
+                matches!(answer, Some(Fate::Answered(Release::NotFound))) && asked_at >= *horizon;
+            if is_past_doubt || answer.is_some_and(Fate::is_final) {
+                return Ending { fate, is_settled: true };
             }
-            if asked_at > horizon + MAX_AGE {
+            if answer.is_none() && Instant::now() >= backup_at {
+                self.back_up(release, &endpoints, turn).await;
+                backup_at = Instant::now() + BACKUP_PAUSE;
+            }
+            if asked_at > *horizon + MAX_AGE || endpoints.is_empty() {
                 break;
             }
             timeout(pause, self.stopping.cancelled()).await.ok();
         }
-        fate
+        Ending { fate, is_settled: false }
+    }
+
+    /// With no second chance, cached health must not choose: one that seems well may have just gone.
+    async fn hand_over(&self, pending: &Pending, endpoints: &[Arc<Endpoint>], so_far: Fate) -> Ending {
+        if matches!(pending.origin, Origin::Adopted) {
+            return Ending { fate: so_far, is_settled: false };
+        }
+        let answers = join_all(endpoints.iter().map(|endpoint| pending.tell(endpoint))).await;
+        let best_first = |fate: &Fate| (matches!(fate, Fate::Unsupported), !fate.is_final());
+        let answer = answers.into_iter().flatten().min_by_key(best_first);
+        let is_settled = answer.is_some_and(Fate::is_final);
+        let is_backed_up = !is_settled && self.back_up(&pending.release, endpoints, 0).await;
+        Ending { fate: answer.unwrap_or(if is_backed_up { Fate::BackedUp } else { so_far }), is_settled }
+    }
+
+    /// Those that the attempt's policy had, and those that lead to its cluster now.
+    fn endpoints(&self, release: &PendingRelease, origin: &Origin) -> Vec<Arc<Endpoint>> {
+        let table = self.table.load();
+        let original = match origin {
+            Origin::Own(destination) => Some(destination),
+            Origin::Adopted => None,
+        };
+        let current =
+            release.agent.into_iter().chain([release.cluster]).filter_map(|it| table.destination(it));
+        let mut endpoints = Vec::new();
+        for endpoint in original.into_iter().chain(current).flat_map(|it| &it.endpoints) {
+            if !endpoints.iter().any(|known| Arc::ptr_eq(known, endpoint)) {
+                endpoints.push(endpoint.clone());
+            }
+        }
+        endpoints
+    }
+
+    /// Whether an agent has a copy now. `own` are the endpoints of the release's cluster.
+    async fn back_up(&self, release: &PendingRelease, own: &[Arc<Endpoint>], turn: usize) -> bool {
+        if self.keepers.lock().get(&release.attempt).is_some_and(|keepers| !keepers.is_empty()) {
+            return true;
+        }
+        let table = self.table.load_full();
+        let is_fit =
+            |it: &&Arc<Endpoint>| is_listening_agent(it) && !own.iter().any(|own| Arc::ptr_eq(own, it));
+        let others: Vec<_> =
+            table.routes().flat_map(|route| &route.endpoints).filter(is_fit).take(MAX_KEEPERS).collect();
+        let Some(keeper) = others.get(turn % others.len().max(1)).map(|endpoint| &endpoint.peer) else {
+            return false;
+        };
+        let is_kept =
+            matches!(timeout(CALL_TIMEOUT, keeper.backup(Backup::Keep(*release))).await, Ok(Ok(())));
+        if is_kept {
+            self.keepers.lock().entry(release.attempt).and_modify(|keepers| add_keeper(keepers, keeper));
+        }
+        is_kept
     }
 
     fn record(&self, cluster: &str, fate: Fate) {
-        self.ended.with_label_values(&[fate.as_str()]).inc();
+        self.metrics.releases.with_label_values(&[fate.as_str()]).inc();
         if matches!(fate, Fate::Unsupported | Fate::Dropped | Fate::Answered(Release::Kept)) {
-            self.leaks.inc();
+            self.metrics.possible_leaks.inc();
             tracing::warn!(
                 cluster,
                 outcome = fate.as_str(),
@@ -152,81 +283,50 @@ impl Releases {
     }
 }
 
+impl Pending {
+    /// The cluster's name may lead to another agent by now, whose "not found" says nothing.
+    async fn tell(&self, endpoint: &Arc<Endpoint>) -> Option<Fate> {
+        let answer = tell(self.release.attempt, endpoint).await?;
+        let is_original = matches!(&self.origin, Origin::Own(own) if own.endpoints.iter().any(|it| Arc::ptr_eq(it, endpoint)));
+        let agent = endpoint.knowledge.agent().map(|agent| ClusterRef::by_agent(agent.id));
+        let is_stranger = !is_original && agent.zip(self.release.agent).is_some_and(|(a, b)| a != b);
+        Some(answer).filter(|answer| !is_stranger || !matches!(answer, Fate::Answered(Release::NotFound)))
+    }
+}
+
+/// `None` if `endpoint` has no way to take an allocation back.
+pub(crate) fn release_of(attempt: AttemptId, route: &Route, endpoint: &Endpoint) -> Option<PendingRelease> {
+    let agent = endpoint.knowledge.agent().map(|agent| ClusterRef::by_agent(agent.id));
+    (endpoint.knowledge.dialect() != Dialect::Plain).then_some(PendingRelease {
+        attempt,
+        cluster: route.reference,
+        agent,
+    })
+}
+
+/// The agents take turns. Failing those, the first endpoint may turn out to be one.
+fn listener(endpoints: &[Arc<Endpoint>], turn: usize) -> Option<&Arc<Endpoint>> {
+    let mut in_turn = endpoints.iter().cycle().skip(turn.checked_rem(endpoints.len())?).take(endpoints.len());
+    in_turn
+        .find(|it| is_listening_agent(it))
+        .or(endpoints.first().filter(|first| first.knowledge.can_hear_us()))
+}
+
+fn is_listening_agent(endpoint: &Endpoint) -> bool {
+    endpoint.knowledge.can_hear_us() && endpoint.knowledge.dialect() == Dialect::Agent
+}
+
+fn add_keeper(keepers: &mut Vec<Arc<dyn Peer>>, keeper: &Arc<dyn Peer>) {
+    if keepers.len() < MAX_KEEPERS && !keepers.iter().any(|known| Arc::ptr_eq(known, keeper)) {
+        keepers.push(keeper.clone());
+    }
+}
+
 /// `None` if no answer came.
-async fn tell(attempt: AttemptId, endpoint: &Endpoint) -> Option<Fate> {
+pub(crate) async fn tell(attempt: AttemptId, endpoint: &Endpoint) -> Option<Fate> {
     match timeout(CALL_TIMEOUT, endpoint.peer.release(attempt)).await.ok()? {
         Ok(release) => Some(Fate::Answered(release)),
         Err(PeerError::Answered { code: Code::Unimplemented, .. }) => Some(Fate::Unsupported),
         Err(_) => None,
-    }
-}
-
-/// With no second chance, cached health must not choose: one that seems well may have just gone.
-async fn tell_all(attempt: AttemptId, endpoints: &[Arc<Endpoint>]) -> Option<Fate> {
-    let answers = join_all(endpoints.iter().map(|endpoint| tell(attempt, endpoint))).await;
-    let best_first = |fate: &Fate| (matches!(fate, Fate::Unsupported), !fate.is_final());
-    answers.into_iter().flatten().min_by_key(best_first)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::future::pending;
-
-    use async_trait::async_trait;
-    use muster_model::allocation::Allocation;
-    use muster_model::attempt::Attempt;
-    use muster_model::request::AllocationRequest;
-    use muster_peer::{Interest, Peer, Reports};
-    use muster_transport::ClientSecurity;
-    use prometheus::Registry;
-
-    use super::*;
-    use crate::Settings;
-
-    /// Answers nothing but releases, and those only if it has an answer.
-    struct Replica(Option<Release>);
-
-    #[async_trait]
-    impl Peer for Replica {
-        async fn connect(&self) -> Result<(), String> {
-            Ok(())
-        }
-
-        fn reconnect(&self) {}
-
-        async fn allocate(
-            &self,
-            _: &AllocationRequest,
-            _: &Attempt,
-            _: Duration,
-        ) -> Result<Allocation, PeerError> {
-            pending().await
-        }
-
-        async fn probe(&self) -> Result<bool, PeerError> {
-            pending().await
-        }
-
-        async fn watch(&self, _: Interest) -> Result<Reports, PeerError> {
-            pending().await
-        }
-
-        async fn release(&self, _: AttemptId) -> Result<Release, PeerError> {
-            self.0.ok_or_else(|| PeerError::NotSent("it is gone".into()))
-        }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_stopping_gateway_tells_whichever_replica_it_can_reach() {
-        let endpoints = [None, Some(Release::Pending)].map(|answer| {
-            let settings =
-                Settings { dial: Arc::new(move |_, _| Arc::new(Replica(answer))), ..Settings::default() };
-            Endpoint::open(&"agent.test:443".parse().unwrap(), &ClientSecurity::Plaintext, &settings)
-        });
-        let metrics = Metrics::register(&Registry::new(), Arc::default()).unwrap();
-        let releases = Releases::new(&metrics);
-        releases.flush().await;
-        let fate = releases.pursue(AttemptId([1; 16]), Instant::now(), &endpoints).await;
-        assert_eq!(fate.as_str(), "pending");
     }
 }

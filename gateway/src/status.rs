@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_model::capacity::Summary;
 use muster_model::insight::{ClusterStatus, FleetStock, Health, PolicyStatus};
 use muster_model::labels::FLEET_LABEL;
+use muster_model::report::AgentId;
 use muster_model::request::WantedState;
 
 use crate::table::{Route, Table};
@@ -12,7 +13,14 @@ use crate::table::{Route, Table};
 pub(crate) fn clusters(table: &Table) -> Vec<ClusterStatus> {
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
     table.routes().for_each(|route| by_name.entry(&route.cluster).or_default().push(route));
-    by_name.into_iter().map(|(name, routes)| cluster(name, &routes)).collect()
+    let mut first_names = BTreeMap::new();
+    let describe = |(name, routes): (&String, Vec<&Route>)| {
+        let servers: Option<BTreeSet<_>> =
+            routes.iter().map(|it| Some((it.agent?, it.namespace.clone()))).collect();
+        let first = servers.map(|servers| first_names.entry(servers).or_insert_with(|| name.clone()).clone());
+        ClusterStatus { same_as: first.filter(|first| first != name), ..cluster(name, &routes) }
+    };
+    by_name.into_iter().map(describe).collect()
 }
 
 pub(crate) fn policies(table: &Table) -> Vec<PolicyStatus> {
@@ -23,20 +31,27 @@ pub(crate) fn policies(table: &Table) -> Vec<PolicyStatus> {
             name: route.policy.clone().unwrap_or_default(),
             labels: route.labels.clone(),
             cluster: route.cluster.clone(),
+            target_namespace: route.namespace.clone().unwrap_or_default(),
             priority: route.priority,
             weight: route.weight,
             drained: route.drain.clone(),
+            agent: route.agent.map(agent_text),
             problem: None,
         }));
         all.extend(policies.broken.iter().map(|broken| PolicyStatus {
             namespace: namespace.clone(),
             name: broken.name.clone(),
             labels: broken.labels.clone(),
+            agent: broken.agent.map(agent_text),
             problem: Some(broken.problem.clone()),
             ..PolicyStatus::default()
         }));
     }
     all
+}
+
+fn agent_text(agent: AgentId) -> String {
+    format!("{:?}", agent.0)
 }
 
 fn cluster(name: &str, routes: &[&Route]) -> ClusterStatus {
@@ -54,23 +69,30 @@ fn cluster(name: &str, routes: &[&Route]) -> ClusterStatus {
         endpoints,
         fleets: summary.as_ref().map(|summary| fleets(summary, namespaces.as_ref())),
         fleets_incomplete: summary.is_some_and(|summary| summary.overflowed),
+        same_as: None,
     }
 }
 
 /// Of the namespaces that policies lead to. The local agent serves them all.
 fn fleets(summary: &Summary, namespaces: Option<&BTreeSet<&str>>) -> Vec<FleetStock> {
-    let mut counts = BTreeMap::<_, (u64, u64)>::new();
-    for group in summary.groups.iter().filter(|it| namespaces.is_none_or(|all| all.contains(&*it.namespace)))
-    {
-        let (ready, allocated) = counts.entry((&group.namespace, group.labels.get(FLEET_LABEL))).or_default();
-        let count = if group.state == WantedState::Ready { ready } else { allocated };
-        *count = count.saturating_add(group.count);
-    }
-    let stock = |((namespace, name), (ready, allocated)): ((&String, Option<&String>), _)| FleetStock {
-        namespace: namespace.clone(),
-        name: name.cloned().unwrap_or_default(),
-        ready,
-        allocated,
+    let mut stocks = BTreeMap::new();
+    let mut add = |namespace: &str, name: &str, [ready, allocated, reserved]: [u64; 3]| {
+        if namespaces.is_none_or(|all| all.contains(namespace)) {
+            let new =
+                || FleetStock { namespace: namespace.into(), name: name.into(), ..FleetStock::default() };
+            let stock = stocks.entry((namespace.to_owned(), name.to_owned())).or_insert_with(new);
+            stock.ready = stock.ready.saturating_add(ready);
+            stock.allocated = stock.allocated.saturating_add(allocated);
+            stock.reserved = stock.reserved.saturating_add(reserved);
+        }
     };
-    counts.into_iter().map(stock).collect()
+    for group in &summary.groups {
+        let counts = match group.state {
+            WantedState::Ready => [group.count, 0, 0],
+            WantedState::Allocated => [0, group.count, 0],
+        };
+        add(&group.namespace, group.labels.get(FLEET_LABEL).map_or("", String::as_str), counts);
+    }
+    summary.in_use.iter().for_each(|it| add(&it.namespace, &it.fleet, [0, it.allocated, it.reserved]));
+    stocks.into_values().collect()
 }

@@ -1,14 +1,19 @@
 //! The routing table: each namespace's policies, joined to their connections.
 
+mod same_agent;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use muster_model::attempt::ClusterRef;
 use muster_model::labels::Labels;
+use muster_model::report::{AgentId, AgentInfo};
 use muster_transport::{Address, ClientSecurity};
+use same_agent::Claim;
 
 use crate::Settings;
-use crate::config::{Configuration, Credentials, FullCode, Name, Policy, Reach};
-use crate::endpoint::Endpoint;
+use crate::config::{Configuration, Credentials, FullCode, Name, Policy, PolicyDocument, Reach};
+use crate::endpoint::{Endpoint, Listener};
 use crate::metrics::{ClusterMetrics, Metrics};
 use crate::route::Selections;
 
@@ -23,6 +28,9 @@ pub(crate) struct Route {
     pub(crate) policy: Option<String>,
     pub(crate) labels: Labels,
     pub(crate) cluster: String,
+    /// How other gateways know that cluster.
+    pub(crate) reference: ClusterRef,
+    pub(crate) agent: Option<AgentId>,
     pub(crate) priority: u32,
     pub(crate) weight: u64,
     /// `None` keeps the request's own.
@@ -39,6 +47,7 @@ pub(crate) struct Route {
 pub(crate) struct Broken {
     pub(crate) name: String,
     pub(crate) labels: Labels,
+    pub(crate) agent: Option<AgentId>,
     pub(crate) problem: String,
 }
 
@@ -76,92 +85,158 @@ pub(crate) struct Table {
     pub(crate) namespaces: BTreeMap<String, Policies>,
     pub(crate) local: Option<Route>,
     pub(crate) selections: Selections,
-    endpoints: HashMap<(Address, ClientSecurity), Arc<Endpoint>>,
+    /// Each with the agent that it had named when the table was built.
+    endpoints: HashMap<(Address, ClientSecurity), (Arc<Endpoint>, Option<AgentInfo>)>,
     clusters: HashMap<String, Arc<ClusterMetrics>>,
+    destinations: HashMap<ClusterRef, Destination>,
+}
+
+/// Where a cluster's releases go.
+pub(crate) struct Destination {
+    pub(crate) cluster: String,
+    pub(crate) endpoints: Vec<Arc<Endpoint>>,
 }
 
 /// Builds a table, keeping the connections and metrics that the one before it had.
 pub(crate) struct Builder<'a> {
-    pub(crate) previous: &'a Table,
-    pub(crate) settings: &'a Settings,
-    pub(crate) metrics: &'a Metrics,
-    pub(crate) table: Table,
+    previous: &'a Table,
+    settings: &'a Settings,
+    metrics: &'a Metrics,
+    listener: &'a Listener,
+    table: Table,
 }
 
-impl Builder<'_> {
+/// A policy that is sound by itself.
+struct Checked<'a> {
+    name: &'a Name,
+    document: &'a PolicyDocument,
+    policy: Policy,
+    endpoints: Vec<Arc<Endpoint>>,
+    agent: Option<AgentInfo>,
+}
+
+impl<'a> Builder<'a> {
+    pub(crate) fn new(
+        previous: &'a Table,
+        settings: &'a Settings,
+        metrics: &'a Metrics,
+        listener: &'a Listener,
+    ) -> Self {
+        Self { previous, settings, metrics, listener, table: Table::default() }
+    }
+
     pub(crate) fn build(mut self, configuration: &Configuration) -> Table {
-        self.table.local = self.settings.local_agent.as_ref().map(|agent| Route {
-            policy: None,
-            labels: Labels::new(),
-            cluster: LOCAL_CLUSTER.into(),
-            priority: 0,
-            weight: 1,
-            namespace: None,
-            full_code: FullCode::default(),
-            drain: None,
-            is_local: true,
-            endpoints: vec![self.endpoint(&agent.address, &agent.security)],
-            metrics: self.cluster(LOCAL_CLUSTER),
-        });
         let mut credentials = Credentials::new(&configuration.secrets);
+        let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
         for (n, (name, document)) in configuration.policies.iter().enumerate() {
-            let route = match n {
-                ..MAX_POLICIES => Policy::check(name, document, self.table.local.is_some(), &mut credentials),
-                _ => Err(format!("there are more than {MAX_POLICIES} policies")),
-            }
-            .map(|policy| self.route(name, &document.labels, policy));
-            let policies = self.table.namespaces.entry(name.namespace.clone()).or_default();
-            match route {
-                Ok(route) => policies.routes.push(route),
-                Err(cause) => {
-                    let problem = document.problem(name, &cause);
-                    policies.broken.push(Broken {
-                        name: name.name.clone(),
-                        labels: document.labels.clone(),
-                        problem,
-                    });
+            let policy = match n {
+                ..MAX_POLICIES => {
+                    Policy::check(name, document, self.settings.local_agent.is_some(), &mut credentials)
                 }
+                _ => Err(format!("there are more than {MAX_POLICIES} policies")),
+            };
+            match policy {
+                Ok(policy) => {
+                    let (endpoints, agent) = self.endpoints(&policy.reach);
+                    let checked = Checked { name, document, policy, endpoints, agent };
+                    by_namespace.entry(&name.namespace).or_default().push(checked);
+                }
+                Err(cause) => self.skip(name, document, None, &cause),
             }
         }
+        by_namespace.into_values().for_each(|policies| self.add_namespace(policies));
         for policies in self.table.namespaces.values_mut() {
             policies.routes.sort_by(|a, b| (a.priority, &a.cluster).cmp(&(b.priority, &b.cluster)));
             policies.sites = sites(&policies.routes);
         }
-        // Requests that name no policy reach the same cluster as the policies without endpoints.
-        let drain = self.table.routes().filter(|route| route.is_local).find_map(|route| route.drain.clone());
-        self.table.local.iter_mut().for_each(|local| local.drain.clone_from(&drain));
+        self.table.local = self.settings.local_agent.is_some().then(|| self.local_route());
+        self.table.destinations = destinations(&self.table);
         for gone in self.previous.clusters.keys().filter(|name| !self.table.clusters.contains_key(*name)) {
             self.metrics.forget_cluster(gone);
         }
         self.table
     }
 
-    fn route(&mut self, name: &Name, labels: &Labels, policy: Policy) -> Route {
-        let endpoints = match &policy.reach {
-            Reach::Remote(addresses, security) => {
-                addresses.iter().map(|a| self.endpoint(a, security)).collect()
-            }
-            Reach::LocalAgent => self.table.local.iter().flat_map(|local| local.endpoints.clone()).collect(),
-        };
-        Route {
-            policy: Some(name.name.clone()),
-            labels: labels.clone(),
-            metrics: self.cluster(&policy.cluster),
-            cluster: policy.cluster,
-            priority: policy.priority,
-            weight: policy.weight,
-            namespace: Some(policy.namespace),
-            full_code: policy.full_code,
-            drain: policy.drain,
-            is_local: policy.reach == Reach::LocalAgent,
-            endpoints,
+    fn add_namespace(&mut self, policies: Vec<Checked<'_>>) {
+        let rulings = same_agent::reconcile(&Vec::from_iter(policies.iter().map(Checked::claim)));
+        for (Checked { name, document, policy, endpoints, agent }, ruling) in
+            policies.into_iter().zip(rulings)
+        {
+            let agent = agent.map(|agent| agent.id);
+            let cluster = match ruling.cluster {
+                Ok(cluster) => cluster,
+                Err(cause) => {
+                    self.skip(name, document, agent, &cause);
+                    continue;
+                }
+            };
+            let route = Route {
+                policy: Some(name.name.clone()),
+                labels: document.labels.clone(),
+                metrics: self.cluster(&cluster),
+                reference: ClusterRef::by_name(&name.namespace, &cluster),
+                cluster,
+                agent,
+                priority: policy.priority,
+                weight: policy.weight,
+                namespace: Some(policy.namespace),
+                full_code: policy.full_code,
+                drain: ruling.drain,
+                is_local: policy.reach == Reach::LocalAgent,
+                endpoints,
+            };
+            self.table.namespaces.entry(name.namespace.clone()).or_default().routes.push(route);
         }
     }
 
-    fn endpoint(&mut self, address: &Address, security: &ClientSecurity) -> Arc<Endpoint> {
+    fn skip(&mut self, name: &Name, document: &PolicyDocument, agent: Option<AgentId>, cause: &str) {
+        let problem = document.problem(name, cause);
+        let broken = Broken { name: name.name.clone(), labels: document.labels.clone(), agent, problem };
+        self.table.namespaces.entry(name.namespace.clone()).or_default().broken.push(broken);
+    }
+
+    fn local_route(&mut self) -> Route {
+        let (endpoints, agent) = self.endpoints(&Reach::LocalAgent);
+        // Requests that name no policy reach the same cluster as the policies without endpoints.
+        let drain = self.table.routes().filter(|route| route.is_local).find_map(|route| route.drain.clone());
+        Route {
+            policy: None,
+            labels: Labels::new(),
+            cluster: LOCAL_CLUSTER.into(),
+            reference: ClusterRef::by_name("", LOCAL_CLUSTER),
+            agent: agent.map(|agent| agent.id),
+            priority: 0,
+            weight: 1,
+            namespace: None,
+            full_code: FullCode::default(),
+            drain,
+            is_local: true,
+            endpoints,
+            metrics: self.cluster(LOCAL_CLUSTER),
+        }
+    }
+
+    /// With the first agent that one of them has named.
+    fn endpoints(&mut self, reach: &Reach) -> (Vec<Arc<Endpoint>>, Option<AgentInfo>) {
+        let (endpoints, agents): (_, Vec<_>) = match reach {
+            Reach::Remote(addresses, security) => {
+                addresses.iter().map(|it| self.endpoint(it, security)).unzip()
+            }
+            Reach::LocalAgent => {
+                self.settings.local_agent.iter().map(|it| self.endpoint(&it.address, &it.security)).unzip()
+            }
+        };
+        (endpoints, agents.into_iter().flatten().next())
+    }
+
+    fn endpoint(
+        &mut self,
+        address: &Address,
+        security: &ClientSecurity,
+    ) -> (Arc<Endpoint>, Option<AgentInfo>) {
         let keep_or_open = |key: &_| match self.previous.endpoints.get(key) {
-            Some(endpoint) => Arc::clone(endpoint),
-            None => Endpoint::open(address, security, self.settings),
+            Some((endpoint, _)) => (Arc::clone(endpoint), endpoint.knowledge.agent()),
+            None => (Endpoint::open(address, security, self.settings, self.listener), None),
         };
         self.table
             .endpoints
@@ -175,7 +250,49 @@ impl Builder<'_> {
     }
 }
 
+impl Checked<'_> {
+    fn claim(&self) -> Claim<'_> {
+        Claim {
+            policy: &self.name.name,
+            agent: self.agent.as_ref(),
+            namespace: &self.policy.namespace,
+            cluster: &self.policy.cluster,
+            names_cluster: self
+                .document
+                .spec
+                .as_ref()
+                .is_ok_and(|it| !it.connection_info.cluster_name.is_empty()),
+            region: self.document.labels.get(same_agent::REGION_LABEL).map(String::as_str),
+            drain: self.policy.drain.as_deref(),
+        }
+    }
+}
+
+fn destinations(table: &Table) -> HashMap<ClusterRef, Destination> {
+    let mut all = HashMap::new();
+    for route in table.routes() {
+        for reference in [route.reference].into_iter().chain(route.agent.map(ClusterRef::by_agent)) {
+            let new = || Destination { cluster: route.cluster.clone(), endpoints: Vec::new() };
+            let Destination { endpoints, .. } = all.entry(reference).or_insert_with(new);
+            for endpoint in &route.endpoints {
+                if !endpoints.iter().any(|known| Arc::ptr_eq(known, endpoint)) {
+                    endpoints.push(endpoint.clone());
+                }
+            }
+        }
+    }
+    all
+}
+
 impl Table {
+    pub(crate) fn is_outdated(&self) -> bool {
+        self.endpoints.values().any(|(endpoint, agent)| endpoint.knowledge.agent() != *agent)
+    }
+
+    pub(crate) fn destination(&self, reference: ClusterRef) -> Option<&Destination> {
+        self.destinations.get(&reference)
+    }
+
     pub(crate) fn routes(&self) -> impl Iterator<Item = &Route> {
         self.namespaces.values().flat_map(|policies| &policies.routes).chain(&self.local)
     }

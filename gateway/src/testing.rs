@@ -5,14 +5,25 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use muster_model::allocation::Allocation;
-use muster_model::attempt::{Attempt, AttemptId, Release};
+use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
 use muster_model::request::AllocationRequest;
 use muster_peer::{Interest, Peer, PeerError, Reports};
 
+use prometheus::Registry;
+
 use crate::Settings;
+use crate::endpoint::Listener;
+use crate::metrics::Metrics;
+use crate::table::{Builder, Table};
 
 pub(crate) fn offline() -> Settings {
     Settings { dial: Arc::new(|_, _| Arc::new(Absent)), ..Settings::default() }
+}
+
+pub(crate) fn table(settings: &Settings, policies: &str) -> Table {
+    let metrics = Metrics::register(&Registry::new(), Default::default()).expect("the registry is new");
+    let configuration = policies.parse().expect("the policies are sound");
+    Builder::new(&Table::default(), settings, &metrics, &Listener::new().0).build(&configuration)
 }
 
 struct Absent;
@@ -43,6 +54,10 @@ impl Peer for Absent {
     }
 
     async fn watch(&self, _: Interest) -> Result<Reports, PeerError> {
+        absent()
+    }
+
+    async fn backup(&self, _: Backup) -> Result<(), PeerError> {
         absent()
     }
 

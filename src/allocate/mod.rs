@@ -107,7 +107,7 @@ async fn allocate_and_print(args: &Args, out: &mut impl Write, err: &mut impl Wr
 /// Local failures get a status too, so that scripts have one error form to read.
 async fn allocate(args: &Args, warnings: &mut Vec<String>) -> Result<Answer, Status> {
     let invalid = |error| Status::invalid_argument(format!("{error:#}"));
-    let request = args.request.build(warnings).map_err(invalid)?;
+    let request = args.request.build().map_err(invalid)?;
     let client = args.connection.client().map_err(invalid)?;
     let connection = client.connect().await.map_err(|error| Status::unavailable(error.to_string()))?;
 

@@ -86,7 +86,7 @@ impl RequestArgs {
         headers
     }
 
-    pub(crate) fn build(&self, _warnings: &mut Vec<String>) -> anyhow::Result<AllocationRequest> {
+    pub(crate) fn build(&self) -> anyhow::Result<AllocationRequest> {
         let mut request = match &self.file {
             Some(path) => file::read(path)?,
             None => self.flags.build()?,

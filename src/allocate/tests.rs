@@ -22,7 +22,7 @@ fn parse(flags: &str) -> Result<Args, clap::Error> {
 
 fn build(flags: &str) -> Result<AllocationRequest, String> {
     let args = parse(flags).map_err(|error| error.to_string())?;
-    args.request.build(&mut Vec::new()).map_err(|error| format!("{error:#}"))
+    args.request.build().map_err(|error| format!("{error:#}"))
 }
 
 fn rest(body: &str) -> AllocationRequest {

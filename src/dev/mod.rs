@@ -96,7 +96,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let policies = Policies::new(gateway.clone(), policies);
 
     let switches = Arc::new(Switches(regions.iter().map(|it| (it.name, it.reach.clone())).collect()));
-    let app = muster_wire::allocation::router(gateway.clone(), ports.serving.subscribe());
+    let app = gateway.routes(ports.serving.subscribe());
     let welcome = Welcome { listen: listener.local_addr(), admin: ports.admin.local_addr(), is_demo };
     ports.add(listener, app.merge(switches.clone().router()).merge(policies.clone().router()));
     std::thread::Builder::new().spawn(move || terminal::lines().for_each(|line| switches.obey(&line)))?;

@@ -11,7 +11,6 @@ use serde_json::{Map, Value, json};
 
 use crate::admin_client::AdminArgs;
 use crate::allocate::RequestArgs;
-use crate::output::printable;
 
 const LONGEST_PATH: usize = 60_000;
 
@@ -33,11 +32,7 @@ impl DryRun {
     }
 
     pub(super) async fn ask(&self, admin: &AdminArgs) -> anyhow::Result<Decision> {
-        let mut warnings = Vec::new();
-        let request = self.request.build(&mut warnings)?;
-        for warning in warnings {
-            eprintln!("warning: {}", printable(&warning));
-        }
+        let request = self.request.build()?;
         let mut headers = self.request.headers();
         // Only a manifest can have these. The REST form has no place for them.
         for expression in request.multi_cluster.iter().flat_map(|it| &it.match_expressions) {

@@ -103,7 +103,7 @@ fn hold(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut request = args.request.build(&mut Vec::new())?;
+    let mut request = args.request.build()?;
     let client = args.connection.client()?;
     ensure!(
         args.connection.is_dev() || target::is_named(&request),
@@ -232,11 +232,7 @@ impl Load<'_> {
             // An agent takes the key of an attempt from the attempt. No key is sent twice, so no request is compared.
             let keyed =
                 |key: &HeaderValue| Keyed::new("", &self.request.namespace, key.as_bytes(), Digest::of(&[]));
-            headers.extend([attempt_header(&Attempt {
-                id,
-                key: key.as_ref().map(keyed),
-                forwarded_for: None,
-            })]);
+            headers.extend([attempt_header(&Attempt { key: key.as_ref().map(keyed), ..Attempt::new(id) })]);
         }
         if let Some(key) = key {
             headers.insert("idempotency-key", key);

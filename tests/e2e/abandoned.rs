@@ -1,9 +1,11 @@
 //! Servers whose allocation reaches no caller are taken back, and no others.
 
 use futures::future::join_all;
+use serde_json::json;
 
 use crate::support::{
-    Cluster, ControlPlane, Launch, Link, Muster, Protocol, Proxy, Reply, multi_cluster, request,
+    Authority, Cluster, ControlPlane, Launch, Link, Muster, Policy, Protocol, Proxy, Reply, Scratch,
+    client_secret, multi_cluster, request,
 };
 
 /// Makes calls that `east` serves, and cuts the network before its answers get through.
@@ -87,4 +89,38 @@ async fn a_write_that_lands_after_its_caller_hung_up_is_reclaimed() {
     east.agent.reports("muster_agent_abandoned_total{outcome=reclaimed}", 4).await;
     gateway.reports("muster_gateway_releases_total{outcome=reclaimed}", 2).await;
     assert_eq!(gateway.caller().grpc(&multi_cluster("default")).await.server(), "east-4");
+}
+
+#[tokio::test]
+async fn another_gateway_delivers_the_releases_of_one_that_was_killed() {
+    let (east, west) = Cluster::pair(3, 3).await;
+    let (mut network, first) = east.behind_proxy().await;
+    let policies = [first, west.fallback()];
+    let launch = || Launch::gateway_for(&policies);
+    let mut gateway = launch().start().await;
+    lose_replies(2, &gateway, &east, &mut network).await;
+    gateway.signal("KILL");
+    gateway.exited().await;
+
+    network.set(Link::Forward).await;
+    let successor = launch().start().await;
+    east.games.sees_shut_down(&["east-0", "east-1"]).await;
+    assert_eq!(successor.metric("muster_gateway_releases_adopted_total").await, Some(2));
+    assert_eq!(west.games.allocated().await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_release_follows_its_cluster_to_another_endpoint() {
+    let (east, west) = Cluster::pair(3, 3).await;
+    let (mut network, first) = east.behind_proxy().await;
+    let folder = Scratch::new();
+    let write = |first: Policy| {
+        let items = [first.0, west.fallback().0, client_secret(&Authority::usual().client())];
+        folder.write("policies.json", json!({ "kind": "List", "items": items }).to_string())
+    };
+    let gateway = Launch::gateway_with_files(&write(first)).start().await;
+    lose_replies(2, &gateway, &east, &mut network).await;
+    write(east.policy());
+    gateway.reports("muster_gateway_releases_total{outcome=reclaimed}", 2).await;
+    assert_eq!(east.games.in_state("Shutdown").await, ["east-0", "east-1"]);
 }

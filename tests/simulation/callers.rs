@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use crate::network::{Connection, SERVING};
 use crate::others::{self, Fleet};
 use crate::processes::Service;
-use crate::record::{CallId, KEYED, Order, OrderId, SEATS, UNKEYED, order_mark};
+use crate::record::{CallId, KEYED, Order, OrderId, PLAYERS, SEATS, UNKEYED, order_mark};
 use crate::world::{BUSY, CLUSTERS, Dice, NAMESPACE, Node, World};
 
 const ORDERS: usize = 36;
@@ -85,6 +85,7 @@ fn request(id: OrderId, order: Order, fleet: &str) -> AllocationRequest {
         "gameServerSelectors": if order.fleet == Fleet::Lobby { vec![join, ready] } else { vec![ready] },
         "metadata": { "annotations": { order_mark(id): "" } },
         "counters": { SEATS: add_one, kind: add_one },
+        "lists": { PLAYERS: { "addValues": [id.to_string()] } },
     });
     request_from_json(request.to_string().as_bytes()).expect("the request is valid").0
 }

@@ -1,4 +1,4 @@
-//! The cases in which the manual lets a server stay Allocated for nobody, or a key get two servers.
+//! The cases in which the manual lets a server or a seat stay taken for nobody, or a key get two servers.
 
 use std::time::Duration;
 
@@ -7,12 +7,11 @@ use muster_model::attempt::Holder;
 use crate::faults::{Episode, Fault};
 use crate::network::Host;
 use crate::processes::ProcessId;
-use crate::record::{AttemptRecord, Exit, Life, LifeId, OrderId, Record};
+use crate::record::{AttemptRecord, CallRecord, Exit, Life, LifeId, OrderId, Record};
 use crate::world::{Node, Time};
 
 /// How long after an attempt's deadline its gateway keeps asking.
 pub(crate) const COMMIT_HORIZON: Duration = Duration::from_secs(30);
-const MAX_HOLDERS: usize = 4;
 /// An agent that has its store for this long can reclaim a server.
 const TIME_TO_WRITE: Duration = Duration::from_millis(1500);
 /// How long after a fault gateways and replicas may still be finding each other again.
@@ -20,38 +19,40 @@ const AFTERMATH: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Limit {
-    /// The gateway crashed, or stopped while it could reach no agent, with the attempt unsettled.
+    /// The gateway ended before it had told any agent that the attempt was given up.
     GatewayGone,
-    ReplyLost,
-    /// It was allocated more than once.
-    Shared,
-    /// The only agents that knew of the abandonment ended before they could write.
+    /// The game, or another allocator, has since shown that players may be using it.
+    PlayersShown,
+    /// The only agents that knew of the abandonment ended before they could write or tell.
     AgentGone,
     /// The write landed after the gateway had stopped asking, and the agents had restarted.
     LateCommit,
-    TooManyHolders,
 }
 
-/// For a server that is Allocated though no caller received it.
-pub(crate) fn for_leak(record: &Record, id: &LifeId, life: &Life, was_named: bool) -> Option<Limit> {
-    if was_named {
-        Some(Limit::ReplyLost)
-    } else if life.seats > 1 {
-        Some(Limit::Shared)
-    } else if life.commits.len() > MAX_HOLDERS {
-        Some(Limit::TooManyHolders)
-    } else {
-        // Every holder that is left needs a limit of its own.
-        let limits = life.holders.iter().map(|holder| for_holder(record, id, life, *holder));
-        limits.collect::<Option<Vec<_>>>()?.pop()
+/// Whether the call that `holder` was made for was answered with this server.
+pub(crate) fn was_passed_on(record: &Record, id: &LifeId, holder: Holder) -> bool {
+    let names_it = |call: &CallRecord| matches!(&call.answer, Some(Ok(grant)) if grant.life == *id);
+    match record.attempts.get(&holder) {
+        Some(attempt) => {
+            names_it(&record.calls[attempt.call]) && attempt.was_granted && attempt.release_heard.is_empty()
+        }
+        // It never crossed the network, so the agent that wrote it made it, for a caller of its own.
+        None => record.lives[id].commits.get(&holder).is_some_and(|(committed, writer)| {
+            let was_open =
+                |call: &CallRecord| call.sent < *committed && Some(*committed) <= call.handled_until;
+            record.calls.iter().any(|call| call.to == *writer && was_open(call) && names_it(call))
+        }),
     }
 }
 
-fn for_holder(record: &Record, id: &LifeId, life: &Life, holder: Holder) -> Option<Limit> {
+/// For a holder that is still on a server, though its caller was not told of it.
+pub(crate) fn for_holder(record: &Record, id: &LifeId, life: &Life, holder: Holder) -> Option<Limit> {
+    if life.restamped.is_some() || life.counted.is_some() {
+        return Some(Limit::PlayersShown);
+    }
     let (committed, writer) = *life.commits.get(&holder)?;
     let gone_too_soon = |agent, knew: Time| ended_before_it_could_write(record, agent, knew.max(committed));
     let Some(attempt) = record.attempts.get(&holder) else {
-        // It never crossed the network, so the agent that wrote it made it, for a caller of its own.
         let calls = record.calls.iter().filter(|call| call.to == writer && life.orders.contains(&call.order));
         let left = calls.filter(|call| call.sent < committed).filter_map(|call| call.handled_until).max()?;
         return gone_too_soon(writer, left).then_some(Limit::AgentGone);
@@ -66,8 +67,20 @@ fn for_holder(record: &Record, id: &LifeId, life: &Life, holder: Holder) -> Opti
     if attempt.is_settled {
         return (committed > attempt.deadline + COMMIT_HORIZON).then_some(Limit::LateCommit);
     }
-    match record.exits.get(&call.to)?.1 {
-        Exit::Crashed => Some(Limit::GatewayGone),
+    let (ended, exit) = *record.exits.get(&call.to)?;
+    // A copy of its release outlives the gateway, in a receipt or in an agent that is still there.
+    if record.stored_releases.contains(&holder)
+        || attempt.keepers.iter().any(|it| !record.exits.contains_key(it))
+    {
+        return None;
+    }
+    match exit {
+        Exit::Crashed if attempt.keepers.is_empty() && attempt.release_heard.is_empty() => (attempt
+            .was_granted
+            || attempt.handlers.iter().any(|it| record.exits.contains_key(it))
+            || ended < attempt.deadline)
+            .then_some(Limit::GatewayGone),
+        Exit::Crashed => Some(Limit::AgentGone),
         Exit::Stopped { finishing_from }
             if attempt.release_heard.values().any(|at| *at >= finishing_from) =>
         {

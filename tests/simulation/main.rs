@@ -139,7 +139,9 @@ fn assert_eventful(tally: &BTreeMap<String, usize>) {
         "key replayed by an agent",
         "limit GatewayGone",
         "limit ReplyLost",
-        "limit Shared",
+        "limit PlayersShown",
+        "seat given back",
+        "release delivered by another gateway",
         "limit AgentGone",
     ];
     for event in faults.iter().chain(&releases).chain(&writers).map(String::as_str).chain(rest) {

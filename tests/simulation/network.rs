@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use muster_agent::allocator::Allocator;
 use muster_model::allocation::Allocation;
-use muster_model::attempt::{Attempt, AttemptId, Release};
+use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
 use muster_model::request::AllocationRequest;
 use muster_peer::{Code, Dial, Interest, Peer, PeerError, Reports};
-use muster_wire::agent::Service as _;
+use muster_wire::agent::{ReleaseService as _, Service as _};
 use muster_wire::allocation::Call;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -262,12 +262,14 @@ impl Peer for Link {
         let (serving, holder, connection) = (SERVING.get(), attempt.id.holder(), self.connection().await?);
         let (world, from, to) = (self.world.clone(), self.owner.id, connection.to.id);
         world.record().attempt_sent(serving, holder, (from, to), timeout);
+        let replaced: Vec<_> = attempt.replaces.iter().map(|release| release.attempt.holder()).collect();
         let (request, attempt, headers, extensions) =
-            (request.clone(), Some(*attempt), Default::default(), Default::default());
+            (request.clone(), Some(attempt.clone()), Default::default(), Default::default());
         let call =
             Call { request, timeout: Some(timeout), idempotency_key: None, attempt, headers, extensions };
         let handler = async move |service: Service| {
             world.record().attempt_arrived(holder, to);
+            replaced.iter().for_each(|earlier| world.record().backup_kept(*earlier, to));
             let outcome = SERVING.scope(serving, service.allocate(call)).await.outcome;
             world.record().attempt_answered(holder, to, &outcome);
             outcome
@@ -292,6 +294,18 @@ impl Peer for Link {
         Ok(connection.relay(if interest == Interest::Everything { turns.admit(reports) } else { reports }))
     }
 
+    async fn backup(&self, backup: Backup) -> Result<(), PeerError> {
+        let (world, connection) = (self.world.clone(), self.connection().await?);
+        let to = connection.to.id;
+        let handler = async move |service| {
+            agent(service).backup(backup);
+            if let Backup::Keep(release) = backup {
+                world.record().backup_kept(release.attempt.holder(), to);
+            }
+        };
+        connection.exchange(handler).await
+    }
+
     async fn release(&self, attempt: AttemptId) -> Result<Release, PeerError> {
         let (world, holder, asked_at) = (self.world.clone(), attempt.holder(), self.world.now());
         if !self.owner.ended.is_cancelled() {
@@ -306,7 +320,7 @@ impl Peer for Link {
         };
         let answer = connection.exchange(handler).await?;
         if !self.owner.ended.is_cancelled() {
-            self.world.record().release_answered(holder, asked_at, answer);
+            self.world.record().release_answered(holder, self.owner.id, asked_at, answer);
         }
         Ok(answer)
     }

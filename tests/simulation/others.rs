@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use muster_agent::store::{Key, Kind, Store};
 use muster_model::labels::LAST_ALLOCATED;
+use muster_model::receipt::SDK_COUNTS;
 use muster_model::resources::State;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::record::{KEYED, LIFE, Life, LifeId, SEATS, UNKEYED, Writer, order_mark};
+use crate::record::{KEYED, LIFE, Life, LifeId, PLAYERS, SEATS, UNKEYED, Writer, order_mark};
 use crate::world::{BUSY, CLUSTERS, Dice, NAMESPACE, Time, World};
 
 pub(crate) const CAPACITY: i64 = 3;
@@ -19,6 +20,8 @@ pub(crate) enum Deed {
     GameUpdate,
     StockAllocation,
     StockReallocation,
+    /// A player whom no matchmaker sent arrives, and the game counts them.
+    WalkIn,
     Shutdown,
     BackToReady,
 }
@@ -31,11 +34,12 @@ pub(crate) enum Fleet {
 }
 
 impl Deed {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::NewServer,
         Self::GameUpdate,
         Self::StockAllocation,
         Self::StockReallocation,
+        Self::WalkIn,
         Self::Shutdown,
         Self::BackToReady,
     ];
@@ -45,7 +49,7 @@ impl Deed {
             (Self::GameUpdate, State::Ready | State::Allocated) | (Self::StockAllocation, State::Ready) => {
                 true
             }
-            (Self::StockReallocation, State::Allocated) => life.seats < CAPACITY,
+            (Self::StockReallocation | Self::WalkIn, State::Allocated) => life.seats < CAPACITY,
             // A game that nobody was sent to waits for ever, so that no leak goes unseen.
             (Self::Shutdown | Self::BackToReady, State::Allocated) => life.has_players,
             _ => false,
@@ -60,6 +64,10 @@ impl Deed {
             Self::StockAllocation | Self::StockReallocation => json!({
                 "metadata": { "annotations": { LAST_ALLOCATED: format!("stock at {now:?}") } },
                 "status": { "state": "Allocated", "counters": { SEATS: { "count": life.seats + 1 } } },
+            }),
+            Self::WalkIn => json!({
+                "metadata": { "annotations": { SDK_COUNTS: json!({ format!("c:{SEATS}"): format!("{now:?}") }).to_string() } },
+                "status": { "counters": { SEATS: { "count": life.seats + 1 } } },
             }),
             Self::Shutdown => json!({ "status": { "state": "Shutdown" } }),
             Self::BackToReady => {
@@ -79,7 +87,7 @@ impl Fleet {
 
 fn ready_status() -> Value {
     let counter = |capacity| json!({ "count": 0, "capacity": capacity });
-    json!({ "state": "Ready", "counters": { SEATS: counter(CAPACITY), KEYED: counter(99), UNKEYED: counter(99) } })
+    json!({ "state": "Ready", "counters": { SEATS: counter(CAPACITY), KEYED: counter(99), UNKEYED: counter(99) }, "lists": { PLAYERS: { "values": [], "capacity": 99 } } })
 }
 
 pub(crate) async fn add_server(world: &World, cluster: usize, fleet: &str) {

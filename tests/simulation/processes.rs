@@ -130,7 +130,7 @@ async fn start(world: &Arc<World>, node: Node) {
         }
         Node::Agent { cluster, .. } => {
             let (clock, skew) = (world.clone(), world.dice.millis(0..200));
-            let mut settings = allocator::Settings::new("simulated", "system");
+            let mut settings = allocator::Settings::new(&format!("c{cluster}"), "system");
             settings.dial = dial;
             settings.advertise = Host::Replica(node).address().parse().ok();
             settings.environment =

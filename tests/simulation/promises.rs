@@ -35,8 +35,9 @@ pub(crate) fn judge(record: &mut Record) -> Vec<Violation> {
         let grants: Vec<_> = grants(record).filter(|(_, grant)| grant.life == *id).collect();
         judge.given_once(id, life, &grants);
         judge.counted_once(id, life);
+        judge.seats_kept(id, life, &grants);
         judge.never_taken_back(id, life, !grants.is_empty());
-        judge.reclaimed(id, life, !grants.is_empty());
+        judge.reclaimed(id, life, &grants);
     }
     record.calls.iter().for_each(|call| judge.refused_only_after_asking(call));
     (0..record.orders.len()).for_each(|order| judge.one_server_per_key(order));
@@ -84,8 +85,14 @@ impl Judge<'_> {
         if life.repeated_seats != 0 {
             self.blame_server(id, life, "does not count exactly one seat for each key");
         }
-        if life.orders.len() as i64 > life.seats.min(CAPACITY) {
+        if life.listed.len() as i64 > life.seats.min(CAPACITY) {
             self.blame_server(id, life, "has more requests than seats");
+        }
+    }
+
+    fn seats_kept(&mut self, id: &LifeId, life: &Life, grants: &[(&CallRecord, &Grant)]) {
+        if grants.iter().any(|(call, _)| !life.listed.contains(&call.order)) {
+            self.blame_server(id, life, "has lost the seat of a caller who may have its address");
         }
     }
 
@@ -101,14 +108,30 @@ impl Judge<'_> {
         }
     }
 
-    fn reclaimed(&mut self, id: &LifeId, life: &Life, was_named: bool) {
-        if life.state != State::Allocated || life.ended.is_some() || life.has_players {
+    fn reclaimed(&mut self, id: &LifeId, life: &Life, grants: &[(&CallRecord, &Grant)]) {
+        if life.state != State::Allocated || life.ended.is_some() {
             return;
         }
-        match limits::for_leak(self.record, id, life, was_named) {
-            Some(limit) => self.events.push(format!("limit {limit:?}")),
-            None => self.blame_server(id, life, "is left Allocated for nobody, and no limit applies"),
+        // Each holder whose caller was told nothing has a seat, or the whole server, for nobody.
+        for holder in life.holders.iter().filter(|holder| !limits::was_passed_on(self.record, id, **holder)) {
+            match limits::for_holder(self.record, id, life, *holder) {
+                Some(limit) => self.events.push(format!("limit {limit:?}")),
+                None => {
+                    self.blame_server(id, life, &format!("is still held by {holder:?}, and no limit applies"))
+                }
+            }
         }
+        let is_told = |order: &OrderId| grants.iter().any(|(call, _)| call.order == *order);
+        let untold = life.listed.iter().filter(|order| !is_told(order)).count();
+        let accounted =
+            life.holders.iter().filter(|holder| !limits::was_passed_on(self.record, id, **holder)).count();
+        if untold > accounted && life.restamped.is_none() && life.counted.is_none() {
+            self.blame_server(id, life, "lists a player for whom it has no holder");
+        }
+        if !life.has_players && life.holders.is_empty() {
+            self.blame_server(id, life, "is left Allocated with no holder");
+        }
+        self.events.extend((!life.has_players && !grants.is_empty()).then(|| "limit ReplyLost".into()));
     }
 
     fn refused_only_after_asking(&mut self, call: &CallRecord) {
@@ -120,7 +143,9 @@ impl Judge<'_> {
         }
         let is_out_of_time = call.handled_until >= Some(call.sent + call.allowed);
         let is_out_of_retries = failure.message.contains("retry budget");
-        let is_cut_short = !call.clusters_tried.is_empty() && (is_out_of_time || is_out_of_retries);
+        let is_cut_short = !call.clusters_tried.is_empty()
+            && (is_out_of_time || is_out_of_retries)
+            && failure.kind != FailureKind::Full;
         if order.only_cluster.is_none() && call.clusters_tried.len() < CLUSTERS && !is_cut_short {
             self.blame_order(call.order, &format!("was refused after trying only {:?}", call.clusters_tried));
         }

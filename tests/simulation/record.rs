@@ -12,7 +12,7 @@ use muster_agent::store::{Object, Revision};
 use muster_model::allocation::{Allocation, Failure};
 use muster_model::attempt::{Holder, Release};
 use muster_model::receipt::{self, Receipt};
-use muster_model::resources::{Counter, State};
+use muster_model::resources::{Counter, List, State};
 use serde::Deserialize;
 
 use crate::faults::{Episode, Fault};
@@ -27,6 +27,8 @@ pub(crate) const SEATS: &str = "seats";
 /// Counters that requests with and without a key add one to.
 pub(crate) const KEYED: &str = "keyed";
 pub(crate) const UNKEYED: &str = "unkeyed";
+/// A list that every allocation adds its order to.
+pub(crate) const PLAYERS: &str = "players";
 /// An annotation: how often the game has gone back to Ready.
 pub(crate) const LIFE: &str = "life";
 /// Begins the trace's lines about faults.
@@ -45,7 +47,11 @@ pub(crate) struct Record {
     pub(crate) orders: Vec<Order>,
     pub(crate) calls: Vec<CallRecord>,
     pub(crate) attempts: BTreeMap<Holder, AttemptRecord>,
+    /// Attempts whose release some receipt has held.
+    pub(crate) stored_releases: BTreeSet<Holder>,
     pub(crate) lives: BTreeMap<LifeId, Life>,
+    /// The life in which each server first had each holder.
+    pub(crate) first_lives: BTreeMap<(String, Holder), usize>,
     pub(crate) exits: BTreeMap<ProcessId, (Time, Exit)>,
     /// When faults kept each agent from its store.
     pub(crate) hindrances: BTreeMap<ProcessId, Vec<Range<Time>>>,
@@ -75,11 +81,18 @@ pub(crate) struct Grant {
     pub(crate) seats: i64,
 }
 
+#[derive(Default)]
 pub(crate) struct AttemptRecord {
     pub(crate) call: CallId,
     pub(crate) deadline: Time,
     /// When each agent first heard that it was given up.
     pub(crate) release_heard: BTreeMap<ProcessId, Time>,
+    /// The agents that were given a copy of its release.
+    pub(crate) keepers: BTreeSet<ProcessId>,
+    /// Whether an agent answered it with a server.
+    pub(crate) was_granted: bool,
+    /// The agents that it arrived at.
+    pub(crate) handlers: BTreeSet<ProcessId>,
     pub(crate) releases_sent: Vec<(Time, Host)>,
     /// Whether the gateway got an answer after which it need not ask again.
     pub(crate) is_settled: bool,
@@ -102,6 +115,10 @@ pub(crate) struct Life {
     /// When each order's mark was committed.
     pub(crate) marked: BTreeMap<OrderId, Time>,
     pub(crate) holders: BTreeSet<Holder>,
+    /// The list [`PLAYERS`], in which each order puts its own number.
+    pub(crate) listed: BTreeSet<OrderId>,
+    /// When its game first wrote a count, after which a seat may be the game's own.
+    pub(crate) counted: Option<Time>,
     /// Every holder that it has had, with the time and the agent of the commit.
     pub(crate) commits: BTreeMap<Holder, (Time, ProcessId)>,
     pub(crate) first_taker: Option<Writer>,
@@ -128,6 +145,7 @@ pub(crate) enum Exit {
 struct Status {
     state: State,
     counters: BTreeMap<String, Counter>,
+    lists: BTreeMap<String, List>,
 }
 
 pub(crate) fn order_mark(order: OrderId) -> String {
@@ -245,8 +263,7 @@ impl Record {
         (from, to): (ProcessId, ProcessId),
         allowed: Duration,
     ) {
-        let (deadline, (release_heard, releases_sent)) = (self.now + allowed, Default::default());
-        let first = AttemptRecord { call, deadline, release_heard, releases_sent, is_settled: false };
+        let first = AttemptRecord { call, deadline: self.now + allowed, ..AttemptRecord::default() };
         self.attempts.entry(holder).or_insert(first);
         self.note_attempt(holder, format_args!("goes from {from} to {to}, allowing {allowed:?}"));
         if from.node.cluster().is_some() {
@@ -255,6 +272,7 @@ impl Record {
     }
 
     pub(crate) fn attempt_arrived(&mut self, holder: Holder, at: ProcessId) {
+        self.attempts.entry(holder).and_modify(|attempt| _ = attempt.handlers.insert(at));
         if !self.attempts[&holder].release_heard.is_empty() {
             self.note_attempt(holder, format_args!("reaches {at} after its release"));
             self.count("request after its release");
@@ -268,6 +286,13 @@ impl Record {
         outcome: &Result<Allocation, Failure>,
     ) {
         self.note_attempt(holder, format_args!("gets from {by}: {}", describe(outcome)));
+        self.attempts.entry(holder).and_modify(|attempt| attempt.was_granted |= outcome.is_ok());
+    }
+
+    pub(crate) fn backup_kept(&mut self, holder: Holder, by: ProcessId) {
+        if self.attempts.get_mut(&holder).is_some_and(|attempt| attempt.keepers.insert(by)) {
+            self.note_attempt(holder, format_args!("has its release kept by {by}"));
+        }
     }
 
     pub(crate) fn release_sent(&mut self, holder: Holder, host: Host) {
@@ -287,7 +312,19 @@ impl Record {
         }
     }
 
-    pub(crate) fn release_answered(&mut self, holder: Holder, asked_at: Time, answer: Release) {
+    pub(crate) fn release_answered(
+        &mut self,
+        holder: Holder,
+        to: ProcessId,
+        asked_at: Time,
+        answer: Release,
+    ) {
+        let maker = self.attempts.get(&holder).map(|attempt| self.calls[attempt.call].to);
+        if answer == Release::Pending
+            && maker.is_some_and(|maker| maker != to && self.exits.contains_key(&maker))
+        {
+            self.count("release delivered by another gateway");
+        }
         if let Some(attempt) = self.attempts.get_mut(&holder) {
             let is_past_doubt = asked_at >= attempt.deadline + COMMIT_HORIZON;
             attempt.is_settled |= answer.is_final() || (answer == Release::NotFound && is_past_doubt);
@@ -296,12 +333,21 @@ impl Record {
 
     pub(crate) fn commit(&mut self, writer: Writer, object: &Object) {
         let (now, id) = (self.now, LifeId::new(&object.key().name, object.annotation(LIFE)));
-        let Status { state, counters } = object.status().expect("the status is sound");
+        let Status { state, counters, lists } = object.status().expect("the status is sound");
         let annotations = object.metadata.annotations.iter().flatten();
         let orders: BTreeSet<OrderId> =
             annotations.filter_map(|(key, _)| key.strip_prefix(ORDER_PREFIX)?.parse().ok()).collect();
         let receipt = object.annotation(receipt::ANNOTATION).and_then(Receipt::parse).unwrap_or_default();
-        let (seats, holders) = (counters[SEATS].count, BTreeSet::from_iter(receipt.holders()));
+        // A receipt stays on a server that goes back to Ready.
+        let of_this_life = |holder: &Holder| {
+            *self.first_lives.entry((id.server.clone(), *holder)).or_insert(id.number) == id.number
+        };
+        let (seats, holders) =
+            (counters[SEATS].count, BTreeSet::from_iter(receipt.holders().filter(of_this_life)));
+        let listed = BTreeSet::<OrderId>::from_iter(
+            lists[PLAYERS].values.iter().filter_map(|order| order.parse().ok()),
+        );
+        self.stored_releases.extend(receipt.replaced().iter().map(|release| release.attempt.holder()));
         let who = match writer {
             Writer::Agent(agent) => agent.to_string(),
             Writer::Other(deed) => {
@@ -310,7 +356,7 @@ impl Record {
             }
         };
         self.note(format_args!(
-            "{who} writes {id}: {state:?}, {seats} seats, orders {orders:?}, {holders:?}"
+            "{who} writes {id}: {state:?}, {seats} seats, orders {listed:?}, {holders:?}"
         ));
 
         let previous = id.number.checked_sub(1).map(|number| LifeId { number, ..id.clone() });
@@ -320,7 +366,11 @@ impl Record {
         let before = self.lives.remove(&id);
         let has_left_allocated =
             state != State::Allocated && before.as_ref().is_some_and(|life| life.state == State::Allocated);
-        let keys = orders.iter().filter(|order| self.orders[**order].is_keyed).count() as i64;
+        let counted = before.as_ref().and_then(|life| life.counted);
+        if matches!(writer, Writer::Agent(_)) && before.as_ref().is_some_and(|life| life.seats > seats) {
+            self.count("seat given back");
+        }
+        let keys = listed.iter().filter(|order| self.orders[**order].is_keyed).count() as i64;
         let frozen = before.as_ref().filter(|life| life.restamped.is_some()).map(|life| life.repeated_seats);
         let (mut marked, mut commits, first_taker, has_players, restamped, ended) = before
             .map(|life| {
@@ -339,10 +389,15 @@ impl Record {
             orders,
             marked,
             holders,
+            listed,
+            counted: counted.or((writer == Writer::Other(Deed::WalkIn)).then_some(now)),
             commits,
             first_taker: first_taker.or((state == State::Allocated).then_some(writer)),
             has_players: has_players
-                || matches!(writer, Writer::Other(Deed::StockAllocation | Deed::StockReallocation)),
+                || matches!(
+                    writer,
+                    Writer::Other(Deed::StockAllocation | Deed::StockReallocation | Deed::WalkIn)
+                ),
             restamped: restamped.or((writer == Writer::Other(Deed::StockReallocation)).then_some(now)),
             ended: ended.or(has_left_allocated.then_some((now, writer))),
         };

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::record::{Call, CallId, Calls, Exit, GatewayEnd, Kind, ServerId, Servers, Stored, Try};
+use crate::record::{Call, CallId, Calls, Exit, GatewayEnd, Kind, Outcome, ServerId, Servers, Stored, Try};
 
 /// The rows of "When a server stays allocated for nobody" that the soak's faults can bring about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Limit {
-    /// The attempt was a join, so what is left is a seat.
-    Shared,
-    /// The gateway stopped while it could reach none of the cluster's agents.
+    /// The gateway stopped while it could reach no agent at all.
     ReleaseDropped,
-    /// The gateway crashed with the attempt in flight, its release pending or its reply unsent.
+    /// The gateway crashed before it had answered the call.
     GatewayCrashed,
 }
 
@@ -95,12 +93,9 @@ impl Auditor<'_> {
     }
 
     fn limit_for(&self, call: &Call, server: &ServerId) -> Option<Limit> {
-        if call.kind == Kind::Join {
-            return Some(Limit::Shared);
-        }
-        let mut ends = self.ends.iter().filter(|end| call.tries.iter().any(|it| was_cut_short(it, end)));
-        ends.find_map(|end| match &end.exit {
-            Exit::Killed => Some(Limit::GatewayCrashed),
+        let pairs = self.ends.iter().flat_map(|end| call.tries.iter().map(move |it| (it, end)));
+        pairs.filter(|(it, end)| was_cut_short(it, end)).find_map(|(it, end)| match &end.exit {
+            Exit::Killed => matches!(it.outcome, Outcome::NoAnswer).then_some(Limit::GatewayCrashed),
             Exit::Stopped { unreached } => {
                 unreached.contains(&server.region).then_some(Limit::ReleaseDropped)
             }
@@ -121,10 +116,9 @@ fn was_cut_short(it: &Try, end: &GatewayEnd) -> bool {
 mod tests {
     use std::time::{Duration, Instant};
 
-    use super::Limit::{GatewayCrashed, ReleaseDropped, Shared};
+    use super::Limit::{GatewayCrashed, ReleaseDropped};
     use super::Wrong::{BackToReady, GivenTwice, Leaked, NeverWritten, TakenBack};
     use super::*;
-    use crate::record::Outcome;
 
     /// Gateway 0 is killed at 11 s. It stops at 21 s and at 31 s, the second time unable to reach `east`.
     #[test]
@@ -143,6 +137,7 @@ mod tests {
         let given = |kind| call(kind, 0, 0, Outcome::Given(id.clone()));
         let lost = |gateway, at| call(Kind::Plain, gateway, at, Outcome::NoAnswer);
         let (taker, joiner) = (given(Kind::Plain), given(Kind::Join));
+        let refused_before_the_kill = call(Kind::Plain, 0, 10, Outcome::Refused(tonic::Code::Unavailable));
         let lost_join = call(Kind::Join, 0, 0, Outcome::NoAnswer);
 
         let cases = [
@@ -162,7 +157,8 @@ mod tests {
             (vec![lost(0, 20)], Some(("Allocated", vec![1])), Some(Leaked), None),
             (vec![lost(0, 10)], Some(("Allocated", vec![1])), None, Some(GatewayCrashed)),
             (vec![lost(0, 30)], Some(("Allocated", vec![1])), None, Some(ReleaseDropped)),
-            (vec![joiner, lost_join], Some(("Allocated", vec![1, 2])), None, Some(Shared)),
+            (vec![joiner, lost_join], Some(("Allocated", vec![1, 2])), Some(Leaked), None),
+            (vec![refused_before_the_kill], Some(("Allocated", vec![1])), Some(Leaked), None),
         ];
         for (row, (calls, server, wrong, limit)) in cases.into_iter().enumerate() {
             let stored = |(state, marks): (&str, Vec<CallId>)| {

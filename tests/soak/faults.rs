@@ -18,6 +18,7 @@ const OUTAGES: [usize; 3] = [20, 3, 70];
 const CATCH_TIME: Duration = Duration::from_secs(2);
 /// How many calls a region gets to recover in, after none was caught.
 const RESPITE: usize = 20;
+const NEW_MATCHES: [Kind; 2] = [Kind::Plain, Kind::Keyed];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fault {
@@ -28,11 +29,15 @@ pub(crate) enum Fault {
     StopAgent,
     StopGateway,
     KillGateway,
+    /// Once its calls have failed over, and while it cannot deliver their releases.
+    KillGatewayAfterFailover,
+    /// Loses the reply to a join, where the others lose that to a new match.
+    LoseJoin,
 }
 
 impl Fault {
     /// An odd number of them, so that each lap swaps the victims.
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::FreezeApiServer,
         Self::KillApiServer,
         Self::BreakLink(Link::Blackhole),
@@ -42,6 +47,8 @@ impl Fault {
         Self::StopAgent,
         Self::StopGateway,
         Self::KillGateway,
+        Self::KillGatewayAfterFailover,
+        Self::LoseJoin,
     ];
 }
 
@@ -74,19 +81,29 @@ impl Strike {
                 region.plane.restart().await;
             }
             Fault::BreakLink(link) => {
-                catch_reply(region, self.gateway, load).await;
-                region.link.set(link).await;
-                load.goes_on_for(self.outage).await;
-                region.link.set(Link::Forward).await;
+                catch_reply(region, self.gateway, &NEW_MATCHES, load).await;
+                self.break_link(region, link, load).await;
+            }
+            Fault::LoseJoin => {
+                catch_reply(region, self.gateway, &[Kind::Join], load).await;
+                self.break_link(region, Link::Refuse, load).await;
             }
             Fault::KillLeader => {
                 let leader = eventually("a leader", async || region.leader().await, Option::is_some).await;
                 self.end_agent(region, leader.unwrap(), "KILL", load).await;
             }
             Fault::StopAgent => self.end_agent(region, region.serving, "TERM", load).await,
-            Fault::StopGateway | Fault::KillGateway => return Some(self.end_gateway(site, load).await),
+            Fault::StopGateway | Fault::KillGateway | Fault::KillGatewayAfterFailover => {
+                return Some(self.end_gateway(site, load).await);
+            }
         }
         None
+    }
+
+    async fn break_link(&self, region: &mut Region, link: Link, load: &Load) {
+        region.link.set(link).await;
+        load.goes_on_for(self.outage).await;
+        region.link.set(Link::Forward).await;
     }
 
     async fn end_agent(&self, region: &mut Region, replica: usize, signal: &str, load: &Load) {
@@ -102,8 +119,12 @@ impl Strike {
     async fn end_gateway(&self, site: &mut Site, load: &Load) -> GatewayEnd {
         let (region, gateway) = (&mut site.regions[self.region], &mut site.gateways[self.gateway]);
         let settled_at = Instant::now();
-        catch_reply(region, self.gateway, load).await;
-        let exit = if self.fault == Fault::KillGateway {
+        catch_reply(region, self.gateway, &NEW_MATCHES, load).await;
+        if self.fault == Fault::KillGatewayAfterFailover {
+            region.link.set(Link::Refuse).await;
+            load.finishes_through(load.latest()).await;
+        }
+        let exit = if self.fault != Fault::StopGateway {
             gateway.signal("KILL");
             region.link.set(Link::Forward).await;
             gateway.exited().await;
@@ -126,7 +147,9 @@ impl Strike {
 impl fmt::Display for Strike {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.fault {
-            Fault::StopGateway | Fault::KillGateway => write!(f, "{:?} {}", self.fault, self.gateway),
+            Fault::StopGateway | Fault::KillGateway | Fault::KillGatewayAfterFailover => {
+                write!(f, "{:?} {}", self.fault, self.gateway)
+            }
             _ => write!(f, "{:?} in {}", self.fault, REGIONS[self.region]),
         }
     }
@@ -149,14 +172,14 @@ async fn catch_write(region: &mut Region, replica: usize, load: &Load) {
 }
 
 /// Leaves the link holding replies, one of which would tell `gateway` of a server that it has taken.
-async fn catch_reply(region: &mut Region, gateway: usize, load: &Load) {
-    let is_wanted = |call: &CallId| first_gateway(*call) == gateway && kind_of(*call) != Kind::Join;
-    let shows_one = |taken: &Option<Servers>| {
-        taken.iter().flatten().any(|(_, server)| server.marks.iter().any(is_wanted))
-    };
+async fn catch_reply(region: &mut Region, gateway: usize, kinds: &[Kind], load: &Load) {
+    let is_wanted = |call: &CallId| first_gateway(*call) == gateway && kinds.contains(&kind_of(*call));
     let try_once = async || {
         region.link.set(Link::HoldReplies).await;
         let before = load.latest();
+        let shows_one = |taken: &Option<Servers>| {
+            taken.iter().flatten().any(|(_, server)| server.marks.range(before + 1..).any(is_wanted))
+        };
         let taken = eventually("an allocation", async || region.servers_taken_after(before).await, shows_one);
         let is_caught = timeout(CATCH_TIME, taken).await.is_ok();
         if !is_caught {

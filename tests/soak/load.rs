@@ -19,6 +19,8 @@ use crate::record::{Call, CallId, Calls, Kind, Outcome, REGIONS, ServerId, Try};
 pub(crate) const LATEST_CALL: &str = "call";
 /// With the call's number, an annotation that no other call overwrites.
 pub(crate) const MARK: &str = "call-";
+/// A lobby's list, in which a join leaves its number instead.
+pub(crate) const SEATS: &str = "seats";
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// What a REST call gets by default.
@@ -69,6 +71,12 @@ impl Load {
     pub(crate) async fn goes_on_for(&self, calls: usize) {
         let target = self.latest() + calls;
         eventually("calls to start", async || self.latest(), |latest| *latest >= target).await;
+    }
+
+    /// Waits until every call up to this one has ended.
+    pub(crate) async fn finishes_through(&self, call: CallId) {
+        let finished = async || self.matchmakers.finished.lock().range(..=call).count();
+        eventually("calls to end", finished, |count| *count == call).await;
     }
 
     pub(crate) fn finished_after(&self, call: CallId) -> Calls {
@@ -130,8 +138,10 @@ fn request(number: CallId, kind: Kind, home: &str) -> Value {
         "annotations": { format!("{MARK}{number}"): "yes" },
     });
     if kind == Kind::Join {
-        request["gameServerSelectors"] =
-            json!([{ "gameServerState": "ALLOCATED", "matchLabels": { "role": "lobby" } }]);
+        let has_room = json!({ SEATS: { "minAvailable": 1 } });
+        request["gameServerSelectors"] = json!([{ "gameServerState": "ALLOCATED", "matchLabels": { "role": "lobby" }, "lists": has_room }]);
+        request["metadata"]["annotations"].take();
+        request["lists"] = json!({ SEATS: { "addValues": [number.to_string()] } });
     }
     request
 }

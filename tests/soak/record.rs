@@ -54,7 +54,7 @@ pub(crate) struct ServerId {
 #[derive(Debug)]
 pub(crate) struct Stored {
     pub(crate) state: String,
-    /// Every call that was ever written to it.
+    /// Every call that was ever written to it, or that has a seat in it if it is a lobby.
     pub(crate) marks: BTreeSet<CallId>,
 }
 

@@ -1,5 +1,6 @@
 //! An API server with a stock of Ready servers, two agent replicas, and the link that stands for their Service.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -11,10 +12,12 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::load::{LATEST_CALL, MARK};
+use crate::load::{LATEST_CALL, MARK, SEATS};
 use crate::record::{CallId, ServerId, Servers, Stored};
 
 const STOCK: usize = 60;
+/// Each has room for about a quarter of an hour of joins.
+const LOBBIES: usize = 16;
 const RESTOCK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Region {
@@ -47,9 +50,13 @@ impl Region {
     pub(crate) async fn start(name: &'static str) -> Self {
         let plane = ControlPlane::start().await;
         let games = plane.namespace("games").await;
-        let lobby =
-            Server::ready("lobby").with("metadata.labels.role", "lobby").with("status.state", "Allocated");
-        games.add_servers(Server::many("first", STOCK).chain([lobby])).await;
+        let lobby = |server: Server| {
+            let server = server.with("metadata.labels.role", "lobby").with("status.state", "Allocated");
+            server.with("status.lists", json!({ SEATS: { "capacity": 1000 } }))
+        };
+        games
+            .add_servers(Server::many("first", STOCK).chain(Server::many("lobby", LOBBIES).map(lobby)))
+            .await;
         let restocking = tokio::spawn(restock(games.api.clone(), games.server_path("")));
 
         let folder = Scratch::new();
@@ -93,11 +100,21 @@ impl Region {
         let read_one = |item: &Value| {
             let (metadata, state) = (&item["metadata"], item["status"]["state"].as_str().unwrap().into());
             let annotations = metadata["annotations"].as_object().into_iter().flat_map(|all| all.keys());
-            let marks = annotations.filter_map(|key| key.strip_prefix(MARK)?.parse().ok()).collect();
+            let seats = item["status"]["lists"][SEATS]["values"].as_array().into_iter().flatten();
+            let marks =
+                annotations.filter_map(|key| key.strip_prefix(MARK)).chain(seats.filter_map(Value::as_str));
+            let marks: BTreeSet<_> = marks.filter_map(|call| call.parse().ok()).collect();
+            let is_empty_lobby = metadata["labels"]["role"] == "lobby" && marks.is_empty();
             let id = ServerId { region: self.name.into(), name: metadata["name"].as_str().unwrap().into() };
-            (id, Stored { state, marks })
+            (!is_empty_lobby).then_some((id, Stored { state, marks }))
         };
-        Some(list(&self.games.api, &self.games.server_path(""), query).await?.iter().map(read_one).collect())
+        Some(
+            list(&self.games.api, &self.games.server_path(""), query)
+                .await?
+                .iter()
+                .filter_map(read_one)
+                .collect(),
+        )
     }
 }
 
@@ -109,7 +126,7 @@ pub(crate) fn assert_no_panic(process: &Muster) {
 /// Does a fleet's job. What fails during an outage is made up for in the next round.
 async fn restock(api: Api, path: String) {
     let server = Server::ready("").with("metadata", json!({ "generateName": "server-" })).0;
-    let unused = format!("resourceVersion=0&labelSelector=!{LATEST_CALL}");
+    let unused = format!("resourceVersion=0&labelSelector=!{LATEST_CALL},!role");
     loop {
         sleep(RESTOCK_INTERVAL).await;
         let in_stock = list(&api, &path, &unused).await.map_or(STOCK, |servers| servers.len());

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use muster_model::allocation::Allocation;
 use muster_model::attempt::{Holder, StoredKey};
 use muster_model::labels::{Annotations, LAST_ALLOCATED};
-use muster_model::receipt::{self, Receipt, Undo};
+use muster_model::receipt::{self, Receipt};
 use muster_model::request::Skipped;
 use muster_model::resources::State;
 use muster_model::server::Server;
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::claim::{Claim, Verdict};
+use super::index::Entry;
 use super::stored::{Stored, allocation_of};
 use crate::store::{Object, Revision};
 
@@ -65,7 +66,7 @@ impl Batch {
             if !claim.is_wanted(now) {
                 continue;
             }
-            if let Some(verdict) = draft.objection(&claim, stored.entry.withdrawn) {
+            if let Some(verdict) = draft.objection(&claim, &stored.entry) {
                 claim.settle(verdict);
                 continue;
             }
@@ -84,7 +85,8 @@ impl Batch {
         if members.is_empty() && abandoned.is_empty() {
             return None;
         }
-        abandoned.iter().for_each(|holder| draft.give_up(*holder, stored.stamp.as_deref()));
+        abandoned.iter().for_each(|holder| draft.receipt.give_up(*holder, &mut draft.server));
+        draft.receipt.seal(before, &draft.server, &stored.marks);
 
         let Draft { server, receipt, mut written, .. } = draft;
         written.insert(receipt::ANNOTATION.into(), receipt.to_text());
@@ -98,7 +100,7 @@ impl Batch {
     /// Whether `object` shows that this write landed.
     pub(super) fn landed_in(&self, object: &Object) -> bool {
         let receipt = object.annotation(receipt::ANNOTATION).and_then(Receipt::parse);
-        receipt.is_some_and(|receipt| self.claims().any(|claim| receipt.holds(claim.ask.holder)))
+        receipt.is_some_and(|receipt| self.claims().any(|claim| receipt.shows(claim.ask.delivery)))
     }
 
     pub(super) fn claims(&self) -> impl Iterator<Item = &Claim> {
@@ -137,36 +139,30 @@ impl Draft {
         self.receipt.find_key(asked.key, self.now).map(|known| (known.key, known.request == asked.request))
     }
 
-    fn objection(&self, claim: &Claim, is_withdrawn: bool) -> Option<Verdict> {
+    fn objection(&self, claim: &Claim, entry: &Entry) -> Option<Verdict> {
         match self.known_key(claim) {
-            _ if is_withdrawn => Some(Verdict::Lost),
+            _ if entry.withdrawn => Some(Verdict::Lost),
+            _ if self.server.state == State::Allocated && self.receipt.holds(claim.ask.holder) => {
+                Some(Verdict::Repeated)
+            }
+            // A key keeps its server while the node is away, since any other would be its second.
             Some((_, is_same_request)) => (!is_same_request).then_some(Verdict::KeyMisused),
-            None => (!claim.suits(&self.server)).then_some(Verdict::Lost),
+            None => (!entry.is_candidate() || !claim.suits(&self.server)).then_some(Verdict::Lost),
         }
     }
 
     fn admit(&mut self, claim: &Claim) -> Vec<Skipped> {
-        let (ask, stamp) = (&claim.ask, format!("{:.9}", self.now));
+        let (ask, actions) = (&claim.ask, &claim.ask.request.actions);
+        let mut skipped = Vec::new();
         if let Some((key, _)) = self.known_key(claim) {
             self.receipt.replay(ask.holder, key);
-            return Vec::new();
+        } else {
+            skipped = self.receipt.allocate(&mut self.server, actions, ask.holder, ask.key, self.now);
+            self.written.extend(actions.metadata.annotations.clone());
+            self.written.insert(LAST_ALLOCATED.into(), self.receipt.stamp().into());
         }
-        match self.server.state {
-            State::Ready => self.receipt = Receipt::first(ask.holder, ask.key, &stamp),
-            _ => self.receipt.join(ask.holder, ask.key, &stamp, self.now),
-        }
-        self.written.extend(ask.request.actions.metadata.annotations.clone());
-        self.written.insert(LAST_ALLOCATED.into(), stamp);
-        ask.request.actions.apply(&mut self.server)
-    }
-
-    fn give_up(&mut self, holder: Holder, stamp: Option<&str>) {
-        match self.receipt.undo(holder, stamp) {
-            // Never back to Ready: the game may have seen Allocated, and be waiting for that match.
-            Undo::ShutDown => self.server.state = State::Shutdown,
-            Undo::DropHolder => self.receipt.drop_holder(holder),
-            Undo::Impossible => {}
-        }
+        self.receipt.note(ask.delivery, &ask.replaces);
+        skipped
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_model::allocation::Allocation;
-use muster_model::attempt::Holder;
+use muster_model::attempt::{Delivery, Holder, PendingRelease};
 use muster_model::receipt::KeyRecord;
 use muster_model::request::AllocationRequest;
 use muster_model::server::Server;
@@ -17,6 +17,8 @@ use crate::store::StoreError;
 pub(super) struct Ask {
     pub(super) request: Arc<AllocationRequest>,
     pub(super) holder: Holder,
+    pub(super) delivery: Delivery,
+    pub(super) replaces: Vec<PendingRelease>,
     pub(super) key: Option<KeyRecord>,
     /// Takes only the server that the key already has.
     pub(super) replay_only: bool,
@@ -46,6 +48,8 @@ pub(super) enum Verdict {
     Granted(Box<Allocation>),
     /// The server no longer suits. Nothing was written, so the search can start again.
     Lost,
+    /// Another arrival of this attempt has the server.
+    Repeated,
     /// The key belongs to a different request.
     KeyMisused,
     /// Nothing was written.

@@ -1,6 +1,7 @@
 //! One replica's allocator: the ledger, fed by the watch and searched by requests.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use muster_model::allocation::{Allocation, Failure, FailureKind};
@@ -8,8 +9,8 @@ use muster_model::attempt::Holder;
 use muster_model::resources::Scheduling;
 use muster_model::validation::Invalid;
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, oneshot, watch};
-use tokio::time::timeout_at;
+use tokio::sync::{Semaphore, SetOnce, oneshot, watch};
+use tokio::time::{timeout, timeout_at};
 use tokio_util::task::TaskTracker;
 
 use super::claim::{Ask, Basis, Verdict};
@@ -30,6 +31,8 @@ const MAX_LOSSES: usize = 32;
 const LOSSES_BEFORE_SCATTERING: usize = 3;
 /// How many servers are tried when the API server refuses the write.
 const MAX_REFUSALS: usize = 5;
+/// An agent that may not list Nodes still serves, after this long.
+const NODE_LISTING_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Core {
     pub(super) store: Arc<Monitored>,
@@ -82,13 +85,35 @@ impl Core {
         *self.listed.borrow() && !self.store.is_stalled()
     }
 
-    pub(super) async fn follow_watch(self: Arc<Self>) {
+    pub(super) async fn follow_watches(self: Arc<Self>) {
+        let nodes_listed = SetOnce::new();
+        tokio::join!(biased; self.follow_nodes(&nodes_listed), self.follow_servers(&nodes_listed));
+    }
+
+    async fn follow_nodes(self: &Arc<Self>, listed: &SetOnce<()>) {
+        let mut changes = self.store.watch(Kind::Node);
+        while let Some(change) = changes.next().await {
+            self.with_ledger(|ledger| ledger.observe_node(&change));
+            if matches!(change, Change::ListEnded) {
+                listed.set(()).ok();
+            }
+        }
+    }
+
+    async fn follow_servers(self: &Arc<Self>, nodes_listed: &SetOnce<()>) {
         let mut changes = self.store.watch(Kind::GameServer);
         while let Some(change) = changes.next().await {
             match change {
                 Change::ListStarted => self.with_ledger(Ledger::start_listing),
                 Change::ListEnded => {
                     self.with_ledger(Ledger::end_listing);
+                    if !*self.listed.borrow()
+                        && timeout(NODE_LISTING_LIMIT, nodes_listed.wait()).await.is_err()
+                    {
+                        tracing::warn!(
+                            "until the Nodes are listed, servers on one that is not Ready can be given"
+                        );
+                    }
                     self.listed.send_replace(true);
                 }
                 Change::Applied(object) => {
@@ -119,10 +144,7 @@ impl Core {
             ));
         }
         if !self.with_ledger(|ledger| ledger.holders.begin(ask.holder)) {
-            return Err(Failure::new(
-                FailureKind::TimedOut,
-                "this attempt was already made, or was given up",
-            ));
+            return Err(repeated());
         }
         let _active = Active(self, ask.holder);
         timeout_at(ask.deadline, self.search(ask)).await.unwrap_or_else(|_| Err(timed_out()))
@@ -148,6 +170,7 @@ impl Core {
                         Arc::make_mut(&mut ask.request).scheduling = Scheduling::Distributed;
                     }
                 }
+                Verdict::Repeated => return Err(repeated()),
                 Verdict::KeyMisused => {
                     return Err(
                         Invalid::new("idempotency-key", "was already used for a different request").into()
@@ -169,6 +192,11 @@ impl Core {
         }
         Err(Failure::new(FailureKind::Contention, "other writers kept taking the chosen GameServer first"))
     }
+}
+
+/// Its first arrival may have allocated, and this is the kind that says so.
+fn repeated() -> Failure {
+    Failure::new(FailureKind::TimedOut, "this attempt was already made, or was given up")
 }
 
 fn timed_out() -> Failure {

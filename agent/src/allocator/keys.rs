@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_model::attempt::StoredKey;
+use muster_model::digest::Digest;
 use muster_model::receipt::KeyRecord;
 
 use super::stored::Stored;
@@ -17,13 +18,20 @@ const KEYS_PER_REPORT: usize = 2000;
 
 #[derive(Default)]
 pub(super) struct Keys {
-    /// From the receipts of Allocated servers, with the time each expires.
-    written: HashMap<StoredKey, Vec<(Key, i64)>>,
-    /// From claims that wait for a write.
-    claimed: HashMap<StoredKey, Key>,
+    /// From the receipts of Allocated servers, by hash.
+    written: HashMap<Digest, Vec<Written>>,
+    /// From claims that wait for a write. One of another issuer only costs a second search.
+    claimed: HashMap<Digest, Key>,
     /// Only a hint to gateways, so a key is never taken out again before it expires.
     log: VecDeque<(StoredKey, i64)>,
     dropped_from_log: u64,
+}
+
+#[derive(PartialEq, Eq)]
+struct Written {
+    key: StoredKey,
+    server: Key,
+    expires: i64,
 }
 
 /// How far one stream has read the log.
@@ -33,9 +41,9 @@ pub(super) struct Cursor(u64);
 impl Keys {
     /// Nearly always one at most.
     pub(super) fn servers_of(&self, key: StoredKey, now: Timestamp) -> impl Iterator<Item = &Key> {
-        let written = self.written.get(&key).into_iter().flatten();
-        let live = written.filter(move |(_, expires)| now.as_millisecond() <= *expires);
-        live.map(|(server, _)| server).chain(self.claimed.get(&key))
+        let written = self.written.get(&key.hash).into_iter().flatten();
+        let live = written.filter(move |it| it.key.matches(key) && now.as_millisecond() <= it.expires);
+        live.map(|it| &it.server).chain(self.claimed.get(&key.hash))
     }
 
     pub(super) fn replace(&mut self, server: &Key, old: Option<&Stored>, new: Option<&Stored>) {
@@ -44,20 +52,19 @@ impl Keys {
             records.map(|record| (record.key, record.expires)).collect::<BTreeSet<_>>()
         };
         let (before, after) = (records(old), records(new));
+        let written =
+            |key: &StoredKey, expires: &i64| Written { key: *key, server: server.clone(), expires: *expires };
         for (key, expires) in before.difference(&after) {
-            if let Entry::Occupied(mut servers) = self.written.entry(*key) {
-                servers.get_mut().retain(|(known, until)| (known, until) != (server, expires));
+            if let Entry::Occupied(mut servers) = self.written.entry(key.hash) {
+                servers.get_mut().retain(|it| *it != written(key, expires));
                 if servers.get().is_empty() {
                     servers.remove();
                 }
             }
         }
         for (key, expires) in after.difference(&before) {
-            self.written
-                .entry(*key)
-                .or_insert_with(|| Vec::with_capacity(1))
-                .push((server.clone(), *expires));
-            if !self.claimed.contains_key(key) {
+            self.written.entry(key.hash).or_insert_with(|| Vec::with_capacity(1)).push(written(key, expires));
+            if !self.claimed.contains_key(&key.hash) {
                 self.append(*key, *expires);
             }
         }
@@ -69,12 +76,12 @@ impl Keys {
     }
 
     pub(super) fn claim(&mut self, key: StoredKey, server: &Key) {
-        self.claimed.insert(key, server.clone());
+        self.claimed.insert(key.hash, server.clone());
     }
 
     pub(super) fn unclaim(&mut self, key: StoredKey, server: &Key) {
-        if self.claimed.get(&key) == Some(server) {
-            self.claimed.remove(&key);
+        if self.claimed.get(&key.hash) == Some(server) {
+            self.claimed.remove(&key.hash);
         }
     }
 

@@ -7,20 +7,22 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use muster_model::attempt::{Holder, Release, StoredKey};
-use muster_model::capacity::{Census, Summary};
+use muster_model::attempt::{Backup, Holder, Release, StoredKey};
+use muster_model::capacity::{Availability, Census, Summary};
 use muster_model::labels::Annotations;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::backups::Backups;
 use super::batch::Batch;
 use super::claim::{Ask, Basis, Claim, Verdict};
 use super::fleets::Fleets;
-use super::holders::Holders;
+use super::holders::{Extent, Holders};
 use super::index::{Entry, Index};
 use super::keys::Keys;
+use super::nodes::Nodes;
 use super::stored::{Stored, visible_annotations};
-use crate::store::{Key, Object, Revision};
+use crate::store::{Change, Key, Object, Revision};
 
 pub(super) struct Ledger {
     records: HashMap<Key, Record>,
@@ -32,6 +34,8 @@ pub(super) struct Ledger {
     pub(super) holders: Holders,
     pub(super) keys: Keys,
     pub(super) fleets: Fleets,
+    pub(super) backups: Backups,
+    nodes: Nodes,
     /// Counts the watch's listings.
     listing: u32,
     lanes_opened: u64,
@@ -65,9 +69,21 @@ pub(super) struct Effects {
 
 impl Ledger {
     pub(super) fn new(holders: Holders) -> Self {
-        let (records, lanes, index, census, summary, keys, fleets, effects) = Default::default();
-        let (listing, lanes_opened) = (0, 0);
-        Self { records, lanes, index, census, summary, holders, keys, fleets, listing, lanes_opened, effects }
+        Self {
+            records: HashMap::new(),
+            lanes: HashMap::new(),
+            index: Index::default(),
+            census: Census::default(),
+            summary: None,
+            holders,
+            keys: Keys::default(),
+            fleets: Fleets::default(),
+            backups: Backups::default(),
+            nodes: Nodes::default(),
+            listing: 0,
+            lanes_opened: 0,
+            effects: Effects::default(),
+        }
     }
 
     pub(super) fn take_effects(&mut self) -> Effects {
@@ -89,9 +105,17 @@ impl Ledger {
         gone.iter().for_each(|key| self.forget(key));
     }
 
+    pub(super) fn observe_node(&mut self, change: &Change) {
+        for (key, node_state) in self.nodes.apply(change) {
+            self.records.entry(key.clone()).and_modify(|record| record.stored.entry.node_state = node_state);
+            self.show(&key, self.index.get(&key).map(|entry| Entry { node_state, ..entry.clone() }));
+        }
+    }
+
     /// Takes a server from the watch, unless one of our own writes has overtaken it.
-    pub(super) fn observe(&mut self, object: &Object, stored: Stored) {
+    pub(super) fn observe(&mut self, object: &Object, mut stored: Stored) {
         let key = object.key();
+        stored.entry.node_state = self.nodes.state(&stored.entry.node);
         // A new listing is believed outright: revisions go backwards when etcd is restored.
         let is_newer =
             |record: &Record| record.listing == self.listing && record.stored.revision >= stored.revision;
@@ -163,7 +187,8 @@ impl Ledger {
     fn server_of(&self, key: StoredKey, now: Timestamp) -> Option<Key> {
         let is_doomed = |server: &&Key| {
             let receipt = self.records.get(server).map(|record| &record.stored.receipt);
-            receipt.is_some_and(|receipt| receipt.holders().all(|holder| self.holders.is_abandoned(holder)))
+            receipt
+                .is_some_and(|receipt| receipt.holders().all(|holder| self.holders.has_left(holder, receipt)))
         };
         self.keys.servers_of(key, now).min_by_key(is_doomed).cloned()
     }
@@ -175,7 +200,7 @@ impl Ledger {
             .iter()
             .filter(|(key, _)| *key.namespace == ask.request.namespace && !avoid.contains(key));
         let matches = lanes.filter_map(|(key, lane)| {
-            let entry = Some(&self.records.get(key)?.stored.entry).filter(|entry| !entry.withdrawn)?;
+            let entry = Some(&self.records.get(key)?.stored.entry).filter(|entry| entry.is_candidate())?;
             Some((lane.number, key, ask.request.selectors.iter().position(|s| s.matches(&entry.server))?))
         });
         matches.max().map(|(_, key, selector)| (key.clone(), Basis::Contested(selector)))
@@ -188,8 +213,8 @@ impl Ledger {
     }
 
     /// Gives up an attempt, whether or not it has allocated yet.
-    pub(super) fn abandon(&mut self, holder: Holder) -> Release {
-        if let Some(key) = self.holders.abandon(holder) {
+    pub(super) fn abandon(&mut self, holder: Holder, extent: Extent) -> Release {
+        if let Some(key) = self.holders.abandon(holder, extent) {
             self.review(&key);
         }
         self.holders.outcome(holder)
@@ -199,7 +224,8 @@ impl Ledger {
     pub(super) fn next_batch(&mut self, key: &Key, now: (Instant, Timestamp)) -> Option<Batch> {
         let mut lane = self.lanes.remove(key)?;
         lane.keys.drain(..).for_each(|claimed| self.keys.unclaim(claimed, key));
-        lane.queue.retain(|claim| !self.holders.is_abandoned(claim.ask.holder));
+        lane.queue
+            .retain(|Claim { ask, .. }| !self.holders.is_abandoned(ask.holder, |it| it == ask.delivery));
         let Some(Record { stored, .. }) = self.records.get(key) else {
             lane.queue.into_iter().for_each(|claim| claim.settle(Verdict::Lost));
             return None;
@@ -239,6 +265,13 @@ impl Ledger {
         self.holders.replace(key, old.as_ref(), new.as_ref());
         self.keys.replace(key, old.as_ref(), new.as_ref());
         self.fleets.replace(old.as_ref(), new.as_ref());
+        let [from, to] = [&old, &new].map(|stored| stored.as_ref().map(|it| &it.entry.node));
+        self.nodes.move_server(key, from, to);
+        let [known, replaced] =
+            [&old, &new].map(|it| it.as_ref().map_or(&[][..], |it| it.receipt.replaced()));
+        for release in replaced.iter().filter(|release| !known.contains(release)) {
+            self.backups.apply(Backup::Keep(*release), Instant::now());
+        }
         self.effects.has_news = true;
         self.records.extend(new.map(|stored| (key.clone(), Record { stored, listing: self.listing })));
     }
@@ -249,11 +282,11 @@ impl Ledger {
         if old == new.as_ref() {
             return;
         }
-        old.filter(|entry| !entry.withdrawn)
-            .inspect(|entry| self.census.remove(&key.namespace, &entry.server));
-        new.as_ref()
-            .filter(|entry| !entry.withdrawn)
-            .inspect(|entry| self.census.add(&key.namespace, &entry.server));
+        let availability = |entry: &Entry| {
+            if entry.is_candidate() { Availability::Available } else { Availability::Unavailable }
+        };
+        old.inspect(|entry| self.census.remove(&key.namespace, &entry.server, availability(entry)));
+        new.as_ref().inspect(|entry| self.census.add(&key.namespace, &entry.server, availability(entry)));
         (self.summary, self.effects.has_news) = (None, true);
         self.index.set(key, new);
     }

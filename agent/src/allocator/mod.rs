@@ -4,6 +4,7 @@
 //! `writer` folds the waiting claims into a `batch`, writes it, and answers them. A standby replica
 //! passes its requests `forward` to the active one instead.
 
+mod backups;
 mod batch;
 mod claim;
 mod core;
@@ -14,6 +15,7 @@ mod index;
 mod keys;
 mod ledger;
 mod metrics;
+mod nodes;
 mod relay;
 mod reports;
 mod scrape;
@@ -28,6 +30,8 @@ use std::time::Duration;
 
 use forward::Forwarder;
 use metrics::Metrics;
+use muster_model::digest::Digest;
+use muster_model::report::{AgentId, AgentInfo};
 use muster_peer::Dial;
 use muster_transport::{Address, ClientSecurity};
 use prometheus::Registry;
@@ -55,6 +59,8 @@ const FINISH_LIMIT: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Settings {
+    /// Told to gateways, which check their policies against it.
+    pub cluster: Arc<str>,
     /// Replicas that name the same Lease work as one.
     pub lease: Key,
     /// Where other replicas can reach this one.
@@ -72,6 +78,7 @@ impl Settings {
     /// The Lease is named after the cluster, in `namespace`.
     pub fn new(cluster: &str, namespace: &str) -> Self {
         Self {
+            cluster: cluster.into(),
             lease: Key::new(namespace, &format!("muster-{cluster}-allocator")),
             advertise: None,
             replica_security: ClientSecurity::Plaintext,
@@ -90,6 +97,7 @@ pub struct Allocator {
 }
 
 struct Replica {
+    cluster: Arc<str>,
     core: Arc<Core>,
     forwarder: Forwarder,
     relay: Relay,
@@ -108,6 +116,7 @@ impl Allocator {
         let store = Arc::new(Monitored::new(store, settings.stall_timeout));
         let core = Arc::new(Core::new(store, events, metrics, environment));
         let replica = Arc::new(Replica {
+            cluster: settings.cluster.clone(),
             core: core.clone(),
             forwarder: Forwarder::default(),
             relay: Relay::new(settings.gateway.clone()),
@@ -117,7 +126,7 @@ impl Allocator {
             closed: CancellationToken::new(),
         });
         let take_part = tokio::spawn(replica.clone().take_part(settings));
-        let tasks = [tokio::spawn(core.follow_watch()), tokio::spawn(write_events), take_part];
+        let tasks = [tokio::spawn(core.follow_watches()), tokio::spawn(write_events), take_part];
         Ok(Self { replica, _tasks: tasks.map(AbortOnDropHandle::new) })
     }
 
@@ -151,6 +160,13 @@ impl Allocator {
 impl Replica {
     async fn listed(&self) {
         self.core.listed.subscribe().wait_for(|listed| *listed).await.ok();
+    }
+
+    /// Replicas share their Lease, and no other agent has it.
+    fn info(&self) -> Option<AgentInfo> {
+        let uid = self.seat.lease_uid.borrow();
+        let id = Digest::of(&[b"agent", self.cluster.as_bytes(), uid.as_ref()?.as_bytes()]);
+        Some(AgentInfo { id: AgentId(id), name: self.cluster.clone() })
     }
 
     async fn take_part(self: Arc<Self>, settings: Settings) {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
+use muster_model::attempt::Attempt;
 use muster_model::validation::Invalid;
-use muster_transport::{Address, Caller, ClientSecurity, Link, SendError};
-use muster_wire::allocation::{self, Answer, Call, CallError, key_header};
+use muster_transport::{Address, ClientSecurity, Link, SendError};
+use muster_wire::allocation::{self, Answer, Call, CallError, attempt_header, key_header};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
@@ -35,8 +36,7 @@ impl Relay {
     /// What makes the call a gateway's to route, if anything does. An agent does not know where it stands, so it
     /// cannot meet a requirement. A preference it may ignore.
     pub(super) fn cause(&self, call: &Call) -> Option<&'static str> {
-        let has =
-            |name| call.headers.get_all(name).iter().any(|value| !value.as_bytes().trim_ascii().is_empty());
+        let has = |name| has_header(call, name);
         match call.request.multi_cluster {
             Some(_) => Some("multiClusterSetting.enabled"),
             None if has(REQUIRE) => Some("header muster-require"),
@@ -44,14 +44,21 @@ impl Relay {
         }
     }
 
+    /// For a call that this agent serves by itself.
+    pub(super) fn warning(call: &Call) -> Option<String> {
+        has_header(call, PREFER)
+            .then(|| format!("skipped header {PREFER}: this is one cluster's agent, with no --gateway"))
+    }
+
     pub(super) async fn pass_on(
         &self,
         call: &Call,
+        attempt: &Attempt,
         cause: &str,
         route: &mut HeaderMap,
     ) -> Result<Allocation, Failure> {
         let refusal = |reason| Failure::from(Invalid::new(cause, reason));
-        if call.headers.contains_key(RELAYED) || call.attempt.is_some() {
+        if call.headers.contains_key(RELAYED) {
             return Err(refusal("an agent passed this on to an agent; its --gateway must name a gateway"));
         }
         let gateway = self.gateway.as_ref().ok_or_else(|| {
@@ -63,7 +70,7 @@ impl Relay {
                 format!("{MAX_CALLS} requests already wait for the gateway"),
             )
         })?;
-        let answer = ask(gateway, call).await;
+        let answer = ask(gateway, call, attempt).await;
         let headers = match &answer {
             Ok(answer) => &answer.headers,
             Err(error) => error.status.metadata().as_ref(),
@@ -75,7 +82,11 @@ impl Relay {
     }
 }
 
-async fn ask(gateway: &Link, call: &Call) -> Result<Answer, CallError> {
+fn has_header(call: &Call, name: &str) -> bool {
+    call.headers.get_all(name).iter().any(|value| !value.as_bytes().trim_ascii().is_empty())
+}
+
+async fn ask(gateway: &Link, call: &Call, attempt: &Attempt) -> Result<Answer, CallError> {
     let deadline = Instant::now() + time_allowed(call.timeout);
     let mut headers = HeaderMap::from_iter([(RELAYED, HeaderValue::from_static("true"))]);
     for name in [REQUIRE, PREFER] {
@@ -83,8 +94,9 @@ async fn ask(gateway: &Link, call: &Call) -> Result<Answer, CallError> {
             call.headers.get_all(name).iter().map(|value| (HeaderName::from_static(name), value.clone())),
         );
     }
-    // The gateway sees only this agent, so the key carries its caller within it.
-    headers.extend(call.keyed(Caller::identity_in(&call.extensions)).map(|keyed| key_header(keyed.key)));
+    // The gateway sees only this agent, so the key carries its caller within it, and the attempt that caller's issuer.
+    headers
+        .extend(attempt.key.into_iter().flat_map(|keyed| [key_header(keyed.key), attempt_header(attempt)]));
     let own_error = |kind, message| CallError { status: tonic::Status::unknown(message), reason: Some(kind) };
     let unreachable =
         |cause| own_error(FailureKind::Unavailable, format!("cannot reach the gateway: {cause}"));

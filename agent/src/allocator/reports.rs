@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Replica;
-use super::keys::Cursor;
+use super::{backups, keys};
 
 /// Changes within this time of a report go out together in the next.
 const COALESCE: Duration = Duration::from_millis(50);
@@ -23,7 +23,8 @@ struct Reporter {
     scope: Scope,
     news: watch::Receiver<()>,
     sent_summary: Option<Arc<Summary>>,
-    keys: Cursor,
+    keys: keys::Cursor,
+    backups: backups::Cursor,
     /// `None` when the next report is due at once.
     sent_at: Option<Instant>,
 }
@@ -36,7 +37,8 @@ pub(super) fn stream(replica: Arc<Replica>, interest: Interest, scope: Scope) ->
         scope,
         news,
         sent_summary: None,
-        keys: Cursor::default(),
+        keys: keys::Cursor::default(),
+        backups: backups::Cursor::default(),
         sent_at: None,
     };
     let reports = stream::unfold(reporter, |mut reporter| async {
@@ -68,13 +70,17 @@ impl Reporter {
             capacity: None,
             keys: Vec::new(),
             more_keys: false,
+            agent: self.replica.info(),
+            releases: Vec::new(),
         };
         if self.interest == Interest::Everything {
             report.can_write |= forwarder.is_linked();
             let now = core.environment.now();
-            let summary;
-            (summary, (report.keys, report.more_keys)) =
-                core.with_ledger(|ledger| (ledger.summary(), ledger.keys.read(&mut self.keys, now)));
+            let summary = core.with_ledger(|ledger| {
+                (report.keys, report.more_keys) = ledger.keys.read(&mut self.keys, now);
+                report.releases = ledger.backups.read(&mut self.backups, Instant::now());
+                ledger.summary()
+            });
             if *core.listed.borrow()
                 && !self.sent_summary.as_ref().is_some_and(|sent| Arc::ptr_eq(sent, &summary))
             {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use http::Extensions;
 use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
-use muster_model::attempt::{Attempt, AttemptId, Holder, Release, Scope};
+use muster_model::attempt::{Attempt, AttemptId, Backup, Delivery, Holder, Release, Scope};
 use muster_model::receipt::KeyRecord;
 use muster_model::report::Report;
 use muster_transport::Caller;
@@ -16,6 +16,8 @@ use tokio::time::Instant;
 
 use super::claim::Ask;
 use super::core::Core;
+use super::holders::Extent;
+use super::relay::Relay;
 use super::scrape::Asked;
 use super::{Allocator, MAX_WAITING, Replica, reports};
 
@@ -28,8 +30,16 @@ impl allocation::Service for Allocator {
         let is_forwarded = forwarded_for(&call).is_some();
         let mut headers = http::HeaderMap::new();
         let outcome = match self.replica.relay.cause(&call) {
-            Some(field) => self.replica.relay.pass_on(&call, field, &mut headers).await,
-            None => self.replica.serve(call).await,
+            Some(field) => {
+                let attempt = self.replica.mint(&call);
+                self.replica.relay.pass_on(&call, &attempt, field, &mut headers).await
+            }
+            None => {
+                let warning = Relay::warning(&call);
+                let mut outcome = self.replica.serve(call).await;
+                outcome.iter_mut().for_each(|allocation| allocation.warnings.extend(warning.clone()));
+                outcome
+            }
         };
         meter.finish(&outcome);
         if !is_forwarded {
@@ -47,15 +57,21 @@ impl allocation::Service for Allocator {
     }
 }
 
-#[async_trait]
 impl agent::Service for Allocator {
     fn watch(&self, interest: Interest, extensions: &Extensions) -> BoxStream<'static, Report> {
         reports::stream(self.replica.clone(), interest, Scope::of(Caller::identity_in(extensions)))
     }
 
+    fn backup(&self, backup: Backup) {
+        self.replica.core.with_ledger(|ledger| ledger.backups.apply(backup, Instant::now()));
+    }
+}
+
+#[async_trait]
+impl agent::ReleaseService for Allocator {
     async fn release(&self, attempt: AttemptId) -> Release {
         let core = &self.replica.core;
-        match core.with_ledger(|ledger| ledger.abandon(attempt.holder())) {
+        match core.with_ledger(|ledger| ledger.abandon(attempt.holder(), Extent::Whole)) {
             // Without a working watch, it may only be that this replica has not seen it.
             Release::NotFound if !core.can_write() => Release::Pending,
             outcome => outcome,
@@ -64,7 +80,18 @@ impl agent::Service for Allocator {
 }
 
 impl Replica {
+    /// An attempt for a caller that made none.
+    fn mint(&self, call: &Call) -> Attempt {
+        let keyed = call.keyed(Caller::identity_in(&call.extensions));
+        let key = keyed.map(|keyed| keyed.issued_by(Caller::issuer_in(&call.extensions)));
+        Attempt { key, ..Attempt::new(AttemptId(self.core.environment.random())) }
+    }
+
     async fn serve(&self, call: Call) -> Result<Allocation, Failure> {
+        // They are kept whatever becomes of this attempt.
+        for release in call.attempt.iter().flat_map(|attempt| &attempt.replaces) {
+            self.core.with_ledger(|ledger| ledger.backups.apply(Backup::Keep(*release), Instant::now()));
+        }
         let _slot = self.waiting_slots.try_acquire().map_err(|_| {
             Failure::new(
                 FailureKind::Overloaded,
@@ -72,21 +99,19 @@ impl Replica {
             )
         })?;
         let (core, identity) = (&self.core, Caller::identity_in(&call.extensions));
-        let mint = || Attempt {
-            id: AttemptId(core.environment.random()),
-            key: call.keyed(identity),
-            forwarded_for: None,
-        };
-        let attempt = call.attempt.unwrap_or_else(mint);
-        // Whoever made the attempt gives it up. For a caller that made none, that is this replica.
-        let mut unanswered = Unanswered { core, holder: call.attempt.is_none().then(|| attempt.id.holder()) };
-
         let forwarded_for = forwarded_for(&call);
+        let attempt = call.attempt.clone().unwrap_or_else(|| self.mint(&call));
+        let holder = attempt.id.holder();
+        let delivery =
+            forwarded_for.and(attempt.delivery).unwrap_or_else(|| Delivery(core.environment.random()));
+        let extent = if call.attempt.is_some() { Extent::Delivery(delivery) } else { Extent::Whole };
+        let mut unanswered = Unanswered { core, holder: Some(holder), extent };
+
         let scope = forwarded_for.unwrap_or_else(|| Scope::of(identity));
         let deadline = Instant::now() + time_allowed(call.timeout);
-        let onward = Attempt { forwarded_for: Some(scope), ..attempt };
+        let attempt = Attempt { forwarded_for: Some(scope), delivery: Some(delivery), ..attempt };
         let forwarded = match forwarded_for {
-            None => self.forwarder.forward(&call.request, &onward, deadline).await,
+            None => self.forwarder.forward(&call.request, &attempt, deadline).await,
             Some(_) => None,
         };
         let outcome = match forwarded {
@@ -100,9 +125,8 @@ impl Replica {
                     )
                 });
                 let replay_only = attempt.key.is_some_and(|keyed| keyed.replay_only);
-                let holder = attempt.id.holder();
-                core.allocate(Ask { request: Arc::new(call.request), holder, key, replay_only, deadline })
-                    .await
+                let (request, replaces) = (Arc::new(call.request), attempt.replaces);
+                core.allocate(Ask { request, holder, delivery, replaces, key, replay_only, deadline }).await
             }
         };
         if !outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::TimedOut) {
@@ -114,19 +138,20 @@ impl Replica {
 
 /// The caller that a replica is acting for. From anyone else, that claim is ignored.
 fn forwarded_for(call: &Call) -> Option<Scope> {
-    call.attempt?.forwarded_for.filter(|_| call.extensions.get().is_none_or(Caller::is_replica))
+    call.attempt.as_ref()?.forwarded_for.filter(|_| call.extensions.get().is_none_or(Caller::is_replica))
 }
 
 /// Gives an attempt up when its caller hangs up, or is told that time ran out.
 struct Unanswered<'a> {
     core: &'a Arc<Core>,
     holder: Option<Holder>,
+    extent: Extent,
 }
 
 impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
         if let Some(holder) = self.holder {
-            self.core.with_ledger(|ledger| ledger.abandon(holder));
+            self.core.with_ledger(|ledger| ledger.abandon(holder, self.extent));
         }
     }
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use muster_model::allocation::Allocation;
 use muster_model::labels::{Annotations, LAST_ALLOCATED, RESERVED_PREFIX};
-use muster_model::receipt::{self, Receipt};
+use muster_model::receipt::{self, Marks, Receipt};
 use muster_model::resources::{Counter, List, NodeAddress, PlayerSums, State, StatusPort};
 use muster_model::server::Server;
 use serde::Deserialize;
 
 use super::index::Entry;
+use super::nodes::NodeState;
 use crate::store::{Object, Revision};
 
 /// Kept for every server, so it holds only what matching and the next write need.
@@ -19,8 +20,7 @@ pub(super) struct Stored {
     pub(super) revision: Revision,
     pub(super) entry: Entry,
     pub(super) receipt: Receipt,
-    /// The `last-allocated` annotation.
-    pub(super) stamp: Option<Box<str>>,
+    pub(super) marks: Marks,
 }
 
 /// Narrower than the resource's own type, so that a field unused here cannot make a server unusable.
@@ -53,16 +53,18 @@ impl Stored {
         };
         let entry = Entry {
             node: status.node_name.unwrap_or_default().into(),
+            node_state: NodeState::default(),
             server: Arc::new(server),
             withdrawn: object.is_terminating(),
         };
         let mut receipt = object.annotation(receipt::ANNOTATION).and_then(Receipt::parse).unwrap_or_default();
-        let stamp = object.annotation(LAST_ALLOCATED).map(Box::from);
-        // A retry must never be sent to someone else's match.
-        if !receipt.is_current(stamp.as_deref()) {
-            receipt.forget_keys();
-        }
-        (Self { revision: object.revision(), entry, receipt, stamp }, error)
+        let marks = Marks {
+            stamp: object.annotation(LAST_ALLOCATED).map(Box::from),
+            generation: object.metadata.generation,
+            sdk_counts: object.annotation(receipt::SDK_COUNTS).map(Box::from),
+        };
+        receipt.check(&entry.server, &marks);
+        (Self { revision: object.revision(), entry, receipt, marks }, error)
     }
 
     pub(super) fn is_allocated(&self) -> bool {

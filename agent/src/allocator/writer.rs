@@ -22,7 +22,7 @@ const RECLAIM_PAUSE: Duration = Duration::from_secs(1);
 
 enum Written {
     Confirmed(Object),
-    /// The server's receipt shows the batch's holders.
+    /// The server's receipt shows this very write.
     Found(Object),
     /// It has not landed and never will. The ledger knows the server's newer state.
     Overtaken,
@@ -102,8 +102,8 @@ async fn write(core: &Arc<Core>, key: &Key, batch: &Batch) -> Written {
 }
 
 fn found(object: Object) -> Written {
-    let (Stored { receipt, stamp, .. }, _) = Stored::read(&object);
-    if receipt.is_current(stamp.as_deref()) { Written::Found(object) } else { Written::Unresolved }
+    let (Stored { receipt, marks, .. }, _) = Stored::read(&object);
+    if receipt.is_current(&marks) { Written::Found(object) } else { Written::Unresolved }
 }
 
 async fn fail(core: &Arc<Core>, key: &Key, mut claims: Vec<Claim>, error: &StoreError) {

@@ -39,7 +39,7 @@ fn places(kind: Kind) -> &'static [&'static str] {
 
 fn written_by_muster(kind: Kind) -> &'static [&'static str] {
     match kind {
-        Kind::GameServer => &[receipt::ANNOTATION, "muster.dev/sdk-write"],
+        Kind::GameServer => &[receipt::ANNOTATION, receipt::SDK_COUNTS, "muster.dev/sdk-write"],
         Kind::GameServerSet => &[SUPERSEDED],
         Kind::Fleet | Kind::FleetAutoscaler => &[],
     }

@@ -29,12 +29,24 @@ pub(crate) struct FaultyStore {
     pub(crate) faults: Mutex<VecDeque<Fault>>,
     pub(crate) updates: Mutex<Vec<Key>>,
     pub(crate) watch_stalled: watch::Sender<bool>,
+    pub(crate) leases_refused: watch::Sender<bool>,
 }
 
 impl FaultyStore {
     pub(crate) fn over(inner: MemoryStore) -> Arc<Self> {
-        let watch_stalled = watch::Sender::new(false);
-        Arc::new(Self { inner, faults: Mutex::default(), updates: Mutex::default(), watch_stalled })
+        let [watch_stalled, leases_refused] = [false; 2].map(watch::Sender::new);
+        Arc::new(Self {
+            inner,
+            faults: Mutex::default(),
+            updates: Mutex::default(),
+            watch_stalled,
+            leases_refused,
+        })
+    }
+
+    fn check(&self, kind: Kind) -> Result<(), StoreError> {
+        let is_refused = kind == Kind::Lease && *self.leases_refused.borrow();
+        if is_refused { Err(StoreError::Refused("forbidden".into())) } else { Ok(()) }
     }
 
     pub(crate) fn inject(&self, faults: impl IntoIterator<Item = Fault>) {
@@ -57,6 +69,7 @@ impl Store for FaultyStore {
     }
 
     async fn get(&self, kind: Kind, key: &Key) -> Result<Object, StoreError> {
+        self.check(kind)?;
         self.inner.get(kind, key).await
     }
 
@@ -71,6 +84,7 @@ impl Store for FaultyStore {
         seen: Revision,
         patch: Value,
     ) -> Result<Object, StoreError> {
+        self.check(kind)?;
         if kind != Kind::GameServer {
             return self.inner.update(kind, key, seen, patch).await;
         }

@@ -79,7 +79,8 @@ pub(crate) fn changes(
 #[async_trait]
 impl Store for KubernetesStore {
     fn watch(&self, kind: Kind) -> BoxStream<'static, Change> {
-        changes(&self.client, kind, self.namespace.as_deref(), Config::default())
+        let namespace = self.namespace.as_deref().filter(|_| kind != Kind::Node);
+        changes(&self.client, kind, namespace, Config::default())
     }
 
     async fn get(&self, kind: Kind, key: &Key) -> Result<Object, StoreError> {

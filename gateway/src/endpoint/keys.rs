@@ -19,7 +19,10 @@ pub(super) struct HeldKeys {
 
 impl HeldKeys {
     pub(super) fn expiry(&self, key: StoredKey, now: Instant) -> Option<Instant> {
-        self.expiries.get(&key).copied().filter(|expiry| now < *expiry)
+        let namesakes = self.expiries.range(StoredKey { issuer: None, ..key }..);
+        let matches =
+            namesakes.take_while(|(held, _)| held.hash == key.hash).filter(|(held, _)| held.matches(key));
+        matches.map(|(_, expiry)| *expiry).max().filter(|expiry| now < *expiry)
     }
 
     pub(super) fn insert(&mut self, key: StoredKey, expiry: Instant) {

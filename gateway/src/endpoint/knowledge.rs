@@ -6,7 +6,7 @@ use std::time::Duration;
 use muster_model::attempt::{KEY_LIFETIME, Keyed, Scope};
 use muster_model::capacity::Summary;
 use muster_model::insight::{self, EndpointStatus};
-use muster_model::report::{BEAT, Report};
+use muster_model::report::{AgentInfo, BEAT, Report};
 use muster_model::request::Selector;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
@@ -33,6 +33,7 @@ pub(crate) struct Knowledge {
     pub(crate) given_up: Notify,
     /// Set once the first look at it has shown something.
     pub(crate) first_look: SetOnce<()>,
+    identified: Arc<Notify>,
     facts: Mutex<Facts>,
 }
 
@@ -41,6 +42,8 @@ struct Facts {
     heard_at: Instant,
     round_trip: Option<Duration>,
     dialect: Dialect,
+    /// The last that it named, also while it is down.
+    agent: Option<AgentInfo>,
     /// Only while reports arrive, so it is never stale by more than the silence timeout.
     capacity: Option<Arc<Summary>>,
     /// Counts summaries. A "full" answer is only believed until the next one.
@@ -50,19 +53,26 @@ struct Facts {
 }
 
 impl Knowledge {
-    pub(super) fn new(address: String, timing: Timing) -> Self {
+    pub(super) fn new(address: String, timing: Timing, identified: Arc<Notify>) -> Self {
         let now = Instant::now();
         let facts = Facts {
             health: Health::new(timing, now),
             heard_at: now,
             round_trip: None,
             dialect: Dialect::Unknown,
+            agent: None,
             capacity: None,
             generation: 0,
             scope: None,
             keys: HeldKeys::default(),
         };
-        Self { address, given_up: Notify::new(), first_look: SetOnce::new(), facts: Mutex::new(facts) }
+        Self {
+            address,
+            given_up: Notify::new(),
+            first_look: SetOnce::new(),
+            identified,
+            facts: Mutex::new(facts),
+        }
     }
 
     pub(crate) fn share(&self) -> f64 {
@@ -120,6 +130,19 @@ impl Knowledge {
         self.facts.lock().dialect
     }
 
+    /// Whether it has answered, and not as a Muster agent.
+    pub(crate) fn has_no_agent(&self) -> bool {
+        match self.dialect() {
+            Dialect::Agent => false,
+            Dialect::Plain => true,
+            Dialect::Unknown => self.is_connected() == Some(true),
+        }
+    }
+
+    pub(crate) fn agent(&self) -> Option<AgentInfo> {
+        self.facts.lock().agent.clone()
+    }
+
     pub(crate) fn generation(&self) -> u64 {
         self.facts.lock().generation
     }
@@ -167,6 +190,9 @@ impl Knowledge {
     pub(super) fn take_report(&self, report: Report) {
         let (now, mut facts) = (Instant::now(), self.facts.lock());
         (facts.dialect, facts.scope) = (Dialect::Agent, Some(report.scope));
+        if report.agent.is_some() {
+            self.identify(&mut facts, report.agent);
+        }
         if report.capacity.is_some() {
             facts.capacity = report.capacity;
             facts.generation += 1;
@@ -185,7 +211,16 @@ impl Knowledge {
     }
 
     pub(super) fn mark_plain(&self) {
-        self.facts.lock().dialect = Dialect::Plain;
+        let mut facts = self.facts.lock();
+        facts.dialect = Dialect::Plain;
+        self.identify(&mut facts, None);
+    }
+
+    fn identify(&self, facts: &mut Facts, agent: Option<AgentInfo>) {
+        if facts.agent != agent {
+            facts.agent = agent;
+            self.identified.notify_one();
+        }
     }
 
     /// Takes a verdict that came without a report.

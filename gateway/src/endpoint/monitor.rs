@@ -8,8 +8,10 @@ use std::time::Duration;
 use futures::StreamExt;
 use muster_model::report::BEAT;
 use muster_peer::{Code, Interest, Peer, PeerError, Reports, unless_silent};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::Offer;
 use super::health::Trouble;
 use super::knowledge::Knowledge;
 
@@ -26,13 +28,19 @@ const ROUND_TRIP_INTERVAL: Duration = Duration::from_secs(5);
 pub(super) struct Monitor {
     peer: Arc<dyn Peer>,
     knowledge: Arc<Knowledge>,
+    offers: mpsc::Sender<Offer>,
     silence: Duration,
     breaks: u32,
 }
 
 impl Monitor {
-    pub(super) async fn run(peer: Arc<dyn Peer>, knowledge: Arc<Knowledge>, silence: Duration) {
-        let mut monitor = Self { peer, knowledge, silence, breaks: 0 };
+    pub(super) async fn run(
+        peer: Arc<dyn Peer>,
+        knowledge: Arc<Knowledge>,
+        offers: mpsc::Sender<Offer>,
+        silence: Duration,
+    ) {
+        let mut monitor = Self { peer, knowledge, offers, silence, breaks: 0 };
         loop {
             let Err(trouble) = monitor.session().await;
             monitor.knowledge.lose_reports();
@@ -86,12 +94,16 @@ impl Monitor {
     /// `Ok` if the stream ends without a single report, which no agent's does.
     async fn follow(&mut self, mut reports: Reports) -> Result<(), Trouble> {
         let (mut ending, mut could_write_at) = (Ok(()), Instant::now());
-        while let Some(report) = self.hear(reports.next()).await? {
+        while let Some(mut report) = self.hear(reports.next()).await? {
             (ending, self.breaks) = (Err(Trouble::Unreachable("it ended its reports".into())), 0);
             if report.can_write {
                 could_write_at = Instant::now();
             } else if could_write_at.elapsed() > STALL_BEFORE_REDIAL {
                 return Err(Trouble::Stalled);
+            }
+            if !report.releases.is_empty() {
+                let releases = std::mem::take(&mut report.releases);
+                self.offers.try_send(Offer { releases, keeper: self.peer.clone() }).ok();
             }
             self.knowledge.take_report(report);
         }

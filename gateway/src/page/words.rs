@@ -67,6 +67,7 @@ pub fn notes(cluster: &ClusterStatus) -> Vec<String> {
     if cluster.fleets.is_none() && cluster.health == Health::Up {
         notes.push("it does not report its servers".into());
     }
+    notes.extend(cluster.same_as.as_ref().map(|other| format!("it has the same servers as {other}")));
     if cluster.fleets_incomplete {
         notes.push("it has too many fleets to report them all".into());
     }

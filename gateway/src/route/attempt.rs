@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_model::allocation::{Allocation, FailureKind};
-use muster_model::attempt::{Attempt, AttemptId, Keyed};
+use muster_model::attempt::{Attempt, AttemptId};
 use muster_model::request::AllocationRequest;
 use muster_peer::PeerError;
 use tokio::time::{Instant, timeout_at};
@@ -54,17 +54,17 @@ pub(super) async fn make(
     router: &Router,
     target: Target<'_>,
     request: &AllocationRequest,
-    key: Option<Keyed>,
+    attempt: &Attempt,
     patience: Patience,
 ) -> Result<Allocation, Miss> {
     let Endpoint { peer, knowledge, .. } = &**target.endpoint;
     let (start, given_up) = (Instant::now(), knowledge.given_up.notified());
-    let (deadline, id) = (start + patience.in_all, AttemptId(router.random()));
+    let deadline = start + patience.in_all;
     knowledge.attempt_began();
     let mut account = Account {
         router,
         target,
-        id,
+        id: attempt.id,
         start,
         deadline,
         ending: Ending::NotSent,
@@ -79,12 +79,7 @@ pub(super) async fn make(
             answer = match connected {
                 Ok(()) => {
                     account.ending = Ending::Unknown;
-                    peer.allocate(
-                        request,
-                        &Attempt { id, key, forwarded_for: None },
-                        deadline - Instant::now(),
-                    )
-                    .await
+                    peer.allocate(request, attempt, deadline - Instant::now()).await
                 }
                 Err(cause) => Err(PeerError::NotSent(cause)),
             };

@@ -43,11 +43,16 @@ impl FullAnswers {
         generation: u64,
     ) {
         let answer = Answer { expires: Instant::now() + self.memory, generation };
-        self.answers.insert(self.hasher.hash_one((&endpoint.address, namespace, selectors)), answer);
+        self.answers.insert(self.question(endpoint, namespace, selectors), answer);
+    }
+
+    /// One address can lead to several clusters, told apart by server name or credentials. Each is an endpoint of its own.
+    fn question(&self, endpoint: &Knowledge, namespace: &str, selectors: &[Selector]) -> u64 {
+        self.hasher.hash_one((std::ptr::from_ref(endpoint), namespace, selectors))
     }
 
     pub(super) fn recalls(&self, endpoint: &Knowledge, namespace: &str, selectors: &[Selector]) -> bool {
-        let answer = self.answers.get(&self.hasher.hash_one((&endpoint.address, namespace, selectors)));
+        let answer = self.answers.get(&self.question(endpoint, namespace, selectors));
         answer.is_some_and(|answer| {
             Instant::now() < answer.expires && answer.generation == endpoint.generation()
         })

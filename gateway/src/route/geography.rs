@@ -22,7 +22,7 @@ pub(crate) struct Geography {
 /// `HEADER` or `HEADER=LABEL`: a header of the matchmaker's own, whose values are those of a policy label.
 #[derive(Debug, Clone)]
 pub struct HeaderLabel {
-    header: HeaderName,
+    pub(crate) header: HeaderName,
     label: String,
 }
 

@@ -15,7 +15,7 @@ use std::time::Duration;
 use full_answers::FullAnswers;
 pub(crate) use geography::Geography;
 pub use geography::HeaderLabel;
-pub(crate) use journey::Journey;
+pub(crate) use journey::{Journey, Served};
 pub(crate) use outcome::Ending;
 use parking_lot::Mutex;
 use prometheus::IntCounterVec;
@@ -45,12 +45,12 @@ pub(crate) struct Router {
 }
 
 impl Router {
-    pub(crate) fn new(settings: &Settings, metrics: &Metrics) -> Self {
+    pub(crate) fn new(settings: &Settings, metrics: &Metrics, releases: Releases) -> Self {
         for reason in FAILOVER_REASONS {
             metrics.failovers.with_label_values(&[reason]);
         }
         Self {
-            releases: Releases::new(metrics),
+            releases,
             failovers: metrics.failovers.clone(),
             timing: settings.timing,
             full_answers: FullAnswers::new(settings.timing.full_memory),

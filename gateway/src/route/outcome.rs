@@ -9,6 +9,8 @@ use crate::endpoint::Evidence;
 
 /// The most of one cluster's message that is passed on.
 const MAX_REASON_CHARS: usize = 300;
+/// The most clusters that a message names as not tried.
+const MAX_UNASKED: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Ending {
@@ -94,13 +96,24 @@ pub(super) fn classify(answer: Result<Allocation, PeerError>, full: FullCode) ->
     Err(Miss::new(ending, kind, &message))
 }
 
+/// Why a call makes no further attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stop {
+    NoneLeft,
+    OutOfTime,
+    OutOfRetries,
+}
+
 /// Goes by the set of misses, never by their order, so the status does not depend on the draw.
-pub(super) fn sum_up(misses: &[(&str, Miss)], out_of_time: bool) -> Failure {
+/// It is never "full" while a cluster is `unasked`.
+pub(super) fn sum_up(misses: &[(&str, Miss)], stop: Stop, unasked: &[&str]) -> Failure {
     use FailureKind::{Contention, Full, Overloaded, TimedOut, Unavailable, WriteRefused};
-    let happened =
-        |kind| misses.iter().any(|(_, miss)| miss.failure.kind == kind) || (kind == TimedOut && out_of_time);
-    let kind =
-        [Full, Contention, WriteRefused, Overloaded, TimedOut].into_iter().find(|kind| happened(*kind));
+    let happened = |kind| {
+        misses.iter().any(|(_, miss)| miss.failure.kind == kind)
+            || (kind == TimedOut && stop == Stop::OutOfTime)
+    };
+    let mut kinds = [Full, Contention, WriteRefused, Overloaded, TimedOut].into_iter();
+    let kind = kinds.find(|kind| happened(*kind) && (*kind != Full || unasked.is_empty()));
     let headline = match kind {
         Some(Full) => Failure::full().message,
         Some(TimedOut) => "no cluster answered in time".into(),
@@ -108,6 +121,9 @@ pub(super) fn sum_up(misses: &[(&str, Miss)], out_of_time: bool) -> Failure {
     };
     let mut reasons: Vec<_> =
         misses.iter().map(|(cluster, miss)| format!("{cluster}: {}", miss.failure)).collect();
+    let why = if stop == Stop::OutOfRetries { "the retry budget is spent" } else { "time ran out" };
+    reasons
+        .extend(unasked.iter().take(MAX_UNASKED).map(|cluster| format!("{cluster}: not tried, since {why}")));
     reasons.sort();
     reasons.dedup();
     let details = if reasons.is_empty() { String::new() } else { format!(" ({})", reasons.join("; ")) };
@@ -144,6 +160,17 @@ mod tests {
     }
 
     #[test]
+    fn a_call_that_left_a_cluster_unasked_is_not_told_full() {
+        for (stop, want, why) in
+            [(Stop::OutOfRetries, Unavailable, "retry budget"), (Stop::OutOfTime, TimedOut, "time ran out")]
+        {
+            let failure = sum_up(&[("a", Miss::full())], stop, &["b"]);
+            assert_eq!(failure.kind, want);
+            assert!(failure.message.contains("b: not tried") && failure.message.contains(why), "{failure}");
+        }
+    }
+
+    #[test]
     fn the_final_status_is_the_same_in_either_order() {
         let cases = [
             (Unavailable, Full, false, Full),
@@ -156,8 +183,9 @@ mod tests {
         for (a, b, out_of_time, want) in cases {
             let [a, b] =
                 [("a", a), ("b", b)].map(|(name, kind)| (name, Miss::new(Ending::Refused, kind, "why")));
-            let failure = sum_up(&[a.clone(), b.clone()], out_of_time);
-            assert_eq!(failure, sum_up(&[b, a], out_of_time));
+            let stop = if out_of_time { Stop::OutOfTime } else { Stop::NoneLeft };
+            let failure = sum_up(&[a.clone(), b.clone()], stop, &[]);
+            assert_eq!(failure, sum_up(&[b, a], stop, &[]));
             assert_eq!(failure.kind, want);
             assert!(failure.message.ends_with("(a: why; b: why)"), "{failure}");
         }

@@ -101,14 +101,12 @@ mod tests {
     use std::collections::BTreeMap;
 
     use muster_model::labels::LabelSelector;
-    use prometheus::Registry;
     use rand::rngs::StdRng;
     use rand::{RngExt, SeedableRng};
     use serde_json::json;
 
     use super::*;
-    use crate::metrics::Metrics;
-    use crate::table::Builder;
+    use crate::testing;
 
     /// Each policy is its cluster name, priority and weight. A negative weight makes it broken.
     fn table(policies: &[(&str, i32, i64)]) -> Table {
@@ -124,16 +122,8 @@ mod tests {
                 } },
             })
         });
-        let configuration =
-            json!({ "kind": "List", "items": Vec::from_iter(documents) }).to_string().parse().unwrap();
-        let metrics = &Metrics::register(&Registry::new(), Default::default()).unwrap();
-        Builder {
-            previous: &Table::default(),
-            settings: &crate::testing::offline(),
-            metrics,
-            table: Table::default(),
-        }
-        .build(&configuration)
+        let list = json!({ "kind": "List", "items": Vec::from_iter(documents) });
+        testing::table(&testing::offline(), &list.to_string())
     }
 
     fn order(table: &Table, only: Option<&str>, rng: &mut StdRng) -> Result<String, FailureKind> {
@@ -202,10 +192,7 @@ mod tests {
         let (address, security) =
             ("127.0.0.1:1".parse().unwrap(), muster_transport::ClientSecurity::Plaintext);
         settings.local_agent = Some(crate::LocalAgent { address, security });
-        let metrics = &Metrics::register(&Registry::new(), Default::default()).unwrap();
-        let builder =
-            Builder { previous: &Table::default(), settings: &settings, metrics, table: Table::default() };
-        let table = builder.build(&policy.to_string().parse().unwrap());
+        let table = testing::table(&settings, &policy.to_string());
 
         let mut request = AllocationRequest::any_ready("games");
         for (state, want) in [(WantedState::Ready, 0), (WantedState::Allocated, 1)] {

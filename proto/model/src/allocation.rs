@@ -103,7 +103,7 @@ impl FailureKind {
 /// How long a call may take when its caller sets no deadline.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A longer deadline is cut to this, which bounds how long a call can hold a place in a queue.
-const MAX_TIMEOUT: Duration = Duration::from_secs(60);
+pub const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The time that a call gets, given the caller's own limit.
 pub fn time_allowed(asked: Option<Duration>) -> Duration {

@@ -1,7 +1,10 @@
 //! One try at allocating in one cluster, and the idempotency key that ties retries together.
 
+mod backup;
+
 use std::time::Duration;
 
+pub use backup::{Backup, ClusterRef, PendingRelease};
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
@@ -10,13 +13,25 @@ use crate::digest::Digest;
 pub const KEY_LIFETIME: Duration = Duration::from_mins(10);
 
 /// What a gateway or a replica sends along with a request.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Attempt {
     pub id: AttemptId,
     pub key: Option<Keyed>,
     /// Set by a replica that forwards: the caller that it is acting for.
     pub forwarded_for: Option<Scope>,
+    /// Set by a replica that forwards, so that it can tell the write that was made for it.
+    pub delivery: Option<Delivery>,
+    /// The call's earlier attempts, which its gateway has given up.
+    pub replaces: Vec<PendingRelease>,
 }
+
+/// One arrival of an attempt at an agent. A proxy can make an attempt arrive twice.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delivery(pub u64);
+
+/// Who vouched for a caller. Two issuers can give their callers the same name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Issuer(pub Digest);
 
 /// Random, and known only to whoever made the attempt.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,6 +45,7 @@ pub struct Holder(Digest);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Keyed {
     pub key: Digest,
+    pub issuer: Option<Issuer>,
     /// Of the request as its caller sent it.
     pub request: Digest,
     /// Asks only for the server that the key already has.
@@ -42,7 +58,12 @@ pub struct Scope(pub Digest);
 
 /// A key as an agent stores it: for one of its callers and one of its namespaces.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct StoredKey(pub Digest);
+pub struct StoredKey {
+    pub hash: Digest,
+    /// Beside the hash, whose recipe is part of the stored format.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<Issuer>,
+}
 
 /// What became of an attempt that was given up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,12 +72,21 @@ pub enum Release {
     NotFound,
     /// The write that reclaims its server has not landed yet.
     Pending,
-    /// Its server is no longer Allocated.
+    /// Its server is no longer Allocated, or its seat is free again.
     Reclaimed,
     /// A retry with the same key has its server.
     HandedOn,
-    /// Its server is shared, so it stays Allocated.
+    /// Players may be using what it took, so that stays.
     Kept,
+}
+
+impl Attempt {
+    /// The most earlier attempts that one carries.
+    pub const MAX_REPLACED: usize = 8;
+
+    pub fn new(id: AttemptId) -> Self {
+        Self { id, key: None, forwarded_for: None, delivery: None, replaces: Vec::new() }
+    }
 }
 
 impl AttemptId {
@@ -75,13 +105,25 @@ impl Keyed {
     pub fn new(caller: &str, namespace: &str, key: &[u8], request: Digest) -> Self {
         Self {
             key: Digest::of(&[b"key", caller.as_bytes(), namespace.as_bytes(), key]),
+            issuer: None,
             request,
             replay_only: false,
         }
     }
 
+    /// Adds the issuer of one more caller on the key's way. It is empty without TLS.
+    pub fn issued_by(self, issuer: &[u8]) -> Self {
+        if issuer.is_empty() {
+            return self;
+        }
+        let earlier = self.issuer.as_ref().map_or(&[][..], |issuer| issuer.0.as_bytes());
+        Self { issuer: Some(Issuer(Digest::of(&[b"issuer", issuer, earlier]))), ..self }
+    }
+
     pub fn stored(&self, scope: Scope, namespace: &str) -> StoredKey {
-        StoredKey(Digest::of(&[b"stored key", scope.0.as_bytes(), namespace.as_bytes(), self.key.as_bytes()]))
+        let hash =
+            Digest::of(&[b"stored key", scope.0.as_bytes(), namespace.as_bytes(), self.key.as_bytes()]);
+        StoredKey { hash, issuer: self.issuer }
     }
 
     /// A number in `0.0..1.0` that every gateway derives alike, in place of a random draw.
@@ -89,6 +131,13 @@ impl Keyed {
         let digest = Digest::of(&[purpose.as_bytes(), self.key.as_bytes(), cluster.as_bytes()]);
         let bits = digest.as_bytes()[..6].iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
         bits as f64 / (1u64 << 48) as f64
+    }
+}
+
+impl StoredKey {
+    /// A key whose issuer is not known belongs to every caller of that name.
+    pub fn matches(self, other: Self) -> bool {
+        self.hash == other.hash && self.issuer.zip(other.issuer).is_none_or(|(own, theirs)| own == theirs)
     }
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::labels::Labels;
 
-/// On a policy. Its value is the reason, and with any value no new match starts there.
+/// On a policy. Its value is the reason why no new match starts there.
 pub const DRAIN_ANNOTATION: &str = "muster.dev/drain";
 
 /// One request's way through the clusters.
@@ -80,6 +80,8 @@ pub struct ClusterStatus {
     pub fleets: Option<Vec<FleetStock>>,
     /// The cluster has too many fleets to report them all.
     pub fleets_incomplete: bool,
+    /// Another cluster in the list that has these very servers, under the name that other policies give it.
+    pub same_as: Option<String>,
 }
 
 /// Best first.
@@ -114,6 +116,7 @@ pub struct FleetStock {
     pub name: String,
     pub ready: u64,
     pub allocated: u64,
+    pub reserved: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,9 +127,13 @@ pub struct PolicyStatus {
     pub labels: Labels,
     /// Empty for a policy with a problem.
     pub cluster: String,
+    /// The namespace in that cluster.
+    pub target_namespace: String,
     pub priority: u32,
     pub weight: u64,
     pub drained: Option<String>,
+    /// The id of the Muster agent that it leads to, once that is known.
+    pub agent: Option<String>,
     /// Why it is skipped.
     pub problem: Option<String>,
 }

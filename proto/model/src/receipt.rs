@@ -1,19 +1,36 @@
-//! Who was given a server. The write that allocates stores it on the GameServer, so it costs no second
-//! write and outlives the agent.
+//! Who was given a server, and what each took. The write that allocates stores it on the GameServer, so it
+//! costs no second write and outlives the agent.
+//!
+//! Version 1 only gains fields. A writer that does not know a field drops it, so its absence always means "in doubt".
+
+mod occupancy;
+#[cfg(test)]
+mod properties;
+mod seats;
+#[cfg(test)]
+mod tests;
 
 use jiff::Timestamp;
+use occupancy::Occupancy;
+use seats::Seats;
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::{Holder, KEY_LIFETIME, StoredKey};
+use crate::attempt::{Delivery, Holder, KEY_LIFETIME, PendingRelease, StoredKey};
 use crate::digest::Digest;
+use crate::request::{Actions, Skipped};
+use crate::resources::State;
+use crate::server::Server;
 
 pub const ANNOTATION: &str = "muster.dev/receipt";
+/// Muster's SDK server keeps a token in it for each counter and list, which changes with every write to that one.
+pub const SDK_COUNTS: &str = "muster.dev/sdk-counts";
 const VERSION: u32 = 1;
 /// The most requests that one write may serve, so that a receipt always shows its whole write.
 pub const MAX_PER_WRITE: usize = 64;
 const MAX_JOINS: usize = 2 * MAX_PER_WRITE;
 const MAX_GRANTS: usize = 256;
-const MAX_HOLDERS: usize = 4;
+/// Holders besides each grant's first, over all grants.
+const MAX_RETRIES: usize = 256;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
@@ -21,12 +38,25 @@ pub struct Receipt {
     /// The `last-allocated` stamp of the latest allocation recorded here.
     #[serde(default)]
     stamp: String,
-    /// Allocations that can be undone, or replayed by key.
+    /// The allocation that took the server when it was Ready, and those that can be replayed by key.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     grants: Vec<Grant>,
-    /// The latest of the others. They only show that a write landed.
+    /// The latest of the others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     joins: Vec<Holder>,
+    /// What `sole` says of one grant, for all grants and joins together.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    complete: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    occupancy: Occupancy,
+    #[serde(default, skip_serializing_if = "is_default")]
+    seats: Seats,
+    /// The latest. Each shows that the write for it landed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    deliveries: Vec<Delivery>,
+    /// Attempts at other clusters that these allocations replaced.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    replaces: Vec<PendingRelease>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,9 +69,20 @@ struct Grant {
     key: Option<KeyRecord>,
 }
 
+/// What shows whether others have written to a server, apart from its status.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Marks {
+    /// The `last-allocated` annotation.
+    pub stamp: Option<Box<str>>,
+    /// Kubernetes raises it with each change of the spec or the status.
+    pub generation: Option<i64>,
+    /// The annotation [`SDK_COUNTS`].
+    pub sdk_counts: Option<Box<str>>,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyRecord {
-    #[serde(rename = "hash")]
+    #[serde(flatten)]
     pub key: StoredKey,
     pub request: Digest,
     /// Unix milliseconds: fine enough to tell which of two clusters had the key last.
@@ -55,13 +96,25 @@ pub enum Undo {
     ShutDown,
     /// A keyed retry has it too.
     DropHolder,
-    /// Players may be on it.
+    /// The match goes on without it, and its seats are free again.
+    GiveBack,
+    /// Players may be using what it took.
     Impossible,
 }
 
 impl Default for Receipt {
     fn default() -> Self {
-        Self { v: VERSION, stamp: String::new(), grants: Vec::new(), joins: Vec::new() }
+        Self {
+            v: VERSION,
+            stamp: String::new(),
+            grants: Vec::new(),
+            joins: Vec::new(),
+            complete: false,
+            occupancy: Occupancy::default(),
+            seats: Seats::default(),
+            deliveries: Vec::new(),
+            replaces: Vec::new(),
+        }
     }
 }
 
@@ -85,12 +138,22 @@ impl Receipt {
         serde_json::to_string(self).expect("a receipt has only string keys")
     }
 
+    /// A holder can come more than once.
     pub fn holders(&self) -> impl Iterator<Item = Holder> {
-        self.grants.iter().flat_map(|grant| &grant.holders).chain(&self.joins).copied()
+        let listed = self.grants.iter().flat_map(|grant| &grant.holders).chain(&self.joins).copied();
+        listed.chain(self.seats.holders())
     }
 
     pub fn holds(&self, holder: Holder) -> bool {
         self.holders().any(|held| held == holder)
+    }
+
+    pub fn shows(&self, delivery: Delivery) -> bool {
+        self.deliveries.contains(&delivery)
+    }
+
+    pub fn replaced(&self) -> &[PendingRelease] {
+        &self.replaces
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &KeyRecord> {
@@ -98,71 +161,151 @@ impl Receipt {
     }
 
     pub fn find_key(&self, key: StoredKey, now: Timestamp) -> Option<&KeyRecord> {
-        self.keys().find(|record| record.key == key && record.is_live(now))
+        self.keys().find(|record| record.key.matches(key) && record.is_live(now))
     }
 
     /// False once another allocator has stamped the server. It may have been Ready in between, and so
     /// hold a different match than the one recorded here.
-    pub fn is_current(&self, stamp: Option<&str>) -> bool {
-        stamp == Some(&self.stamp)
+    pub fn is_current(&self, marks: &Marks) -> bool {
+        marks.stamp.as_deref() == Some(&self.stamp)
     }
 
-    pub fn forget_keys(&mut self) {
-        self.grants.iter_mut().for_each(|grant| grant.key = None);
-    }
-
-    /// For a server that was Ready. It starts a new life, so nothing earlier is kept.
-    pub fn first(holder: Holder, key: Option<KeyRecord>, stamp: &str) -> Self {
-        Self {
-            stamp: stamp.into(),
-            grants: vec![Grant { holders: vec![holder], sole: true, key }],
-            ..Self::default()
-        }
-    }
-
-    /// For a server that was already Allocated. From now on, nothing on it can be undone.
-    pub fn join(&mut self, holder: Holder, key: Option<KeyRecord>, stamp: &str, now: Timestamp) {
-        self.stamp = stamp.into();
-        self.grants.retain_mut(|grant| {
-            grant.sole = false;
-            let is_live = grant.key.is_some_and(|record| record.is_live(now));
-            if !is_live {
-                self.joins.append(&mut grant.holders);
+    /// Drops what no longer holds, given what others have written to the server since. Call it after reading.
+    pub fn check(&mut self, server: &Server, marks: &Marks) {
+        if !self.is_current(marks) {
+            // A retry must never be sent to someone else's match.
+            self.grants.iter_mut().for_each(|grant| grant.key = None);
+            self.seats = Seats::default();
+            self.admit_others();
+        } else if self.is_complete() && self.occupancy.shows_players(server, marks) {
+            // With nobody else sent there, the players are this allocation's own.
+            if self.grants.iter().any(|grant| grant.sole) {
+                self.seats = Seats::default();
             }
-            is_live
-        });
-        match key {
-            Some(_) => self.grants.push(Grant { holders: vec![holder], sole: false, key }),
-            None => self.joins.push(holder),
+            self.admit_others();
         }
-        keep_latest(&mut self.grants, MAX_GRANTS);
-        keep_latest(&mut self.joins, MAX_JOINS);
+        self.seats.check(server, marks);
     }
 
-    /// Adds a retry to the allocation that has its key.
+    /// Records the server as the write that stores this receipt leaves it. Call it before writing.
+    pub fn seal(&mut self, before: &Server, after: &Server, marks: &Marks) {
+        self.seats.seal(before, after, marks);
+        self.occupancy =
+            if self.is_complete() { self.occupancy.left(after, marks) } else { Occupancy::default() };
+    }
+
+    /// Allocates `server`, be it Ready or Allocated, and records that.
+    pub fn allocate(
+        &mut self,
+        server: &mut Server,
+        actions: &Actions,
+        holder: Holder,
+        key: Option<KeyRecord>,
+        now: Timestamp,
+    ) -> Vec<Skipped> {
+        if server.state == State::Ready {
+            // It starts a new life, so nothing earlier is kept.
+            let grants = vec![Grant { holders: vec![holder], sole: true, key }];
+            *self = Self { grants, occupancy: Occupancy::when_ready(server), ..Self::default() };
+        } else {
+            self.join(holder, key, now);
+        }
+        self.stamp = format!("{now:.9}");
+        self.seats.take(server, actions, holder)
+    }
+
+    /// For the `last-allocated` annotation.
+    pub fn stamp(&self) -> &str {
+        &self.stamp
+    }
+
+    fn join(&mut self, holder: Holder, key: Option<KeyRecord>, now: Timestamp) {
+        self.complete = self.is_complete();
+        self.grants.iter_mut().for_each(|grant| grant.sole = false);
+        self.grants.push(Grant { holders: vec![holder], sole: false, key });
+        let is_spent = |grant: &mut Grant| grant.key.is_none_or(|record| !record.is_live(now));
+        let mut retired: Vec<_> = self.grants.extract_if(.., is_spent).collect();
+        retired.extend(self.grants.drain(..self.grants.len().saturating_sub(MAX_GRANTS)));
+        for Grant { holders, .. } in retired {
+            // As joins they would no longer be seen to share one seat.
+            if holders.len() > 1 {
+                self.seats.make_permanent(&holders);
+            }
+            self.joins.extend(holders);
+        }
+        if keep_latest(&mut self.joins, MAX_JOINS) {
+            self.admit_others();
+        }
+    }
+
+    /// Adds a retry to the allocation that has this very key.
     pub fn replay(&mut self, holder: Holder, key: StoredKey) {
-        if let Some(grant) =
-            self.grants.iter_mut().rfind(|grant| grant.key.is_some_and(|record| record.key == key))
+        let has_key = |grant: &&mut Grant| grant.key.is_some_and(|record| record.key == key);
+        self.grants.iter_mut().rfind(has_key).into_iter().for_each(|grant| grant.holders.push(holder));
+        let retries: usize = self.grants.iter().map(|grant| grant.holders.len().saturating_sub(1)).sum();
+        if retries > MAX_RETRIES
+            && let Some(busiest) = self.grants.iter_mut().max_by_key(|grant| grant.holders.len())
         {
-            grant.holders.push(holder);
-            // A holder that is forgotten could have the address.
-            if keep_latest(&mut grant.holders, MAX_HOLDERS) {
-                grant.sole = false;
+            // The holder that is forgotten could have the address.
+            self.seats.make_permanent(&busiest.holders);
+            busiest.holders.remove(0);
+            self.admit_others();
+        }
+    }
+
+    /// Records which arrival of an attempt this write is for, and the attempts that it replaces.
+    pub fn note(&mut self, delivery: Delivery, replaces: &[PendingRelease]) {
+        self.deliveries.push(delivery);
+        self.replaces.extend(replaces);
+        keep_latest(&mut self.deliveries, MAX_JOINS);
+        keep_latest(&mut self.replaces, MAX_PER_WRITE);
+    }
+
+    /// What [`give_up`](Self::give_up) would do, for a holder of an Allocated server.
+    pub fn undo(&self, holder: Holder) -> Undo {
+        if self.retry_of(holder).is_some() {
+            Undo::DropHolder
+        } else if self.is_complete() && self.holds(holder) {
+            if self.holders().all(|held| held == holder) { Undo::ShutDown } else { Undo::GiveBack }
+        } else if self.seats.holders().any(|held| held == holder) {
+            Undo::GiveBack
+        } else {
+            Undo::Impossible
+        }
+    }
+
+    pub fn give_up(&mut self, holder: Holder, server: &mut Server) {
+        match self.undo(holder) {
+            // Never back to Ready: the game may have seen Allocated, and be waiting for that match.
+            Undo::ShutDown => server.state = State::Shutdown,
+            Undo::DropHolder => {
+                self.retry_of(holder).into_iter().for_each(|retry| self.seats.hand_on(holder, retry));
+                self.grants.iter_mut().for_each(|grant| grant.holders.retain(|other| *other != holder));
             }
+            Undo::GiveBack => {
+                self.seats.give_back(holder, server);
+                // Its key goes too, so that a retry takes a seat anew.
+                self.grants.retain(|grant| !grant.holders.contains(&holder));
+                self.joins.retain(|other| *other != holder);
+            }
+            Undo::Impossible => {}
         }
     }
 
-    /// For a holder of an Allocated server whose `last-allocated` annotation is `stamp`.
-    pub fn undo(&self, holder: Holder, stamp: Option<&str>) -> Undo {
-        match self.grants.iter().find(|grant| grant.holders.contains(&holder)) {
-            Some(grant) if grant.holders.iter().any(|other| *other != holder) => Undo::DropHolder,
-            Some(grant) if grant.sole && self.is_current(stamp) => Undo::ShutDown,
-            _ => Undo::Impossible,
-        }
+    /// Another holder of the same grant.
+    fn retry_of(&self, holder: Holder) -> Option<Holder> {
+        let grant = self.grants.iter().find(|grant| grant.holders.contains(&holder))?;
+        grant.holders.iter().copied().find(|other| *other != holder)
     }
 
-    pub fn drop_holder(&mut self, holder: Holder) {
-        self.grants.iter_mut().for_each(|grant| grant.holders.retain(|other| *other != holder));
+    /// Whether nobody but its holders can be on the server.
+    fn is_complete(&self) -> bool {
+        self.complete || self.grants.iter().any(|grant| grant.sole)
+    }
+
+    fn admit_others(&mut self) {
+        self.complete = false;
+        self.grants.iter_mut().for_each(|grant| grant.sole = false);
     }
 }
 
@@ -171,73 +314,6 @@ fn keep_latest<T>(items: &mut Vec<T>, most: usize) -> bool {
     items.drain(..items.len().saturating_sub(most)).len() > 0
 }
 
-#[cfg(test)]
-mod properties;
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::attempt::{AttemptId, Keyed, Scope};
-
-    pub(super) const NOW: Timestamp = Timestamp::UNIX_EPOCH;
-
-    pub(super) fn holder(n: u16) -> Holder {
-        AttemptId(u128::from(n).to_be_bytes()).holder()
-    }
-
-    pub(super) fn record(key: &str) -> KeyRecord {
-        let keyed = Keyed::new("CN=matchmaker", "default", key.as_bytes(), Digest::of(&[b"request"]));
-        KeyRecord::new(keyed.stored(Scope::of("CN=gateway"), "games"), keyed.request, NOW)
-    }
-
-    pub(super) fn keyed() -> Receipt {
-        Receipt::first(holder(1), Some(record("k")), "t1")
-    }
-
-    /// Receipts outlive the release that wrote them.
-    #[test]
-    fn version_1_reads_and_writes_as_it_always_has() {
-        let text = r#"{"v":1,"stamp":"t1","grants":[{"holders":["Vw66ESjK0UFgtPOX"],"sole":true,"key":{"hash":"o8KQ4hrrKqBoORFk","request":"qeadeX_2mqMqZO_j","expires":600000}}]}"#;
-        assert_eq!(keyed().to_text(), text);
-        assert_eq!(Receipt::parse(text), Some(keyed()));
-        assert_eq!(Receipt::parse(&text.replace(r#""v":1"#, r#""v":1,"later":[]"#)), Some(keyed()));
-        assert_eq!(Receipt::parse(&text.replace(r#""v":1"#, r#""v":2"#)), None);
-    }
-
-    #[test]
-    fn only_the_last_holder_of_an_unshared_server_shuts_it_down() {
-        let mut receipt = keyed();
-        assert_eq!(receipt.undo(holder(1), Some("t1")), Undo::ShutDown);
-        assert_eq!(receipt.undo(holder(1), Some("t2")), Undo::Impossible, "allocated again by someone else");
-        assert_eq!(receipt.undo(holder(1), None), Undo::Impossible);
-        assert_eq!(receipt.undo(holder(9), Some("t1")), Undo::Impossible, "a stranger");
-
-        receipt.replay(holder(2), record("k").key);
-        assert_eq!(receipt.undo(holder(1), Some("t1")), Undo::DropHolder);
-        receipt.drop_holder(holder(1));
-        assert_eq!(receipt.undo(holder(2), Some("t1")), Undo::ShutDown);
-
-        receipt.join(holder(3), None, "t1", NOW);
-        assert_eq!([2, 3].map(|n| receipt.undo(holder(n), Some("t1"))), [Undo::Impossible; 2]);
-    }
-
-    #[test]
-    fn a_forgotten_holder_keeps_the_server_for_good() {
-        let mut receipt = keyed();
-        (2..=5).for_each(|n| receipt.replay(holder(n), record("k").key));
-        (2..=4).for_each(|n| receipt.drop_holder(holder(n)));
-        assert_eq!(receipt.undo(holder(5), Some("t1")), Undo::Impossible);
-    }
-
-    #[test]
-    fn keys_expire_and_a_busy_receipt_stays_bounded() {
-        let mut receipt = keyed();
-        assert!(receipt.find_key(record("k").key, NOW + KEY_LIFETIME).is_some());
-        assert!(receipt.find_key(record("k").key, NOW + 2 * KEY_LIFETIME).is_none());
-        for n in 0..2000 {
-            receipt.join(holder(n), (n % 2 == 0).then(|| record(&n.to_string())), "t2", NOW);
-        }
-        assert!((1900..2000).all(|n| receipt.holds(holder(n))));
-        assert!(receipt.to_text().len() < 40_000, "{}", receipt.to_text().len());
-    }
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::attempt::{Scope, StoredKey};
+use crate::attempt::{PendingRelease, Scope, StoredKey};
 use crate::capacity::Summary;
+use crate::digest::Digest;
 
 /// The longest pause between two reports.
 pub const BEAT: Duration = Duration::from_millis(250);
@@ -21,4 +22,19 @@ pub struct Report {
     pub keys: Vec<(StoredKey, Duration)>,
     /// More keys follow at once.
     pub more_keys: bool,
+    /// Absent until the agent has read its Lease.
+    pub agent: Option<AgentInfo>,
+    /// Releases for other clusters that gateways left with this agent, and that none has settled.
+    pub releases: Vec<PendingRelease>,
 }
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct AgentInfo {
+    pub id: AgentId,
+    /// Its `--cluster-name`.
+    pub name: Arc<str>,
+}
+
+/// The same for all replicas of one agent, and for no other agent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AgentId(pub Digest);

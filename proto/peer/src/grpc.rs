@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 use http::HeaderMap;
 use muster_model::allocation::{Allocation, FailureKind};
-use muster_model::attempt::{Attempt, AttemptId, Release};
+use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
 use muster_model::request::AllocationRequest;
 use muster_transport::{Connection, Link, SendError};
 use muster_wire::{agent, allocation};
@@ -64,11 +64,15 @@ impl Peer for Grpc {
     }
 
     async fn watch(&self, interest: Interest) -> Result<Reports, PeerError> {
-        let reports = agent::watch(self.connection().await?, interest).await;
-        Ok(reports
-            .map_err(|status| classify(&status, None))?
-            .scan((), |(), report| ready(report.ok()))
-            .boxed())
+        let failed = |status| classify(&status, None);
+        let mut reports = agent::watch(self.connection().await?, interest).await.map_err(failed)?;
+        // Some servers send their headers before they say that there is no such method.
+        let first = reports.next().await.transpose().map_err(failed)?;
+        Ok(stream::iter(first).chain(reports.scan((), |(), report| ready(report.ok()))).boxed())
+    }
+
+    async fn backup(&self, backup: Backup) -> Result<(), PeerError> {
+        agent::backup(self.connection().await?, backup).await.map_err(|status| classify(&status, None))
     }
 
     async fn release(&self, attempt: AttemptId) -> Result<Release, PeerError> {

@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 pub use grpc::grpc;
 use muster_model::allocation::{Allocation, FailureKind};
-use muster_model::attempt::{Attempt, AttemptId, Release};
+use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
 use muster_model::report::Report;
 use muster_model::request::AllocationRequest;
 use muster_transport::{Address, ClientSecurity};
@@ -58,6 +58,8 @@ pub trait Peer: Send + Sync {
     async fn watch(&self, interest: Interest) -> Result<Reports, PeerError>;
 
     async fn release(&self, attempt: AttemptId) -> Result<Release, PeerError>;
+
+    async fn backup(&self, backup: Backup) -> Result<(), PeerError>;
 }
 
 impl std::fmt::Display for PeerError {

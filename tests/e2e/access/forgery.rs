@@ -32,11 +32,12 @@ async fn only_a_replica_may_speak_for_another_caller() {
         // The rival knows the owner's name and key, and has read the receipt.
         let known = Keyed::new(OWNER, request["namespace"].as_str().unwrap(), KEY.as_bytes(), digest);
         let forwarded_for = Some(Scope::of(OWNER));
-        let header =
-            |key| attempt_header(&Attempt { id: AttemptId(random()), key: Some(key), forwarded_for });
+        let header = |key| {
+            attempt_header(&Attempt { key: Some(key), forwarded_for, ..Attempt::new(AttemptId(random())) })
+        };
 
         for (key, replay_only) in
-            [known.key, stored.0].into_iter().flat_map(|key| [(key, true), (key, false)])
+            [known.key, stored.hash].into_iter().flat_map(|key| [(key, true), (key, false)])
         {
             for (address, request) in ports.entrances() {
                 let forged = header(Keyed { key, replay_only, ..known });
@@ -79,7 +80,7 @@ async fn nothing_that_others_can_see_releases_an_allocation() {
     let (id, key) = (owned.header("muster-request-id"), receipt.keys().next().unwrap());
     let number = u64::from_str_radix(id, 16).unwrap();
     let holder: Digest = serde_json::from_value(json!(receipt.holders().next())).unwrap();
-    let digests = [holder, key.key.0, key.request, report.scope.0];
+    let digests = [holder, key.key.hash, key.request, report.scope.0];
     let seen = [id.as_bytes(), &number.to_be_bytes(), &number.to_le_bytes(), owned.server().as_bytes()];
     for guess in seen.into_iter().chain(digests.iter().map(Digest::as_bytes)).flat_map(guesses) {
         assert_eq!(release(connection.clone(), guess).await.unwrap(), Release::NotFound);
@@ -89,7 +90,7 @@ async fn nothing_that_others_can_see_releases_an_allocation() {
 
     // It may give up its own attempts, but one that joined the owner's server does not take that along.
     for (state, want) in [("ALLOCATED", Release::Kept), ("READY", Release::Reclaimed)] {
-        let attempt = Attempt { id: AttemptId(random()), key: None, forwarded_for: None };
+        let attempt = Attempt::new(AttemptId(random()));
         let mut request = request(&ports.games.name);
         request["gameServerSelectors"] = json!([{ "gameServerState": state }]);
         caller(agent, Some(&rival)).with_header(attempt_header(&attempt)).grpc(&request).await.server();
@@ -102,7 +103,8 @@ async fn nothing_that_others_can_see_releases_an_allocation() {
 #[tokio::test]
 async fn no_request_writes_a_receipt() {
     let ports = Ports::start(1, None).await;
-    let forged = Receipt::first(AttemptId([1; 16]).holder(), None, "").to_text();
+    let forged =
+        json!({ "v": 1, "grants": [{ "holders": [AttemptId([1; 16]).holder()], "sole": true }] }).to_string();
     let names = [ANNOTATION, "Muster.DEV/receipt", " muster.dev/receipt", "muster.dev/superseded"];
     let mut patches = names.map(|name| json!({ "annotations": { name: forged } })).to_vec();
     patches.push(json!({ "labels": { ANNOTATION: "" } }));

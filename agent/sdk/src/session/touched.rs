@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_model::resources::GameServer;
 use serde_json::json;
 
-pub(super) const SDK_COUNTS: &str = "muster.dev/sdk-counts";
+pub(super) use muster_model::receipt::SDK_COUNTS;
 /// An entry's prefix, token and punctuation.
 const ENTRY_BYTES: usize = 48;
 

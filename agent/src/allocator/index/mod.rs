@@ -18,6 +18,7 @@ use muster_model::server::Server;
 use postings::Postings;
 use view::{Load, Query, View};
 
+use super::nodes::NodeState;
 use crate::store::Key;
 
 /// Up to this many candidates are compared on the spot, so one-off selectors leave no view behind.
@@ -29,6 +30,7 @@ const MAX_VIEWS_PER_SERVER: usize = 16;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Entry {
     pub(super) node: Arc<str>,
+    pub(super) node_state: NodeState,
     pub(super) server: Arc<Server>,
     /// Not a candidate, though it still counts towards its node's load.
     pub(super) withdrawn: bool,
@@ -42,6 +44,16 @@ pub(super) struct Index {
     views: HashMap<Query, View>,
     /// Counts look-ups, to tell which view was used least recently.
     clock: u64,
+}
+
+impl Entry {
+    pub(super) fn is_candidate(&self) -> bool {
+        !self.withdrawn && self.node_state != NodeState::NotReady
+    }
+
+    fn is_cordoned(&self) -> bool {
+        self.node_state == NodeState::Cordoned
+    }
 }
 
 impl Index {
@@ -63,7 +75,7 @@ impl Index {
             old.inspect(|entry| self.shift_load(entry, -1));
             new.inspect(|entry| self.shift_load(entry, 1));
         }
-        let [old, new] = [old, new].map(|entry| entry.filter(|entry| !entry.withdrawn));
+        let [old, new] = [old, new].map(|entry| entry.filter(|entry| entry.is_candidate()));
         self.postings.replace(key, old.map(|entry| &*entry.server), new.map(|entry| &*entry.server));
         for (query, view) in self.views.iter_mut().filter(|(query, _)| query.namespace == key.namespace) {
             if let Some(old) = old.filter(|entry| query.selector.matches(&entry.server)) {
@@ -131,7 +143,8 @@ impl Index {
         let mut view = View::new(&query, self.clock);
         for name in &candidates {
             let entry = key(Some(name)).and_then(|key| self.entries.get(&key));
-            if let Some(entry) = entry.filter(|entry| !entry.withdrawn && selector.matches(&entry.server)) {
+            if let Some(entry) = entry.filter(|entry| entry.is_candidate() && selector.matches(&entry.server))
+            {
                 view.insert(&query, name, entry, self.loads.get(&entry.node).copied().unwrap_or_default());
             }
         }

@@ -36,7 +36,11 @@ fn reference(
         let mut matches: Vec<_> = (all.iter())
             .filter(|(key, _)| *key.namespace == request.namespace && !avoid.contains(key))
             .filter(|(_, entry)| !entry.withdrawn && selector.matches(&entry.server))
+            .filter(|(_, entry)| entry.node_state != NodeState::NotReady)
             .collect();
+        if matches.iter().any(|(_, entry)| entry.node_state == NodeState::Schedulable) {
+            matches.retain(|(_, entry)| entry.node_state == NodeState::Schedulable);
+        }
         if matches.is_empty() {
             continue;
         }
@@ -64,8 +68,13 @@ fn key() -> impl Strategy<Value = Key> {
 }
 
 fn entry() -> impl Strategy<Value = Entry> {
-    (0..5, strategies::server(), prop::bool::weighted(0.1)).prop_map(|(node, server, withdrawn)| Entry {
+    (0..6, strategies::server(), prop::bool::weighted(0.1)).prop_map(|(node, server, withdrawn)| Entry {
         node: format!("node-{node}").into(),
+        node_state: match node {
+            0 => NodeState::NotReady,
+            1 | 2 => NodeState::Cordoned,
+            _ => NodeState::Schedulable,
+        },
         server: server.into(),
         withdrawn,
     })
@@ -75,6 +84,7 @@ fn ready(labels: &[(&str, &str)]) -> Option<Entry> {
     let labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
     Some(Entry {
         node: "node".into(),
+        node_state: NodeState::Schedulable,
         server: Server { labels, ..Server::new(State::Ready) }.into(),
         withdrawn: false,
     })

@@ -48,7 +48,7 @@ impl Query {
 
     fn member(&self, name: &Arc<str>, entry: &Entry) -> Member {
         let ranks = self.priorities.iter().map(|priority| priority.rank(&entry.server)).collect();
-        Member { ranks, name: name.clone() }
+        Member { is_cordoned: entry.is_cordoned(), ranks, name: name.clone() }
     }
 
     /// Distributed scheduling pays no heed to nodes, so its servers form one group.
@@ -66,6 +66,7 @@ pub(super) struct Load {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Member {
+    is_cordoned: bool,
     ranks: Box<[i128]>,
     name: Arc<str>,
 }
@@ -77,15 +78,23 @@ pub(super) struct View {
 
 enum Order {
     Ranked(Ranking),
-    Random(IndexSet<Arc<str>>),
+    /// The second set has those on cordoned nodes.
+    Random([IndexSet<Arc<str>>; 2]),
 }
 
 /// Only each node's best server is ranked by load, so a change of load moves one item.
 #[derive(Default)]
 struct Ranking {
     groups: HashMap<Option<Arc<str>>, Group>,
-    heads: BTreeSet<(Reverse<Load>, Member)>,
+    heads: BTreeSet<Head>,
     len: usize,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Head {
+    is_cordoned: bool,
+    load: Reverse<Load>,
+    member: Member,
 }
 
 #[derive(Default)]
@@ -97,7 +106,7 @@ struct Group {
 impl View {
     pub(super) fn new(query: &Query, now: u64) -> Self {
         let order = match query.scheduling {
-            Scheduling::Distributed if query.priorities.is_empty() => Order::Random(IndexSet::new()),
+            Scheduling::Distributed if query.priorities.is_empty() => Order::Random(Default::default()),
             _ => Order::Ranked(Ranking::default()),
         };
         Self { last_used: now, order }
@@ -106,14 +115,16 @@ impl View {
     pub(super) fn len(&self) -> usize {
         match &self.order {
             Order::Ranked(ranking) => ranking.len,
-            Order::Random(names) => names.len(),
+            Order::Random(sets) => sets.iter().map(IndexSet::len).sum(),
         }
     }
 
     pub(super) fn best(&self, chance: u64) -> Option<&Arc<str>> {
         match &self.order {
-            Order::Ranked(ranking) => ranking.heads.first().map(|(_, member)| &member.name),
-            Order::Random(names) => names.get_index(chance.checked_rem(names.len() as u64)? as usize),
+            Order::Ranked(ranking) => ranking.heads.first().map(|head| &head.member.name),
+            Order::Random(sets) => sets
+                .iter()
+                .find_map(|names| names.get_index(chance.checked_rem(names.len() as u64)? as usize)),
         }
     }
 
@@ -127,7 +138,7 @@ impl View {
                     group.members.insert(query.member(name, entry));
                 });
             }
-            Order::Random(names) => _ = names.insert(name.clone()),
+            Order::Random(sets) => _ = sets[usize::from(entry.is_cordoned())].insert(name.clone()),
         }
     }
 
@@ -138,7 +149,7 @@ impl View {
                     _ = group.members.remove(&query.member(name, entry))
                 });
             }
-            Order::Random(names) => _ = names.swap_remove(name),
+            Order::Random(sets) => _ = sets[usize::from(entry.is_cordoned())].swap_remove(name),
         }
     }
 
@@ -169,7 +180,8 @@ impl Ranking {
 }
 
 impl Group {
-    fn head(&self) -> Option<(Reverse<Load>, Member)> {
-        Some((Reverse(self.load), self.members.first()?.clone()))
+    fn head(&self) -> Option<Head> {
+        let member = self.members.first()?.clone();
+        Some(Head { is_cordoned: member.is_cordoned, load: Reverse(self.load), member })
     }
 }

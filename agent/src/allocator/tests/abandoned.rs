@@ -1,8 +1,8 @@
 //! Attempts that are given up, at each point of their way.
 
-use futures::FutureExt;
-use muster_model::attempt::{Attempt, AttemptId, Release};
-use muster_wire::agent::Service as _;
+use futures::{FutureExt, StreamExt};
+use muster_model::attempt::{Attempt, AttemptId, Backup, ClusterRef, PendingRelease, Release};
+use muster_wire::agent::{Interest, ReleaseService as _, Service as _};
 use tokio::time::timeout;
 
 use super::*;
@@ -11,7 +11,7 @@ const ID: AttemptId = AttemptId([1; 16]);
 pub(super) const SETTLED: Duration = Duration::from_secs(30);
 
 fn attempt(request: AllocationRequest) -> Call {
-    Call { attempt: Some(Attempt { id: ID, key: None, forwarded_for: None }), ..call(request) }
+    Call { attempt: Some(Attempt::new(ID)), ..call(request) }
 }
 
 impl Cluster {
@@ -55,7 +55,13 @@ async fn an_attempt_that_its_release_overtook_leaves_nothing_allocated() {
 
 #[tokio::test(start_paused = true)]
 async fn a_server_that_others_may_be_on_is_kept() {
-    for case in ["joined since", "allocated since by Agones", "was a join"] {
+    let cases = [
+        ("joined since", Release::Reclaimed, 1),
+        ("was a join", Release::Reclaimed, 0),
+        ("allocated since by Agones", Release::Kept, 1),
+        ("its game has counted players", Release::Kept, 2),
+    ];
+    for (case, outcome, seats) in cases {
         let cluster = Cluster::with(&[("a", if case == "was a join" { "Allocated" } else { "Ready" })]).await;
         cluster.send(attempt(seat())).await.unwrap();
         // The release is judged on what is stored, not on what the watch has shown so far.
@@ -63,6 +69,9 @@ async fn a_server_that_others_may_be_on_is_kept() {
         match case {
             "joined since" => _ = Cluster::over(cluster.store.inner.clone()).await.ask(seat()).await.unwrap(),
             "was a join" => {}
+            "its game has counted players" => {
+                cluster.change("a", json!({ "status": { "counters": { "seats": { "count": 2 } } } })).await;
+            }
             _ => {
                 cluster
                     .change(
@@ -72,8 +81,13 @@ async fn a_server_that_others_may_be_on_is_kept() {
                     .await
             }
         }
-        assert_eq!(cluster.release(ID).await, Release::Kept, "{case}");
-        assert_eq!(cluster.status("a").await["state"], "Allocated", "{case}");
+        assert_eq!(cluster.release(ID).await, outcome, "{case}");
+        let status = cluster.status("a").await;
+        assert_eq!(
+            (&status["state"], &status["counters"]["seats"]["count"]),
+            (&json!("Allocated"), &json!(seats)),
+            "{case}"
+        );
     }
 }
 
@@ -83,6 +97,8 @@ async fn a_write_that_lands_for_nobody_is_reclaimed() {
     let never = || (0..50).map(|_| Fault::Fail(StoreError::Unknown(String::new())));
     let cases = [
         (call(any()), vec![Fault::Slow(slow)]),
+        (attempt(any()), vec![Fault::Slow(slow)]),
+        (attempt(any()), [Fault::TimeOutThenCommit(slow)].into_iter().chain(never()).collect()),
         (call(any()), [Fault::TimeOutThenCommit(slow)].into_iter().chain(never()).collect()),
     ];
     for (n, (call, faults)) in cases.into_iter().enumerate() {
@@ -118,7 +134,7 @@ async fn an_attempt_that_a_proxy_repeats_never_loses_the_server_that_it_was_told
         ["Allocated", "Ready"]
     );
 
-    // The first delivery's write lands, and the second finds it there.
+    // The first delivery's write lands and is reclaimed, so the second must not pass it on.
     let one = Cluster::with(&[("a", "Ready")]).await;
     let other = Cluster::over(one.store.inner.clone()).await;
     one.store.inject([Fault::Slow(Duration::from_secs(2))]);
@@ -126,7 +142,30 @@ async fn an_attempt_that_a_proxy_repeats_never_loses_the_server_that_it_was_told
     other.store.inject([Fault::Slow(Duration::from_secs(1) + WRITE_TIME)]);
     timeout(Duration::from_secs(1), one.send(attempt(any()))).await.unwrap_err();
     one.store.inject([Fault::Slow(Duration::from_secs(1))]);
-    assert_eq!(other.send(attempt(any())).await.unwrap().name, "a");
+    assert_eq!(other.send(attempt(any())).await, Err(FailureKind::TimedOut));
     sleep(SETTLED).await;
-    assert_eq!(one.status("a").await["state"], "Allocated");
+    assert_eq!(one.status("a").await["state"], "Shutdown");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_attempts_that_one_replaces_are_offered_by_every_replica_until_they_are_settled() {
+    let offered = async |cluster: &Cluster| {
+        let mut reports = cluster.allocator.watch(Interest::Everything, &Default::default());
+        Vec::from_iter(reports.next().await.unwrap().releases.iter().map(|it| it.attempt.0[0]))
+    };
+    let replacing = |n: u8| {
+        let cluster = ClusterRef::by_name("default", "east");
+        let replaces = vec![PendingRelease { attempt: AttemptId([n; 16]), cluster, agent: None }];
+        Call { attempt: Some(Attempt { replaces, ..Attempt::new(AttemptId([100 + n; 16])) }), ..call(any()) }
+    };
+    let cluster = Cluster::with(&[("a", "Ready")]).await;
+    cluster.send(replacing(1)).await.unwrap();
+    assert_eq!(cluster.send(replacing(2)).await, Err(FailureKind::Full));
+    assert_eq!((offered(&cluster).await, cluster.writes()), (vec![1, 2], 1));
+    assert_eq!(offered(&Cluster::over(cluster.store.inner.clone()).await).await, [1]);
+
+    cluster.allocator.backup(Backup::Forget(AttemptId([1; 16])));
+    cluster.change("a", json!({})).await;
+    sleep(WRITE_TIME).await;
+    assert_eq!(offered(&cluster).await, [2]);
 }

@@ -14,7 +14,7 @@ fn keyed(key: &'static str, request: AllocationRequest) -> Call {
 
 fn from_gateway(id: u8) -> Call {
     let key = keyed("k", any()).keyed("matchmaker");
-    Call { attempt: Some(Attempt { id: AttemptId([id; 16]), key, forwarded_for: None }), ..call(any()) }
+    Call { attempt: Some(Attempt { key, ..Attempt::new(AttemptId([id; 16])) }), ..call(any()) }
 }
 
 #[tokio::test(start_paused = true)]
@@ -120,4 +120,17 @@ async fn reclaiming_a_late_twin_leaves_the_key_with_the_live_server() {
     sleep(SETTLED).await;
     assert_eq!(cluster.status("a").await["state"], "Shutdown");
     assert_eq!(cluster.send(keyed("k", any())).await.unwrap().name, "b");
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_key_of_two_issuers_gets_two_servers_and_each_its_own_again() {
+    let cluster = Cluster::with(&[("a", "Ready"), ("b", "Ready"), ("c", "Ready")]).await;
+    let ask = async |id, issuer: &str| {
+        let mut call = from_gateway(id);
+        let key = &mut call.attempt.as_mut().unwrap().key;
+        *key = key.map(|keyed| keyed.issued_by(issuer.as_bytes()));
+        cluster.send(call).await.unwrap().name
+    };
+    assert_eq!(tokio::join!(biased; ask(1, "ours"), ask(2, "theirs")), ("a".into(), "b".into()));
+    assert_eq!([ask(3, "theirs").await, ask(4, "ours").await], ["b", "a"]);
 }

@@ -2,6 +2,7 @@
 
 mod abandoned;
 mod keys;
+mod nodes;
 mod relay;
 
 use std::collections::BTreeSet;

@@ -6,30 +6,43 @@
 mod replay;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use muster_model::allocation::{Allocation, Failure, FailureKind};
-use muster_model::attempt::Keyed;
+use muster_model::attempt::{Attempt, AttemptId, Keyed, PendingRelease};
 use muster_model::insight::Verdict;
 use muster_model::request::{AllocationRequest, Selector, WantedState};
 use tokio::time::Instant;
 use tower::retry::budget::Budget;
 
 use super::attempt::{self, Patience, Target};
-use super::outcome::{Ending, Miss, sum_up};
+use super::outcome::{Ending, Miss, Stop, sum_up};
 use super::patience::{Fallback, Standing, patience};
 use super::plan::plan;
 use super::{Geography, Router, Trail};
-use crate::endpoint::Dialect;
+use crate::endpoint::{Dialect, Endpoint};
+use crate::releases::release_of;
 use crate::table::{Route, Table};
 
 pub(crate) struct Journey<'a, 't> {
     router: &'a Router,
     geography: Geography,
     trail: &'t mut Trail<'a>,
+    /// As it was last sent, with that cluster's namespace.
     request: AllocationRequest,
+    /// The one that the caller named.
+    namespace: String,
     key: Option<Keyed>,
     deadline: Instant,
     misses: Vec<(&'a str, Miss)>,
+    given_up: Vec<PendingRelease>,
+}
+
+pub(crate) struct Served<'a> {
+    pub(crate) route: &'a Route,
+    pub(crate) endpoint: &'a Arc<Endpoint>,
+    pub(crate) attempt: AttemptId,
+    pub(crate) allocation: Allocation,
 }
 
 impl<'a, 't> Journey<'a, 't> {
@@ -41,10 +54,21 @@ impl<'a, 't> Journey<'a, 't> {
         deadline: Instant,
         trail: &'t mut Trail<'a>,
     ) -> Self {
-        Self { router, geography, trail, request, key, deadline, misses: Vec::new() }
+        let namespace = request.namespace.clone();
+        Self {
+            router,
+            geography,
+            trail,
+            request,
+            namespace,
+            key,
+            deadline,
+            misses: Vec::new(),
+            given_up: Vec::new(),
+        }
     }
 
-    pub(crate) async fn follow(mut self, table: &'a Table) -> Result<(&'a Route, Allocation), Failure> {
+    pub(crate) async fn follow(mut self, table: &'a Table) -> Result<Served<'a>, Failure> {
         self.router.retry_budget.deposit();
         let plan = plan(table, &self.request, &self.geography, |cluster| self.draw("order", cluster));
         let holders = self.holders(table)?;
@@ -64,23 +88,18 @@ impl<'a, 't> Journey<'a, 't> {
                 let reason = self.misses.last().map_or(first.as_str(), |(_, miss)| miss.ending.as_str());
                 self.router.failovers.with_label_values(&[reason]).inc();
             }
-            if Instant::now() >= self.deadline {
-                return Err(sum_up(&self.misses, true));
-            }
-            if !self.may_retry() {
-                let spent = Miss::new(
-                    Ending::NotSent,
-                    FailureKind::Unavailable,
-                    "not tried, since the retry budget is spent",
+            let is_out_of_time = Instant::now() >= self.deadline;
+            if is_out_of_time || !self.may_retry() {
+                targets.insert(0, target);
+                return Err(
+                    self.fail(if is_out_of_time { Stop::OutOfTime } else { Stop::OutOfRetries }, &targets)
                 );
-                self.misses.push((&target.route.cluster, spent));
-                break;
             }
             let generation = target.endpoint.knowledge.generation();
             let (left, fallback) = (self.deadline - Instant::now(), self.fallback(&targets));
             let patience = patience(&self.router.timing, left, standing, fallback, self.heard_full());
             match self.attempt(target, self.key, patience).await {
-                Ok(allocation) => return Ok((target.route, allocation)),
+                Ok(served) => return Ok(served),
                 Err(miss) if miss.failure.kind == FailureKind::Invalid => return Err(miss.failure),
                 Err(miss) => {
                     if miss.ending == Ending::Full {
@@ -102,7 +121,14 @@ impl<'a, 't> Journey<'a, 't> {
                 }
             }
         }
-        Err(sum_up(&self.misses, false))
+        Err(self.fail(Stop::NoneLeft, &[]))
+    }
+
+    fn fail(&self, stop: Stop, left: &[Target<'a>]) -> Failure {
+        let clusters = left.iter().map(|target| target.route.cluster.as_str());
+        let unasked: Vec<_> =
+            clusters.filter(|it| self.misses.iter().all(|(asked, _)| asked != it)).collect();
+        sum_up(&self.misses, stop, &unasked)
     }
 
     /// The cluster that would be asked first, and why it may not serve. Nothing is sent.
@@ -128,18 +154,21 @@ impl<'a, 't> Journey<'a, 't> {
         target: Target<'a>,
         key: Option<Keyed>,
         patience: Patience,
-    ) -> Result<Allocation, Miss> {
+    ) -> Result<Served<'a>, Miss> {
         let (route, knowledge) = (target.route, &target.endpoint.knowledge);
-        if let Some(namespace) = &route.namespace {
-            self.request.namespace.clone_from(namespace);
-        }
+        self.request.namespace.clone_from(route.namespace.as_ref().unwrap_or(&self.namespace));
         let is_replay = key.is_some_and(|key| key.replay_only);
         let request = match self.selectors_in(route) {
             Cow::Owned(selectors) if !is_replay => &AllocationRequest { selectors, ..self.request.clone() },
             _ => &self.request,
         };
         self.trail.ask(route);
-        let outcome = attempt::make(self.router, target, request, key, patience).await;
+        let replaces = self.given_up[self.given_up.len().saturating_sub(Attempt::MAX_REPLACED)..].into();
+        let attempt = Attempt { key, replaces, ..Attempt::new(AttemptId(self.router.random())) };
+        let outcome = attempt::make(self.router, target, request, &attempt, patience).await;
+        if outcome.as_ref().is_err_and(|miss| miss.ending == Ending::Unknown) {
+            self.given_up.extend(release_of(attempt.id, route, target.endpoint));
+        }
         let (verdict, reason) = match (&outcome, knowledge.worry(), &route.drain) {
             (Ok(_), ..) if is_replay => {
                 (Verdict::Chosen, "it already had this idempotency key's server".into())
@@ -155,7 +184,7 @@ impl<'a, 't> Journey<'a, 't> {
         let mut allocation = outcome?;
         allocation.source = if route.is_local { Allocation::LOCAL } else { &knowledge.address }.to_owned();
         match key {
-            Some(_) if knowledge.dialect() == Dialect::Plain => {
+            Some(_) if knowledge.has_no_agent() => {
                 allocation
                     .warnings
                     .push("idempotency-key has no effect: this cluster has no Muster agent".into());
@@ -163,7 +192,7 @@ impl<'a, 't> Journey<'a, 't> {
             Some(key) if !key.replay_only => knowledge.note_key(&key, &self.request.namespace),
             _ => {}
         }
-        Ok(allocation)
+        Ok(Served { route, endpoint: target.endpoint, attempt: attempt.id, allocation })
     }
 
     /// Also gives the standing of the target that was first in line.
@@ -250,7 +279,7 @@ impl<'a, 't> Journey<'a, 't> {
     }
 
     fn namespace_in<'b>(&'b self, route: &'b Route) -> &'b str {
-        route.namespace.as_deref().unwrap_or(&self.request.namespace)
+        route.namespace.as_deref().unwrap_or(&self.namespace)
     }
 }
 

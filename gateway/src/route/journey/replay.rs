@@ -2,16 +2,16 @@
 
 use std::cmp::Reverse;
 
-use muster_model::allocation::{Allocation, Failure, FailureKind};
+use muster_model::allocation::{Failure, FailureKind};
 use muster_model::attempt::Keyed;
 use tokio::time::Instant;
 
-use super::{Journey, targets_of};
+use super::{Journey, Served, targets_of};
 use crate::endpoint::Dialect;
 use crate::route::attempt::{Patience, Target};
 use crate::route::outcome::Ending;
 use crate::route::patience::{Fallback, Standing, patience};
-use crate::table::{Policies, Route, Site, Table};
+use crate::table::{Policies, Site, Table};
 
 impl<'a> Journey<'a, '_> {
     /// Where the key has been seen, selected or not. After a failover it can be two clusters, and the later
@@ -44,10 +44,7 @@ impl<'a> Journey<'a, '_> {
         Ok(holders.into_iter().map(|(_, target)| target).collect())
     }
 
-    pub(super) async fn replay(
-        &mut self,
-        holders: Vec<Target<'a>>,
-    ) -> Result<Option<(&'a Route, Allocation)>, Failure> {
+    pub(super) async fn replay(&mut self, holders: Vec<Target<'a>>) -> Result<Option<Served<'a>>, Failure> {
         let key = self.key.map(|key| Keyed { replay_only: true, ..key });
         // A plain allocator that has taken an agent's place would allocate instead.
         for target in
@@ -60,7 +57,7 @@ impl<'a> Journey<'a, '_> {
                 _ => Patience { for_connection: left, in_all: left, heeds_health: true },
             };
             match self.attempt(target, key, patience).await {
-                Ok(allocation) => return Ok(Some((target.route, allocation))),
+                Ok(served) => return Ok(Some(served)),
                 // The cluster is there and may well have the server, so a second one would be a mistake.
                 Err(miss)
                     if miss.ending == Ending::Refused && miss.failure.kind != FailureKind::Unavailable =>

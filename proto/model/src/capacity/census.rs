@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use super::{CounterRange, Group, Range, Summary};
+use super::{CounterRange, Group, InUse, Range, Summary};
 use crate::labels::{FLEET_LABEL, SET_LABEL};
 use crate::request::WantedState;
+use crate::resources::State;
 use crate::server::Server;
 
 /// Per group, of labels, counters and lists each.
@@ -16,6 +17,15 @@ const MAX_SUMMARY_BYTES: usize = 256 * 1024;
 #[derive(Default)]
 pub struct Census {
     groups: BTreeMap<GroupKey, Tallies>,
+    /// By namespace and fleet: the Reserved and the Allocated servers that are in no group.
+    in_use: BTreeMap<(String, String), [i64; 2]>,
+}
+
+/// Whether requests can get a server, if its state allows it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Availability {
+    Available,
+    Unavailable,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -43,16 +53,30 @@ struct Tally<T> {
 }
 
 impl Census {
-    pub fn add(&mut self, namespace: &str, server: &Server) {
-        self.shift(namespace, server, 1);
+    pub fn add(&mut self, namespace: &str, server: &Server, availability: Availability) {
+        self.shift(namespace, server, availability, 1);
     }
 
-    /// `server` must be as it was added.
-    pub fn remove(&mut self, namespace: &str, server: &Server) {
-        self.shift(namespace, server, -1);
+    /// The arguments must be those with which it was added.
+    pub fn remove(&mut self, namespace: &str, server: &Server, availability: Availability) {
+        self.shift(namespace, server, availability, -1);
     }
 
-    fn shift(&mut self, namespace: &str, server: &Server, by: i64) {
+    fn shift(&mut self, namespace: &str, server: &Server, availability: Availability, by: i64) {
+        let column = match (server.state, availability) {
+            (State::Reserved, _) => 0,
+            (State::Allocated, Availability::Unavailable) => 1,
+            (_, Availability::Unavailable) => return,
+            (_, Availability::Available) => return self.shift_group(namespace, server, by),
+        };
+        let fleet = server.labels.get(FLEET_LABEL).cloned().unwrap_or_default();
+        edit(&mut self.in_use, (namespace.into(), fleet), |counts| {
+            counts[column] += by;
+            counts.iter().sum()
+        });
+    }
+
+    fn shift_group(&mut self, namespace: &str, server: &Server, by: i64) {
         let Some(state) = WantedState::of(server.state) else {
             return;
         };
@@ -85,7 +109,20 @@ impl Census {
                 bytes <= MAX_SUMMARY_BYTES
             })
             .collect();
-        Summary { overflowed: groups.len() < self.groups.len(), groups }
+        let in_use = self.in_use.iter().map(|((namespace, fleet), [reserved, allocated])| InUse {
+            namespace: namespace.clone(),
+            fleet: fleet.clone(),
+            reserved: reserved.unsigned_abs(),
+            allocated: allocated.unsigned_abs(),
+        });
+        let in_use: Vec<_> = in_use
+            .take_while(|it| {
+                bytes += it.namespace.len() + it.fleet.len() + 16;
+                bytes <= MAX_SUMMARY_BYTES
+            })
+            .collect();
+        let overflowed = groups.len() < self.groups.len() || in_use.len() < self.in_use.len();
+        Summary { groups, overflowed, in_use }
     }
 }
 

@@ -8,7 +8,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use census::Census;
+pub use census::{Availability, Census};
 
 use crate::labels::Labels;
 use crate::request::{Bounds, Selector, WantedState};
@@ -18,6 +18,18 @@ pub struct Summary {
     pub groups: Vec<Group>,
     /// Some groups were left out for size, so the answer is always "maybe".
     pub overflowed: bool,
+    pub in_use: Vec<InUse>,
+}
+
+/// A fleet's servers that may have players, and are in no group because no request can get them.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct InUse {
+    pub namespace: String,
+    /// Empty for servers outside a Fleet.
+    pub fleet: String,
+    pub reserved: u64,
+    /// They are being deleted, or their node is not Ready.
+    pub allocated: u64,
 }
 
 /// The servers of one GameServerSet that are in one state.

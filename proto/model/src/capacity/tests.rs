@@ -9,7 +9,7 @@ use crate::strategies::{self, NAMESPACE};
 
 fn census_of<'a>(servers: impl IntoIterator<Item = &'a Server>) -> Census {
     let mut census = Census::default();
-    servers.into_iter().for_each(|server| census.add(NAMESPACE, server));
+    servers.into_iter().for_each(|server| census.add(NAMESPACE, server, Availability::Available));
     census
 }
 
@@ -41,7 +41,7 @@ proptest! {
         selectors in prop::collection::vec(strategies::selector(), 8),
     ) {
         let mut census = census_of(kept.iter().chain(&removed));
-        removed.iter().for_each(|server| census.remove(NAMESPACE, server));
+        removed.iter().for_each(|server| census.remove(NAMESPACE, server, Availability::Available));
         let summary = census.summary();
         prop_assert_eq!(&summary, &census_of(&kept).summary());
         for selector in selectors {

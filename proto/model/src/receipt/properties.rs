@@ -1,81 +1,128 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::Value;
 
-use super::tests::{NOW, holder, keyed, record};
+use super::tests::{NOW, Stored, holder, record, seat};
 use super::*;
 use crate::strategies::{damage, seeded};
 
+const CAPACITY: i64 = 5;
+
 #[derive(Debug, Clone)]
 enum Step {
-    Join { key: Option<&'static str>, is_late: bool },
-    Replay(&'static str),
+    Ask {
+        key: Option<&'static str>,
+        player: &'static str,
+        is_late: bool,
+    },
     GiveUp(u16),
+    /// The game sets the counter to the number of players who came.
+    Recount,
+}
+
+/// Who may be on a server, kept apart from its receipt.
+#[derive(Default)]
+struct Truth {
+    /// The holders not given up, each with the allocation that it is a try of, and that one's player.
+    holders: BTreeMap<u16, (u16, &'static str)>,
+    keys: BTreeMap<&'static str, (u16, &'static str)>,
+    /// Holders whose players a recount has found, so that they were not abandoned.
+    arrived: BTreeSet<u16>,
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let key = || prop::sample::select(&["k", "k", "other"][..]);
-    let join =
-        (prop::option::of(key()), any::<bool>()).prop_map(|(key, is_late)| Step::Join { key, is_late });
-    vec(
-        prop_oneof![1 => join, 4 => key().prop_map(Step::Replay), 6 => (1..8_u16).prop_map(Step::GiveUp)],
-        0..16,
-    )
+    let key = prop::option::of(prop::sample::select(&["k", "other"][..]));
+    let player = prop::sample::select(&["ann", "bo", "cy", "di", "ed", "flo", "gus"][..]);
+    let ask = (key, player, prop::bool::weighted(0.1)).prop_map(|(key, player, is_late)| Step::Ask {
+        key,
+        player,
+        is_late,
+    });
+    vec(prop_oneof![6 => ask, 6 => (0..10_u16).prop_map(Step::GiveUp), 1 => Just(Step::Recount)], 0..24)
 }
 
-/// Starts from holder 1. Returns the others who had the address whenever the receipt allowed a shutdown.
-fn follow(receipt: &mut Receipt, steps: &[Step]) -> Vec<u16> {
-    let (mut on_it, mut next, mut cut_off) = (BTreeSet::from([1]), 2, Vec::new());
-    for step in steps {
+impl Truth {
+    fn follow(&mut self, stored: &mut Stored, n: u16, step: &Step) {
         match *step {
-            Step::Join { key, is_late } => {
+            Step::Ask { key, player, is_late } => {
                 let now = NOW + 2 * u32::from(is_late) * KEY_LIFETIME;
-                receipt.join(holder(next), key.map(record), "t1", now);
-            }
-            Step::Replay(key) if receipt.find_key(record(key).key, NOW).is_some() => {
-                receipt.replay(holder(next), record(key).key);
-            }
-            Step::Replay(_) => continue,
-            Step::GiveUp(n) => {
-                on_it.remove(&n);
-                match receipt.undo(holder(n), Some("t1")) {
-                    Undo::ShutDown => cut_off.extend(&on_it),
-                    Undo::DropHolder => receipt.drop_holder(holder(n)),
-                    Undo::Impossible => {}
+                if let Some(key) = key.filter(|key| stored.receipt().find_key(record(key).key, now).is_some())
+                {
+                    stored.replay(n, key);
+                    self.holders.extend(self.keys.get(key).map(|first| (n, *first)));
+                    return;
                 }
-                continue;
+                stored.write(|it, server| {
+                    _ = it.allocate(server, &seat(player), holder(n), key.map(record), now)
+                });
+                self.keys.extend(key.map(|key| (key, (n, player))));
+                self.holders.insert(n, (n, player));
+            }
+            Step::GiveUp(n) if !self.arrived.contains(&n) && self.holders.remove(&n).is_some() => {
+                stored.give_up(n);
+            }
+            Step::GiveUp(_) => {}
+            Step::Recount => {
+                self.arrived.extend(self.holders.keys());
+                stored.set_rooms(self.rooms());
+                stored.marks.sdk_counts = Some(format!(r#"{{"c:rooms":"{n}"}}"#).into());
             }
         }
-        on_it.insert(next);
-        next += 1;
     }
-    cut_off
+
+    fn rooms(&self) -> i64 {
+        CAPACITY.min(BTreeSet::from_iter(self.holders.values()).len() as i64)
+    }
+}
+
+fn is_open(stored: &Stored) -> bool {
+    stored.server.state != State::Shutdown
 }
 
 proptest! {
-    #![proptest_config(seeded(256))]
+    #![proptest_config(seeded(512))]
 
     #[test]
-    fn any_history_survives_as_text_and_takes_back_no_shared_server(steps in steps()) {
-        let mut receipt = keyed();
-        prop_assert_eq!(follow(&mut receipt, &steps), [0_u16; 0]);
-        prop_assert_eq!(Receipt::parse(&receipt.to_text()), Some(receipt));
+    fn no_history_ends_a_match_or_overbooks(steps in steps()) {
+        let (mut stored, mut truth) = (Stored::new(State::Ready, CAPACITY), Truth::default());
+        let mut is_exact = true;
+        for (n, step) in (0..).zip(&steps) {
+            truth.follow(&mut stored, n, step);
+            if !is_open(&stored) {
+                prop_assert_eq!(truth.holders.len(), 0);
+                break;
+            }
+            let (rooms, list) = (stored.taken().0, &stored.server.lists["seats"]);
+            let players = BTreeSet::from_iter(truth.holders.values().map(|(_, player)| player.to_string()));
+            prop_assert!(rooms >= truth.rooms());
+            prop_assert!(list.available() == 0 || players.iter().all(|it| list.values.contains(it)));
+            is_exact &= rooms < CAPACITY && matches!(step, Step::Ask { is_late: false, .. } | Step::GiveUp(_));
+            if is_exact {
+                prop_assert_eq!((rooms, BTreeSet::from_iter(list.values.clone())), (truth.rooms(), players));
+            }
+        }
     }
 
     #[test]
     fn a_damaged_receipt_is_ignored_or_stays_usable(
         steps in steps(),
-        edits in vec(damage(r#"{ } [ ] " , : null true - 9 9223372036854775807 1e9 "x":0, "v":2, A"#), 8),
+        edits in vec(damage(r#"{ } [ ] " , : null true - 9 9223372036854775807 1e9 "x":0, "v":2, A"#), 2),
     ) {
-        let mut whole = keyed();
-        follow(&mut whole, &steps);
+        let follow = |stored: &mut Stored| {
+            let mut truth = Truth::default();
+            (0..).zip(&steps).for_each(|(n, step)| truth.follow(stored, n, step));
+        };
+        let mut whole = Stored::new(State::Ready, CAPACITY);
+        follow(&mut whole);
         for edit in edits {
-            let text = String::from_utf8_lossy(&edit.to(whole.to_text().as_bytes())).into_owned();
-            if let Some(mut read) = Receipt::parse(&text) {
+            let text = String::from_utf8_lossy(&edit.to(whole.text.as_bytes())).into_owned();
+            if Receipt::parse(&text).is_some() {
                 prop_assert_eq!(&serde_json::from_str::<Value>(&text).unwrap_or_default()["v"], &Value::from(1));
-                follow(&mut read, &steps);
+                let mut stored = Stored { text, ..whole.clone() };
+                follow(&mut stored);
+                let read = stored.receipt();
                 prop_assert_eq!(Receipt::parse(&read.to_text()), Some(read));
             }
         }

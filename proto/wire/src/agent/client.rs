@@ -5,7 +5,7 @@ use axum::body::HttpBody;
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use muster_model::attempt::{AttemptId, Release};
+use muster_model::attempt::{AttemptId, Backup, Release};
 use muster_model::report::Report;
 use tonic::Status;
 use tonic::body::Body;
@@ -38,4 +38,13 @@ where
 {
     let request = pb::ReleaseRequest { attempt_id: attempt.0.into() };
     Ok(convert::release_from(AgentClient::new(connection).release(request).await?.into_inner()))
+}
+
+pub async fn backup<C>(connection: C, backup: Backup) -> Result<(), Status>
+where
+    C: GrpcService<Body>,
+    C::ResponseBody: HttpBody<Data = Bytes> + Send + 'static,
+    <C::ResponseBody as HttpBody>::Error: Into<BoxError> + Send,
+{
+    AgentClient::new(connection).backup(convert::backup_to(backup)).await.map(drop)
 }

@@ -3,39 +3,101 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_model::attempt::{Attempt, AttemptId, KEY_LIFETIME, Keyed, Release, Scope, StoredKey};
-use muster_model::capacity::{CounterRange, Group, Range, Summary};
+use muster_model::attempt::{
+    Attempt, AttemptId, Backup, ClusterRef, Delivery, Issuer, KEY_LIFETIME, Keyed, PendingRelease, Release,
+    Scope, StoredKey,
+};
+use muster_model::capacity::{CounterRange, Group, InUse, Range, Summary};
 use muster_model::digest::Digest;
-use muster_model::report::Report;
+use muster_model::report::{AgentId, AgentInfo, Report};
 use muster_model::request::WantedState;
 use prost::Message;
 
 use crate::generated::agent as pb;
+use crate::generated::agent::backup_request::Change;
 use crate::generated::agent::release_response::Outcome;
+
+/// As long as a `--cluster-name` can be.
+const MAX_NAME_BYTES: usize = 63;
 
 pub(crate) fn attempt_to_bytes(attempt: &Attempt) -> Vec<u8> {
     let key = attempt.key.map(|keyed| pb::Key {
         key: keyed.key.as_bytes().into(),
         request: keyed.request.as_bytes().into(),
         replay_only: keyed.replay_only,
+        issuer: optional_to(keyed.issuer.map(|it| it.0)),
     });
-    let forwarded_for = attempt.forwarded_for.map(|scope| scope.0.as_bytes().into()).unwrap_or_default();
-    pb::Attempt { id: attempt.id.0.into(), key, forwarded_for }.encode_to_vec()
+    let message = pb::Attempt {
+        id: attempt.id.0.into(),
+        key,
+        forwarded_for: optional_to(attempt.forwarded_for.map(|it| it.0)),
+        delivery: attempt.delivery.map(|it| it.0),
+        replaces: attempt.replaces.iter().map(pending_to).collect(),
+    };
+    message.encode_to_vec()
 }
 
 pub(crate) fn attempt_from_bytes(bytes: &[u8]) -> Option<Attempt> {
-    let pb::Attempt { id, key, forwarded_for } = Message::decode(bytes).ok()?;
+    let pb::Attempt { id, key, forwarded_for, delivery, replaces } = Message::decode(bytes).ok()?;
     let key = match key {
-        Some(pb::Key { key, request, replay_only }) => Some(Keyed {
+        Some(pb::Key { key, request, replay_only, issuer }) => Some(Keyed {
             key: Digest::from_bytes(&key)?,
+            issuer: optional_from(&issuer)?.map(Issuer),
             request: Digest::from_bytes(&request)?,
             replay_only,
         }),
         None => None,
     };
-    let forwarded_for =
-        if forwarded_for.is_empty() { None } else { Some(Scope(Digest::from_bytes(&forwarded_for)?)) };
-    Some(Attempt { id: AttemptId(id.try_into().ok()?), key, forwarded_for })
+    Some(Attempt {
+        id: AttemptId(id.try_into().ok()?),
+        key,
+        forwarded_for: optional_from(&forwarded_for)?.map(Scope),
+        delivery: delivery.map(Delivery),
+        replaces: replaces
+            .into_iter()
+            .take(Attempt::MAX_REPLACED)
+            .map(pending_from)
+            .collect::<Option<_>>()?,
+    })
+}
+
+fn optional_to(digest: Option<Digest>) -> Vec<u8> {
+    digest.map(|digest| digest.as_bytes().into()).unwrap_or_default()
+}
+
+fn optional_from(bytes: &[u8]) -> Option<Option<Digest>> {
+    if bytes.is_empty() { Some(None) } else { Digest::from_bytes(bytes).map(Some) }
+}
+
+fn pending_to(release: &PendingRelease) -> pb::PendingRelease {
+    pb::PendingRelease {
+        attempt_id: release.attempt.0.into(),
+        cluster: release.cluster.0.as_bytes().into(),
+        agent: optional_to(release.agent.map(|it| it.0)),
+    }
+}
+
+fn pending_from(release: pb::PendingRelease) -> Option<PendingRelease> {
+    Some(PendingRelease {
+        attempt: AttemptId(release.attempt_id.try_into().ok()?),
+        cluster: ClusterRef(Digest::from_bytes(&release.cluster)?),
+        agent: optional_from(&release.agent)?.map(ClusterRef),
+    })
+}
+
+pub(super) fn backup_to(backup: Backup) -> pb::BackupRequest {
+    let change = match backup {
+        Backup::Keep(release) => Change::Keep(pending_to(&release)),
+        Backup::Forget(attempt) => Change::Forget(attempt.0.into()),
+    };
+    pb::BackupRequest { change: Some(change) }
+}
+
+pub(super) fn backup_from(request: pb::BackupRequest) -> Option<Backup> {
+    Some(match request.change? {
+        Change::Keep(release) => Backup::Keep(pending_from(release)?),
+        Change::Forget(id) => Backup::Forget(AttemptId(id.try_into().ok()?)),
+    })
 }
 
 pub(super) fn release_to(release: Release) -> pb::ReleaseResponse {
@@ -61,7 +123,8 @@ pub(super) fn release_from(response: pb::ReleaseResponse) -> Release {
 
 pub(super) fn report_to(report: &Report) -> pb::Report {
     let keys = report.keys.iter().map(|(key, left)| pb::HeldKey {
-        key: key.0.as_bytes().into(),
+        key: key.hash.as_bytes().into(),
+        issuer: optional_to(key.issuer.map(|it| it.0)),
         milliseconds_left: left.as_millis().try_into().unwrap_or(u32::MAX),
     });
     pb::Report {
@@ -70,26 +133,43 @@ pub(super) fn report_to(report: &Report) -> pb::Report {
         capacity: report.capacity.as_ref().map(|summary| pb::Capacity {
             groups: summary.groups.iter().map(group_to).collect(),
             overflowed: summary.overflowed,
+            in_use: summary.in_use.iter().cloned().map(in_use_to).collect(),
         }),
         keys: keys.collect(),
         more_keys: report.more_keys,
+        agent_id: optional_to(report.agent.as_ref().map(|agent| agent.id.0)),
+        cluster_name: report.agent.as_ref().map(|agent| agent.name.to_string()).unwrap_or_default(),
+        releases: report.releases.iter().map(pending_to).collect(),
     }
 }
 
 pub(super) fn report_from(report: pb::Report) -> Option<Report> {
     let keys = report.keys.iter().map(|held| {
         let left = Duration::from_millis(held.milliseconds_left.into()).min(2 * KEY_LIFETIME);
-        Some((StoredKey(Digest::from_bytes(&held.key)?), left))
+        let issuer = optional_from(&held.issuer)?.map(Issuer);
+        Some((StoredKey { hash: Digest::from_bytes(&held.key)?, issuer }, left))
     });
+    let name = &report.cluster_name[..report.cluster_name.floor_char_boundary(MAX_NAME_BYTES)];
     Some(Report {
+        agent: optional_from(&report.agent_id)?.map(|id| AgentInfo { id: AgentId(id), name: name.into() }),
+        releases: report.releases.into_iter().map(pending_from).collect::<Option<_>>()?,
         can_write: report.can_write,
         scope: Scope(Digest::from_bytes(&report.scope)?),
         keys: keys.collect::<Option<_>>()?,
-        capacity: report.capacity.map(|pb::Capacity { groups, overflowed }| {
-            Arc::new(Summary { groups: groups.into_iter().map(group_from).collect(), overflowed })
+        capacity: report.capacity.map(|pb::Capacity { groups, overflowed, in_use }| {
+            let groups = groups.into_iter().map(group_from).collect();
+            Arc::new(Summary { groups, overflowed, in_use: in_use.into_iter().map(in_use_from).collect() })
         }),
         more_keys: report.more_keys,
     })
+}
+
+fn in_use_to(InUse { namespace, fleet, reserved, allocated }: InUse) -> pb::InUse {
+    pb::InUse { namespace, fleet, reserved, allocated }
+}
+
+fn in_use_from(pb::InUse { namespace, fleet, reserved, allocated }: pb::InUse) -> InUse {
+    InUse { namespace, fleet, reserved, allocated }
 }
 
 fn group_to(group: &Group) -> pb::Group {
@@ -131,11 +211,16 @@ fn group_from(group: pb::Group) -> Group {
 
 #[cfg(test)]
 mod tests {
-    use muster_model::capacity::Census;
+    use muster_model::capacity::{Availability, Census};
     use muster_model::strategies;
     use proptest::prelude::*;
 
     use super::*;
+
+    fn pending() -> PendingRelease {
+        let cluster = ClusterRef::by_name("default", "east");
+        PendingRelease { attempt: AttemptId([1; 16]), cluster, agent: Some(cluster) }
+    }
 
     proptest! {
         #![proptest_config(strategies::seeded(64))]
@@ -147,12 +232,14 @@ mod tests {
             edits in prop::collection::vec(strategies::damage("\0 \x01 \x7f \x0a\0 \x22\0"), 8),
         ) {
             let mut census = Census::default();
-            servers.iter().for_each(|server| census.add("games", server));
+            servers.iter().for_each(|server| census.add("games", server, Availability::Available));
             let report = Report {
                 can_write: true,
                 scope: Scope::of("gateway"),
                 capacity: Some(Arc::new(census.summary())),
-                keys: vec![(StoredKey(Digest::of(&[])), Duration::from_secs(5))],
+                keys: vec![(StoredKey { hash: Digest::of(&[]), issuer: Some(Issuer(Digest::of(&[]))) }, Duration::from_secs(5))],
+                agent: Some(AgentInfo { id: AgentId(Digest::of(&[])), name: "east".into() }),
+                releases: vec![pending()],
                 more_keys: true,
             };
             let bytes = report_to(&report).encode_to_vec();
@@ -172,10 +259,19 @@ mod tests {
 
     #[test]
     fn an_attempt_survives_the_wire_and_a_cut_one_is_refused() {
-        let key = Some(Keyed { replay_only: true, ..Keyed::new("caller", "games", b"k", Digest::of(&[])) });
-        let attempt = Attempt { id: AttemptId([7; 16]), key, forwarded_for: Some(Scope::of("caller")) };
+        let key = Some(Keyed {
+            replay_only: true,
+            ..Keyed::new("caller", "games", b"k", Digest::of(&[])).issued_by(b"ca")
+        });
+        let attempt = Attempt {
+            id: AttemptId([7; 16]),
+            key,
+            forwarded_for: Some(Scope::of("caller")),
+            delivery: Some(Delivery(0)),
+            replaces: vec![pending()],
+        };
         let bytes = attempt_to_bytes(&attempt);
         assert_eq!(attempt_from_bytes(&bytes), Some(attempt));
-        assert_eq!([0, 10, bytes.len() - 1].map(|end| attempt_from_bytes(&bytes[..end])), [None; 3]);
+        assert_eq!([0, 10, bytes.len() - 1].map(|end| attempt_from_bytes(&bytes[..end])), [None, None, None]);
     }
 }

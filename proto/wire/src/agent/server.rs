@@ -14,7 +14,7 @@ use tonic::server::Grpc;
 use tonic_prost::ProstCodec;
 use tower::service_fn;
 
-use super::{Interest, Service, convert};
+use super::{Interest, ReleaseService, Service, convert};
 use crate::generated::agent as pb;
 use crate::limits::MAX_BRIEF_BYTES;
 use crate::protocol::promptly;
@@ -22,6 +22,15 @@ use crate::protocol::promptly;
 pub fn router(service: Arc<dyn Service>) -> Router {
     Router::new()
         .route("/muster.agent.v1.Agent/Watch", post(watch))
+        .route("/muster.agent.v1.Agent/Backup", post(backup))
+        .route_layer(from_fn(promptly))
+        .with_state(service.clone())
+        .merge(release_router(service))
+}
+
+/// The one method that a gateway serves too.
+pub fn release_router(service: Arc<dyn ReleaseService>) -> Router {
+    Router::new()
         .route("/muster.agent.v1.Agent/Release", post(release))
         .route_layer(from_fn(promptly))
         .with_state(service)
@@ -39,13 +48,23 @@ async fn watch(State(service): State<Arc<dyn Service>>, request: Request) -> Res
     grpc.server_streaming(method, request).await.into_response()
 }
 
-async fn release(State(service): State<Arc<dyn Service>>, request: Request) -> Response {
+async fn release(State(service): State<Arc<dyn ReleaseService>>, request: Request) -> Response {
     let method = service_fn(|request: tonic::Request<pb::ReleaseRequest>| {
         let (service, id) = (service.clone(), request.into_inner().attempt_id.try_into());
         async move {
             let id = id.map_err(|_| Status::invalid_argument("attempt_id: must be 16 bytes"))?;
             Ok(tonic::Response::new(convert::release_to(service.release(AttemptId(id)).await)))
         }
+    });
+    let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_BRIEF_BYTES);
+    grpc.unary(method, request).await.into_response()
+}
+
+async fn backup(State(service): State<Arc<dyn Service>>, request: Request) -> Response {
+    let method = service_fn(|request: tonic::Request<pb::BackupRequest>| {
+        let stored = convert::backup_from(request.into_inner()).map(|backup| service.backup(backup));
+        let reply = stored.map(|()| tonic::Response::new(pb::BackupResponse {}));
+        std::future::ready(reply.ok_or_else(|| Status::invalid_argument("change: is missing or malformed")))
     });
     let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_BRIEF_BYTES);
     grpc.unary(method, request).await.into_response()

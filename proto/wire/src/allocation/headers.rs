@@ -216,13 +216,7 @@ mod tests {
 
     #[test]
     fn two_deadlines_or_attempts_are_refused() {
-        let attempt = |n| {
-            attempt_header(&Attempt {
-                id: muster_model::attempt::AttemptId([n; 16]),
-                key: None,
-                forwarded_for: None,
-            })
-        };
+        let attempt = |n| attempt_header(&Attempt::new(muster_model::attempt::AttemptId([n; 16])));
         let deadline = |text| (TIMEOUT, HeaderValue::from_static(text));
         let mut headers = HeaderMap::from_iter([attempt(1), attempt(2), deadline("1S"), deadline("2S")]);
         for error in [timeout(&headers).unwrap_err(), take_attempt(&mut headers).unwrap_err()] {

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 const ALLOCATED: &str = "allocated";
 const CANCELLED: &str = "cancelled";
 
+#[derive(Clone)]
 pub struct RequestMetrics {
     outcomes: IntCounterVec,
     duration: Histogram,

@@ -40,7 +40,7 @@ pub(super) fn is_same_name(one: &str, other: &str) -> bool {
 fn corrected(object: &[u8], fields: &Map<String, Value>) -> Result<BTreeMap<String, Box<RawValue>>, Invalid> {
     let mut text = serde_json::Deserializer::from_slice(object);
     let given = text.deserialize_map(Members).map_err(invalid_body)?;
-    text.end().map_err(|_| invalid_body("has more text after its object"))?;
+    text.end().map_err(|_| invalid_body("has more text after its JSON value"))?;
     let mut members = BTreeMap::new();
     for (name, value) in given {
         let Some((field, outline)) = fields.iter().find(|(field, _)| is_same_name(field, &name)) else {

@@ -12,10 +12,10 @@ use muster_agent::Environment;
 use muster_agent::allocator::Allocator;
 use muster_gateway::{Gateway, Settings};
 use muster_model::allocation::Allocation;
-use muster_model::attempt::{Attempt, AttemptId, Release};
+use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
 use muster_model::request::AllocationRequest;
 use muster_peer::{Interest, Peer, PeerError, Reports};
-use muster_wire::agent::Service as _;
+use muster_wire::agent::{ReleaseService as _, Service as _};
 use muster_wire::allocation::{Call, Service as _};
 use prometheus::Registry;
 use tokio::time::{Instant, sleep};
@@ -45,7 +45,12 @@ impl Peer for Direct {
         attempt: &Attempt,
         _: Duration,
     ) -> Result<Allocation, PeerError> {
-        Ok(self.0.allocate(Call { attempt: Some(*attempt), ..call(request.clone()) }).await.outcome.unwrap())
+        Ok(self
+            .0
+            .allocate(Call { attempt: Some(attempt.clone()), ..call(request.clone()) })
+            .await
+            .outcome
+            .unwrap())
     }
 
     async fn probe(&self) -> Result<bool, PeerError> {
@@ -54,6 +59,11 @@ impl Peer for Direct {
 
     async fn watch(&self, interest: Interest) -> Result<Reports, PeerError> {
         Ok(self.0.watch(interest, &Extensions::new()))
+    }
+
+    async fn backup(&self, backup: Backup) -> Result<(), PeerError> {
+        self.0.backup(backup);
+        Ok(())
     }
 
     async fn release(&self, attempt: AttemptId) -> Result<Release, PeerError> {

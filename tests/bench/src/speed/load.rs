@@ -115,9 +115,10 @@ impl Door {
     /// Failed calls are in the summary. An error means that none could be sent.
     pub(crate) async fn load(&self, ask: Ask, pace: Pace) -> anyhow::Result<Summary> {
         let folder = Scratch::new();
-        let mut load = Launch::new(["load", "--output=json"].into_iter().chain(pace.flags().split(' ')))
-            .flag("--server", &self.address)
-            .flag("--file", folder.write("request.json", self.request(ask).to_string()));
+        let mut load =
+            Launch::new(["load", "--output=json", "--keep"].into_iter().chain(pace.flags().split(' ')))
+                .flag("--server", &self.address)
+                .flag("--file", folder.write("request.json", self.request(ask).to_string()));
         match &self.credentials {
             Credentials::Plaintext => load = load.argument("--insecure"),
             Credentials::Tls { identity, server_ca } => {

@@ -9,11 +9,12 @@ fn attempt() -> impl Strategy<Value = Attempt> {
     let digest = || any::<[u8; 12]>().prop_map(|bytes| Digest::from_bytes(&bytes).unwrap());
     let key = (digest(), digest(), any::<bool>()).prop_map(|(key, request, replay_only)| Keyed {
         key,
+        issuer: None,
         request,
         replay_only,
     });
     (any::<[u8; 16]>(), option::of(key), option::of(digest().prop_map(Scope)))
-        .prop_map(|(id, key, forwarded_for)| Attempt { id: AttemptId(id), key, forwarded_for })
+        .prop_map(|(id, key, forwarded_for)| Attempt { key, forwarded_for, ..Attempt::new(AttemptId(id)) })
 }
 
 fn read_attempt(header: (HeaderName, HeaderValue)) -> Result<Option<Attempt>, Invalid> {
@@ -45,11 +46,11 @@ proptest! {
     #[test]
     fn an_attempt_survives_and_a_damaged_one_is_never_taken_for_none(attempt in attempt(), edit in damage("= A / + - ,")) {
         let (name, value) = attempt_header(&attempt);
-        prop_assert_eq!(read_attempt((name.clone(), value.clone())), Ok(Some(attempt)));
+        prop_assert_eq!(read_attempt((name.clone(), value.clone())), Ok(Some(attempt.clone())));
         let inside = BinaryMetadataValue::from_bytes(&edit.to(&attempt_to_bytes(&attempt)));
         for bytes in [edit.to(value.as_bytes()), inside.as_encoded_bytes().to_vec()] {
             if let Ok(Ok(read)) = HeaderValue::from_bytes(&bytes).map(|value| read_attempt((name.clone(), value))) {
-                prop_assert_eq!(read_attempt(attempt_header(&read.unwrap())), Ok(read));
+                prop_assert_eq!(read_attempt(attempt_header(read.as_ref().unwrap())), Ok(read));
             }
         }
     }

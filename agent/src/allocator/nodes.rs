@@ -1,0 +1,122 @@
+//! Whether players can reach each node, and which servers are on it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::store::{Change, Key, Object};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum NodeState {
+    /// Also a node of which nothing is known.
+    #[default]
+    Schedulable,
+    /// Its servers are given last, so that it can be emptied.
+    Cordoned,
+    /// Its servers are not given.
+    NotReady,
+}
+
+#[derive(Default)]
+pub(super) struct Nodes {
+    present: HashMap<Arc<str>, Node>,
+    /// Deleted, with servers still on them.
+    deleted: BTreeSet<Arc<str>>,
+    servers: HashMap<Arc<str>, BTreeSet<Key>>,
+    /// Counts the watch's listings.
+    listing: u32,
+}
+
+struct Node {
+    state: NodeState,
+    listing: u32,
+}
+
+#[derive(Default, Deserialize)]
+struct Spec {
+    unschedulable: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+struct Status {
+    conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Deserialize)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+impl NodeState {
+    fn of(node: &Object) -> Self {
+        let conditions = node.status::<Status>().unwrap_or_default().conditions;
+        if conditions.iter().flatten().any(|it| it.r#type == "Ready" && it.status != "True") {
+            Self::NotReady
+        } else if node.spec::<Spec>().unwrap_or_default().unschedulable == Some(true) {
+            Self::Cordoned
+        } else {
+            Self::Schedulable
+        }
+    }
+}
+
+impl Nodes {
+    pub(super) fn state(&self, node: &str) -> NodeState {
+        match self.present.get(node) {
+            Some(node) => node.state,
+            None if self.deleted.contains(node) => NodeState::NotReady,
+            None => NodeState::default(),
+        }
+    }
+
+    /// Returns the servers whose node has changed its state, each with the new one.
+    pub(super) fn apply(&mut self, change: &Change) -> Vec<(Key, NodeState)> {
+        match change {
+            Change::ListStarted => {
+                self.listing += 1;
+                Vec::new()
+            }
+            Change::ListEnded => {
+                let stale = self.present.iter().filter(|(_, node)| node.listing != self.listing);
+                let gone: BTreeSet<_> = stale.map(|(name, _)| name.clone()).collect();
+                gone.iter().flat_map(|name| self.set(name, None)).collect()
+            }
+            Change::Applied(node) => self.set(&node.key().name, Some(NodeState::of(node))),
+            Change::Deleted(node) => self.set(&node.key().name, None),
+        }
+    }
+
+    fn set(&mut self, name: &Arc<str>, state: Option<NodeState>) -> Vec<(Key, NodeState)> {
+        let before = self.state(name);
+        self.deleted.remove(name);
+        match state {
+            Some(state) => _ = self.present.insert(name.clone(), Node { state, listing: self.listing }),
+            None => {
+                self.present.remove(name);
+                self.deleted.extend(self.servers.contains_key(name).then(|| name.clone()));
+            }
+        }
+        let after = self.state(name);
+        let servers = self.servers.get(name).filter(|_| before != after);
+        servers.into_iter().flatten().map(|server| (server.clone(), after)).collect()
+    }
+
+    pub(super) fn move_server(&mut self, server: &Key, from: Option<&Arc<str>>, to: Option<&Arc<str>>) {
+        if from == to {
+            return;
+        }
+        if let Some(node) = from
+            && let Some(servers) = self.servers.get_mut(node)
+            && servers.remove(server)
+            && servers.is_empty()
+        {
+            self.servers.remove(node);
+            self.deleted.remove(node);
+        }
+        if let Some(node) = to {
+            self.servers.entry(node.clone()).or_default().insert(server.clone());
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! What each holder took of a server's counters and lists, for as long as giving it back cannot overbook.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::Marks;
+use crate::attempt::Holder;
+use crate::digest::Digest;
+use crate::request::{Actions, CounterAction, CounterChange, ListAction, Skipped};
+use crate::resources::{Counter, List};
+use crate::server::Server;
+
+/// For one counter or list: as many as a list can hold.
+const MAX_SEATS: usize = 1000;
+/// For all together, so that the receipt leaves most of Kubernetes' limit on annotations to the user.
+const MAX_TOTAL_SEATS: usize = 2 * MAX_SEATS;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Seats {
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    counters: BTreeMap<String, CounterSeats>,
+    /// Each holder that asked for a value, with the value's digest, oldest first.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    lists: BTreeMap<String, Vec<(Holder, Digest)>>,
+    /// The server's, as the allocator left it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    generation: Option<i64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct CounterSeats {
+    /// As the allocator left it.
+    count: i64,
+    /// The SDK's token for it at that time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    token: Option<Digest>,
+    /// By how much each holder changed it, oldest first.
+    changes: Vec<(Holder, i64)>,
+}
+
+impl Seats {
+    pub(super) fn holders(&self) -> impl Iterator<Item = Holder> {
+        let changes = self.counters.values().flat_map(|seats| &seats.changes).map(|(holder, _)| *holder);
+        changes.chain(self.lists.values().flatten().map(|(holder, _)| *holder))
+    }
+
+    /// Applies `actions`, and records what they took.
+    pub(super) fn take(&mut self, server: &mut Server, actions: &Actions, holder: Holder) -> Vec<Skipped> {
+        let counters: Vec<_> =
+            actions.counters.keys().map(|name| server.counters.get(name).copied()).collect();
+        let lists: Vec<_> = actions.lists.keys().map(|name| server.lists.get(name).cloned()).collect();
+        let skipped = actions.apply(server);
+        for ((name, action), before) in actions.counters.iter().zip(counters) {
+            if let Some((before, after)) = before.zip(server.counters.get(name)) {
+                self.take_count(name, action, before, *after, holder);
+            }
+        }
+        for ((name, action), before) in actions.lists.iter().zip(lists) {
+            if let Some((before, after)) = before.zip(server.lists.get(name)) {
+                self.take_values(name, action, &before, after, holder);
+            }
+        }
+        // A deleted value is not put back, and undoing only the rest would set counters and lists at odds.
+        if actions.lists.values().any(|action| !action.delete.is_empty()) {
+            self.make_permanent(&[holder]);
+        }
+        skipped
+    }
+
+    fn take_count(
+        &mut self,
+        name: &str,
+        action: &CounterAction,
+        before: Counter,
+        after: Counter,
+        holder: Holder,
+    ) {
+        let asked = match action.change {
+            Some(CounterChange::Increment(by)) => by,
+            Some(CounterChange::Decrement(by)) => by.saturating_neg(),
+            Some(CounterChange::Unknown(..)) | None => 0,
+        };
+        let change = after.count.saturating_sub(before.count);
+        // Past the capacity players go uncounted, and then no earlier seat is sure to be free.
+        if change != asked {
+            self.counters.remove(name);
+        }
+        if change != 0 && before.count <= after.capacity {
+            self.counters.entry(name.into()).or_default().changes.push((holder, change));
+        }
+    }
+
+    fn take_values(&mut self, name: &str, action: &ListAction, before: &List, after: &List, holder: Holder) {
+        let [old, new] = [before, after].map(|list| BTreeSet::from_iter(&list.values));
+        let seats = self.lists.entry(name.into()).or_default();
+        let added = BTreeSet::from_iter(&action.add);
+        if after.capacity < before.count() || !added.is_subset(&new) {
+            seats.clear();
+        }
+        for value in added.intersection(&new) {
+            let digest = value_digest(value);
+            if !old.contains(value) {
+                seats.retain(|(_, held)| *held != digest);
+            } else if seats.iter().all(|(_, held)| *held != digest) {
+                // It is the game's, or a forgotten holder's.
+                continue;
+            }
+            seats.push((holder, digest));
+        }
+    }
+
+    pub(super) fn give_back(&mut self, holder: Holder, server: &mut Server) {
+        for (name, seats) in &mut self.counters {
+            for (_, change) in seats.changes.extract_if(.., |(by, _)| *by == holder) {
+                server.counters.entry(name.clone()).and_modify(|it| it.add(change.saturating_neg()));
+            }
+        }
+        for (name, seats) in &mut self.lists {
+            let mut freed: BTreeSet<_> =
+                seats.extract_if(.., |(by, _)| *by == holder).map(|it| it.1).collect();
+            seats.iter().for_each(|(_, still_wanted)| _ = freed.remove(still_wanted));
+            if let Some(list) = server.lists.get_mut(name).filter(|_| !freed.is_empty()) {
+                list.values.retain(|value| !freed.contains(&value_digest(value)));
+            }
+        }
+    }
+
+    pub(super) fn hand_on(&mut self, from: Holder, to: Holder) {
+        let changes = self.counters.values_mut().flat_map(|seats| &mut seats.changes).map(|it| &mut it.0);
+        let values = self.lists.values_mut().flatten().map(|it| &mut it.0);
+        changes.chain(values).filter(|holder| **holder == from).for_each(|holder| *holder = to);
+    }
+
+    /// What these holders took can no longer be given back, by them or by anyone who asked for the same value.
+    pub(super) fn make_permanent(&mut self, holders: &[Holder]) {
+        for seats in self.counters.values_mut() {
+            seats.changes.retain(|(by, _)| !holders.contains(by));
+        }
+        for seats in self.lists.values_mut() {
+            let theirs = seats.iter().filter(|(by, _)| holders.contains(by));
+            forget_values(seats, &theirs.map(|(_, value)| *value).collect());
+        }
+    }
+
+    /// Drops the seats of each counter that someone else may have written: it may already have left them out.
+    pub(super) fn check(&mut self, server: &Server, marks: &Marks) {
+        if self.counters.is_empty() {
+            return;
+        }
+        // Without the SDK's tokens, any write to the status may have been to any counter.
+        let is_traceable = marks.sdk_counts.is_some() || marks.generation == self.generation;
+        let tokens = Tokens::of(marks);
+        self.counters.retain(|name, seats| {
+            let count = server.counters.get(name).map(|counter| counter.count);
+            is_traceable && count == Some(seats.count) && tokens.of_counter(name) == seats.token
+        });
+    }
+
+    pub(super) fn seal(&mut self, before: &Server, after: &Server, marks: &Marks) {
+        self.counters.retain(|_, seats| !seats.changes.is_empty());
+        self.lists.retain(|_, seats| !seats.is_empty());
+        let share = MAX_SEATS.min(MAX_TOTAL_SEATS / (self.counters.len() + self.lists.len()).max(1));
+        for seats in self.lists.values_mut() {
+            let oldest = &seats[..seats.len().saturating_sub(share)];
+            forget_values(seats, &oldest.iter().map(|(_, value)| *value).collect());
+        }
+        let tokens = Tokens::of(marks);
+        for (name, seats) in &mut self.counters {
+            super::keep_latest(&mut seats.changes, share);
+            seats.count = after.counters.get(name).map_or(0, |counter| counter.count);
+            seats.token = tokens.of_counter(name);
+        }
+        let changes_status =
+            before.state != after.state || before.counters != after.counters || before.lists != after.lists;
+        let generation = marks.generation.filter(|_| !self.counters.is_empty());
+        self.generation = generation.map(|it| it.saturating_add(changes_status.into()));
+    }
+}
+
+enum Tokens<'a> {
+    ByName(BTreeMap<String, String>),
+    /// Then any change to the text counts for every counter.
+    Unreadable(&'a str),
+}
+
+impl<'a> Tokens<'a> {
+    fn of(marks: &'a Marks) -> Self {
+        let text = marks.sdk_counts.as_deref().unwrap_or("{}");
+        serde_json::from_str(text).map_or(Self::Unreadable(text), Self::ByName)
+    }
+
+    fn of_counter(&self, name: &str) -> Option<Digest> {
+        let token = match self {
+            Self::ByName(tokens) => tokens.get(&format!("c:{name}"))?,
+            Self::Unreadable(text) => *text,
+        };
+        Some(Digest::of(&[b"token", token.as_bytes()]))
+    }
+}
+
+fn forget_values(seats: &mut Vec<(Holder, Digest)>, values: &BTreeSet<Digest>) {
+    seats.retain(|(_, value)| !values.contains(value));
+}
+
+fn value_digest(value: &str) -> Digest {
+    Digest::of(&[b"list value", value.as_bytes()])
+}
