@@ -71,7 +71,7 @@ enum Command {
     Drain(Box<drain::DrainArgs>),
     /// Open a drained cluster again
     #[command(after_help = drain::EXAMPLES)]
-    Undrain(Box<drain::Target>),
+    Undrain(Box<drain::UndrainArgs>),
     /// Print the CustomResourceDefinitions as YAML
     Crds(crds::Args),
     /// Print a shell's completion script
@@ -107,7 +107,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Sidecar(args) => sidecar::run(args).await?,
             Command::Join(args) => join::run(*args).await?,
             Command::Drain(args) => drain::drain(*args).await?,
-            Command::Undrain(target) => drain::undrain(*target).await?,
+            Command::Undrain(args) => drain::undrain(*args).await?,
             Command::Dev(args) => dev::run(*args).await?,
             Command::Allocate(args) => return allocate::run(*args).await,
             Command::Load(args) => return load::run(*args).await,

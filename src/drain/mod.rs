@@ -3,11 +3,16 @@
 mod annotate;
 mod policies;
 mod progress;
+mod scope;
 
 use std::path::PathBuf;
 
+use anyhow::ensure;
+use scope::Change;
+
 use crate::admin_client::AdminArgs;
 use crate::client::ConnectionArgs;
+use crate::output::say;
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
@@ -30,9 +35,21 @@ pub(crate) struct DrainArgs {
     target: Target,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct UndrainArgs {
+    /// Lift only the drains that have this reason
+    #[arg(long, env = "MUSTER_REASON", value_name = "TEXT")]
+    reason: Option<String>,
+    #[command(flatten)]
+    admin: AdminArgs,
+    // Last, since its heading would cover the flags that follow.
+    #[command(flatten)]
+    target: Target,
+}
+
 /// A cluster, and where its policies are. With no flag, that is `muster dev`.
 #[derive(clap::Args)]
-pub(crate) struct Target {
+struct Target {
     /// The cluster's name, as `muster status` shows it
     cluster: String,
     /// The kube context of the gateway's cluster
@@ -53,28 +70,67 @@ pub(crate) struct Target {
 
 fn reason(text: &str) -> Result<String, &'static str> {
     let is_one_line = (1..=200).contains(&text.trim().chars().count()) && !text.contains(char::is_control);
-    is_one_line.then(|| text.trim().into()).ok_or("expected one line of 1 to 200 characters")
+    if !is_one_line {
+        return Err("expected one line of 1 to 200 characters");
+    }
+    muster_model::drain::reason(text)
+        .map(String::from)
+        .ok_or("that reads as no drain; say why, or use `muster undrain`")
 }
 
-pub(crate) async fn drain(args: DrainArgs) -> anyhow::Result<()> {
-    let cluster = &args.target.cluster;
-    policies::mark(&args.target, Some(&args.reason)).await?;
-    crate::output::say(format_args!(
-        "{cluster} is drained: no new match starts there, and players can still join those it has."
-    ));
-    match progress::drained_status(&args.admin, cluster).await {
-        Ok(status) => progress::shortages(&status, cluster).iter().for_each(|it| eprintln!("warning: {it}")),
-        Err(error) if args.wait => return Err(error.context("cannot count its matches")),
-        Err(error) => eprintln!("warning: cannot tell whether the other clusters have room: {error:#}"),
+pub(crate) async fn drain(DrainArgs { reason, wait, admin, target }: DrainArgs) -> anyhow::Result<()> {
+    let cluster = &target.cluster;
+    let drain = policies::mark(&target, Change::Drain(&reason), admin.status().await.ok().as_ref()).await?;
+    let statuses = match progress::statuses_showing(&admin, &drain).await {
+        Ok(statuses) => statuses,
+        Err(error) if wait => {
+            return Err(error.context("its policies are marked, but its matches cannot be counted"));
+        }
+        Err(error) => {
+            say(format_args!("The policies that name {cluster} are marked as drained."));
+            eprintln!(
+                "warning: cannot tell whether others lead there, or whether other clusters have room: {error:#}"
+            );
+            return Ok(());
+        }
+    };
+    let open = drain.open_policies(&statuses).join(", ");
+    match &target.policy_namespace {
+        None => {
+            ensure!(
+                open.is_empty(),
+                "{cluster} is only partly drained: new matches still start there through {open}"
+            );
+            say(format_args!(
+                "{cluster} is drained: this hub starts no new match there, and players can still join those it has."
+            ));
+        }
+        Some(namespace) => {
+            say(format_args!("{cluster} is drained for the requests of namespace {namespace} at this hub."));
+            if !open.is_empty() {
+                eprintln!("warning: new matches still start there through {open}");
+            }
+        }
     }
-    if args.wait {
-        progress::count_down(&args.admin, cluster).await;
+    progress::shortages(&statuses[0], &drain).iter().for_each(|it| eprintln!("warning: {it}"));
+    if wait {
+        progress::count_down(&admin, &drain).await;
     }
     Ok(())
 }
 
-pub(crate) async fn undrain(target: Target) -> anyhow::Result<()> {
-    policies::mark(&target, None).await?;
-    crate::output::say(format_args!("{} takes new matches again.", target.cluster));
+pub(crate) async fn undrain(UndrainArgs { reason, admin, target }: UndrainArgs) -> anyhow::Result<()> {
+    let change = Change::Undrain { only: reason.as_deref() };
+    let lifted = policies::mark(&target, change, admin.status().await.ok().as_ref()).await?;
+    let cluster = &target.cluster;
+    match (&target.policy_namespace, lifted.others_drained.as_slice()) {
+        (None, []) => say(format_args!("{cluster} takes new matches again.")),
+        (Some(namespace), []) => {
+            say(format_args!("{cluster} takes new matches of namespace {namespace} again."))
+        }
+        (_, others) => {
+            say(format_args!("That drain is lifted. {cluster} is still drained by {}.", others.join(", ")))
+        }
+    }
     Ok(())
 }

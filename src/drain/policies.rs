@@ -1,99 +1,86 @@
 //! Puts the drain annotation on a cluster's policies, or takes it off, wherever they are kept.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use muster_gateway::config::PolicyFiles;
-use muster_model::insight::DRAIN_ANNOTATION;
+use muster_model::insight::{DRAIN_ANNOTATION, Status};
 use muster_model::manifest;
-use muster_model::validation::quoted;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Target;
 use super::annotate::annotated;
-use crate::kubernetes::{Cluster, Object, POLICIES, text};
+use super::scope::{Change, Policy, Scope};
+use crate::kubernetes::{Cluster, Object, POLICIES};
 
-/// No `reason` undrains.
-pub(super) async fn mark(target: &Target, reason: Option<&str>) -> anyhow::Result<()> {
+pub(super) async fn mark(
+    target: &Target,
+    change: Change<'_>,
+    status: Option<&Status>,
+) -> anyhow::Result<Scope> {
     match (&target.policies, &target.context, &target.kubeconfig) {
-        (Some(path), ..) => in_files(target, path, reason),
-        (None, None, None) => crate::dev::drain(&target.connection, &target.cluster, reason)
+        (Some(path), ..) => in_files(target, path, change, status),
+        (None, None, None) => crate::dev::drain(&target.connection, &target.cluster, change.reason())
             .await
-            .context("without --context, --kubeconfig or --policies, this talks to `muster dev`"),
-        _ => in_kubernetes(target, reason).await,
+            .context("without --context, --kubeconfig or --policies, this talks to `muster dev`")
+            .map(|()| Scope::by_name(&target.cluster)),
+        _ => in_kubernetes(target, change, status).await,
     }
 }
 
-async fn in_kubernetes(target: &Target, reason: Option<&str>) -> anyhow::Result<()> {
+async fn in_kubernetes(
+    target: &Target,
+    change: Change<'_>,
+    status: Option<&Status>,
+) -> anyhow::Result<Scope> {
     let cluster = Cluster::connect(target.kubeconfig.as_deref(), target.context.as_deref()).await?;
     let all = Object::new(POLICIES, target.policy_namespace.as_deref().unwrap_or_default(), "");
-    let policies = cluster.list(&all, "").await?;
-    ensure_known(target, policies.iter())?;
-    for policy in policies.iter().filter(|policy| leads_to(target, policy)) {
-        let object = Object::new(POLICIES, namespace_of(policy), text(&policy["metadata"]["name"]));
-        cluster
-            .patch(&object, &json!({ "metadata": { "annotations": { DRAIN_ANNOTATION: reason } } }))
-            .await?;
+    let policies: Vec<_> = cluster.list(&all, "").await?.iter().map(Policy::of).collect();
+    let scope = Scope::choose(&target.cluster, &policies, change, status)?;
+    let patch = json!({ "metadata": { "annotations": { DRAIN_ANNOTATION: change.reason() } } });
+    for policy in &scope.changed {
+        cluster.patch(&Object::new(POLICIES, &policy.namespace, &policy.name), &patch).await?;
     }
-    Ok(())
+    Ok(scope)
 }
 
 /// Nothing is written unless every file can be edited.
-fn in_files(target: &Target, path: &Path, reason: Option<&str>) -> anyhow::Result<()> {
-    let (mut policies, mut edits) = (Vec::new(), Vec::new());
-    for (path, before) in PolicyFiles::texts(path)? {
-        let (name, mut after) = (|| path.display().to_string(), before.clone());
-        for (index, found) in manifest::parse(&before).with_context(name)?.into_iter().enumerate() {
-            if !found.is("GameServerAllocationPolicy") {
-                continue;
-            }
-            if leads_to(target, &found.object) {
-                after = annotated(&after, index, DRAIN_ANNOTATION, reason).with_context(|| {
-                    format!(
-                        "{}: line {}: cannot edit this policy; change its {DRAIN_ANNOTATION} by hand",
-                        name(),
-                        found.line
-                    )
-                })?;
-            }
-            policies.push(found.object);
+fn in_files(
+    target: &Target,
+    path: &Path,
+    change: Change<'_>,
+    status: Option<&Status>,
+) -> anyhow::Result<Scope> {
+    let mut files = Vec::new();
+    for (path, text) in PolicyFiles::texts(path)? {
+        let objects =
+            manifest::parse(&text).with_context(|| path.display().to_string())?.into_iter().enumerate();
+        let policies = objects.filter(|(_, found)| found.is("GameServerAllocationPolicy"));
+        let policies: Vec<_> =
+            policies.map(|(index, found)| (index, found.line, Policy::of(&found.object))).collect();
+        files.push((path, text, policies));
+    }
+    let all = files.iter().flat_map(|(.., policies)| policies).map(|(.., policy)| policy.clone());
+    let all: Vec<_> =
+        all.filter(|it| target.policy_namespace.as_ref().is_none_or(|only| *only == it.namespace)).collect();
+    let scope = Scope::choose(&target.cluster, &all, change, status)?;
+
+    let mut edits = Vec::new();
+    for (path, before, policies) in files {
+        let mut after = before.clone();
+        for (index, line, _) in policies.iter().filter(|(.., policy)| scope.changed.contains(policy)) {
+            after = annotated(&after, *index, DRAIN_ANNOTATION, change.reason()).with_context(|| {
+                format!(
+                    "{}: line {line}: cannot edit this policy; change its {DRAIN_ANNOTATION} by hand",
+                    path.display()
+                )
+            })?;
         }
         edits.extend((after != before).then_some((path, after)));
     }
-    ensure_known(target, policies.iter())?;
     // In place, so that the owner, the mode and any link or mount of the file stay.
-    edits
-        .into_iter()
-        .try_for_each(|(path, text)| std::fs::write(&path, text).with_context(|| path.display().to_string()))
-}
-
-fn ensure_known<'a>(
-    target: &Target,
-    mut policies: impl Iterator<Item = &'a Value> + Clone,
-) -> anyhow::Result<()> {
-    let known: BTreeSet<_> = policies.clone().map(cluster_of).map(quoted).collect();
-    let known = if known.is_empty() { "no policy".into() } else { Vec::from_iter(known).join(", ") };
-    ensure!(
-        policies.any(|it| leads_to(target, it)),
-        "no policy leads to cluster {}; found {known}",
-        quoted(&target.cluster)
-    );
-    Ok(())
-}
-
-fn leads_to(target: &Target, policy: &Value) -> bool {
-    cluster_of(policy) == target.cluster
-        && target.policy_namespace.as_ref().is_none_or(|only| only == namespace_of(policy))
-}
-
-fn cluster_of(policy: &Value) -> &str {
-    match text(&policy["spec"]["connectionInfo"]["clusterName"]) {
-        "" => text(&policy["metadata"]["name"]),
-        name => name,
+    for (path, text) in edits {
+        std::fs::write(&path, text).with_context(|| path.display().to_string())?;
     }
-}
-
-fn namespace_of(policy: &Value) -> &str {
-    Some(text(&policy["metadata"]["namespace"])).filter(|name| !name.is_empty()).unwrap_or("default")
+    Ok(scope)
 }

@@ -1,5 +1,6 @@
 //! What a drain leaves: the room elsewhere, and the matches still running.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -8,34 +9,35 @@ use muster_model::insight::{ClusterStatus, FleetStock, Health, Status};
 use muster_model::validation::quoted;
 use tokio::time::{Instant, sleep};
 
+use super::scope::Scope;
 use crate::admin_client::AdminArgs;
 
 const POLL: Duration = Duration::from_millis(250);
 const TIME_TO_NOTICE: Duration = Duration::from_secs(5);
 
-/// Waits until the gateway shows the drain.
-pub(super) async fn drained_status(admin: &AdminArgs, cluster: &str) -> anyhow::Result<Status> {
+/// Waits until the gateways that read these policies show the drain. Those come first, and another hub's follow.
+pub(super) async fn statuses_showing(admin: &AdminArgs, drain: &Scope) -> anyhow::Result<Vec<Status>> {
     let start = Instant::now();
     loop {
-        let status = admin.status().await?;
-        if find(&status, cluster).is_some_and(|it| it.drained.is_some()) {
-            return Ok(status);
+        let mut statuses: Vec<Status> = admin.ask_all("/v1/status").await?.replies;
+        statuses.sort_by_key(|status| !drain.is_shown_by(status));
+        let is_late = start.elapsed() >= TIME_TO_NOTICE;
+        let lags = |status: &Status| drain.within(status).next().is_some() && !drain.is_shown_by(status);
+        if drain.is_shown_by(&statuses[0]) && (is_late || !statuses.iter().any(lags)) {
+            return Ok(statuses);
         }
-        ensure!(
-            start.elapsed() < TIME_TO_NOTICE,
-            "the gateway at --admin does not show the drain; does it read these policies?"
-        );
+        ensure!(!is_late, "the gateway at --admin does not show the drain; does it read these policies?");
         sleep(POLL).await;
     }
 }
 
 /// The fleets for which the other clusters have fewer Ready servers than this one has matches.
-pub(super) fn shortages(status: &Status, cluster: &str) -> Vec<String> {
+pub(super) fn shortages(status: &Status, drain: &Scope) -> Vec<String> {
     let has_weight = |it: &ClusterStatus| {
         status.policies.iter().any(|policy| policy.cluster == it.name && policy.weight > 0)
     };
     let is_open = |it: &&ClusterStatus| {
-        it.name != cluster && it.drained.is_none() && it.health != Health::Down && has_weight(it)
+        it.same_as.is_none() && it.drained.is_none() && it.health != Health::Down && has_weight(it)
     };
     let others: Vec<_> = status.clusters.iter().filter(is_open).collect();
     if others.is_empty() {
@@ -54,16 +56,17 @@ pub(super) fn shortages(status: &Status, cluster: &str) -> Vec<String> {
             format!("fleet {name} has {matches} matches here, and {room} Ready servers elsewhere{uncounted}")
         })
     };
-    find(status, cluster).into_iter().flat_map(|it| it.fleets.iter().flatten()).filter_map(shortage).collect()
+    fleets(status, drain).unwrap_or_default().into_iter().filter_map(shortage).collect()
 }
 
 /// Returns only on a count of 0. While there is no count, it says why and goes on.
-pub(super) async fn count_down(admin: &AdminArgs, cluster: &str) {
+pub(super) async fn count_down(admin: &AdminArgs, drain: &Scope) {
     let style = ProgressStyle::with_template("{bar:40} {msg} ({elapsed})")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     let (bar, mut most) = (ProgressBar::new(0).with_style(style), 0);
     loop {
-        let message = match admin.status().await.and_then(|status| matches_in(&status, cluster)) {
+        let message = match admin.ask_all("/v1/status").await.and_then(|all| matches_in(&all.replies, drain))
+        {
             Ok(0) => break,
             Ok(left) => {
                 most = left.max(most);
@@ -80,21 +83,34 @@ pub(super) async fn count_down(admin: &AdminArgs, cluster: &str) {
         sleep(POLL).await;
     }
     bar.finish_and_clear();
-    crate::output::say(format_args!("{cluster} has no match left."));
+    crate::output::say(format_args!("{} has no match left.", drain.cluster));
 }
 
-fn matches_in(status: &Status, cluster: &str) -> anyhow::Result<u64> {
-    let found = find(status, cluster)
-        .filter(|it| it.drained.is_some())
-        .context("the cluster is no longer drained")?;
-    let fleets = found.fleets.as_ref().filter(|_| !found.fleets_incomplete && found.health != Health::Down);
-    let fleets =
-        fleets.context("the cluster is down, has no Muster agent, or has too many fleets to report")?;
-    Ok(fleets.iter().map(|fleet| fleet.allocated).fold(0, u64::saturating_add))
+/// A Reserved server counts, since its game has asked to be left alone.
+fn matches_in(statuses: &[Status], drain: &Scope) -> anyhow::Result<u64> {
+    let status =
+        statuses.iter().find(|it| drain.is_shown_by(it)).context("the cluster is no longer drained")?;
+    let fleets = fleets(status, drain)
+        .context("the cluster is down, has no Muster agent, or has too many fleets to report")?;
+    Ok(fleets.iter().flat_map(|fleet| [fleet.allocated, fleet.reserved]).fold(0, u64::saturating_add))
 }
 
-fn find<'a>(status: &'a Status, cluster: &str) -> Option<&'a ClusterStatus> {
-    status.clusters.iter().find(|it| it.name == cluster)
+/// Those that the drained policies lead to, each once. `None` unless all are known.
+fn fleets<'a>(status: &'a Status, drain: &'a Scope) -> Option<Vec<&'a FleetStock>> {
+    let mut usable = drain.within(status).filter(|policy| policy.problem.is_none()).peekable();
+    usable.peek()?;
+    let mut fleets = BTreeMap::new();
+    for policy in usable {
+        let cluster = status.clusters.iter().find(|it| it.name == policy.cluster)?;
+        let all = cluster
+            .fleets
+            .as_ref()
+            .filter(|_| !cluster.fleets_incomplete && cluster.health != Health::Down)?;
+        let theirs = all.iter().filter(|it| [&it.namespace, ""].contains(&&*policy.target_namespace));
+        let place = policy.agent.as_ref().unwrap_or(&policy.cluster);
+        fleets.extend(theirs.map(|fleet| ((place, &fleet.namespace, &fleet.name), fleet)));
+    }
+    Some(fleets.into_values().collect())
 }
 
 #[cfg(test)]
@@ -110,10 +126,10 @@ mod tests {
             cluster
         };
         let clusters = [cluster("here", here, 9, 3), cluster("there", there, 3, 0)];
-        serde_json::from_value(
-            json!({ "clusters": clusters, "policies": [{ "cluster": "there", "weight": 1 }] }),
-        )
-        .unwrap()
+        let policies = clusters
+            .clone()
+            .map(|it| json!({ "cluster": it["name"], "weight": 1, "drained": it["drained"] }));
+        serde_json::from_value(json!({ "clusters": clusters, "policies": policies })).unwrap()
     }
 
     #[test]
@@ -129,15 +145,17 @@ mod tests {
             (json!({ "health": "down" }), "no other cluster"),
         ];
         for (there, want) in cases {
-            let warnings = shortages(&status(json!({}), there), "here").concat();
+            let warnings =
+                shortages(&status(json!({ "drained": "why" }), there), &Scope::by_name("here")).concat();
             assert!(warnings.contains(want) && warnings.is_empty() == want.is_empty(), "{warnings}");
         }
     }
 
     #[test]
     fn an_unknown_count_is_never_taken_for_none() {
-        let count = |here| matches_in(&status(here, json!({})), "here").ok();
+        let count = |here| matches_in(&[status(here, json!({}))], &Scope::by_name("here")).ok();
         assert_eq!(count(json!({ "drained": "why" })), Some(3));
+        assert_eq!(count(json!({ "drained": "why", "fleets": [{ "reserved": 2 }] })), Some(2));
         assert_eq!(count(json!({ "drained": "why", "fleets": null })), None);
         assert_eq!(count(json!({ "drained": "why", "fleets": [], "health": "down" })), None);
         assert_eq!(count(json!({ "fleets": [] })), None);

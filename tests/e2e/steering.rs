@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use tonic::Code;
 
 use crate::support::{
-    Cluster, ControlPlane, Launch, Muster, Scratch, client_secret, eventually, multi_cluster, reusing,
+    Cluster, ControlPlane, Launch, Muster, Policy, Proxy, Scratch, Server, client_secret, eventually,
+    multi_cluster, reusing,
 };
 
 /// The HTTP status, and the cluster that served.
@@ -117,4 +118,63 @@ async fn a_region_of_the_demo_can_be_drained() {
     assert_eq!(call(&dev, &["muster-require: region=eu-west"]), "429");
     order(&["undrain", "eu-west"]).run().await.success();
     assert_eq!(call(&dev, &["muster-require: region=eu-west"]), "200 eu-west");
+}
+
+#[tokio::test]
+async fn a_policy_that_leads_to_another_regions_agent_is_an_error_and_serves_nothing() {
+    let east = Cluster::start(ControlPlane::shared().await, "east", 3).await;
+    let agent =
+        Launch::agent(ControlPlane::shared().await).flag("--cluster-name", "steered-east").start().await;
+    let other_address = Proxy::start(agent.address).await;
+    let policy =
+        |name, address| Policy::new(name, &[address], &east.games).with("metadata.labels.region", name);
+    let policies = [policy("steered-east", agent.address), policy("a-west", other_address.address())];
+    let gateway = Launch::gateway_for(&policies).without_tls().argument("--insecure").start().await;
+    gateway.reports("muster_policy_errors", 1).await;
+    assert_eq!(call(&gateway, &["muster-require: region=a-west"]), "500");
+    assert_eq!(call(&gateway, &[]), "200 steered-east");
+    gateway.reports("muster_gateway_cluster_servers{state=ready}", 2).await;
+}
+
+#[tokio::test]
+async fn a_drain_covers_another_teams_name_for_the_cluster_and_waits_for_reserved_servers() {
+    let (east, folder) = (Cluster::start(ControlPlane::shared().await, "east", 2).await, Scratch::new());
+    east.games.add_servers([Server::ready("held").with("status.state", "Reserved")]).await;
+    let secret = client_secret(&crate::support::Authority::usual().client());
+    let mut racing = [Policy::new("orient", &[east.agent.address], &east.games).0, secret.clone()];
+    racing.iter_mut().for_each(|item| item["metadata"]["namespace"] = "racing".into());
+    let items = [[east.policy().0, secret], racing].concat();
+    let file = folder.write("policies.json", json!({ "kind": "List", "items": items }).to_string());
+    let gateway = Launch::gateway_with_files(&file).start().await;
+    let order = |words: &[&str]| {
+        Launch::new(words.iter().copied())
+            .flag("--admin", gateway.admin.to_string())
+            .flag("--policies", &file)
+            .run()
+    };
+    gateway.reports("muster_gateway_cluster_servers{state=ready}", 2).await;
+
+    let own = order(&["drain", "orient", "--reason", "a bug", "--policy-namespace", "racing"]).await;
+    assert!(own.stderr.contains("still start there through default/east"), "{own:?}");
+    assert!(order(&["undrain", "east"]).await.failure().contains("differ by namespace"));
+    order(&["undrain", "east", "--reason", "a bug"]).await.success();
+    gateway.reports("muster_gateway_cluster_drained", 0).await;
+
+    let meanwhile = async {
+        gateway.reports("muster_gateway_cluster_drained", 2).await;
+        assert!(
+            gateway
+                .caller()
+                .grpc(&multi_cluster("racing"))
+                .await
+                .refusal(Code::ResourceExhausted)
+                .contains("drained")
+        );
+        let status =
+            Launch::new(["status", "-o", "json"]).flag("--admin", gateway.admin.to_string()).run().await;
+        assert!(status.success().contains(r#""reserved":1"#));
+        east.games.api.delete(&east.games.server_path("held")).await;
+    };
+    let (waited, ()) = tokio::join!(order(&["drain", "east", "--reason", "kernel", "--wait"]), meanwhile);
+    assert!(waited.success().contains("no match left"));
 }

@@ -1,0 +1,189 @@
+//! Which policies a drain covers: those that name the cluster, and those that lead to the same agent.
+
+use std::collections::BTreeSet;
+
+use anyhow::{bail, ensure};
+use muster_model::insight::{DRAIN_ANNOTATION, PolicyStatus, Status};
+use muster_model::validation::quoted;
+use serde_json::Value;
+
+use crate::kubernetes::text;
+use crate::output::printable;
+
+#[derive(Clone, Copy)]
+pub(super) enum Change<'a> {
+    Drain(&'a str),
+    /// `only` is the reason of the drains to lift.
+    Undrain {
+        only: Option<&'a str>,
+    },
+}
+
+/// A policy as it is stored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Policy {
+    pub(super) namespace: String,
+    pub(super) name: String,
+    cluster: String,
+    drain: Option<String>,
+}
+
+pub(super) struct Scope {
+    pub(super) cluster: String,
+    /// `None` in `muster dev`, where they are those that name the cluster.
+    policies: Option<Vec<Policy>>,
+    /// Those to write.
+    pub(super) changed: Vec<Policy>,
+    /// Those whose drain an undrain leaves, in words.
+    pub(super) others_drained: Vec<String>,
+}
+
+impl<'a> Change<'a> {
+    /// The annotation's new value.
+    pub(super) fn reason(self) -> Option<&'a str> {
+        match self {
+            Self::Drain(reason) => Some(reason),
+            Self::Undrain { .. } => None,
+        }
+    }
+}
+
+impl Policy {
+    pub(super) fn of(object: &Value) -> Self {
+        let or = |value: &Value, default: &str| {
+            Some(text(value)).filter(|it| !it.is_empty()).unwrap_or(default).into()
+        };
+        let (metadata, name) = (&object["metadata"], text(&object["metadata"]["name"]));
+        Self {
+            namespace: or(&metadata["namespace"], "default"),
+            name: name.into(),
+            cluster: or(&object["spec"]["connectionInfo"]["clusterName"], name),
+            drain: muster_model::drain::reason(text(&metadata["annotations"][DRAIN_ANNOTATION]))
+                .map(String::from),
+        }
+    }
+
+    fn is(&self, shown: &PolicyStatus) -> bool {
+        (&self.namespace, &self.name) == (&shown.namespace, &shown.name)
+    }
+
+    fn describe(&self) -> String {
+        let drain = self.drain.as_deref().map_or("not drained".into(), quoted);
+        format!("{}/{} ({drain})", self.namespace, self.name)
+    }
+}
+
+impl Scope {
+    pub(super) fn by_name(cluster: &str) -> Self {
+        Self { cluster: cluster.into(), policies: None, changed: Vec::new(), others_drained: Vec::new() }
+    }
+
+    /// `status` tells which of `all` lead to one agent.
+    pub(super) fn choose(
+        cluster: &str,
+        all: &[Policy],
+        change: Change<'_>,
+        status: Option<&Status>,
+    ) -> anyhow::Result<Self> {
+        let shown = |policy: &Policy| status?.policies.iter().find(|shown| policy.is(shown));
+        let is_named =
+            |it: &Policy| it.cluster == cluster || shown(it).is_some_and(|shown| shown.cluster == cluster);
+        let agents: BTreeSet<_> =
+            all.iter().filter(|it| is_named(it)).filter_map(|it| shown(it)?.agent.as_ref()).collect();
+        let has_agent =
+            |it: &Policy| shown(it).and_then(|it| it.agent.as_ref()).is_some_and(|it| agents.contains(it));
+        let policies: Vec<_> = all.iter().filter(|it| is_named(it) || has_agent(it)).cloned().collect();
+        if policies.is_empty() {
+            let known: BTreeSet<_> = all.iter().map(|it| quoted(&it.cluster)).collect();
+            let known = if known.is_empty() { "no policy".into() } else { Vec::from_iter(known).join(", ") };
+            bail!("no policy leads to cluster {}; found {known}", quoted(cluster));
+        }
+
+        // Each namespace may be another team's, with a drain of its own.
+        let has_teams = policies.iter().any(|it| it.namespace != policies[0].namespace);
+        let is_changed = |policy: &&Policy| match change {
+            Change::Drain(_) => !has_teams || policy.drain.is_none(),
+            Change::Undrain { only } => only.is_none_or(|only| policy.drain.as_deref() == Some(only.trim())),
+        };
+        let (changed, left): (Vec<_>, Vec<_>) = policies.iter().partition(is_changed);
+        if let Change::Undrain { only } = change {
+            let all = Vec::from_iter(policies.iter().map(Policy::describe)).join(", ");
+            ensure!(!changed.is_empty(), "no drain of {cluster} has that reason: {all}");
+            ensure!(
+                !has_teams || only.is_some() || policies.iter().all(|it| it.drain == policies[0].drain),
+                "the drains of {cluster} differ by namespace: {all}; say which to lift, with --policy-namespace or --reason"
+            );
+        }
+        Ok(Self {
+            cluster: cluster.into(),
+            changed: changed.into_iter().cloned().collect(),
+            others_drained: left.into_iter().filter(|it| it.drain.is_some()).map(Policy::describe).collect(),
+            policies: Some(policies),
+        })
+    }
+
+    /// Its policies as a gateway shows them.
+    pub(super) fn within<'a>(&'a self, status: &'a Status) -> impl Iterator<Item = &'a PolicyStatus> + Clone {
+        status.policies.iter().filter(|shown| match &self.policies {
+            Some(policies) => policies.iter().any(|policy| policy.is(shown)),
+            None => shown.cluster == self.cluster,
+        })
+    }
+
+    pub(super) fn is_shown_by(&self, status: &Status) -> bool {
+        let mut shown = self.within(status).peekable();
+        shown.peek().is_some() && shown.all(|it| it.drained.is_some() || it.problem.is_some())
+    }
+
+    /// The policies, at any of these gateways, through which matches still start at its agents.
+    pub(super) fn open_policies(&self, statuses: &[Status]) -> Vec<String> {
+        let agents: BTreeSet<_> =
+            statuses.iter().flat_map(|it| self.within(it)).filter_map(|it| it.agent.as_ref()).collect();
+        let is_open = |it: &&PolicyStatus| it.drained.is_none() && it.problem.is_none() && it.weight > 0;
+        let leads_there = |it: &&PolicyStatus| {
+            it.agent.as_ref().map_or(it.cluster == self.cluster, |it| agents.contains(it))
+        };
+        let open = statuses.iter().flat_map(|it| &it.policies).filter(is_open).filter(leads_there);
+        let names: BTreeSet<_> = open.map(|it| printable(&format!("{}/{}", it.namespace, it.name))).collect();
+        names.into_iter().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Chess calls the agent `us`, racing calls it `america`, and `eu` is another.
+    fn choose(drains: [Option<&str>; 2], change: Change<'_>) -> Result<String, String> {
+        let all = [("chess", "us", drains[0]), ("racing", "america", drains[1]), ("racing", "eu", None)];
+        let shown = all.map(|(namespace, name, _)| json!({ "namespace": namespace, "name": name, "agent": (name == "eu").to_string() }));
+        let status = serde_json::from_value(json!({ "policies": shown })).unwrap();
+        let all = all.map(|(namespace, name, drain)| {
+            Policy::of(&json!({ "metadata": { "namespace": namespace, "name": name, "annotations": { DRAIN_ANNOTATION: drain } } }))
+        });
+        let scope = Scope::choose("us", &all, change, Some(&status)).map_err(|error| error.to_string())?;
+        Ok(Vec::from_iter(scope.changed.into_iter().map(|it| it.name)).join(" "))
+    }
+
+    #[test]
+    fn a_drain_covers_the_agent_and_no_team_lifts_anothers() {
+        let undrain = |only| Change::Undrain { only };
+        let cases = [
+            ([None, None], Change::Drain("kernel"), Ok("us america")),
+            ([Some("false"), Some("bug")], Change::Drain("kernel"), Ok("us")),
+            ([Some("kernel"), Some("kernel")], undrain(None), Ok("us america")),
+            ([Some("kernel"), Some("bug")], undrain(Some("kernel")), Ok("us")),
+            ([Some("kernel"), Some("bug")], undrain(None), Err("differ by namespace")),
+            ([None, Some("bug")], undrain(None), Err("differ by namespace")),
+            ([None, Some("bug")], undrain(Some("kernel")), Err("has that reason")),
+        ];
+        for (drains, change, want) in cases {
+            match (choose(drains, change), want) {
+                (Err(message), Err(part)) => assert!(message.contains(part), "{message}"),
+                (got, want) => assert_eq!(got.as_deref().ok(), want.ok(), "{drains:?}"),
+            }
+        }
+    }
+}
