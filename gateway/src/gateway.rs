@@ -109,7 +109,7 @@ impl Gateway {
         self.configured.wait().await;
         let table = self.table.current.load_full();
         let first_looks = async {
-            for endpoint in table.routes().flat_map(|route| &route.endpoints) {
+            for endpoint in table.endpoints() {
                 endpoint.knowledge.first_look.wait().await;
             }
         };

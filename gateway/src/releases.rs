@@ -33,6 +33,8 @@ const COMMIT_HORIZON: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 const BACKUP_PAUSE: Duration = Duration::from_secs(2);
+/// The agent that has a copy may restart.
+const BACKUP_RENEWAL: Duration = Duration::from_secs(30);
 const MAX_KEEPERS: usize = 8;
 const MAX_AGE: Duration = Duration::from_hours(24);
 
@@ -207,8 +209,8 @@ impl Shared {
                 return Ending { fate, is_settled: true };
             }
             if answer.is_none() && Instant::now() >= backup_at {
-                self.back_up(release, &endpoints, turn).await;
-                backup_at = Instant::now() + BACKUP_PAUSE;
+                let is_kept = self.back_up(release, &endpoints).await;
+                backup_at = Instant::now() + if is_kept { BACKUP_RENEWAL } else { BACKUP_PAUSE };
             }
             if asked_at > *horizon + MAX_AGE || endpoints.is_empty() {
                 break;
@@ -227,7 +229,7 @@ impl Shared {
         let best_first = |fate: &Fate| (matches!(fate, Fate::Unsupported), !fate.is_final());
         let answer = answers.into_iter().flatten().min_by_key(best_first);
         let is_settled = answer.is_some_and(Fate::is_final);
-        let is_backed_up = !is_settled && self.back_up(&pending.release, endpoints, 0).await;
+        let is_backed_up = !is_settled && self.back_up(&pending.release, endpoints).await;
         Ending { fate: answer.unwrap_or(if is_backed_up { Fate::BackedUp } else { so_far }), is_settled }
     }
 
@@ -249,25 +251,25 @@ impl Shared {
         endpoints
     }
 
-    /// Whether an agent has a copy now. `own` are the endpoints of the release's cluster.
-    async fn back_up(&self, release: &PendingRelease, own: &[Arc<Endpoint>], turn: usize) -> bool {
-        if self.keepers.lock().get(&release.attempt).is_some_and(|keepers| !keepers.is_empty()) {
-            return true;
-        }
+    /// Whether an agent has taken a copy. `own` are the endpoints of the release's cluster.
+    async fn back_up(&self, release: &PendingRelease, own: &[Arc<Endpoint>]) -> bool {
         let table = self.table.load_full();
-        let is_fit =
-            |it: &&Arc<Endpoint>| is_listening_agent(it) && !own.iter().any(|own| Arc::ptr_eq(own, it));
-        let others: Vec<_> =
-            table.routes().flat_map(|route| &route.endpoints).filter(is_fit).take(MAX_KEEPERS).collect();
-        let Some(keeper) = others.get(turn % others.len().max(1)).map(|endpoint| &endpoint.peer) else {
-            return false;
+        let others = table
+            .endpoints()
+            .filter(|it| is_listening_agent(it) && !own.iter().any(|own| Arc::ptr_eq(own, it)));
+        let first_to_accept = async {
+            for Endpoint { peer, .. } in others.map(Arc::as_ref) {
+                if let Ok(Ok(())) = timeout(CALL_TIMEOUT, peer.backup(Backup::Keep(*release))).await {
+                    self.keepers
+                        .lock()
+                        .entry(release.attempt)
+                        .and_modify(|keepers| add_keeper(keepers, peer));
+                    return true;
+                }
+            }
+            false
         };
-        let is_kept =
-            matches!(timeout(CALL_TIMEOUT, keeper.backup(Backup::Keep(*release))).await, Ok(Ok(())));
-        if is_kept {
-            self.keepers.lock().entry(release.attempt).and_modify(|keepers| add_keeper(keepers, keeper));
-        }
-        is_kept
+        timeout(2 * CALL_TIMEOUT, first_to_accept).await.unwrap_or_default()
     }
 
     fn record(&self, cluster: &str, fate: Fate) {

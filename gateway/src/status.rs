@@ -42,7 +42,6 @@ pub(crate) fn policies(table: &Table) -> Vec<PolicyStatus> {
             namespace: namespace.clone(),
             name: broken.name.clone(),
             labels: broken.labels.clone(),
-            agent: broken.agent.map(agent_text),
             problem: Some(broken.problem.clone()),
             ..PolicyStatus::default()
         }));
@@ -62,6 +61,9 @@ fn cluster(name: &str, routes: &[&Route]) -> ClusterStatus {
     // Every endpoint leads to the same servers.
     let summary = known.filter_map(|knowledge| knowledge.capacity()).next();
     let namespaces: Option<BTreeSet<_>> = routes.iter().map(|route| route.namespace.as_deref()).collect();
+    let in_use = |it: &FleetStock| it.allocated.saturating_add(it.reserved);
+    let matches_in_all_namespaces =
+        summary.as_ref().map(|it| fleets(it, None).iter().map(in_use).fold(0, u64::saturating_add));
     ClusterStatus {
         name: name.into(),
         health: endpoints.iter().map(|endpoint| endpoint.health).min().unwrap_or(Health::Down),
@@ -70,6 +72,7 @@ fn cluster(name: &str, routes: &[&Route]) -> ClusterStatus {
         fleets: summary.as_ref().map(|summary| fleets(summary, namespaces.as_ref())),
         fleets_incomplete: summary.is_some_and(|summary| summary.overflowed),
         same_as: None,
+        matches_in_all_namespaces,
     }
 }
 

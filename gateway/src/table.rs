@@ -47,7 +47,6 @@ pub(crate) struct Route {
 pub(crate) struct Broken {
     pub(crate) name: String,
     pub(crate) labels: Labels,
-    pub(crate) agent: Option<AgentId>,
     pub(crate) problem: String,
 }
 
@@ -141,7 +140,7 @@ impl<'a> Builder<'a> {
                     let checked = Checked { name, document, policy, endpoints, agent };
                     by_namespace.entry(&name.namespace).or_default().push(checked);
                 }
-                Err(cause) => self.skip(name, document, None, &cause),
+                Err(cause) => self.skip(name, document, &cause),
             }
         }
         by_namespace.into_values().for_each(|policies| self.add_namespace(policies));
@@ -166,7 +165,7 @@ impl<'a> Builder<'a> {
             let cluster = match ruling.cluster {
                 Ok(cluster) => cluster,
                 Err(cause) => {
-                    self.skip(name, document, agent, &cause);
+                    self.skip(name, document, &cause);
                     continue;
                 }
             };
@@ -189,9 +188,9 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn skip(&mut self, name: &Name, document: &PolicyDocument, agent: Option<AgentId>, cause: &str) {
+    fn skip(&mut self, name: &Name, document: &PolicyDocument, cause: &str) {
         let problem = document.problem(name, cause);
-        let broken = Broken { name: name.name.clone(), labels: document.labels.clone(), agent, problem };
+        let broken = Broken { name: name.name.clone(), labels: document.labels.clone(), problem };
         self.table.namespaces.entry(name.namespace.clone()).or_default().broken.push(broken);
     }
 
@@ -285,6 +284,11 @@ fn destinations(table: &Table) -> HashMap<ClusterRef, Destination> {
 }
 
 impl Table {
+    /// In the order of the routes, and once for each route that has it.
+    pub(crate) fn endpoints(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
+        self.routes().flat_map(|route| &route.endpoints)
+    }
+
     pub(crate) fn is_outdated(&self) -> bool {
         self.endpoints.values().any(|(endpoint, agent)| endpoint.knowledge.agent() != *agent)
     }

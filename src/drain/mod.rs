@@ -12,7 +12,7 @@ use scope::Change;
 
 use crate::admin_client::AdminArgs;
 use crate::client::ConnectionArgs;
-use crate::output::say;
+use crate::output::{printable, say};
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
@@ -81,6 +81,9 @@ fn reason(text: &str) -> Result<String, &'static str> {
 pub(crate) async fn drain(DrainArgs { reason, wait, admin, target }: DrainArgs) -> anyhow::Result<()> {
     let cluster = &target.cluster;
     let drain = policies::mark(&target, Change::Drain(&reason), admin.status().await.ok().as_ref()).await?;
+    for policy in &drain.changed {
+        eprintln!("marked policy {}", printable(&format!("{}/{}", policy.namespace, policy.name)));
+    }
     let statuses = match progress::statuses_showing(&admin, &drain).await {
         Ok(statuses) => statuses,
         Err(error) if wait => {
@@ -123,6 +126,11 @@ pub(crate) async fn undrain(UndrainArgs { reason, admin, target }: UndrainArgs) 
     let change = Change::Undrain { only: reason.as_deref() };
     let lifted = policies::mark(&target, change, admin.status().await.ok().as_ref()).await?;
     let cluster = &target.cluster;
+    ensure!(
+        lifted.perhaps_drained.is_empty(),
+        "the policies that name {cluster} are no longer marked, but {} may still drain it; pass --admin, or undrain those too",
+        lifted.perhaps_drained.join(", ")
+    );
     match (&target.policy_namespace, lifted.others_drained.as_slice()) {
         (None, []) => say(format_args!("{cluster} takes new matches again.")),
         (Some(namespace), []) => {

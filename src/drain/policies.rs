@@ -18,14 +18,17 @@ pub(super) async fn mark(
     change: Change<'_>,
     status: Option<&Status>,
 ) -> anyhow::Result<Scope> {
-    match (&target.policies, &target.context, &target.kubeconfig) {
+    let scope = match (&target.policies, &target.context, &target.kubeconfig) {
         (Some(path), ..) => in_files(target, path, change, status),
         (None, None, None) => crate::dev::drain(&target.connection, &target.cluster, change.reason())
             .await
             .context("without --context, --kubeconfig or --policies, this talks to `muster dev`")
             .map(|()| Scope::by_name(&target.cluster)),
         _ => in_kubernetes(target, change, status).await,
-    }
+    };
+    let mut scope = scope?;
+    scope.is_whole_cluster = target.policy_namespace.is_none();
+    Ok(scope)
 }
 
 async fn in_kubernetes(

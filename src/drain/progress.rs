@@ -83,7 +83,8 @@ pub(super) async fn count_down(admin: &AdminArgs, drain: &Scope) {
         sleep(POLL).await;
     }
     bar.finish_and_clear();
-    crate::output::say(format_args!("{} has no match left.", drain.cluster));
+    let part = if drain.is_whole_cluster { "" } else { " in the namespaces that these policies lead to" };
+    crate::output::say(format_args!("{} has no match left{part}.", drain.cluster));
 }
 
 /// A Reserved server counts, since its game has asked to be left alone.
@@ -92,7 +93,14 @@ fn matches_in(statuses: &[Status], drain: &Scope) -> anyhow::Result<u64> {
         statuses.iter().find(|it| drain.is_shown_by(it)).context("the cluster is no longer drained")?;
     let fleets = fleets(status, drain)
         .context("the cluster is down, has no Muster agent, or has too many fleets to report")?;
-    Ok(fleets.iter().flat_map(|fleet| [fleet.allocated, fleet.reserved]).fold(0, u64::saturating_add))
+    let routed =
+        fleets.iter().flat_map(|fleet| [fleet.allocated, fleet.reserved]).fold(0, u64::saturating_add);
+    // Another hub, or a caller of the agent itself, may have matches in other namespaces.
+    let clusters =
+        status.clusters.iter().filter(|it| drain.within(status).any(|policy| policy.cluster == it.name));
+    let everywhere =
+        clusters.filter_map(|it| it.matches_in_all_namespaces).filter(|_| drain.is_whole_cluster);
+    Ok(everywhere.fold(routed, u64::max))
 }
 
 /// Those that the drained policies lead to, each once. `None` unless all are known.
@@ -156,6 +164,7 @@ mod tests {
         let count = |here| matches_in(&[status(here, json!({}))], &Scope::by_name("here")).ok();
         assert_eq!(count(json!({ "drained": "why" })), Some(3));
         assert_eq!(count(json!({ "drained": "why", "fleets": [{ "reserved": 2 }] })), Some(2));
+        assert_eq!(count(json!({ "drained": "why", "matchesInAllNamespaces": 9 })), Some(9));
         assert_eq!(count(json!({ "drained": "why", "fleets": null })), None);
         assert_eq!(count(json!({ "drained": "why", "fleets": [], "health": "down" })), None);
         assert_eq!(count(json!({ "fleets": [] })), None);

@@ -32,10 +32,14 @@ pub(super) struct Scope {
     pub(super) cluster: String,
     /// `None` in `muster dev`, where they are those that name the cluster.
     policies: Option<Vec<Policy>>,
+    /// False if it is limited to one namespace of policies.
+    pub(super) is_whole_cluster: bool,
     /// Those to write.
     pub(super) changed: Vec<Policy>,
     /// Those whose drain an undrain leaves, in words.
     pub(super) others_drained: Vec<String>,
+    /// Those that stay drained, and may lead to the same agent.
+    pub(super) perhaps_drained: Vec<String>,
 }
 
 impl<'a> Change<'a> {
@@ -75,7 +79,14 @@ impl Policy {
 
 impl Scope {
     pub(super) fn by_name(cluster: &str) -> Self {
-        Self { cluster: cluster.into(), policies: None, changed: Vec::new(), others_drained: Vec::new() }
+        Self {
+            cluster: cluster.into(),
+            policies: None,
+            is_whole_cluster: true,
+            changed: Vec::new(),
+            others_drained: Vec::new(),
+            perhaps_drained: Vec::new(),
+        }
     }
 
     /// `status` tells which of `all` lead to one agent.
@@ -114,10 +125,19 @@ impl Scope {
                 "the drains of {cluster} differ by namespace: {all}; say which to lift, with --policy-namespace or --reason"
             );
         }
+        // Without a gateway's word, others with the same reason may be the rest of this drain.
+        let is_suspect = |it: &&Policy| {
+            status.is_none()
+                && it.drain.is_some()
+                && !policies.contains(it)
+                && changed.iter().any(|own| own.drain == it.drain)
+        };
         Ok(Self {
+            perhaps_drained: all.iter().filter(is_suspect).map(Policy::describe).collect(),
             cluster: cluster.into(),
             changed: changed.into_iter().cloned().collect(),
             others_drained: left.into_iter().filter(|it| it.drain.is_some()).map(Policy::describe).collect(),
+            is_whole_cluster: true,
             policies: Some(policies),
         })
     }

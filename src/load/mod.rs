@@ -34,6 +34,7 @@ use crate::output::{Format, OutputArgs, json_line, show};
 
 const MAX_IN_FLIGHT: u32 = 10_000;
 /// A gateway remembers an attempt for a little longer.
+const SAME_SIGNAL: Duration = Duration::from_millis(200);
 const LONGEST_HOLD: Duration = Duration::from_mins(5);
 
 const EXAMPLES: &str = "\
@@ -130,9 +131,14 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         writeln!(std::io::stderr(), "interrupted: calls in flight are not counted{next}").ok();
     }
     load.unanswered.take().into_iter().for_each(|attempt| releases.add(attempt, Taken::Perhaps));
+    let again = async {
+        // `timeout` and some shells send one signal twice.
+        while is_interrupted && tokio::time::timeout(SAME_SIGNAL, stop()).await.is_ok() {}
+        stop().await;
+    };
     tokio::select! {
         () = releases.finish() => {}
-        () = stop() => {}
+        () = again => {}
     }
     let summary = tally.summary(took, releases.into_counts(), selector.as_deref());
     show(&match args.output.format {

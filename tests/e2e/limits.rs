@@ -31,7 +31,7 @@ async fn all_the_annotations_that_kubernetes_stores_travel_both_ways() {
     assert!(east.games.allocated().await.is_empty());
 
     // The stamp and the receipt need the rest.
-    let largest = annotating(ANNOTATION_BYTES - 300);
+    let largest = annotating(ANNOTATION_BYTES - 400);
     let wanted = &largest["metadata"]["annotations"]["k"];
     for (protocol, key) in Protocol::BOTH.into_iter().zip(["first", "second"]) {
         let reply = gateway.caller().with_key(key).call(protocol, &largest).await;

@@ -138,7 +138,9 @@ async fn a_policy_that_leads_to_another_regions_agent_is_an_error_and_serves_not
 
 #[tokio::test]
 async fn a_drain_covers_another_teams_name_for_the_cluster_and_waits_for_reserved_servers() {
-    let (east, folder) = (Cluster::start(ControlPlane::shared().await, "east", 2).await, Scratch::new());
+    // A drain of the whole cluster waits for every namespace's matches, so no other test may share it.
+    let (plane, folder) = (ControlPlane::start().await, Scratch::new());
+    let east = Cluster::start(&plane, "east", 2).await;
     east.games.add_servers([Server::ready("held").with("status.state", "Reserved")]).await;
     let secret = client_secret(&crate::support::Authority::usual().client());
     let mut racing = [Policy::new("orient", &[east.agent.address], &east.games).0, secret.clone()];

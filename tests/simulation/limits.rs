@@ -8,7 +8,7 @@ use crate::faults::{Episode, Fault};
 use crate::network::Host;
 use crate::processes::ProcessId;
 use crate::record::{AttemptRecord, CallRecord, Exit, Life, LifeId, OrderId, Record};
-use crate::world::{Node, Time};
+use crate::world::{CLUSTERS, Node, Time};
 
 /// How long after an attempt's deadline its gateway keeps asking.
 pub(crate) const COMMIT_HORIZON: Duration = Duration::from_secs(30);
@@ -34,7 +34,11 @@ pub(crate) fn was_passed_on(record: &Record, id: &LifeId, holder: Holder) -> boo
     let names_it = |call: &CallRecord| matches!(&call.answer, Some(Ok(grant)) if grant.life == *id);
     match record.attempts.get(&holder) {
         Some(attempt) => {
-            names_it(&record.calls[attempt.call]) && attempt.was_granted && attempt.release_heard.is_empty()
+            let call = &record.calls[attempt.call];
+            // An agent makes one attempt for a call, and a gateway may make several.
+            names_it(call)
+                && (call.to.node.cluster().is_some()
+                    || attempt.was_granted && attempt.release_heard.is_empty())
         }
         // It never crossed the network, so the agent that wrote it made it, for a caller of its own.
         None => record.lives[id].commits.get(&holder).is_some_and(|(committed, writer)| {
@@ -47,11 +51,14 @@ pub(crate) fn was_passed_on(record: &Record, id: &LifeId, holder: Holder) -> boo
 
 /// For a holder that is still on a server, though its caller was not told of it.
 pub(crate) fn for_holder(record: &Record, id: &LifeId, life: &Life, holder: Holder) -> Option<Limit> {
-    if life.restamped.is_some() || life.counted.is_some() {
-        return Some(Limit::PlayersShown);
-    }
     let (committed, writer) = *life.commits.get(&holder)?;
-    let gone_too_soon = |agent, knew: Time| ended_before_it_could_write(record, agent, knew.max(committed));
+    let had_time = |agent, knew: Time, until| could_write(record, agent, knew.max(committed), until);
+    if let Some(shown) = life.restamped.into_iter().chain(life.counted).min() {
+        let mut heard = record.attempts.get(&holder).into_iter().flat_map(|attempt| &attempt.release_heard);
+        let was_in_time = shown > committed && heard.any(|(agent, knew)| had_time(*agent, *knew, shown));
+        return (!was_in_time).then_some(Limit::PlayersShown);
+    }
+    let gone_too_soon = |agent, knew| record.exits.contains_key(&agent) && !had_time(agent, knew, Time::MAX);
     let Some(attempt) = record.attempts.get(&holder) else {
         let calls = record.calls.iter().filter(|call| call.to == writer && life.orders.contains(&call.order));
         let left = calls.filter(|call| call.sent < committed).filter_map(|call| call.handled_until).max()?;
@@ -67,27 +74,28 @@ pub(crate) fn for_holder(record: &Record, id: &LifeId, life: &Life, holder: Hold
     if attempt.is_settled {
         return (committed > attempt.deadline + COMMIT_HORIZON).then_some(Limit::LateCommit);
     }
-    let (ended, exit) = *record.exits.get(&call.to)?;
-    // A copy of its release outlives the gateway, in a receipt or in an agent that is still there.
-    if record.stored_releases.contains(&holder)
-        || attempt.keepers.iter().any(|it| !record.exits.contains_key(it))
-    {
+    let (_, exit) = *record.exits.get(&call.to)?;
+    // Whoever served the call's next attempt was told of this one, whatever the gateway says that it sent.
+    let later = record.attempts.values().filter(|it| it.call == attempt.call && it.sent > attempt.sent);
+    let keepers: Vec<_> = later.flat_map(|it| &it.handlers).chain(&attempt.keepers).collect();
+    if record.stored_releases.contains(&holder) || keepers.iter().any(|it| !record.exits.contains_key(it)) {
         return None;
     }
     match exit {
-        Exit::Crashed if attempt.keepers.is_empty() && attempt.release_heard.is_empty() => (attempt
-            .was_granted
-            || attempt.handlers.iter().any(|it| record.exits.contains_key(it))
-            || ended < attempt.deadline)
-            .then_some(Limit::GatewayGone),
+        _ if !keepers.is_empty() => Some(Limit::AgentGone),
+        Exit::Crashed if attempt.release_heard.is_empty() => Some(Limit::GatewayGone),
         Exit::Crashed => Some(Limit::AgentGone),
-        Exit::Stopped { finishing_from }
-            if attempt.release_heard.values().any(|at| *at >= finishing_from) =>
-        {
-            Some(Limit::AgentGone)
-        }
         Exit::Stopped { finishing_from } => {
-            tried_every_address(attempt, id.cluster(), finishing_from).then_some(Limit::GatewayGone)
+            let is_troubled = |cluster| {
+                let mut episodes = record.episodes.iter().filter(|it| it.cluster == cluster);
+                episodes.any(|it| {
+                    it.during.start <= finishing_from + AFTERMATH
+                        && it.during.end + AFTERMATH >= finishing_from
+                })
+            };
+            let had_nowhere = (0..CLUSTERS).filter(|cluster| *cluster != id.cluster()).all(is_troubled);
+            (had_nowhere && tried_every_address(attempt, id.cluster(), finishing_from))
+                .then_some(Limit::GatewayGone)
         }
     }
 }
@@ -97,10 +105,9 @@ fn tried_every_address(attempt: &AttemptRecord, cluster: usize, since: Time) -> 
     tried(Host::Balancer { cluster }) || Node::replicas_of(cluster).map(Host::Replica).all(tried)
 }
 
-fn ended_before_it_could_write(record: &Record, agent: ProcessId, since: Time) -> bool {
-    let Some((ended, _)) = record.exits.get(&agent) else {
-        return false;
-    };
+/// Whether the agent had its store for long enough, before it ended and before `until`.
+fn could_write(record: &Record, agent: ProcessId, since: Time, until: Time) -> bool {
+    let until = record.exits.get(&agent).map_or(until, |(ended, _)| until.min(*ended));
     let mut free_from = since;
     for hindrance in record.hindrances.get(&agent).into_iter().flatten() {
         if hindrance.start > free_from + TIME_TO_WRITE {
@@ -108,7 +115,7 @@ fn ended_before_it_could_write(record: &Record, agent: ProcessId, since: Time) -
         }
         free_from = free_from.max(hindrance.end);
     }
-    *ended <= free_from + TIME_TO_WRITE
+    until > free_from + TIME_TO_WRITE
 }
 
 /// Whether a fault hid one of the servers' clusters, or its replicas from each other, while the key took

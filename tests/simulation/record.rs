@@ -84,6 +84,7 @@ pub(crate) struct Grant {
 #[derive(Default)]
 pub(crate) struct AttemptRecord {
     pub(crate) call: CallId,
+    pub(crate) sent: Time,
     pub(crate) deadline: Time,
     /// When each agent first heard that it was given up.
     pub(crate) release_heard: BTreeMap<ProcessId, Time>,
@@ -263,7 +264,8 @@ impl Record {
         (from, to): (ProcessId, ProcessId),
         allowed: Duration,
     ) {
-        let first = AttemptRecord { call, deadline: self.now + allowed, ..AttemptRecord::default() };
+        let first =
+            AttemptRecord { call, sent: self.now, deadline: self.now + allowed, ..AttemptRecord::default() };
         self.attempts.entry(holder).or_insert(first);
         self.note_attempt(holder, format_args!("goes from {from} to {to}, allowing {allowed:?}"));
         if from.node.cluster().is_some() {

@@ -7,7 +7,7 @@ use muster_rig::{Link, Muster, eventually};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::load::{Load, first_gateway, kind_of};
+use crate::load::{Load, first_gateway, home_of, kind_of};
 use crate::record::{CallId, Exit, GatewayEnd, Kind, REGIONS, Servers};
 use crate::region::Region;
 use crate::site::Site;
@@ -18,6 +18,8 @@ const OUTAGES: [usize; 3] = [20, 3, 70];
 const CATCH_TIME: Duration = Duration::from_secs(2);
 /// How many calls a region gets to recover in, after none was caught.
 const RESPITE: usize = 20;
+/// How many calls ahead of the wanted one its replies are held.
+const LEAD: usize = 3;
 const NEW_MATCHES: [Kind; 2] = [Kind::Plain, Kind::Keyed];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -175,6 +177,10 @@ async fn catch_write(region: &mut Region, replica: usize, load: &Load) {
 async fn catch_reply(region: &mut Region, gateway: usize, kinds: &[Kind], load: &Load) {
     let is_wanted = |call: &CallId| first_gateway(*call) == gateway && kinds.contains(&kind_of(*call));
     let try_once = async || {
+        // Gateways turn away a second after the replies stop, so a wanted call must be about to come.
+        let calls_to_next =
+            (load.latest() + LEAD..).position(|call| is_wanted(&call) && home_of(call) == region.name);
+        load.goes_on_for(calls_to_next.unwrap()).await;
         region.link.set(Link::HoldReplies).await;
         let before = load.latest();
         let shows_one = |taken: &Option<Servers>| {

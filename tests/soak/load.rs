@@ -48,6 +48,11 @@ pub(crate) fn first_gateway(call: CallId) -> usize {
     call % 2
 }
 
+/// The region that its policies put first.
+pub(crate) fn home_of(call: CallId) -> &'static str {
+    REGIONS[call / 2 % 2]
+}
+
 pub(crate) fn kind_of(call: CallId) -> Kind {
     KINDS[call % KINDS.len()]
 }
@@ -104,7 +109,7 @@ impl Matchmakers {
 
     async fn call(self: Arc<Self>, number: CallId) {
         let (kind, first) = (kind_of(number), first_gateway(number));
-        let (home, protocol) = (REGIONS[number / 2 % 2], Protocol::BOTH[number / 4 % 2]);
+        let (home, protocol) = (home_of(number), Protocol::BOTH[number / 4 % 2]);
         let (request, mut call) = (request(number, kind, home), Call { kind, home, tries: Vec::new() });
         for gateway in [first, 1 - first] {
             let keyed = (kind == Kind::Keyed).then(|| {

@@ -100,7 +100,9 @@ impl Batch {
     /// Whether `object` shows that this write landed.
     pub(super) fn landed_in(&self, object: &Object) -> bool {
         let receipt = object.annotation(receipt::ANNOTATION).and_then(Receipt::parse);
-        receipt.is_some_and(|receipt| self.claims().any(|claim| receipt.shows(claim.ask.delivery)))
+        receipt.is_some_and(|receipt| {
+            self.claims().any(|claim| receipt.delivery_of(claim.ask.holder) == Some(claim.ask.delivery))
+        })
     }
 
     pub(super) fn claims(&self) -> impl Iterator<Item = &Claim> {
@@ -140,11 +142,11 @@ impl Draft {
     }
 
     fn objection(&self, claim: &Claim, entry: &Entry) -> Option<Verdict> {
+        let has_arrived =
+            self.receipt.holds(claim.ask.holder) || self.receipt.delivery_of(claim.ask.holder).is_some();
         match self.known_key(claim) {
             _ if entry.withdrawn => Some(Verdict::Lost),
-            _ if self.server.state == State::Allocated && self.receipt.holds(claim.ask.holder) => {
-                Some(Verdict::Repeated)
-            }
+            _ if self.server.state == State::Allocated && has_arrived => Some(Verdict::Repeated),
             // A key keeps its server while the node is away, since any other would be its second.
             Some((_, is_same_request)) => (!is_same_request).then_some(Verdict::KeyMisused),
             None => (!entry.is_candidate() || !claim.suits(&self.server)).then_some(Verdict::Lost),
@@ -161,7 +163,7 @@ impl Draft {
             self.written.extend(actions.metadata.annotations.clone());
             self.written.insert(LAST_ALLOCATED.into(), self.receipt.stamp().into());
         }
-        self.receipt.note(ask.delivery, &ask.replaces);
+        self.receipt.note(ask.holder, ask.delivery, &ask.replaces);
         skipped
     }
 }

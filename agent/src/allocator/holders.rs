@@ -62,7 +62,7 @@ impl Holders {
     }
 
     pub(super) fn has_left(&self, holder: Holder, receipt: &Receipt) -> bool {
-        self.is_abandoned(holder, |delivery| receipt.shows(delivery))
+        self.is_abandoned(holder, |delivery| receipt.delivery_of(holder) == Some(delivery))
     }
 
     pub(super) fn outcome(&self, holder: Holder) -> Release {
@@ -95,13 +95,12 @@ impl Holders {
                 self.held.remove(&holder);
             }
             if self.outcome(holder) == Release::Pending {
-                let is_handed_on =
-                    before_and_now_allocated.is_some_and(|old| old.receipt.undo(holder) == Undo::DropHolder);
-                self.set_outcome(
-                    key,
-                    holder,
-                    if is_handed_on { Release::HandedOn } else { Release::Reclaimed },
-                );
+                let outcome = match before_and_now_allocated.map(|old| &old.receipt) {
+                    Some(receipt) if receipt.undo(holder) == Undo::DropHolder => Release::HandedOn,
+                    Some(receipt) if receipt.keeps_seat_of(holder) => Release::Kept,
+                    _ => Release::Reclaimed,
+                };
+                self.set_outcome(key, holder, outcome);
             }
         }
         self.held.extend(after.difference(&before).map(|holder| (*holder, key.clone())));

@@ -1,6 +1,6 @@
 //! Makes one cluster of the policies, within one namespace, that turn out to lead to one agent.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use muster_model::report::AgentInfo;
 use muster_model::validation::quoted;
@@ -29,82 +29,76 @@ pub(super) struct Ruling {
 
 /// One ruling for each claim.
 pub(super) fn reconcile(claims: &[Claim<'_>]) -> Vec<Ruling> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    let mut drained_names = BTreeMap::new();
-    for claim in claims {
-        claim.agent.inspect(|agent| groups.entry((agent.id, claim.namespace)).or_default().push(claim));
-        drained_names.extend(claim.drain.map(|reason| (claim.cluster, reason)));
-    }
-    let drain_by_name = |claim: &Claim<'_>| drained_names.get(claim.cluster).copied();
-    let drained_agents: BTreeMap<_, _> =
-        claims.iter().filter_map(|it| Some((it.agent?.id, drain_by_name(it)?))).collect();
-    let references: BTreeMap<_, _> = groups.iter().map(|(key, group)| (key, reference(group))).collect();
-    let rule = |claim: &Claim<'_>| {
-        let drain =
-            claim.drain.or(drain_by_name(claim)).or_else(|| drained_agents.get(&claim.agent?.id).copied());
-        let cluster = match claim.agent {
-            Some(agent) => judge(claim, agent, &references[&(agent.id, claim.namespace)]),
-            None => Ok(claim.cluster.into()),
-        };
-        Ruling { cluster, drain: drain.map(String::from) }
+    let mut by_agent = BTreeMap::<_, Vec<_>>::new();
+    claims
+        .iter()
+        .filter_map(|it| Some((it.agent?.id, it)))
+        .for_each(|(id, it)| by_agent.entry(id).or_default().push(it));
+    let mut clusters: BTreeMap<_, _> = by_agent.values().flat_map(|group| judge(group)).collect();
+    let clusters = Vec::from_iter(
+        claims.iter().map(|it| clusters.remove(it.policy).unwrap_or_else(|| Ok(it.cluster.into()))),
+    );
+
+    let usable =
+        || claims.iter().zip(&clusters).filter_map(|(claim, cluster)| Some((claim, cluster.as_ref().ok()?)));
+    let by_name: BTreeMap<_, _> =
+        usable().filter_map(|(it, cluster)| Some((cluster.clone(), it.drain?))).collect();
+    let by_agent: BTreeMap<_, _> =
+        usable().filter_map(|(it, cluster)| Some((it.agent?.id, *by_name.get(cluster)?))).collect();
+    let rule = |(claim, cluster): (&Claim<'_>, Result<String, String>)| {
+        let shared =
+            || by_name.get(cluster.as_ref().ok()?).or_else(|| by_agent.get(&claim.agent?.id)).copied();
+        Ruling { drain: claim.drain.or_else(shared).map(String::from), cluster }
     };
-    claims.iter().map(rule).collect()
+    claims.iter().zip(clusters).map(rule).collect()
 }
 
-/// What is believed of the servers that several policies lead to.
-struct Reference<'a> {
-    name: &'a Claim<'a>,
-    region: Region<'a>,
-}
-
-enum Region<'a> {
-    Undisputed,
-    Is(&'a Claim<'a>),
-    /// Nothing tells which of these is right.
-    OneOf(BTreeSet<&'a str>),
-}
-
-/// The agent's own name settles a conflict.
-fn reference<'a>(group: &[&'a Claim<'a>]) -> Reference<'a> {
-    let is_confirmed =
-        |it: &Claim<'_>| it.agent.is_some_and(|own| [Some(it.cluster), it.region].contains(&Some(&own.name)));
-    let name =
-        group.iter().min_by_key(|it| (!it.names_cluster, !is_confirmed(it))).expect("a group has a member");
-    let regions: BTreeSet<_> = group.iter().filter_map(|it| it.region).collect();
-    let confirmed = || group.iter().filter(|it| it.region.is_some() && is_confirmed(it));
-    let best = confirmed().find(|it| it.region == it.agent.map(|own| &*own.name));
-    let agreed = confirmed().next().filter(|first| confirmed().all(|it| it.region == first.region));
-    match best.or(agreed) {
-        _ if regions.len() < 2 => Reference { name, region: Region::Undisputed },
-        Some(right) => Reference {
-            name: if is_confirmed(name) && name.region == right.region { name } else { right },
-            region: Region::Is(right),
-        },
-        None => Reference { name, region: Region::OneOf(regions) },
-    }
-}
-
-fn judge(claim: &Claim<'_>, agent: &AgentInfo, reference: &Reference<'_>) -> Result<String, String> {
-    let mend = format!("the agent there calls itself {}; check allocationEndpoints", quoted(&agent.name));
+/// The cluster of each policy that leads to one agent, or why it is skipped. The agent's own name settles a conflict.
+fn judge<'a>(group: &[&Claim<'a>]) -> Vec<(&'a str, Result<String, String>)> {
+    let own_name = group.iter().find_map(|it| it.agent).map_or("", |agent| &agent.name);
+    let mend = format!("the agent there calls itself {}; check allocationEndpoints", quoted(own_name));
     let differs = |other: &Claim<'_>, what: &str, own: &str, theirs: &str| {
         let (policy, own, theirs) = (quoted(other.policy), quoted(own), quoted(theirs));
-        Err(format!(
-            "it leads to the same servers as policy {policy}, but its {what} is {own} and not {theirs}; {mend}"
-        ))
+        format!(
+            "it leads to the same agent as policy {policy}, but its {what} is {own} and not {theirs}; {mend}"
+        )
     };
-    match (&reference.region, claim.region) {
-        (Region::Is(right), Some(own)) if right.region != Some(own) => {
-            differs(right, "label region", own, right.region.unwrap_or_default())
+    let named_alike: Vec<_> =
+        group.iter().filter(|it| it.cluster == own_name && it.region.is_some()).collect();
+    let agreed = named_alike.first().filter(|first| named_alike.iter().all(|it| it.region == first.region));
+    let right = group.iter().find(|it| it.region == Some(own_name)).or(agreed.copied());
+    let region_fault = |claim: &Claim<'_>| {
+        let own = claim.region?;
+        if let Some(right) = right {
+            return right
+                .region
+                .filter(|it| *it != own)
+                .map(|theirs| differs(right, "label region", own, theirs));
         }
-        (Region::OneOf(regions), Some(_)) => {
-            let regions = Vec::from_iter(regions.iter().take(4).map(|it| quoted(it))).join(" and ");
-            Err(format!("policies that lead to the same servers put them in the regions {regions}; {mend}"))
+        // With nothing to tell which is right, neither serves.
+        let rival = group
+            .iter()
+            .find(|it| it.namespace == claim.namespace && it.region.is_some_and(|it| it != own))?;
+        Some(differs(rival, "label region", own, rival.region?))
+    };
+    let faults = Vec::from_iter(group.iter().map(|it| region_fault(it)));
+
+    let mut namers = BTreeMap::new();
+    let mut sound =
+        Vec::from_iter(group.iter().zip(&faults).filter(|(_, fault)| fault.is_none()).map(|(it, _)| it));
+    sound.sort_by_key(|it| (!it.names_cluster, it.cluster != own_name));
+    sound.into_iter().for_each(|it| _ = namers.entry(it.namespace).or_insert(it));
+    let cluster = |claim: &Claim<'_>| match namers[claim.namespace] {
+        namer if claim.names_cluster && claim.cluster != namer.cluster => {
+            Err(differs(namer, "clusterName", claim.cluster, namer.cluster))
         }
-        _ if claim.names_cluster && claim.cluster != reference.name.cluster => {
-            differs(reference.name, "clusterName", claim.cluster, reference.name.cluster)
-        }
-        _ => Ok(reference.name.cluster.into()),
-    }
+        namer => Ok(namer.cluster.into()),
+    };
+    group
+        .iter()
+        .zip(faults)
+        .map(|(claim, fault)| (claim.policy, fault.map_or_else(|| cluster(claim), Err)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -153,7 +147,7 @@ mod tests {
                 &["a paris g rome it -", "b paris g paris fr -"],
                 "skipped paris",
             ),
-            ("nothing settles it", &["a x g - eu -", "b x g - us -", "c x g - - -"], "skipped skipped a"),
+            ("nothing settles it", &["a x g - eu -", "b x g - us -", "c x g - - -"], "skipped skipped c"),
             ("two names", &["a eu g one - -", "b eu g eu - -"], "skipped eu"),
             ("two names that the agent does not use", &["a x g one - -", "b x g two - -"], "one skipped"),
             (
@@ -162,6 +156,8 @@ mod tests {
                 "europe europe",
             ),
             ("other namespaces have other servers", &["a eu g one one -", "b eu h two two -"], "one two"),
+            ("but not another region than the agent's", &["a us g eu eu -", "b us h us us -"], "skipped us"),
+            ("a skipped policy drains nothing", &["a eu g us us why", "b eu g eu eu -"], "skipped eu"),
             (
                 "a drain covers its agent",
                 &["a eu g - - why", "b eu h - - -", "c us g - - -"],

@@ -80,6 +80,8 @@ pub struct ClusterStatus {
     pub fleets: Option<Vec<FleetStock>>,
     /// The cluster has too many fleets to report them all.
     pub fleets_incomplete: bool,
+    /// Its Allocated and Reserved servers, also where no policy here leads.
+    pub matches_in_all_namespaces: Option<u64>,
     /// Another cluster in the list that has these very servers, under the name that other policies give it.
     pub same_as: Option<String>,
 }

@@ -13,6 +13,7 @@ mod tests;
 use jiff::Timestamp;
 use occupancy::Occupancy;
 use seats::Seats;
+pub use seats::value_mark;
 use serde::{Deserialize, Serialize};
 
 use crate::attempt::{Delivery, Holder, KEY_LIFETIME, PendingRelease, StoredKey};
@@ -22,7 +23,8 @@ use crate::resources::State;
 use crate::server::Server;
 
 pub const ANNOTATION: &str = "muster.dev/receipt";
-/// Muster's SDK server keeps a token in it for each counter and list, which changes with every write to that one.
+/// A JSON object that Muster's SDK server keeps. `c:NAME`, `l:NAME` and `players` change with each of the game's writes
+/// to that counter or list, or to the players. `v:NAME` has the [`value_mark`] of each value that the game put in that list.
 pub const SDK_COUNTS: &str = "muster.dev/sdk-counts";
 const VERSION: u32 = 1;
 /// The most requests that one write may serve, so that a receipt always shows its whole write.
@@ -53,7 +55,7 @@ pub struct Receipt {
     seats: Seats,
     /// The latest. Each shows that the write for it landed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    deliveries: Vec<Delivery>,
+    deliveries: Vec<(Holder, Delivery)>,
     /// Attempts at other clusters that these allocations replaced.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     replaces: Vec<PendingRelease>,
@@ -148,8 +150,14 @@ impl Receipt {
         self.holders().any(|held| held == holder)
     }
 
-    pub fn shows(&self, delivery: Delivery) -> bool {
-        self.deliveries.contains(&delivery)
+    /// The arrival of that attempt for which a write landed, even if it has been given up since.
+    pub fn delivery_of(&self, holder: Holder) -> Option<Delivery> {
+        self.deliveries.iter().rfind(|(by, _)| *by == holder).map(|(_, delivery)| *delivery)
+    }
+
+    /// Whether some of what it took stays when it is given up.
+    pub fn keeps_seat_of(&self, holder: Holder) -> bool {
+        self.seats.is_permanent(holder)
     }
 
     pub fn replaced(&self) -> &[PendingRelease] {
@@ -254,8 +262,8 @@ impl Receipt {
     }
 
     /// Records which arrival of an attempt this write is for, and the attempts that it replaces.
-    pub fn note(&mut self, delivery: Delivery, replaces: &[PendingRelease]) {
-        self.deliveries.push(delivery);
+    pub fn note(&mut self, holder: Holder, delivery: Delivery, replaces: &[PendingRelease]) {
+        self.deliveries.push((holder, delivery));
         self.replaces.extend(replaces);
         keep_latest(&mut self.deliveries, MAX_JOINS);
         keep_latest(&mut self.replaces, MAX_PER_WRITE);

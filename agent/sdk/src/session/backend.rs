@@ -64,7 +64,8 @@ impl Backend for Session {
 
     async fn update_counter(&self, name: &str, change: CounterChange) -> Result<Counter, Refusal> {
         let counter = Count::Counter(name.into());
-        if let CounterChange { capacity: None, count: None, difference: ..=0 } = change {
+        let frees_seats = matches!(change, CounterChange { capacity: None, count: None, difference: ..=0 });
+        if frees_seats && !self.shared.view.lock().counts_down.contains(name) {
             self.after_claims_on(counter).await;
             return self.shared.change(|view| view.lower_counter(name, change.difference));
         }

@@ -69,7 +69,7 @@ impl View {
     /// A player whom a join listed has come. That must be written even if the game's call gives up waiting.
     pub(super) fn note_arrival(&mut self, name: &str, value: &str) {
         if self.mode == Mode::Cluster && self.list(name).is_ok_and(|list| holds(&list.values, value)) {
-            self.outbox.pending.lists.entry(name.into()).or_default();
+            self.outbox.pending.arrivals.insert(touched::Arrival { list: name.into(), value: value.into() });
         }
     }
 

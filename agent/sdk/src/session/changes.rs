@@ -7,7 +7,7 @@ use muster_model::resources::{GameServer, PlayersStatus, ResizeState, ResizeStat
 
 use super::Mode;
 use super::counts::{count_of, holds};
-use super::touched::Count;
+use super::touched::{Arrival, Count};
 use super::wish::Wish;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -16,8 +16,9 @@ pub(super) struct Changes {
     pub(super) annotations: Annotations,
     /// What to add to each counter, which is less than 0.
     pub(super) counters: BTreeMap<String, i64>,
-    /// The values to remove from each list. With none, the list only counts as touched.
+    /// The values to remove from each list.
     pub(super) lists: BTreeMap<String, BTreeSet<String>>,
+    pub(super) arrivals: BTreeSet<Arrival>,
     pub(super) players: Option<PlayersEdit>,
     pub(super) sizes: BTreeMap<String, Size>,
     pub(super) state: Option<Wish>,
@@ -52,6 +53,7 @@ impl Changes {
         self.annotations.extend(later.annotations);
         merge(&mut self.counters, later.counters, i64::saturating_add);
         merge(&mut self.lists, later.lists, |removed, later| &removed | &later);
+        self.arrivals.extend(later.arrivals);
         merge(&mut self.sizes, later.sizes, |size, later| size.with(&later));
         if let Some(later) = later.players {
             let players = self.players.get_or_insert_default();
@@ -63,26 +65,32 @@ impl Changes {
 
     /// Forgets removals that would do nothing to `stored`, so that changes joined again and again stay small.
     pub(super) fn trim(&mut self, stored: &GameServer) {
-        for (name, removed) in &mut self.lists {
-            let list = stored.status.as_ref().and_then(|status| status.lists.get(name));
-            removed.retain(|value| list.is_some_and(|list| holds(&list.values, value)));
-        }
+        let is_listed = |name: &str, value: &str| {
+            stored
+                .status
+                .as_ref()
+                .and_then(|status| status.lists.get(name))
+                .is_some_and(|list| holds(&list.values, value))
+        };
+        self.lists.iter_mut().for_each(|(name, removed)| removed.retain(|value| is_listed(name, value)));
+        self.arrivals.retain(|it| is_listed(&it.list, &it.value));
     }
 
     pub(super) fn touched(&self) -> impl Iterator<Item = Count> {
         let counters = self.counters.keys().cloned().map(Count::Counter);
-        let lists = self.lists.keys().cloned().map(Count::List);
+        let lists =
+            self.lists.keys().chain(self.arrivals.iter().map(|it| &it.list)).cloned().map(Count::List);
         counters.chain(lists).chain(self.players.is_some().then_some(Count::Players))
     }
 
     /// One part for each kind of change. The state is last, so that Ready follows the labels set before it.
     pub(super) fn split(self) -> Vec<Self> {
-        let Self { labels, annotations, counters, lists, players, sizes, state } = self;
+        let Self { labels, annotations, counters, lists, arrivals, players, sizes, state } = self;
         let parts = [
             Self { labels, ..Self::default() },
             Self { annotations, ..Self::default() },
             Self { counters, ..Self::default() },
-            Self { lists, ..Self::default() },
+            Self { lists, arrivals, ..Self::default() },
             Self { players, ..Self::default() },
             Self { sizes, ..Self::default() },
             Self { state, ..Self::default() },

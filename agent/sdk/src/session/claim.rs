@@ -37,7 +37,7 @@ impl Subject {
                 .counters
                 .get(name)
                 .zip(new.counters.get(name))
-                .is_some_and(|(old, new)| new.count > old.count),
+                .is_some_and(|(old, new)| new.count != old.count),
             Self::Count(Count::List(name)) => (old.lists.get(name).zip(new.lists.get(name)))
                 .is_some_and(|(old, new)| new.values.iter().any(|value| !holds(&old.values, value))),
             Self::Count(Count::Players) => false,

@@ -32,7 +32,7 @@ pub(super) fn update_counter(before: Counter, change: CounterChange, race: Race)
     let start = within(change.count.unwrap_or(before.count.min(capacity)).into())?;
     let count = within(i128::from(start) + i128::from(change.difference))?;
     if race == Race::Overtaken && (change.count.is_some() || before.count > capacity) {
-        return Err(lost("an allocation raised the count first"));
+        return Err(lost("an allocation changed the count first"));
     }
     Ok(Counter { count, capacity })
 }

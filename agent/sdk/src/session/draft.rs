@@ -15,7 +15,7 @@ use super::Mode;
 use super::changes::Changes;
 use super::counts::{self, Race};
 use super::refusals::{impossible, lost, missing, not_found};
-use super::touched::Count;
+use super::touched::{Arrival, Count};
 use super::wish::has_ended;
 
 /// Keeps `reservedUntil` a date that every client can read.
@@ -24,6 +24,7 @@ const LONGEST_RESERVATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600)
 pub(super) struct Draft {
     pub(super) server: GameServer,
     pub(super) touched: BTreeSet<Count>,
+    pub(super) arrivals: BTreeSet<Arrival>,
     /// A claim has set the state. That is written even if it is the same, to prove that it still holds.
     sets_state: bool,
     mode: Mode,
@@ -38,11 +39,13 @@ impl Draft {
         now: Timestamp,
     ) -> Self {
         let (mut server, mut touched) = (stored.clone(), BTreeSet::new());
+        let mut arrivals = BTreeSet::new();
         for changes in changes {
+            arrivals.extend(changes.arrivals.iter().cloned());
             changes.apply(&mut server, mode);
             touched.extend(changes.touched());
         }
-        Self { server, touched, sets_state: false, mode, now }
+        Self { server, touched, arrivals, sets_state: false, mode, now }
     }
 
     /// Whether it must be written, once, even if it differs in nothing.
@@ -102,6 +105,8 @@ impl Draft {
         let list = list_in(&mut self.server, name).ok_or_else(|| not_found("list", name))?;
         *list = counts::update_list(list, change, race, self.mode)?;
         self.touched.insert(Count::List(name.into()));
+        let values = change.values.iter().flatten();
+        self.arrivals.extend(values.map(|value| Arrival { list: name.into(), value: value.clone() }));
         Ok(list.clone())
     }
 
@@ -111,6 +116,7 @@ impl Draft {
         // Also if it was there before: the player whom a join listed has come.
         if counts::holds(&list.values, value) {
             self.touched.insert(Count::List(name.into()));
+            self.arrivals.insert(Arrival { list: name.into(), value: value.into() });
         }
         added
     }

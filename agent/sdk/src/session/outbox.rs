@@ -195,11 +195,11 @@ impl Outbox {
             .then(|| format!("{}.{}", base.as_deref().unwrap_or_default(), now.subsec_nanosecond()));
         match &id {
             Some(id) => {
+                let counts = (!draft.touched.is_empty())
+                    .then(|| touched::annotation(&draft.server, &draft.touched, &draft.arrivals, id));
                 let annotations = draft.server.metadata.annotations.get_or_insert_default();
                 annotations.insert(WRITE_ID.into(), id.clone());
-                if !draft.touched.is_empty() {
-                    annotations.insert(SDK_COUNTS.into(), touched::annotation(stored, &draft.touched, id));
-                }
+                annotations.extend(counts.map(|counts| (SDK_COUNTS.into(), counts)));
             }
             // No claim changed anything, so no verdict hangs on the write.
             None => claims.drain(..).for_each(Claim::answer),

@@ -1,5 +1,6 @@
 //! The GameServer as last stored, with what waits to be written and who watches it.
 
+use std::collections::BTreeSet;
 use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,6 +29,8 @@ pub(super) struct View {
     pub(super) outbox: Outbox,
     /// Another object has taken the name, so nothing can be written any more.
     pub(super) is_orphaned: bool,
+    /// Counters that may count free seats, so that lowering one takes a seat.
+    pub(super) counts_down: BTreeSet<String>,
     /// The server was allocated, and no call or watch has shown that to the game.
     is_allocation_unseen: bool,
     /// The watch's latest version.
@@ -42,6 +45,7 @@ impl View {
         Self {
             mode,
             outbox: Outbox::default(),
+            counts_down: counting_down(&server, &server).cloned().collect(),
             is_orphaned: false,
             is_allocation_unseen: false,
             watched: number_of(&server),
@@ -97,6 +101,9 @@ impl View {
         } else if self.stored.state() != Some(State::Allocated) {
             self.is_allocation_unseen = self.mode == Mode::Cluster;
         }
+        let counters = server.status.as_ref().map(|status| &status.counters);
+        self.counts_down.retain(|name| counters.is_some_and(|counters| counters.contains_key(name)));
+        self.counts_down.extend(counting_down(&self.stored, &server).cloned());
         self.outbox.observe(&self.stored, &server);
         self.stored = Arc::new(server);
         if let Some(watchers) = &self.watchers {
@@ -171,6 +178,18 @@ impl View {
             self.request(Target::Expiry(until));
         }
     }
+}
+
+/// The counters that are above 0 with nobody there, or that an allocation has just lowered.
+fn counting_down<'a>(before: &'a GameServer, after: &'a GameServer) -> impl Iterator<Item = &'a String> {
+    let counters = after.status.iter().flat_map(|status| &status.counters);
+    let counts_down = counters.filter(|(name, counter)| {
+        let earlier = before.status.as_ref().and_then(|status| status.counters.get(*name));
+        after.spec.counters.get(*name).is_some_and(|at_start| at_start.count > 0)
+            || counter.count > 0 && !after.state().is_some_and(State::is_busy)
+            || stamp_of(before) != stamp_of(after) && earlier.is_some_and(|it| it.count > counter.count)
+    });
+    counts_down.map(|(name, _)| name)
 }
 
 fn instant_of(time: Timestamp) -> Option<Instant> {

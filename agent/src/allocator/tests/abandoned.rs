@@ -169,3 +169,14 @@ async fn the_attempts_that_one_replaces_are_offered_by_every_replica_until_they_
     sleep(WRITE_TIME).await;
     assert_eq!(offered(&cluster).await, [2]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_join_that_was_given_back_is_not_made_again_by_a_replica_that_never_knew() {
+    let one = Cluster::with(&[("a", "Allocated")]).await;
+    one.store.inject([Fault::Slow(Duration::from_secs(2))]);
+    timeout(Duration::from_secs(1), one.send(attempt(seat()))).await.unwrap_err();
+    sleep(SETTLED).await;
+    let other = Cluster::over(one.store.inner.clone()).await;
+    assert_eq!(other.send(attempt(seat())).await, Err(FailureKind::TimedOut));
+    assert_eq!(one.status("a").await["counters"]["seats"]["count"], 0);
+}

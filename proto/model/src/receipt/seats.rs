@@ -15,6 +15,7 @@ use crate::server::Server;
 const MAX_SEATS: usize = 1000;
 /// For all together, so that the receipt leaves most of Kubernetes' limit on annotations to the user.
 const MAX_TOTAL_SEATS: usize = 2 * MAX_SEATS;
+const MAX_PERMANENT: usize = 64;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Seats {
@@ -23,6 +24,9 @@ pub(super) struct Seats {
     /// Each holder that asked for a value, with the value's digest, oldest first.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     lists: BTreeMap<String, Vec<(Holder, Digest)>>,
+    /// The latest holders that took something which can no longer be given back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    permanent: Vec<Holder>,
     /// The server's, as the allocator left it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     generation: Option<i64>,
@@ -43,6 +47,10 @@ impl Seats {
     pub(super) fn holders(&self) -> impl Iterator<Item = Holder> {
         let changes = self.counters.values().flat_map(|seats| &seats.changes).map(|(holder, _)| *holder);
         changes.chain(self.lists.values().flatten().map(|(holder, _)| *holder))
+    }
+
+    pub(super) fn is_permanent(&self, holder: Holder) -> bool {
+        self.permanent.contains(&holder)
     }
 
     /// Applies `actions`, and records what they took.
@@ -84,7 +92,8 @@ impl Seats {
         let change = after.count.saturating_sub(before.count);
         // Past the capacity players go uncounted, and then no earlier seat is sure to be free.
         if change != asked {
-            self.counters.remove(name);
+            self.permanent
+                .extend(self.counters.remove(name).into_iter().flat_map(|it| it.changes).map(|it| it.0));
         }
         if change != 0 && before.count <= after.capacity {
             self.counters.entry(name.into()).or_default().changes.push((holder, change));
@@ -96,7 +105,7 @@ impl Seats {
         let seats = self.lists.entry(name.into()).or_default();
         let added = BTreeSet::from_iter(&action.add);
         if after.capacity < before.count() || !added.is_subset(&new) {
-            seats.clear();
+            self.permanent.extend(seats.drain(..).map(|it| it.0));
         }
         for value in added.intersection(&new) {
             let digest = value_digest(value);
@@ -129,11 +138,16 @@ impl Seats {
     pub(super) fn hand_on(&mut self, from: Holder, to: Holder) {
         let changes = self.counters.values_mut().flat_map(|seats| &mut seats.changes).map(|it| &mut it.0);
         let values = self.lists.values_mut().flatten().map(|it| &mut it.0);
-        changes.chain(values).filter(|holder| **holder == from).for_each(|holder| *holder = to);
+        changes
+            .chain(values)
+            .chain(&mut self.permanent)
+            .filter(|holder| **holder == from)
+            .for_each(|holder| *holder = to);
     }
 
     /// What these holders took can no longer be given back, by them or by anyone who asked for the same value.
     pub(super) fn make_permanent(&mut self, holders: &[Holder]) {
+        self.permanent.extend(holders);
         for seats in self.counters.values_mut() {
             seats.changes.retain(|(by, _)| !holders.contains(by));
         }
@@ -143,21 +157,30 @@ impl Seats {
         }
     }
 
-    /// Drops the seats of each counter that someone else may have written: it may already have left them out.
+    /// Drops the values that the game has claimed, and the seats of each counter that someone else may have written.
     pub(super) fn check(&mut self, server: &Server, marks: &Marks) {
-        if self.counters.is_empty() {
+        if self.counters.is_empty() && self.lists.is_empty() {
             return;
         }
         // Without the SDK's tokens, any write to the status may have been to any counter.
         let is_traceable = marks.sdk_counts.is_some() || marks.generation == self.generation;
         let tokens = Tokens::of(marks);
-        self.counters.retain(|name, seats| {
+        let written = self.counters.extract_if(.., |name, seats| {
             let count = server.counters.get(name).map(|counter| counter.count);
-            is_traceable && count == Some(seats.count) && tokens.of_counter(name) == seats.token
+            !is_traceable || count != Some(seats.count) || tokens.of_counter(name) != seats.token
         });
+        self.permanent.extend(written.flat_map(|(_, seats)| seats.changes).map(|it| it.0));
+        for (name, seats) in &mut self.lists {
+            let claimed = tokens.claimed_in(name);
+            let is_claimed = |value: Digest| {
+                claimed.as_ref().is_none_or(|it| !it.is_empty() && it.contains(&*mark(value)))
+            };
+            self.permanent.extend(seats.extract_if(.., |(_, value)| is_claimed(*value)).map(|it| it.0));
+        }
     }
 
     pub(super) fn seal(&mut self, before: &Server, after: &Server, marks: &Marks) {
+        super::keep_latest(&mut self.permanent, MAX_PERMANENT);
         self.counters.retain(|_, seats| !seats.changes.is_empty());
         self.lists.retain(|_, seats| !seats.is_empty());
         let share = MAX_SEATS.min(MAX_TOTAL_SEATS / (self.counters.len() + self.lists.len()).max(1));
@@ -180,7 +203,7 @@ impl Seats {
 
 enum Tokens<'a> {
     ByName(BTreeMap<String, String>),
-    /// Then any change to the text counts for every counter.
+    /// Then any change to the text counts for every counter, and every value counts as claimed.
     Unreadable(&'a str),
 }
 
@@ -188,6 +211,12 @@ impl<'a> Tokens<'a> {
     fn of(marks: &'a Marks) -> Self {
         let text = marks.sdk_counts.as_deref().unwrap_or("{}");
         serde_json::from_str(text).map_or(Self::Unreadable(text), Self::ByName)
+    }
+
+    /// `None` stands for all.
+    fn claimed_in(&self, list: &str) -> Option<BTreeSet<&str>> {
+        let Self::ByName(tokens) = self else { return None };
+        Some(tokens.get(&format!("v:{list}")).into_iter().flat_map(|marks| marks.split(' ')).collect())
     }
 
     fn of_counter(&self, name: &str) -> Option<Digest> {
@@ -201,6 +230,15 @@ impl<'a> Tokens<'a> {
 
 fn forget_values(seats: &mut Vec<(Holder, Digest)>, values: &BTreeSet<Digest>) {
     seats.retain(|(_, value)| !values.contains(value));
+}
+
+/// Short, since a list has up to a thousand. Two values with one mark only leave a seat taken.
+pub fn value_mark(value: &str) -> String {
+    mark(value_digest(value))
+}
+
+fn mark(value: Digest) -> String {
+    format!("{value:?}")[..6].into()
 }
 
 fn value_digest(value: &str) -> Digest {

@@ -89,6 +89,11 @@ impl Stored {
         (self.server.counters["rooms"].count, self.server.lists["seats"].values.join(" "))
     }
 
+    fn sdk_claims(&mut self, value: &str) {
+        self.marks.sdk_counts =
+            Some(json!({ "l:seats": "new", "v:seats": value_mark(value) }).to_string().into());
+    }
+
     fn sdk_writes(&mut self, name: &str) {
         self.marks.sdk_counts = Some(json!({ name: "new" }).to_string().into());
     }
@@ -118,10 +123,10 @@ fn the_later_fields_of_version_1_keep_their_form() {
     stored.allocate(2, None, &seat("bo"));
     let cluster = ClusterRef::by_name("default", "east");
     let replaced = PendingRelease { attempt: AttemptId([7; 16]), cluster, agent: None };
-    stored.write(|receipt, _| receipt.note(Delivery(5), &[replaced]));
+    stored.write(|receipt, _| receipt.note(holder(2), Delivery(5), &[replaced]));
     assert_eq!(
         stored.text,
-        r#"{"v":1,"stamp":"1970-01-01T00:00:00.000000000Z","joins":["Vw66ESjK0UFgtPOX","oPsgqBQKq-tI_9vK"],"complete":true,"occupancy":{"left":"Uv1By_SONmWeDy7n"},"seats":{"counters":{"rooms":{"count":2,"changes":[["Vw66ESjK0UFgtPOX",1],["oPsgqBQKq-tI_9vK",1]]}},"lists":{"seats":[["Vw66ESjK0UFgtPOX","fI-NbTT47eF9GGlY"],["oPsgqBQKq-tI_9vK","bQ83eiT2e3X8W8bS"]]},"generation":3},"deliveries":[5],"replaces":[{"attempt":"BwcHBwcHBwcHBwcHBwcHBw","cluster":"TR7TFhLB-9I4fd_y"}]}"#
+        r#"{"v":1,"stamp":"1970-01-01T00:00:00.000000000Z","joins":["Vw66ESjK0UFgtPOX","oPsgqBQKq-tI_9vK"],"complete":true,"occupancy":{"left":"Uv1By_SONmWeDy7n"},"seats":{"counters":{"rooms":{"count":2,"changes":[["Vw66ESjK0UFgtPOX",1],["oPsgqBQKq-tI_9vK",1]]}},"lists":{"seats":[["Vw66ESjK0UFgtPOX","fI-NbTT47eF9GGlY"],["oPsgqBQKq-tI_9vK","bQ83eiT2e3X8W8bS"]]},"generation":3},"deliveries":[["oPsgqBQKq-tI_9vK",5]],"replaces":[{"attempt":"BwcHBwcHBwcHBwcHBwcHBw","cluster":"TR7TFhLB-9I4fd_y"}]}"#
     );
 }
 
@@ -195,7 +200,7 @@ fn a_server_that_shows_players_is_never_shut_down() {
 #[test]
 fn a_seat_is_given_back_unless_that_could_overbook() {
     type Change = fn(&mut Stored);
-    let cases: [(&str, Change, (i64, &str)); 10] = [
+    let cases: [(&str, Change, (i64, &str)); 12] = [
         ("nothing happens", |_| {}, (1, "ann")),
         ("another joins", |it| it.allocate(3, None, &seat("cy")), (2, "ann cy")),
         ("another asks for the same value", |it| it.allocate(3, None, &seat("bo")), (2, "ann bo")),
@@ -215,6 +220,8 @@ fn a_seat_is_given_back_unless_that_could_overbook() {
             |it| [(3, "cy"), (4, "di")].into_iter().for_each(|(n, name)| it.allocate(n, None, &seat(name))),
             (3, "ann bo cy"),
         ),
+        ("the game claims the value", |it| it.sdk_claims("bo"), (1, "ann bo")),
+        ("the game claims another", |it| it.sdk_claims("ann"), (1, "ann")),
         ("a retry has the seat", |it| it.replay(3, "k"), (2, "ann bo")),
         ("Agones allocates it again", |it| it.marks.stamp = Some("later".into()), (2, "ann bo")),
     ];
@@ -277,10 +284,19 @@ fn keys_expire_and_a_busy_receipt_stays_bounded() {
             let (name, key) = (n.to_string(), (n % 2 == 0).then(|| record(&n.to_string())));
             receipt.allocate(server, &seat(&name), holder(n), key, NOW);
             receipt.replay(holder(2000 + n), record(&name).key);
-            receipt.note(Delivery(u64::MAX), &[]);
+            receipt.note(holder(n), Delivery(u64::MAX), &[]);
         }
     });
     let receipt = stored.receipt();
     assert!((1400..1500).all(|n| receipt.holds(holder(n))));
-    assert!(stored.text.len() < 120_000, "{}", stored.text.len());
+    assert!(stored.text.len() < 128 * 1024, "{}", stored.text.len());
+}
+
+#[test]
+fn a_holder_whose_seat_comes_back_only_in_part_is_known_for_that() {
+    let mut stored = Stored::new(State::Allocated, 9);
+    stored.allocate(1, None, &seat("ann"));
+    stored.set_rooms(5);
+    stored.allocate(2, None, &seat("bo"));
+    assert_eq!([1, 2].map(|n| stored.receipt().keeps_seat_of(holder(n))), [true, false]);
 }

@@ -19,7 +19,7 @@ use tonic_prost::ProstEncoder;
 
 use super::budget::Share;
 use super::server::{Port, answer, no_route};
-use super::{REQUEST_NAME, Service, incoming, response, status};
+use super::{REQUEST_NAME, Service, incoming, misplaced, response, status};
 use crate::generated::{allocation as pb, descriptor};
 use crate::limits::{MAX_BYTES, check_value_count, invalid_body};
 use crate::protocol::{Undecoded, buffers, grpc_message, is_grpc, only_message};
@@ -61,11 +61,15 @@ async fn allocate(
     request: tonic::Request<Streaming<Bytes>>,
 ) -> Result<tonic::Response<pb::AllocationResponse>, Status> {
     let (metadata, extensions, messages) = request.into_parts();
+    let mut warnings = Vec::new();
     let request = match refusal {
         Some(failure) => Err(failure),
-        None => only_message(messages, MAX_BYTES).await.and_then(decode).map_err(Failure::from),
+        None => only_message(messages, MAX_BYTES)
+            .await
+            .and_then(|it| decode(it, &mut warnings))
+            .map_err(Failure::from),
     };
-    let reply = answer(service, share, request, Vec::new(), metadata.into_headers(), extensions).await;
+    let reply = answer(service, share, request, warnings, metadata.into_headers(), extensions).await;
     let metadata = MetadataMap::from_headers(reply.headers);
     match reply.outcome {
         Ok(allocation) => {
@@ -78,9 +82,11 @@ async fn allocate(
     }
 }
 
-fn decode(encoded: Bytes) -> Result<AllocationRequest, Invalid> {
+fn decode(encoded: Bytes, warnings: &mut Vec<String>) -> Result<AllocationRequest, Invalid> {
     check_value_count(&encoded, || descriptor(REQUEST_NAME))?;
-    incoming::request(pb::AllocationRequest::decode(encoded).map_err(invalid_body)?)
+    let message = pb::AllocationRequest::decode(encoded).map_err(invalid_body)?;
+    warnings.extend(misplaced::warning(&message));
+    incoming::request(message)
 }
 
 /// Hands requests over undecoded, so that their limits are checked first.

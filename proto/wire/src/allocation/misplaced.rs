@@ -21,10 +21,27 @@ const RESOURCE: Names = Names { selectors: "selectors", preferred: "preferred", 
 
 /// A selector's fields that mean nothing anywhere else.
 const SELECTOR_PARTS: [&str; 3] = ["matchLabels", "matchExpressions", "gameServerState"];
+/// What other APIs call a selector.
+const SELECTOR_WORDS: [&str; 3] = ["labelSelector", "fleet", "fleetName"];
 
 /// Why the unknown field `name` of `parent` cannot be skipped, if it cannot. `parent` has all its known fields.
 pub(super) fn refusal(parent: &DynamicMessage, name: &str) -> Option<String> {
     match parent.descriptor().full_name() {
+        "allocation.AllocationRequest" | "resource.Spec" if is_routing(parent, name) => {
+            Some(use_instead("multiClusterSetting, with enabled and policySelector in it"))
+        }
+        "allocation.MultiClusterSetting" | "resource.MultiClusterSetting" => {
+            let is_selector =
+                SELECTOR_PARTS.iter().chain(&["selector", "policySelector"]).any(|it| resembles(name, it));
+            let misplaced = is_selector && !parent.has_field_by_name("policySelector");
+            let is_slip = resembles(name, "enabled") && !parent.has_field_by_name("enabled");
+            misplaced.then(|| use_instead("policySelector")).or(is_slip.then(|| use_instead("enabled")))
+        }
+        "allocation.GameServerSelector"
+            if resembles(name, "state") && !parent.has_field_by_name("gameServerState") =>
+        {
+            Some(use_instead("gameServerState"))
+        }
         "allocation.AllocationRequest" => REQUEST.place_for(parent, name).map(use_instead),
         "resource.Spec" if resembles(name, "metaPatch") && !parent.has_field_by_name("metadata") => {
             Some(use_instead("metadata"))
@@ -64,10 +81,15 @@ impl Names {
         } else {
             let holds_selectors = is(|names| names.selectors)
                 || name.eq_ignore_ascii_case("spec")
-                || SELECTOR_PARTS.iter().any(|part| resembles(name, part));
+                || SELECTOR_PARTS.iter().chain(&SELECTOR_WORDS).any(|part| resembles(name, part));
             (holds_selectors && !has(self.required) && !has(self.preferred)).then_some(self.selectors)
         }
     }
+}
+
+fn is_routing(request: &DynamicMessage, name: &str) -> bool {
+    resembles(name, "multiClusterSetting") && !request.has_field_by_name("multiClusterSetting")
+        || resembles(name, "policySelector")
 }
 
 /// Refuses a slip of a field that is not set, and anything in a selector that has no other condition.
@@ -81,4 +103,11 @@ fn in_selector(selector: &DynamicMessage, name: &str) -> Option<String> {
 
 fn use_instead(field: &str) -> String {
     format!("there is no such field here; use {field}")
+}
+
+/// Agones ignores the selector then, and some clients always send it.
+pub(super) fn warning(message: &crate::generated::allocation::AllocationRequest) -> Option<String> {
+    let setting = message.multi_cluster_setting.as_ref().filter(|setting| !setting.enabled)?;
+    let is_set = setting.policy_selector.as_ref().is_some_and(|it| !it.match_labels.is_empty());
+    is_set.then(|| "skipped multiClusterSetting.policySelector: enabled is not true".into())
 }

@@ -55,7 +55,9 @@ fn reader() -> Reader {
 
 fn read_request(reader: &mut Reader, body: &[u8]) -> Result<AllocationRequest, Invalid> {
     let message = reader.read(body, descriptor(REQUEST_NAME))?;
-    incoming::request(message.transcode_to().map_err(invalid_body)?)
+    let message = message.transcode_to().map_err(invalid_body)?;
+    misplaced::warning(&message).inspect(|warning| reader.warn(format_args!("{warning}")));
+    incoming::request(message)
 }
 
 fn into_json(allocation: Allocation) -> String {

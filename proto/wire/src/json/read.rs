@@ -210,7 +210,7 @@ impl Reader {
         Ok(children)
     }
 
-    fn warn(&mut self, warning: fmt::Arguments<'_>) {
+    pub(crate) fn warn(&mut self, warning: fmt::Arguments<'_>) {
         if self.warnings.len() < Self::MAX_WARNINGS {
             self.warnings.push(warning.to_string());
         } else {

@@ -231,3 +231,36 @@ async fn each_write_renews_the_tokens_of_what_it_touched_and_no_others() {
         before = after;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_values_that_the_game_has_added_are_marked_for_as_long_as_they_are_listed() {
+    let (session, api) = start(json!({})).await;
+    for (call, want) in
+        [(Call::Append("a"), &["a"][..]), (Call::Append("c"), &["a", "c"]), (Call::Remove("a"), &["c"])]
+    {
+        make(session.clone(), call).await;
+        flush(&session).await;
+        let text = api.read("/metadata/annotations/muster.dev~1sdk-counts");
+        let marks = Vec::from_iter(want.iter().copied().map(muster_model::receipt::value_mark)).join(" ");
+        assert_eq!(
+            serde_json::from_str::<Value>(text.as_str().unwrap()).unwrap()["v:seats"],
+            marks,
+            "{call:?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_last_of_a_counter_of_free_seats_goes_to_the_allocation_that_is_stored_first() {
+    let free = |count| json!({ "status": { "counters": { "rooms": { "count": count } } } });
+    let (session, api) = start(in_state(State::Ready)).await;
+    api.store.lock().write(&free(1));
+    pass(1000).await;
+    api.store.lock().lag();
+    api.store.lock().allocate("theirs");
+    api.store.lock().write(&free(0));
+    let answer = begin(make(session.clone(), Call::Add(-1))).await;
+    pass(1000).await;
+    api.store.lock().catch_up();
+    assert_eq!(answer.await.unwrap(), "out of range");
+}

@@ -73,16 +73,17 @@ async fn play(events: Vec<Event>) {
     }
     api.store.lock().catch_up();
     pass(600_000).await;
-    let mut in_doubt = 0;
+    let (mut fewer, mut more) = (0, 0);
     for (difference, call) in differences {
         match call.await.unwrap() {
             Ok(_) => count += difference,
-            Err(Refusal::OutcomeUnknown(_)) => in_doubt += difference,
-            Err(refusal) => assert!(difference > 0 && matches!(refusal, Refusal::Unavailable(_))),
+            Err(Refusal::OutcomeUnknown(_)) if difference < 0 => fewer += difference,
+            Err(Refusal::OutcomeUnknown(_)) => more += difference,
+            Err(refusal) => assert!(matches!(refusal, Refusal::Unavailable(_))),
         }
     }
     let stored = api.read("/status/counters/rooms/count").as_i64().unwrap();
-    assert!((count..=count + in_doubt).contains(&stored), "{stored}, not {count} and up to {in_doubt} more");
+    assert!((count + fewer..=count + more).contains(&stored), "{stored}, not {count} with {fewer} to {more}");
     let seats = session.list("seats").unwrap().values;
     for (value, call) in additions {
         match call.await.unwrap() {

@@ -24,7 +24,7 @@ async fn a_difference_counts_once_whatever_becomes_of_its_write() {
         [&[][..], &[Lost, Lost], &[AnswerLost], &[Lost, AnswerLost], &[Hangs], &[AnswerLost, Refuses]]
     {
         for lags in [false, true] {
-            let (session, api) = start(json!({})).await;
+            let (session, api) = start(in_state(State::Allocated)).await;
             api.store.lock().faults.extend(faults);
             if lags {
                 api.store.lock().lag();

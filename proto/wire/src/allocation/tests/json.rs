@@ -139,6 +139,20 @@ fn a_selector_is_never_dropped_for_its_name_or_place() {
         (r#"{"gameServerSelector":$}"#, "gameServerSelector", "use gameServerSelectors"),
         (r#"{"spec":{"selectors":[$]}}"#, "spec", "use gameServerSelectors"),
         ("$", "matchLabels", "use gameServerSelectors"),
+        (r#"{"labelSelector":$}"#, "labelSelector", "use gameServerSelectors"),
+        (r#"{"fleet":"a"}"#, "fleet", "use gameServerSelectors"),
+        (r#"{"policySelector":$}"#, "policySelector", "policySelector in it"),
+        (r#"{"multiClusterSettings":{}}"#, "multiClusterSettings", "policySelector in it"),
+        (
+            r#"{"multiClusterSetting":{"policySelectors":$}}"#,
+            "multiClusterSetting.policySelectors",
+            "use policySelector",
+        ),
+        (
+            r#"{"gameServerSelectors":[{"state":"Allocated"}]}"#,
+            "gameServerSelectors[0].state",
+            "use gameServerState",
+        ),
         (
             r#"{"required":$,"preferredGameServerSelectors":[$]}"#,
             "required",

@@ -108,7 +108,7 @@ async fn errors_say_why() {
         (r#"POST /reserve {"seconds":1.5}"#, 400, 3, "seconds: "),
         (r#"POST /reserve {"second":5}"#, 400, 3, r#"no field "second"; it takes seconds"#),
         (r#"POST /reserve {"seconds":5,"Seconds":0}"#, 400, 3, "seconds: is given twice"),
-        (r#"POST /reserve {}{"seconds":5}"#, 400, 3, "after its object"),
+        (r#"POST /reserve {}{"seconds":5}"#, 400, 3, "more text"),
         ("POST /reserve?seconds=5", 400, 3, r#"no parameter "seconds""#),
         (r#"POST /shutdown {"delay":30}"#, 400, 3, "it takes none"),
         (r#"PUT /metadata/label {"key":"k","val":"v"}"#, 400, 3, r#"no field "val""#),
