@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use muster_gateway::config::{PolicyFiles, follow_kubernetes};
 use muster_gateway::{Gateway, HeaderLabel, LocalAgent, Settings};
-use muster_transport::{Address, ClientSecurity, kubernetes};
+use muster_net::{Address, ClientSecurity};
 use prometheus::Registry;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::flags::{duration, namespace, patience, positive};
-use crate::logging::LogArgs;
-use crate::serving::{Part, ServingArgs};
-use crate::telemetry::TraceArgs;
+use muster_process::flags::{duration, namespace, patience, positive};
+use muster_process::logging::LogArgs;
+use muster_process::serving::{Part, ServingArgs};
+use muster_process::telemetry::TraceArgs;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -65,13 +65,15 @@ pub(crate) struct Args {
     traces: TraceArgs,
 }
 
-impl Part for Gateway {
+struct Serving(Arc<Gateway>);
+
+impl Part for Serving {
     async fn ready(&self) {
-        Gateway::ready(self).await;
+        self.0.ready().await;
     }
 
     async fn finish(&self) {
-        Gateway::finish(self).await;
+        self.0.finish().await;
     }
 }
 
@@ -98,7 +100,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let _source = AbortOnDropHandle::new(match args.policies {
         Some(path) => tokio::spawn(PolicyFiles::load(path, &gateway)?.follow(gateway.clone())),
         None => {
-            let client = kubernetes::connect(args.kubeconfig.as_deref()).await?;
+            let client = muster_kube::connect(args.kubeconfig.as_deref()).await?;
             tokio::spawn(follow_kubernetes(client, args.watch_namespace, gateway.clone()))
         }
     });
@@ -106,7 +108,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut ports = args.serving.bind_admin().await?;
     ports.add(args.serving.bind(security).await?, gateway.routes(ports.serving.subscribe()));
     ports.admin_routes = gateway.admin_routes();
-    ports.serve(vec![registry], &*gateway).await;
+    ports.serve(vec![registry], &Serving(gateway)).await;
     traces.flush().await;
     Ok(())
 }

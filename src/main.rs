@@ -1,28 +1,13 @@
 //! The `muster` command: parses flags, wires the parts together, and prints.
 
-mod admin_client;
 mod agent;
-mod allocate;
-mod client;
-mod crds;
-mod dev;
-mod drain;
-mod explain;
-mod flags;
 mod gateway;
-mod join;
-mod kubernetes;
-mod load;
-mod logging;
-mod output;
-mod serving;
 mod sidecar;
-mod status;
-mod telemetry;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use muster_cli::{allocate, crds, dev, drain, explain, join, load, output, status};
 use tokio::runtime::{Builder, Runtime};
 
 #[global_allocator]

@@ -14,3 +14,8 @@ pub mod runtime;
 pub mod store;
 
 pub use environment::Environment;
+
+/// A registry whose series all carry the cluster's name.
+pub fn registry_for(cluster: &str) -> prometheus::Result<prometheus::Registry> {
+    prometheus::Registry::new_custom(None, Some([("cluster".to_owned(), cluster.to_owned())].into()))
+}

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
-use muster_wire::allocation::request_from_json;
+use muster_proto::allocation::request_from_json;
 use serde::{Deserialize, Serialize};
 
 use crate::Gateway;

@@ -13,9 +13,9 @@ use muster_model::attempt::{AttemptId, Keyed, Release};
 use muster_model::insight::{Decision, Status, search_digest};
 use muster_model::request::AllocationRequest;
 use muster_model::validation::Invalid;
-use muster_transport::Caller;
-use muster_wire::agent::ReleaseService;
-use muster_wire::allocation::{Call, Reply, Service};
+use muster_net::Caller;
+use muster_proto::agent::ReleaseService;
+use muster_proto::allocation::{Call, Reply, Service};
 use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio::sync::{Semaphore, SetOnce, mpsc, watch};
@@ -81,8 +81,8 @@ impl Gateway {
 
     /// The allocation API, and `Release` for callers that give back what they took.
     pub fn routes(self: &Arc<Self>, serving: watch::Receiver<bool>) -> axum::Router {
-        muster_wire::allocation::router(self.clone(), serving)
-            .merge(muster_wire::agent::release_router(self.clone()))
+        muster_proto::allocation::router(self.clone(), serving)
+            .merge(muster_proto::agent::release_router(self.clone()))
     }
 
     /// Replaces the policies. Those that are broken are logged, counted and skipped.

@@ -16,7 +16,7 @@ use futures::future::join_all;
 use muster_model::allocation::MAX_TIMEOUT;
 use muster_model::attempt::{AttemptId, Backup, ClusterRef, PendingRelease, Release};
 use muster_model::report::BEAT;
-use muster_peer::{Code, Peer, PeerError};
+use muster_proto::peer::{Code, Peer, PeerError};
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout};

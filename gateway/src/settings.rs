@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use muster_peer::Dial;
-use muster_transport::{Address, ClientSecurity};
+use muster_net::{Address, ClientSecurity};
+use muster_proto::peer::Dial;
 
 use crate::HeaderLabel;
 
@@ -48,7 +48,7 @@ impl Default for Settings {
             require_headers: Vec::new(),
             prefer_header: None,
             timing: Timing::default(),
-            dial: muster_peer::grpc(),
+            dial: muster_proto::peer::grpc(),
             seed: None,
         }
     }

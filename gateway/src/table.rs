@@ -8,7 +8,7 @@ use std::sync::Arc;
 use muster_model::attempt::ClusterRef;
 use muster_model::labels::Labels;
 use muster_model::report::{AgentId, AgentInfo};
-use muster_transport::{Address, ClientSecurity};
+use muster_net::{Address, ClientSecurity};
 use same_agent::Claim;
 
 use crate::Settings;

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use muster_model::allocation::Allocation;
 use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
 use muster_model::request::AllocationRequest;
-use muster_peer::{Interest, Peer, PeerError, Reports};
+use muster_proto::peer::{Interest, Peer, PeerError, Reports};
 
 use prometheus::Registry;
 

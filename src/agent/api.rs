@@ -4,11 +4,11 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use muster_agent::api::KubernetesApi;
-use muster_transport::{Listener, OpenTls, Security};
+use muster_net::{Listener, OpenTls, Security};
 
 use super::Role;
-use crate::flags::listen_address;
-use crate::serving::{Part, ServingArgs};
+use muster_process::flags::listen_address;
+use muster_process::serving::{Part, ServingArgs};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "API")]
@@ -49,9 +49,11 @@ impl ApiArgs {
     }
 }
 
-impl Part for KubernetesApi {
+pub(super) struct ApiRole(pub(super) KubernetesApi);
+
+impl Part for ApiRole {
     async fn ready(&self) {
-        KubernetesApi::ready(self).await;
+        self.0.ready().await;
     }
 
     async fn finish(&self) {}

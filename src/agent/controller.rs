@@ -6,13 +6,13 @@ use std::time::Duration;
 use muster_agent::controller::{Controller, PortRange, Settings};
 use muster_agent::runtime::{KubernetesRuntime, PodSettings, RuntimeError, TokenHiding};
 use muster_agent::store::Store;
+use muster_kube::Client;
 use muster_model::quantity::Quantity;
 use muster_model::resources::{Amounts, Size};
-use muster_transport::kubernetes::Client;
 use prometheus::Registry;
 
-use crate::flags::duration;
-use crate::serving::Part;
+use muster_process::flags::duration;
+use muster_process::serving::Part;
 
 const DEFAULT_IMAGE: &str = concat!("muster:", env!("CARGO_PKG_VERSION"));
 const RETRY: Duration = Duration::from_secs(2);
@@ -127,15 +127,17 @@ async fn ensure_no_agones(runtime: &KubernetesRuntime) -> anyhow::Result<()> {
     }
 }
 
-impl Part for Controller {
+pub(super) struct ControllerRole(pub(super) Controller);
+
+impl Part for ControllerRole {
     async fn ready(&self) {}
 
     fn stopping(&self) {
-        self.resign();
+        self.0.resign();
     }
 
     async fn finish(&self) {
-        Controller::finish(self).await;
+        self.0.finish().await;
     }
 }
 

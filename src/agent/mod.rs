@@ -8,21 +8,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use api::ApiArgs;
+use api::{ApiArgs, ApiRole};
 use clap::ValueEnum;
-use controller::ControllerArgs;
+use controller::{ControllerArgs, ControllerRole};
 use muster_agent::allocator::{Allocator, Settings};
 use muster_agent::api::KubernetesApi;
 use muster_agent::store::{KubernetesStore, metered};
 use muster_model::validation::is_dns_subdomain;
-use muster_transport::{Address, ClientSecurity, Security, kubernetes};
-use prometheus::Registry;
-use tokio::sync::watch;
+use muster_net::{Address, ClientSecurity, Security};
 
-use crate::flags::patience;
-use crate::logging::LogArgs;
-use crate::serving::{Part, ServingArgs};
-use crate::telemetry::TraceArgs;
+use muster_process::flags::patience;
+use muster_process::logging::LogArgs;
+use muster_process::serving::{Part, ServingArgs};
+use muster_process::telemetry::TraceArgs;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -76,7 +74,7 @@ struct Cluster {
     #[arg(long, env = "MUSTER_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// Serve only this namespace [default: all]
-    #[arg(long, env = "MUSTER_WATCH_NAMESPACE", value_name = "NAMESPACE", value_parser = crate::flags::namespace)]
+    #[arg(long, env = "MUSTER_WATCH_NAMESPACE", value_name = "NAMESPACE", value_parser = muster_process::flags::namespace)]
     watch_namespace: Option<String>,
 }
 
@@ -97,11 +95,6 @@ fn cluster_name(text: &str) -> Result<String, &'static str> {
     Err("expected at most 63 lower-case letters, digits, '-' and '.', such as eu-west")
 }
 
-/// A registry whose series all carry the cluster's name.
-pub(crate) fn registry_for(cluster: &str) -> prometheus::Result<Registry> {
-    Registry::new_custom(None, Some([("cluster".to_owned(), cluster.to_owned())].into()))
-}
-
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
     let traces = args.traces.export("muster-agent", Some(&args.cluster.cluster_name))?;
@@ -109,8 +102,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let api_tls =
         args.roles.contains(&Role::Api).then(|| args.api.tls(&args.roles, &args.serving)).transpose()?;
     let range_names = args.controller.range_names();
-    let client = kubernetes::connect(args.cluster.kubeconfig.as_deref()).await?;
-    let registry = registry_for(&args.cluster.cluster_name)?;
+    let client = muster_kube::connect(args.cluster.kubeconfig.as_deref()).await?;
+    let registry = muster_agent::registry_for(&args.cluster.cluster_name)?;
     let client = metered(client, &registry)?;
     let store = Arc::new(KubernetesStore::new(client.clone(), args.cluster.watch_namespace.clone()));
     let mut settings = Settings::new(&args.cluster.cluster_name, client.default_namespace());
@@ -136,21 +129,21 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         let listener = args.serving.bind(security).await?;
         settings.advertise = advertised(args.advertise_ip, listener.local_addr());
         let started = allocator.insert(Arc::new(Allocator::start(store, &registry, settings)?));
-        ports.add(listener, routes(started, ports.serving.subscribe()));
+        ports.add(listener, started.routes(ports.serving.subscribe()));
     }
     let mut api = None;
     if let Some((tls, allocator)) = api_tls.zip(allocator.clone()) {
         let started = api.insert(KubernetesApi::start(client));
         ports.add_api(args.api.bind(tls).await?, started.router(allocator, range_names));
     }
-    ports.serve(vec![registry], &(allocator, (controller, api))).await;
+    ports
+        .serve(
+            vec![registry],
+            &(allocator.map(AllocatorRole), (controller.map(ControllerRole), api.map(ApiRole))),
+        )
+        .await;
     traces.flush().await;
     Ok(())
-}
-
-pub(crate) fn routes(allocator: &Arc<Allocator>, serving: watch::Receiver<bool>) -> axum::Router {
-    muster_wire::allocation::router(allocator.clone(), serving)
-        .merge(muster_wire::agent::router(allocator.clone()))
 }
 
 fn advertised(ip: Option<IpAddr>, listening: SocketAddr) -> Option<Address> {
@@ -161,20 +154,22 @@ fn advertised(ip: Option<IpAddr>, listening: SocketAddr) -> Option<Address> {
     Some(SocketAddr::new(ip?, listening.port()).into())
 }
 
-impl Part for Arc<Allocator> {
+struct AllocatorRole(Arc<Allocator>);
+
+impl Part for AllocatorRole {
     async fn ready(&self) {
-        Allocator::ready(self).await;
+        self.0.ready().await;
     }
 
     fn stopping(&self) {
-        self.resign();
+        self.0.resign();
     }
 
     fn closing(&self) {
-        self.close();
+        self.0.close();
     }
 
     async fn finish(&self) {
-        Allocator::finish(self).await;
+        self.0.finish().await;
     }
 }

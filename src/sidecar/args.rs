@@ -8,8 +8,8 @@ use clap::{Arg, ArgAction};
 use muster_model::validation::is_dns_subdomain;
 
 use super::ports::Host;
-use crate::flags::duration;
-use crate::logging::LogArgs;
+use muster_process::flags::duration;
+use muster_process::logging::LogArgs;
 
 #[derive(clap::Args)]
 #[command(args_override_self = true, mut_args = choose_variable, after_help = VARIABLES)]
@@ -18,7 +18,7 @@ pub(crate) struct Args {
     #[arg(long, env = "MUSTER_GAMESERVER_NAME", value_name = "NAME", value_parser = name)]
     pub(super) gameserver_name: Option<String>,
     /// Its namespace
-    #[arg(long, env = "MUSTER_POD_NAMESPACE", value_name = "NAMESPACE", value_parser = crate::flags::namespace)]
+    #[arg(long, env = "MUSTER_POD_NAMESPACE", value_name = "NAMESPACE", value_parser = muster_process::flags::namespace)]
     pub(super) pod_namespace: Option<String>,
     /// Its cluster [default: the one this Pod runs in]
     #[arg(long, env = "MUSTER_KUBECONFIG", value_name = "FILE")]

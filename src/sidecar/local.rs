@@ -8,8 +8,8 @@ use anyhow::{Context, bail};
 use jiff::Timestamp;
 use muster_model::manifest;
 use muster_model::resources::GameServer;
+use muster_net::text_files;
 use muster_sdk::Session;
-use muster_transport::text_files;
 use serde_json::json;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);

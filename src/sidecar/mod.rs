@@ -10,9 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use muster_proto::sdk::{Backend, grpc_router, rest_router};
 use muster_sdk::{KubernetesHandle, Recorder, Session};
-use muster_transport::kubernetes;
-use muster_wire::sdk::{Backend, grpc_router, rest_router};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
@@ -111,7 +110,7 @@ async fn join_cluster(args: &Args) -> anyhow::Result<Arc<Session>> {
     if args.file.is_some() {
         tracing::warn!("--file has no effect without --local");
     }
-    let client = kubernetes::connect(args.kubeconfig.as_deref()).await?;
+    let client = muster_kube::connect(args.kubeconfig.as_deref()).await?;
     tracing::info!(name, namespace, "reading the GameServer");
     let handle = Arc::new(KubernetesHandle::new(client, namespace, name));
     Ok(Session::start(handle, args.request_rate_limit).await)

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
 use axum::Router;
-use muster_transport::{BindError, Listener, Security};
+use muster_net::{BindError, Listener, Security};
 use tokio::net::TcpSocket;
 use tokio_util::sync::CancellationToken;
 

@@ -7,7 +7,7 @@ use muster_agent::controller::{self, Controller};
 use muster_agent::runtime::LocalRuntime;
 use muster_agent::store::{Key, Kind, MemoryStore, Store};
 use muster_model::request::AllocationRequest;
-use muster_wire::allocation::{Call, Service};
+use muster_proto::allocation::{Call, Service};
 use prometheus::{Registry, TextEncoder};
 use serde_json::json;
 

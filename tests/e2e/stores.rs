@@ -5,8 +5,8 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use muster_agent::runtime::{KubernetesRuntime, PodSettings, Runtime, RuntimeError};
 use muster_agent::store::{Change, Key, Kind, KubernetesStore, MemoryStore, Store, StoreError};
+use muster_kube::Client;
 use muster_sdk::{Handle, KubernetesHandle, PatchError};
-use muster_transport::kubernetes::{self, Client};
 use serde_json::{Value, json};
 
 use crate::support::{ControlPlane, PATIENCE, Scratch, Server};
@@ -78,7 +78,7 @@ async fn the_memory_store_keeps_the_contract() {
 async fn the_kubernetes_store_keeps_the_contract() {
     let plane = ControlPlane::shared().await;
     let games = plane.namespace("store").await;
-    let client = kubernetes::connect(Some(&plane.kubeconfig())).await.unwrap();
+    let client = muster_kube::connect(Some(&plane.kubeconfig())).await.unwrap();
     keeps_the_contract(&KubernetesStore::new(client, Some(games.name.clone())), &games.name).await;
 }
 
@@ -89,7 +89,7 @@ async fn client_with(plane: &ControlPlane, edit: impl FnOnce(&mut Value, &mut Va
     edit(&mut config["clusters"][0]["cluster"], &mut user);
     config["users"][0]["user"] = user;
     let folder = Scratch::new();
-    kubernetes::connect(Some(&folder.write("kubeconfig", config.to_string()))).await.unwrap()
+    muster_kube::connect(Some(&folder.write("kubeconfig", config.to_string()))).await.unwrap()
 }
 
 #[tokio::test]

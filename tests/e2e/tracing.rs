@@ -7,8 +7,8 @@ use axum::response::IntoResponse;
 use axum::routing::post;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use muster_transport::{ClientIdentity, ClientSecurity, ClientTls, Listener, Security};
-use muster_wire::allocation::{allocate, request_from_json};
+use muster_net::{ClientIdentity, ClientSecurity, ClientTls, Listener, Security};
+use muster_proto::allocation::{allocate, request_from_json};
 use opentelemetry_proto::tonic::collector::trace::v1::{
     ExportTraceServiceRequest, ExportTraceServiceResponse,
 };
@@ -99,7 +99,7 @@ async fn traced(server: &Muster, protocol: Protocol, id: u128, flags: &str) {
             let (client, ca) = (Authority::usual().client(), Authority::usual().certificate());
             let identity = ClientIdentity { cert: client.certificate.as_bytes(), key: client.key.as_bytes() };
             let tls = ClientTls::new(Some(identity), &[ca.as_bytes()]).unwrap();
-            let link = muster_transport::Link::new(server.address.into(), ClientSecurity::Tls(tls));
+            let link = muster_net::Link::new(server.address.into(), ClientSecurity::Tls(tls));
             let (request, _) = request_from_json(json.as_bytes()).unwrap();
             let headers = head.headers_ref().unwrap().clone();
             allocate(link.connect().await.unwrap(), &request, PATIENCE, headers).await.unwrap();

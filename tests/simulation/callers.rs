@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use muster_model::allocation::Allocation;
 use muster_model::request::AllocationRequest;
-use muster_wire::allocation::{Call, request_from_json};
+use muster_proto::allocation::{Call, request_from_json};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 

@@ -9,7 +9,7 @@ use muster_agent::Environment;
 use muster_agent::allocator::{self, Allocator};
 use muster_gateway::Gateway;
 use muster_gateway::config::PolicyFiles;
-use muster_wire::allocation::{Call, Reply, Service as _};
+use muster_proto::allocation::{Call, Reply, Service as _};
 use parking_lot::Mutex;
 use prometheus::Registry;
 use serde_json::json;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Wake, Waker};
 
 use futures::{StreamExt, stream};
-use muster_peer::Reports;
+use muster_proto::peer::Reports;
 use parking_lot::Mutex;
 
 #[derive(Default)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use muster_model::resources::{Counter, GameServer, List, Size};
-use muster_wire::sdk::{Backend, CounterChange, ListChange, Refusal, StateRequest};
+use muster_proto::sdk::{Backend, CounterChange, ListChange, Refusal, StateRequest};
 use parking_lot::Mutex;
 
 /// The player whom every conformance client connects.

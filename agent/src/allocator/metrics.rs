@@ -1,6 +1,6 @@
 //! The allocator's metrics. Every label value comes from a closed set.
 
-use muster_wire::allocation::RequestMetrics;
+use muster_proto::allocation::RequestMetrics;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, Registry};
 
 use crate::store::StoreError;

@@ -32,8 +32,8 @@ use forward::Forwarder;
 use metrics::Metrics;
 use muster_model::digest::Digest;
 use muster_model::report::{AgentId, AgentInfo};
-use muster_peer::Dial;
-use muster_transport::{Address, ClientSecurity};
+use muster_net::{Address, ClientSecurity};
+use muster_proto::peer::Dial;
 use prometheus::Registry;
 use relay::Relay;
 use scrape::Scraped;
@@ -84,7 +84,7 @@ impl Settings {
             replica_security: ClientSecurity::Plaintext,
             gateway: None,
             stall_timeout: Duration::from_secs(1),
-            dial: muster_peer::grpc(),
+            dial: muster_proto::peer::grpc(),
             environment: Environment::real(),
         }
     }
@@ -128,6 +128,12 @@ impl Allocator {
         let take_part = tokio::spawn(replica.clone().take_part(settings));
         let tasks = [tokio::spawn(core.follow_watches()), tokio::spawn(write_events), take_part];
         Ok(Self { replica, _tasks: tasks.map(AbortOnDropHandle::new) })
+    }
+
+    /// The allocation API, and the gateway-agent protocol.
+    pub fn routes(self: &Arc<Self>, serving: tokio::sync::watch::Receiver<bool>) -> axum::Router {
+        muster_proto::allocation::router(self.clone(), serving)
+            .merge(muster_proto::agent::router(self.clone()))
     }
 
     /// Returns once the cluster's servers have been listed.

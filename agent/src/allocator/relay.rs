@@ -7,8 +7,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
 use muster_model::attempt::Attempt;
 use muster_model::validation::Invalid;
-use muster_transport::{Address, ClientSecurity, Link, SendError};
-use muster_wire::allocation::{self, Answer, Call, CallError, attempt_header, key_header};
+use muster_net::{Address, ClientSecurity, Link, SendError};
+use muster_proto::allocation::{self, Answer, Call, CallError, attempt_header, key_header};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 

@@ -7,7 +7,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use muster_model::attempt::Scope;
 use muster_model::capacity::Summary;
 use muster_model::report::{BEAT, Report};
-use muster_wire::agent::Interest;
+use muster_proto::agent::Interest;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
 

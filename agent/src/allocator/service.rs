@@ -9,9 +9,9 @@ use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
 use muster_model::attempt::{Attempt, AttemptId, Backup, Delivery, Holder, Release, Scope};
 use muster_model::receipt::KeyRecord;
 use muster_model::report::Report;
-use muster_transport::Caller;
-use muster_wire::agent::{self, Interest};
-use muster_wire::allocation::{self, Call, Reply};
+use muster_net::Caller;
+use muster_proto::agent::{self, Interest};
+use muster_proto::allocation::{self, Call, Reply};
 use tokio::time::Instant;
 
 use super::claim::Ask;

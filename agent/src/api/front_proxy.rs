@@ -8,7 +8,7 @@ use http::StatusCode;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::runtime::watcher::{Config, Event};
-use muster_transport::{Caller, TrustedClients, kubernetes};
+use muster_net::{Caller, TrustedClients};
 use tokio::sync::watch;
 
 use super::refuse;
@@ -69,7 +69,7 @@ pub(super) async fn guard(
 /// While the watch fails, the identity last read stands.
 pub(super) async fn follow(client: kube::Client, proxy: watch::Sender<FrontProxy>) {
     let only_it = Config::default().fields(&format!("metadata.name={NAME}"));
-    let mut events = kubernetes::watch(Api::<ConfigMap>::namespaced(client, NAMESPACE), only_it);
+    let mut events = muster_kube::watch(Api::<ConfigMap>::namespaced(client, NAMESPACE), only_it);
     let mut listed = None;
     while let Some(event) = events.next().await {
         let map = match event {

@@ -22,7 +22,7 @@ use axum::response::{IntoResponse, Response};
 use front_proxy::FrontProxy;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
-use muster_wire::allocation::{Service, resource_router};
+use muster_proto::allocation::{Service, resource_router};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;

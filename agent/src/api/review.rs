@@ -79,7 +79,7 @@ async fn answer(hooks: Arc<Webhooks>, body: Body, decide: Decide) -> Response {
 }
 
 fn parse(body: &[u8]) -> Result<Request, String> {
-    muster_wire::check_json_limits(body).map_err(|error| error.to_string())?;
+    muster_proto::check_json_limits(body).map_err(|error| error.to_string())?;
     let review = serde_json::from_slice::<Review>(body);
     review
         .map(|review| review.request)

@@ -9,7 +9,7 @@ use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Precond
 use kube::core::{Request, Status};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
-use muster_transport::kubernetes::{is_absent, is_too_large, root_cause, watch};
+use muster_kube::{is_absent, is_too_large, root_cause, watch};
 use serde_json::Value;
 
 use super::{Change, Key, Kind, Object, Revision, Store, StoreError};

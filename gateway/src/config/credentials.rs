@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use muster_transport::{ClientIdentity, ClientTls};
+use muster_net::{ClientIdentity, ClientTls};
 
 use super::{Name, SecretData};
 

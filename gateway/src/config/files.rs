@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_model::manifest;
-use muster_transport::text_files::{self, FileError};
+use muster_net::text_files::{self, FileError};
 
 use super::documents::{self, POLICY_KIND};
 use super::{Configuration, Credentials, Policy};

@@ -10,8 +10,8 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client};
+use muster_kube::{WatchError, watch};
 use muster_model::resources::GameServerAllocationPolicy;
-use muster_transport::kubernetes::{WatchError, watch};
 
 use super::{Configuration, Name, PolicyDocument, secret_data};
 use crate::Gateway;

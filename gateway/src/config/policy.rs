@@ -5,7 +5,7 @@ use muster_model::insight::DRAIN_ANNOTATION;
 use muster_model::labels::RESERVED_PREFIX;
 use muster_model::spelling::nearest;
 use muster_model::validation::{entry, quoted};
-use muster_transport::{Address, ClientSecurity};
+use muster_net::{Address, ClientSecurity};
 
 use super::{Credentials, FullCode, Name, PolicyDocument};
 

@@ -11,8 +11,8 @@ pub(crate) use health::Evidence;
 pub(crate) use knowledge::{Dialect, Knowledge};
 use monitor::Monitor;
 use muster_model::attempt::PendingRelease;
-use muster_peer::Peer;
-use muster_transport::{Address, ClientSecurity};
+use muster_net::{Address, ClientSecurity};
+use muster_proto::peer::Peer;
 use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 

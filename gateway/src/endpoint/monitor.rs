@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use muster_model::report::BEAT;
-use muster_peer::{Code, Interest, Peer, PeerError, Reports, unless_silent};
+use muster_proto::peer::{Code, Interest, Peer, PeerError, Reports, unless_silent};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use muster_model::allocation::Allocation;
 use muster_model::attempt::Attempt;
 use muster_model::request::AllocationRequest;
-use muster_peer::{Interest, Reports};
+use muster_proto::peer::{Interest, Reports};
 use prometheus::Registry;
 
 use super::*;
@@ -50,7 +50,7 @@ impl Peer for Replica {
 #[tokio::test(start_paused = true)]
 async fn a_stopping_gateway_tells_whichever_replica_it_can_reach() {
     let answer_at = |address: &str| (address == "alive.test:443").then_some(Release::Pending);
-    let dial: muster_peer::Dial =
+    let dial: muster_proto::peer::Dial =
         Arc::new(move |address, _| Arc::new(Replica(answer_at(&address.to_string()))));
     let policy = serde_json::json!({
         "kind": "GameServerAllocationPolicy",

@@ -6,7 +6,7 @@ use std::time::Duration;
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::attempt::{Attempt, AttemptId};
 use muster_model::request::AllocationRequest;
-use muster_peer::PeerError;
+use muster_proto::peer::PeerError;
 use tokio::time::{Instant, timeout_at};
 
 use super::Router;

@@ -1,7 +1,7 @@
 //! How an attempt ended, and what a caller is told when none allocated.
 
 use muster_model::allocation::{Allocation, Failure, FailureKind};
-use muster_peer::PeerError;
+use muster_proto::peer::PeerError;
 use tonic::Code;
 
 use crate::config::FullCode;

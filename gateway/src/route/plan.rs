@@ -189,8 +189,7 @@ mod tests {
             "spec": { "priority": 1, "weight": 1, "connectionInfo": { "namespace": "games" } },
         });
         let mut settings = crate::testing::offline();
-        let (address, security) =
-            ("127.0.0.1:1".parse().unwrap(), muster_transport::ClientSecurity::Plaintext);
+        let (address, security) = ("127.0.0.1:1".parse().unwrap(), muster_net::ClientSecurity::Plaintext);
         settings.local_agent = Some(crate::LocalAgent { address, security });
         let table = testing::table(&settings, &policy.to_string());
 

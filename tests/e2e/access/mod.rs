@@ -8,8 +8,8 @@ use std::net::SocketAddr;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use muster_model::attempt::{AttemptId, Release};
-use muster_wire::agent::{Interest, release, watch};
-use muster_wire::allocation::check_health;
+use muster_proto::agent::{Interest, release, watch};
+use muster_proto::allocation::check_health;
 use serde_json::{Value, json};
 
 use crate::access::support::{Ports, as_admin, caller, dial};

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use http::HeaderName;
-use muster_transport::{ClientIdentity, ClientSecurity, ClientTls, Connection, DialError, Link};
+use muster_net::{ClientIdentity, ClientSecurity, ClientTls, Connection, DialError, Link};
 use serde_json::{Value, json};
 
 use crate::support::{

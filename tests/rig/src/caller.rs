@@ -187,7 +187,7 @@ fn was_sent_away(error: &hyper::Error) -> bool {
 
 fn message_type(name: &str) -> MessageDescriptor {
     static TYPES: LazyLock<DescriptorPool> = LazyLock::new(|| {
-        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../proto/wire/proto");
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../proto/schema");
         DescriptorPool::from_file_descriptor_set(protox::compile(["allocation.proto"], [folder]).unwrap())
             .unwrap()
     });

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use muster_model::resize::{check, sizes_of};
 use muster_model::resources::{Counter, List, PlayersStatus, Size};
 use muster_model::validation::{check_annotation_key, check_label_key, check_label_value};
-use muster_wire::sdk::{CounterChange, Refusal};
+use muster_proto::sdk::{CounterChange, Refusal};
 
 use super::counts::{self, Race, holds};
 use super::refusals::{invalid, missing, not_found};

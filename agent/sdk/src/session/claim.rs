@@ -1,7 +1,7 @@
 //! A call that can lose to an allocation. It is judged anew for each write, and answered when one is stored.
 
 use muster_model::resources::{GameServer, State};
-use muster_wire::sdk::Refusal;
+use muster_proto::sdk::Refusal;
 use tokio::sync::oneshot;
 
 use super::counts::{Race, holds};

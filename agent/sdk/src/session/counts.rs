@@ -2,7 +2,7 @@
 
 use muster_model::resources::{Counter, List, PlayersStatus};
 use muster_model::validation::quoted;
-use muster_wire::sdk::{CounterChange, ListChange, Refusal};
+use muster_proto::sdk::{CounterChange, ListChange, Refusal};
 
 use super::Mode;
 use super::refusals::{invalid, lost, out_of_range};

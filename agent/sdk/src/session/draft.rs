@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use muster_model::labels::LAST_ALLOCATED;
 use muster_model::merge_patch::difference;
 use muster_model::resources::{Counter, GameServer, List, State};
-use muster_wire::sdk::{CounterChange, ListChange, Refusal};
+use muster_proto::sdk::{CounterChange, ListChange, Refusal};
 use serde_json::{Value, json};
 
 use super::Mode;

@@ -5,7 +5,7 @@ use std::mem::take;
 
 use jiff::Timestamp;
 use muster_model::resources::GameServer;
-use muster_wire::sdk::Refusal;
+use muster_proto::sdk::Refusal;
 use serde_json::{Value, json};
 
 use super::Mode;

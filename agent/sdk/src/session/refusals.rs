@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use muster_model::validation::quoted;
-use muster_wire::sdk::Refusal;
+use muster_proto::sdk::Refusal;
 
 use super::Mode;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use muster_wire::sdk::Refusal;
+use muster_proto::sdk::Refusal;
 use tokio::time::{Instant, timeout};
 
 use super::claim::{Answer, ClaimId, Subject};

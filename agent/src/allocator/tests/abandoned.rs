@@ -2,7 +2,7 @@
 
 use futures::{FutureExt, StreamExt};
 use muster_model::attempt::{Attempt, AttemptId, Backup, ClusterRef, PendingRelease, Release};
-use muster_wire::agent::{Interest, ReleaseService as _, Service as _};
+use muster_proto::agent::{Interest, ReleaseService as _, Service as _};
 use tokio::time::timeout;
 
 use super::*;

@@ -2,7 +2,7 @@
 
 use futures::StreamExt;
 use muster_model::attempt::{Attempt, AttemptId, Release};
-use muster_wire::agent::{Interest, Service as _};
+use muster_proto::agent::{Interest, Service as _};
 use tokio::time::timeout;
 
 use super::abandoned::SETTLED;

@@ -15,7 +15,7 @@ use tokio::time::sleep;
 
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::request::AllocationRequest;
-use muster_wire::allocation::{Call, Service};
+use muster_proto::allocation::{Call, Service};
 
 use super::*;
 use crate::store::faulty::{Fault, FaultyStore, WRITE_TIME};

@@ -1,7 +1,7 @@
 //! Servers on nodes that are not Ready, cordoned or gone.
 
 use futures::StreamExt;
-use muster_wire::agent::{Interest, Service as _};
+use muster_proto::agent::{Interest, Service as _};
 
 use super::*;
 

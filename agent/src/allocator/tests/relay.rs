@@ -5,7 +5,7 @@ use std::future::IntoFuture;
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderValue};
 use muster_model::labels::{Expression, LabelSelector, Operator};
-use muster_wire::allocation::{Reply, router};
+use muster_proto::allocation::{Reply, router};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
@@ -54,7 +54,7 @@ async fn the_gateway_gets_the_request_its_deadline_and_a_key_bound_to_the_caller
     serve(listener, gateway.clone());
     let (timeout, idempotency_key) = (Some(Duration::from_secs(40)), Some(HeaderValue::from_static("k")));
     let sent = Call { timeout, idempotency_key, ..call(anywhere_but_us()) };
-    let (_, scoped) = muster_wire::allocation::key_header(sent.keyed("").unwrap().key);
+    let (_, scoped) = muster_proto::allocation::key_header(sent.keyed("").unwrap().key);
 
     let reply = agent.allocate(sent).await;
     assert_eq!(reply.outcome.unwrap().name, "far");

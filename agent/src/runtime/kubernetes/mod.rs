@@ -11,8 +11,8 @@ use futures::stream::{BoxStream, StreamExt};
 use kube::Client;
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::runtime::watcher::Config;
+use muster_kube::{is_absent, root_cause};
 use muster_model::resources::{GameServer, Size};
-use muster_transport::kubernetes::{is_absent, root_cause};
 pub use pod::{PodSettings, TokenHiding};
 use serde_json::json;
 

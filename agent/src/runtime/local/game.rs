@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use muster_model::resources::{Container, GameServer, GameServerSpec, PodOutline};
 use muster_model::validation::quoted;
+use muster_net::{Listener, Security};
+use muster_proto::sdk::{grpc_router, rest_router};
 use muster_sdk::Session;
-use muster_transport::{Listener, Security};
-use muster_wire::sdk::{grpc_router, rest_router};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;

@@ -15,7 +15,7 @@ use muster_model::request::{
     AllocationRequest, Bounds, CounterAction, CounterChange, CounterSelector, WantedState,
 };
 use muster_model::resources::{Order, Priority, PriorityKind, Scheduling};
-use muster_wire::allocation::Service;
+use muster_proto::allocation::Service;
 use prometheus::Registry;
 use tokio::task::yield_now;
 use tokio_util::task::AbortOnDropHandle;
@@ -99,7 +99,7 @@ async fn subscribe(allocator: Arc<Allocator>) -> anyhow::Result<(usize, AbortOnD
     let empty_message = Body::from(vec![0; 5]);
     let request = Request::post("/muster.agent.v1.Agent/Watch").body(empty_message)?;
     let mut reports =
-        muster_wire::agent::router(allocator).oneshot(request).await?.into_body().into_data_stream();
+        muster_proto::agent::router(allocator).oneshot(request).await?.into_body().into_data_stream();
     let first = reports.next().await.context("the agent sends no reports")??;
     Ok((first.len(), AbortOnDropHandle::new(tokio::spawn(reports.count()))))
 }

@@ -15,7 +15,7 @@ use muster_model::allocation::Allocation;
 use muster_model::labels::{FLEET_LABEL, SET_LABEL};
 use muster_model::request::AllocationRequest;
 use muster_model::resources::State;
-use muster_wire::allocation::Call;
+use muster_proto::allocation::Call;
 use prometheus::Registry;
 use serde_json::json;
 

@@ -14,9 +14,9 @@ use muster_gateway::{Gateway, Settings};
 use muster_model::allocation::Allocation;
 use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
 use muster_model::request::AllocationRequest;
-use muster_peer::{Interest, Peer, PeerError, Reports};
-use muster_wire::agent::{ReleaseService as _, Service as _};
-use muster_wire::allocation::{Call, Service as _};
+use muster_proto::agent::{ReleaseService as _, Service as _};
+use muster_proto::allocation::{Call, Service as _};
+use muster_proto::peer::{Interest, Peer, PeerError, Reports};
 use prometheus::Registry;
 use tokio::time::{Instant, sleep};
 

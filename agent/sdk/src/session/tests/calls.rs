@@ -1,4 +1,4 @@
-use muster_wire::sdk::ListChange;
+use muster_proto::sdk::ListChange;
 
 use super::*;
 

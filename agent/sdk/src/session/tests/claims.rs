@@ -1,8 +1,8 @@
 //! The calls that wait for their write.
 
 use futures::future::join_all;
-use muster_wire::sdk::ListChange;
-use muster_wire::sdk::StateRequest::{Allocate, Ready, Reserve};
+use muster_proto::sdk::ListChange;
+use muster_proto::sdk::StateRequest::{Allocate, Ready, Reserve};
 
 use super::*;
 

@@ -15,7 +15,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use muster_model::labels::LAST_ALLOCATED;
 use muster_model::resources::{GameServer, State};
-use muster_wire::sdk::{Backend, CounterChange, Refusal, StateRequest};
+use muster_proto::sdk::{Backend, CounterChange, Refusal, StateRequest};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};

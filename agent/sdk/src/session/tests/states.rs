@@ -1,5 +1,5 @@
 use jiff::Timestamp;
-use muster_wire::sdk::StateRequest::{Allocate, Ready, Reserve, Shutdown};
+use muster_proto::sdk::StateRequest::{Allocate, Ready, Reserve, Shutdown};
 
 use super::*;
 

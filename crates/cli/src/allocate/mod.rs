@@ -1,0 +1,147 @@
+//! `muster allocate`: one allocation, for a person or a script.
+
+mod file;
+mod request;
+#[cfg(test)]
+mod tests;
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::net::Ipv6Addr;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use muster_proto::allocation::{self, Answer};
+use serde_json::json;
+use tonic::{Code, Status};
+
+pub(crate) use self::request::RequestArgs;
+use crate::client::ConnectionArgs;
+use crate::output::printable;
+
+const REQUEST_ID: &str = "muster-request-id";
+/// 2 is taken by usage errors.
+const NO_SERVER: u8 = 3;
+/// The server's own report of a timeout says more than ours, so it gets time to arrive.
+const GRACE: Duration = Duration::from_secs(1);
+
+const EXAMPLES: &str = "\
+Exit codes: 0 for a server, 3 when none matches, 2 for a usage error, 1 otherwise.
+
+Examples:
+  muster allocate                                         Any server of `muster dev`
+  muster allocate --fleet demo --prefer region=us-east    From that region, if it has one
+  muster allocate -f request.yaml -o json                 With a request of your own";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// How long the call may take
+    #[arg(long, env = "MUSTER_TIMEOUT", value_name = "TIME", default_value = "10s")]
+    timeout: humantime::Duration,
+    /// What to print
+    #[arg(
+        short,
+        long,
+        env = "MUSTER_OUTPUT",
+        value_name = "FORMAT",
+        value_enum,
+        ignore_case = true,
+        default_value_t
+    )]
+    output: Output,
+    #[command(flatten)]
+    request: RequestArgs,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+}
+
+#[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
+enum Output {
+    /// The server, its address, its cluster and the request id
+    #[default]
+    Text,
+    /// The REST response or error
+    Json,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    Ok(allocate_and_print(&args, &mut io::stdout(), &mut io::stderr()).await?.into())
+}
+
+async fn allocate_and_print(args: &Args, out: &mut impl Write, err: &mut impl Write) -> io::Result<u8> {
+    let mut warnings = Vec::new();
+    let outcome = allocate(args, &mut warnings).await;
+    for warning in warnings {
+        writeln!(err, "warning: {}", printable(&warning))?;
+    }
+    match (&outcome, args.output) {
+        (Ok(answer), Output::Text) => describe(answer, out)?,
+        (Ok(answer), Output::Json) => {
+            writeln!(out, "{}", allocation::allocation_to_json(&answer.allocation))?
+        }
+        (Err(status), Output::Text) => {
+            writeln!(
+                err,
+                "error: {}",
+                message(status).lines().map(printable).collect::<Vec<_>>().join("\n")
+            )?;
+            if let Some(id) = status.metadata().get(REQUEST_ID).and_then(|id| id.to_str().ok()) {
+                writeln!(err, "`muster explain {id}` tells more")?;
+            }
+        }
+        (Err(status), Output::Json) => {
+            let error =
+                json!({ "code": i32::from(status.code()), "message": message(status), "details": [] });
+            writeln!(out, "{error}")?;
+        }
+    }
+    Ok(match outcome {
+        Ok(_) => 0,
+        // With a source, the code is tonic's guess at a broken connection and not the server's word.
+        Err(status) if status.code() == Code::ResourceExhausted && status.source().is_none() => NO_SERVER,
+        Err(_) => 1,
+    })
+}
+
+/// Local failures get a status too, so that scripts have one error form to read.
+async fn allocate(args: &Args, warnings: &mut Vec<String>) -> Result<Answer, Status> {
+    let invalid = |error| Status::invalid_argument(format!("{error:#}"));
+    let request = args.request.build().map_err(invalid)?;
+    let client = args.connection.client().map_err(invalid)?;
+    let connection = client.connect().await.map_err(|error| Status::unavailable(error.to_string()))?;
+
+    let call = allocation::allocate(connection, &request, *args.timeout, args.request.headers());
+    let Ok(outcome) = tokio::time::timeout(args.timeout.saturating_add(GRACE), call).await else {
+        let message = format!("no answer within {}; a server may still have been allocated", args.timeout);
+        return Err(Status::deadline_exceeded(message));
+    };
+    let mut answer = outcome.map_err(|error| error.status)?;
+    warnings.append(&mut answer.allocation.warnings);
+    Ok(answer)
+}
+
+fn message(status: &Status) -> &str {
+    Some(status.message()).filter(|message| !message.is_empty()).unwrap_or(status.code().description())
+}
+
+fn describe(Answer { allocation, headers }: &Answer, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "server   {}", allocation.name)?;
+    let address = &allocation.address;
+    let host = if address.parse::<Ipv6Addr>().is_ok() { &format!("[{address}]") } else { address };
+    match allocation.ports.as_slice() {
+        [] => writeln!(out, "address  {address}")?,
+        [only] => writeln!(out, "address  {host}:{}", only.port)?,
+        ports => {
+            for port in ports {
+                writeln!(out, "address  {host}:{} ({})", port.port, port.name)?;
+            }
+        }
+    }
+    for (title, header) in [("cluster", "muster-cluster"), ("request", REQUEST_ID)] {
+        if let Some(value) = headers.get(header) {
+            writeln!(out, "{title}  {}", printable(&String::from_utf8_lossy(value.as_bytes())))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! How the client commands reach a gateway or an agent.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail};
+use clap::builder::BoolishValueParser;
+use muster_net::text_files::is_pem_text;
+use muster_net::{Address, ClientIdentity, ClientSecurity, ClientTls, Connection, Link};
+
+/// Where `muster dev` listens.
+const DEFAULT_SERVER: &str = "127.0.0.1:9350";
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub(crate) struct ConnectionArgs {
+    /// The gateway or agent. The default is `muster dev`, in plaintext
+    #[arg(long, env = "MUSTER_SERVER", value_name = "ADDR", default_value = DEFAULT_SERVER)]
+    server: Address,
+    /// Client certificate (PEM)
+    #[arg(long, env = "MUSTER_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Client key (PEM)
+    #[arg(
+        long,
+        env = "MUSTER_TLS_KEY",
+        value_name = "FILE",
+        allow_hyphen_values = true,
+        hide_env_values = true,
+        requires = "tls_cert"
+    )]
+    tls_key: Option<PathBuf>,
+    /// CAs to trust for the server (PEM), in place of the system's
+    #[arg(long, env = "MUSTER_SERVER_CA", value_name = "FILE")]
+    server_ca: Option<PathBuf>,
+    /// Connect without TLS
+    #[arg(long, env = "MUSTER_INSECURE", value_parser = BoolishValueParser::new())]
+    insecure: bool,
+}
+
+impl ConnectionArgs {
+    /// Reads the TLS files, but does not dial.
+    pub(crate) fn client(&self) -> anyhow::Result<Client> {
+        let security = if self.is_plaintext()? { ClientSecurity::Plaintext } else { self.tls()? };
+        Ok(Client { link: Link::new(self.server.clone(), security), server: self.server.clone() })
+    }
+
+    /// With TLS, the default address is a tunnel to something else.
+    pub(crate) fn is_dev(&self) -> bool {
+        is_default(&self.server) && self.is_plaintext().unwrap_or(false)
+    }
+
+    fn is_plaintext(&self) -> anyhow::Result<bool> {
+        let has_tls_files = self.tls_cert.is_some() || self.server_ca.is_some();
+        if self.insecure && has_tls_files {
+            bail!("--insecure cannot be used with --tls-cert, --tls-key or --server-ca");
+        }
+        let is_plaintext = self.insecure || (is_default(&self.server) && !has_tls_files);
+        if self.server.asks_plaintext() && !is_plaintext {
+            bail!("an http:// address needs --insecure, and no TLS flags");
+        }
+        Ok(is_plaintext)
+    }
+
+    fn tls(&self) -> anyhow::Result<ClientSecurity> {
+        let files = [&self.tls_cert, &self.tls_key, &self.server_ca].map(Option::as_deref);
+        let [cert, key, ca] = files.map(|path| path.map(read).transpose());
+        let (cert, key, ca) = (cert?, key?, ca?);
+        let identity = cert.as_deref().zip(key.as_deref()).map(|(cert, key)| ClientIdentity { cert, key });
+        let tls = ClientTls::new(identity, ca.as_deref().as_slice()).with_context(|| {
+            let names: Vec<_> = files.iter().flatten().map(|path| path.display().to_string()).collect();
+            match names.as_slice() {
+                [] => "cannot set up TLS".into(),
+                names => format!("cannot set up TLS from {}", names.join(", ")),
+            }
+        })?;
+        Ok(ClientSecurity::Tls(tls))
+    }
+}
+
+pub(crate) struct Client {
+    link: Link,
+    server: Address,
+}
+
+impl Client {
+    pub(crate) async fn connect(&self) -> anyhow::Result<Connection> {
+        self.link.connect().await.map_err(|error| {
+            let hint = if is_default(&self.server) {
+                "; start `muster dev`, or pass --server"
+            } else if error.to_string().contains("does not speak TLS") {
+                "; pass --insecure for plaintext"
+            } else {
+                ""
+            };
+            anyhow!("cannot reach {}: {error}{hint}", self.server)
+        })
+    }
+}
+
+fn is_default(server: &Address) -> bool {
+    server.to_string() == DEFAULT_SERVER
+}
+
+fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    anyhow::ensure!(!is_pem_text(path), "expected the path of a file, not its PEM text");
+    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        connection: ConnectionArgs,
+    }
+
+    fn parse(flags: &str) -> ConnectionArgs {
+        Command::parse_from(["muster"].into_iter().chain(flags.split_whitespace())).connection
+    }
+
+    #[test]
+    fn plaintext_is_only_for_the_default_address_or_on_request() {
+        let cases = [
+            ("", Some(true)),
+            ("--server http://127.0.0.1:9350", Some(true)),
+            ("--server-ca ca.pem", Some(false)),
+            ("--server 127.0.0.1:9000", Some(false)),
+            ("--server gateway.example --insecure", Some(true)),
+            ("--server http://gateway.example", None),
+            ("--insecure --tls-cert c --tls-key k", None),
+        ];
+        for (flags, want) in cases {
+            assert_eq!(parse(flags).is_plaintext().ok(), want, "{flags}");
+        }
+    }
+
+    #[test]
+    fn a_bad_tls_file_is_named() {
+        for file in ["no-such-file.pem", "Cargo.toml"] {
+            let error = parse(&format!("--server-ca {file}")).client().err().unwrap();
+            assert!(error.to_string().contains(file), "{error}");
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! `muster crds`.
+
+use std::io::{ErrorKind, Write};
+
+const EXAMPLES: &str = "\
+Examples:
+  muster crds | kubectl apply -f -              For a region
+  muster crds --gateway | kubectl apply -f -    For a cluster that has only the gateway";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Only the policy's, which is all that a gateway's cluster needs
+    #[arg(long)]
+    gateway: bool,
+}
+
+pub fn print(args: &Args) -> anyhow::Result<()> {
+    let mut text = String::new();
+    let all = muster_model::resources::crds().into_iter();
+    for crd in all.filter(|crd| !args.gateway || crd.spec.names.kind == "GameServerAllocationPolicy") {
+        text += "---\n";
+        text += &serde_saphyr::to_string(&crd)?;
+    }
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

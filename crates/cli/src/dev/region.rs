@@ -1,0 +1,132 @@
+//! One region of `muster dev`: an agent over an in-memory store and child processes.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use muster_agent::allocator::{self, Allocator};
+use muster_agent::controller::{self, Controller};
+use muster_agent::runtime::LocalRuntime;
+use muster_agent::store::{MemoryStore, Store};
+use muster_net::{Listener, Security};
+use prometheus::Registry;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::games::Games;
+use super::network::{self, Reach};
+use super::ports::PortBlock;
+use super::stock::{self, Stock};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Name {
+    EuWest,
+    UsEast,
+    ApSouth,
+}
+
+impl Name {
+    /// Where the things go that can exist only once.
+    pub(super) const FIRST: Self = Self::EuWest;
+
+    pub(super) fn priority_and_weight(self) -> (u32, u32) {
+        match self {
+            Self::EuWest => (1, 70),
+            Self::UsEast => (1, 30),
+            Self::ApSouth => (2, 100),
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::EuWest => "eu-west",
+            Self::UsEast => "us-east",
+            Self::ApSouth => "ap-south",
+        })
+    }
+}
+
+pub(super) struct Region {
+    pub(super) name: Name,
+    pub(super) address: SocketAddr,
+    pub(super) registry: Registry,
+    pub(super) reach: watch::Sender<Reach>,
+    stock: watch::Receiver<Stock>,
+    controller: Controller,
+    runtime: Arc<LocalRuntime>,
+    _ports: PortBlock,
+    _serving: watch::Sender<bool>,
+    _tasks: JoinSet<()>,
+}
+
+impl Region {
+    pub(super) async fn start(name: Name, games: &Games) -> anyhow::Result<Self> {
+        let (cluster, memory, mut tasks) = (name.to_string(), MemoryStore::default(), JoinSet::new());
+        for (kind, key, object) in games.objects_in(name) {
+            memory.create(kind, &key.namespace, object).await?;
+        }
+        let (stock_sender, stock) = watch::channel(Stock::default());
+        tasks.spawn(stock::follow(name, memory.clone(), games.autoscaled_fleets(), stock_sender));
+
+        let (store, registry) = (Arc::new(memory), muster_agent::registry_for(&cluster)?);
+        let settings = allocator::Settings::new(&cluster, "default");
+        let allocator = Arc::new(Allocator::start(store.clone(), &registry, settings)?);
+        allocator.ready().await;
+        let agent = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), Security::Insecure).await?;
+        let relay = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let address = relay.local_addr()?;
+        let (reach, serving) = (watch::Sender::new(Reach::Up), watch::Sender::new(true));
+        tasks.spawn(network::relay(relay, agent.local_addr(), reach.subscribe()));
+        tasks.spawn(agent.serve(allocator.routes(serving.subscribe()), CancellationToken::new()));
+
+        let (ports, mut settings) = (PortBlock::reserve()?, controller::Settings::new(&cluster, "default"));
+        for range in games.port_ranges() {
+            settings.port_ranges.extend([ports.named(range)?]);
+        }
+        let runtime = Arc::new(LocalRuntime::new(store.clone()));
+        let controller = Controller::start(store, runtime.clone(), &registry, settings)?;
+        Ok(Self {
+            name,
+            address,
+            registry,
+            reach,
+            stock,
+            controller,
+            runtime,
+            _ports: ports,
+            _serving: serving,
+            _tasks: tasks,
+        })
+    }
+
+    pub(super) fn policy(&self, namespace: &str) -> Value {
+        let (name, (priority, weight)) = (self.name.to_string(), self.name.priority_and_weight());
+        json!({
+            "kind": "GameServerAllocationPolicy",
+            "metadata": {
+                "name": name, "namespace": namespace,
+                "labels": { "region": name }, "annotations": { "muster.dev/plaintext": "true" },
+            },
+            "spec": {
+                "priority": priority, "weight": weight,
+                "connectionInfo": { "namespace": namespace, "allocationEndpoints": [self.address] },
+            },
+        })
+    }
+
+    pub(super) async fn stocked(&self) -> Stock {
+        stock::settled(self.stock.clone()).await
+    }
+
+    pub(super) async fn stop(&self) {
+        // Or it would replace the games as they die.
+        self.controller.resign();
+        self.controller.finish().await;
+        self.runtime.kill_all().await;
+    }
+}

@@ -1,0 +1,142 @@
+//! An agent or a gateway, as its Service describes it.
+
+use anyhow::{Context, bail};
+use muster_net::Address;
+use serde_json::{Value, json};
+
+use crate::kubernetes::{Cluster, Object, items, text};
+
+const ADMIN_PORT: u16 = 8080;
+
+#[derive(Clone, Copy)]
+pub(super) enum Component {
+    Agent,
+    Gateway,
+}
+
+pub(super) struct Installation {
+    pub(super) cluster: Cluster,
+    pub(super) id: Object,
+    pub(super) service: Value,
+}
+
+pub(super) struct Pod {
+    pub(super) name: String,
+    container: String,
+}
+
+impl Installation {
+    pub(super) async fn find(
+        cluster: Cluster,
+        component: Component,
+        named: Option<&(String, String)>,
+    ) -> anyhow::Result<Self> {
+        // A chart's other Services have the label too, but not the annotation.
+        let (kind, mark) = match component {
+            Component::Agent => ("agent", "muster.dev/clients"),
+            Component::Gateway => ("gateway", "muster.dev/policy-namespaces"),
+        };
+        let mut services = match named {
+            Some((namespace, name)) => vec![cluster.get(&Object::new("services", namespace, name)).await?],
+            None => {
+                cluster
+                    .list(&Object::new("services", "", ""), &format!("muster.dev/component={kind}"))
+                    .await?
+            }
+        };
+        services.retain(|service| !text(&service["metadata"]["annotations"][mark]).is_empty());
+        let id = |service: &Value| {
+            Object::new(
+                "services",
+                text(&service["metadata"]["namespace"]),
+                text(&service["metadata"]["name"]),
+            )
+        };
+        let context = &cluster.context;
+        match (services.as_slice(), named) {
+            ([service], _) => Ok(Self { id: id(service), service: service.clone(), cluster }),
+            ([], Some((namespace, name))) => {
+                bail!(
+                    "context {context}: Service {namespace}/{name} is no {kind}'s: it lacks the annotation {mark}"
+                )
+            }
+            ([], None) => bail!("context {context} has no {kind}; install the muster-{kind} chart there"),
+            _ => {
+                let names: Vec<_> =
+                    services.iter().map(id).map(|id| format!("{}/{}", id.namespace, id.name)).collect();
+                bail!("context {context} has several {kind}s; choose with --{kind}: {}", names.join(", "))
+            }
+        }
+    }
+
+    /// The annotation `muster.dev/KEY`.
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+        Some(text(&self.service["metadata"]["annotations"][format!("muster.dev/{key}")]))
+            .filter(|v| !v.is_empty())
+    }
+
+    pub(super) fn beside(&self, resource: &'static str, name: &str) -> Object {
+        Object::new(resource, &self.id.namespace, name)
+    }
+
+    /// Those that run and are not stopping.
+    pub(super) async fn pods(&self) -> anyhow::Result<Vec<Pod>> {
+        let Some(selector) = self.service["spec"]["selector"].as_object() else { return Ok(Vec::new()) };
+        let selector: Vec<_> = selector.iter().map(|(key, value)| format!("{key}={}", text(value))).collect();
+        let mut pods = self.cluster.list(&self.beside("pods", ""), &selector.join(",")).await?;
+        pods.retain(|pod| {
+            pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null()
+        });
+        let read = |pod: &Value| {
+            let containers = &pod["spec"]["containers"];
+            let own = items(containers).iter().find(|container| container["name"] == "muster");
+            Pod {
+                name: text(&pod["metadata"]["name"]).into(),
+                container: text(&own.unwrap_or(&containers[0])["name"]).into(),
+            }
+        };
+        Ok(pods.iter().map(read).collect())
+    }
+
+    pub(super) async fn metrics(&self, pod: &Pod) -> anyhow::Result<String> {
+        self.cluster
+            .read(&self.beside("pods/proxy", &pod.name), &format!(":{ADMIN_PORT}/proxy/metrics"))
+            .await
+    }
+
+    /// The last entries of its JSON log, newest first.
+    pub(super) async fn log(&self, pod: &Pod) -> anyhow::Result<Vec<Value>> {
+        let query = format!("/log?container={}&tailLines=5000", pod.container);
+        let log = self.cluster.read(&self.beside("pods/log", &pod.name), &query).await?;
+        Ok(log.lines().rev().filter_map(|line| serde_json::from_str(line).ok()).collect())
+    }
+
+    /// A kubelet refreshes a Pod's mounted ConfigMaps at once when the Pod changes, and otherwise in a minute or so.
+    pub(super) async fn nudge(&self) {
+        let patch =
+            json!({ "metadata": { "annotations": { "muster.dev/refreshed": jiff::Timestamp::now() } } });
+        for pod in self.pods().await.unwrap_or_default() {
+            self.cluster.patch(&self.beside("pods", &pod.name), &patch).await.ok();
+        }
+    }
+}
+
+/// Where others reach `service`. `None` while its load balancer has no address.
+pub(super) fn addresses(service: &Value) -> anyhow::Result<Option<Vec<Address>>> {
+    let spec = &service["spec"];
+    let hosts: Vec<_> = match (text(&spec["type"]), text(&spec["clusterIP"])) {
+        ("LoadBalancer", _) => {
+            let ingress = items(&service["status"]["loadBalancer"]["ingress"]).iter();
+            ingress.filter_map(|entry| entry["hostname"].as_str().or(entry["ip"].as_str())).take(16).collect()
+        }
+        ("ClusterIP", ip) if ip != "None" => vec![ip],
+        (kind, _) => bail!("the agent's {kind} Service has no address of its own; give one with --endpoint"),
+    };
+    let ports = &spec["ports"];
+    let port = &items(ports).iter().find(|port| port["name"] == "allocate").unwrap_or(&ports[0])["port"];
+    let address = |host: &&str| {
+        let text = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+        text.parse().context("the agent's Service")
+    };
+    (!hosts.is_empty()).then(|| hosts.iter().map(address).collect()).transpose()
+}

@@ -1,0 +1,70 @@
+//! The objects as YAML, for those who apply them from a repository.
+
+use std::io::{ErrorKind, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use muster_net::Certificate;
+use serde_json::{Value, json};
+
+use super::clients::Clients;
+use super::{Args, Plan, identity};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+pub(super) async fn print(plan: &Plan, clients: &Clients<'_>, args: &Args) -> anyhow::Result<()> {
+    let id = &plan.secret_id;
+    let secret = match &plan.secret {
+        None if args.print_key => Some(identity::generate(id, None, jiff::Timestamp::now())?),
+        secret => secret.clone(),
+    };
+    let certificate = match (&args.client_cert, &secret) {
+        (Some(path), _) => read_certificate(path)?,
+        (None, Some(secret)) => identity::certificate_in(id, secret)?,
+        (None, None) => bail!(
+            "there is no client certificate yet. Add --print-key to make one and print it with its private key, \
+             or supply Secret {}/{} yourself and give its certificate with --client-cert",
+            id.namespace,
+            id.name
+        ),
+    };
+    let config_map = json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": { "name": clients.id.name, "namespace": clients.id.namespace },
+        "data": clients.with(&certificate).await?.0,
+    });
+    let mut text = document(&format!("the region, context {}", args.region_context), config_map)?;
+    let gateway = format!("the gateway, context {}", args.gateway_context);
+    if let Some(secret) = secret.filter(|_| args.print_key) {
+        text += &document(&format!("{gateway}. It holds a private key"), secret)?;
+    }
+    text += &document(&gateway, plan.policy.clone())?;
+    for (_, object) in &plan.access {
+        text += &document(&gateway, object.clone())?;
+    }
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn read_certificate(path: &Path) -> anyhow::Result<Certificate> {
+    let (name, mut pem) = (format!("--client-cert {}", path.display()), Vec::new());
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut pem))
+        .context(name.clone())?;
+    Ok(Certificate::from_pem(&name, &pem)?)
+}
+
+/// Leaves out what an API server or kubectl added.
+fn document(destination: &str, mut object: Value) -> anyhow::Result<String> {
+    if let Some(annotations) = object["metadata"]["annotations"].as_object_mut() {
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+    }
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        let is_written = |key: &str| ["name", "namespace", "labels", "annotations"].contains(&key);
+        metadata.retain(|key, value| is_written(key) && !value.is_null() && *value != json!({}));
+    }
+    Ok(format!("---\n# For {destination}\n{}", serde_saphyr::to_string(&object)?))
+}

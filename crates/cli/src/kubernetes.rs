@@ -1,0 +1,207 @@
+//! One cluster's API as plain JSON, so that fields of others survive. Errors name the context and the act.
+
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::{Method, Request, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use muster_kube::{Client, root_cause};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+const CALL_LIMIT: Duration = Duration::from_secs(20);
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+pub(crate) const POLICIES: &str = "gameserverallocationpolicies";
+
+pub(crate) struct Cluster {
+    pub(crate) context: String,
+    client: Client,
+}
+
+/// An object, or with an empty name its collection. An empty namespace means all.
+#[derive(Clone)]
+pub(crate) struct Object {
+    resource: &'static str,
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+/// The user's credentials do not allow a call, so waiting will not help.
+#[derive(Debug)]
+pub(crate) struct Forbidden(String);
+
+impl Object {
+    pub(crate) fn new(resource: &'static str, namespace: &str, name: &str) -> Self {
+        Self { resource, namespace: namespace.into(), name: name.into() }
+    }
+
+    fn path(&self, suffix: &str) -> String {
+        let group = match self.resource {
+            POLICIES => "/apis/multicluster.agones.dev/v1",
+            "roles" | "rolebindings" => "/apis/rbac.authorization.k8s.io/v1",
+            _ => "/api/v1",
+        };
+        let resource = self.resource.split('/').next().unwrap_or_default();
+        let part = |before, text: &str| {
+            if text.is_empty() { String::new() } else { format!("{before}{}", escaped(text)) }
+        };
+        format!(
+            "{group}{}/{resource}{}{suffix}",
+            part("/namespaces/", &self.namespace),
+            part("/", &self.name)
+        )
+    }
+}
+
+impl Cluster {
+    pub(crate) async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
+        let (client, context) = muster_kube::connect_to_context(kubeconfig, context).await?;
+        Ok(Self { context, client })
+    }
+
+    pub(crate) async fn find(&self, object: &Object) -> anyhow::Result<Option<Value>> {
+        let (status, body) = self.send("get", object, "", None).await?;
+        if status == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        Ok(Some(serde_json::from_slice(&self.accept("get", object, status, body)?)?))
+    }
+
+    pub(crate) async fn get(&self, object: &Object) -> anyhow::Result<Value> {
+        Ok(serde_json::from_str(&self.read(object, "").await?)?)
+    }
+
+    /// `suffix` follows the object's name: a subresource, and a query.
+    pub(crate) async fn read(&self, object: &Object, suffix: &str) -> anyhow::Result<String> {
+        Ok(String::from_utf8_lossy(&self.call("get", object, suffix, None).await?).into_owned())
+    }
+
+    pub(crate) async fn list(&self, collection: &Object, selector: &str) -> anyhow::Result<Vec<Value>> {
+        let body =
+            self.call("list", collection, &format!("?labelSelector={}", escaped(selector)), None).await?;
+        Ok(items(&serde_json::from_slice::<Value>(&body)?["items"]).to_vec())
+    }
+
+    /// Creates it, or if `body` has a `resourceVersion`, replaces that version.
+    pub(crate) async fn save(&self, object: &Object, body: &Value) -> anyhow::Result<()> {
+        if body["metadata"]["resourceVersion"].is_null() {
+            self.call("create", &Object { name: String::new(), ..object.clone() }, "", Some(body)).await?;
+        } else {
+            self.call("update", object, "", Some(body)).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn patch(&self, object: &Object, patch: &Value) -> anyhow::Result<()> {
+        self.call("patch", object, "", Some(patch)).await.map(drop)
+    }
+
+    async fn call(
+        &self,
+        verb: &str,
+        object: &Object,
+        suffix: &str,
+        body: Option<&Value>,
+    ) -> anyhow::Result<Vec<u8>> {
+        let (status, answer) = self.send(verb, object, suffix, body).await?;
+        self.accept(verb, object, status, answer)
+    }
+
+    async fn send(
+        &self,
+        verb: &str,
+        object: &Object,
+        suffix: &str,
+        body: Option<&Value>,
+    ) -> anyhow::Result<(StatusCode, Vec<u8>)> {
+        let (method, media) = match verb {
+            "create" => (Method::POST, "application/json"),
+            "update" => (Method::PUT, "application/json"),
+            "patch" => (Method::PATCH, "application/merge-patch+json"),
+            _ => (Method::GET, "application/json"),
+        };
+        let request =
+            Request::builder().method(method).uri(object.path(suffix)).header("content-type", media);
+        let request = request.body(body.map(Value::to_string).unwrap_or_default().into_bytes().into())?;
+        let exchange = async {
+            let (head, body) =
+                self.client.send(request).await.map_err(|error| root_cause(&error))?.into_parts();
+            let body =
+                Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(|error| error.to_string())?;
+            Ok((head.status, body.to_bytes().into()))
+        };
+        let answer = tokio::time::timeout(CALL_LIMIT, exchange).await;
+        answer
+            .unwrap_or_else(|_| Err(format!("no answer in {CALL_LIMIT:?}")))
+            .map_err(|cause| anyhow!("context {}: cannot {verb} {object}: {cause}", self.context))
+    }
+
+    fn accept(
+        &self,
+        verb: &str,
+        object: &Object,
+        status: StatusCode,
+        body: Vec<u8>,
+    ) -> anyhow::Result<Vec<u8>> {
+        if status.is_success() {
+            return Ok(body);
+        }
+        let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let (context, cause) =
+            (&self.context, answer["message"].as_str().map_or(status.to_string(), Into::into));
+        match status {
+            StatusCode::FORBIDDEN | StatusCode::UNAUTHORIZED => {
+                Err(Forbidden(format!("context {context} may not {verb} {object}: {cause}")).into())
+            }
+            StatusCode::NOT_FOUND
+                if object.resource == POLICIES && answer["details"]["kind"] != "namespaces" =>
+            {
+                bail!(
+                    "context {context} does not know {POLICIES}; install the CRDs that `muster crds` prints"
+                )
+            }
+            _ => bail!("context {context}: cannot {verb} {object}: {cause}"),
+        }
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.namespace.as_str(), self.name.as_str()) {
+            ("", _) => write!(f, "{} in all namespaces", self.resource),
+            (namespace, "") => write!(f, "{} in namespace {namespace}", self.resource),
+            (namespace, name) => write!(f, "{} {namespace}/{name}", self.resource),
+        }
+    }
+}
+
+impl fmt::Display for Forbidden {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Forbidden {}
+
+fn escaped(text: &str) -> String {
+    const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// One entry of a Secret. An empty one counts as absent, as it does for the gateway.
+pub(crate) fn secret_entry(secret: &Value, key: &str) -> anyhow::Result<Option<Vec<u8>>> {
+    let bytes =
+        BASE64_STANDARD.decode(text(&secret["data"][key])).with_context(|| format!("a Secret's {key}"))?;
+    Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))
+}

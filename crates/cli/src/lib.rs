@@ -1,0 +1,14 @@
+//! The commands that people run, one module each. They call gateways, agents and API servers as any client would.
+
+mod admin_client;
+pub mod allocate;
+mod client;
+pub mod crds;
+pub mod dev;
+pub mod drain;
+pub mod explain;
+pub mod join;
+mod kubernetes;
+pub mod load;
+pub mod output;
+pub mod status;

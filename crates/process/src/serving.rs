@@ -1,0 +1,234 @@
+//! The serving flags, and the life of a serving process from binding its ports to its last call.
+
+mod expiry;
+mod open_files;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use axum::Router;
+use expiry::Expiry;
+use futures::future::OptionFuture;
+use muster_net::{Listener, Readiness, Security, ServerTls, TlsFiles, admin_router};
+use prometheus::Registry;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::flags::{duration, listen_address};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Serving")]
+pub struct ServingArgs {
+    /// Where to serve gRPC and REST
+    #[arg(long, env = "MUSTER_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8443", value_parser = listen_address)]
+    listen: SocketAddr,
+    /// Where to serve /live, /ready and /metrics, without TLS
+    #[arg(long, env = "MUSTER_ADMIN_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = listen_address)]
+    admin_listen: SocketAddr,
+    /// The serving certificate, as PEM
+    #[arg(long, env = "MUSTER_TLS_CERT", value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its private key, as PEM
+    #[arg(
+        long,
+        env = "MUSTER_TLS_KEY",
+        value_name = "FILE",
+        allow_hyphen_values = true,
+        hide_env_values = true
+    )]
+    pub tls_key: Option<PathBuf>,
+    /// The CAs, or the very certificates, of the clients to admit
+    #[arg(long, env = "MUSTER_CLIENT_CA", value_name = "FILE_OR_DIR")]
+    client_ca: Option<PathBuf>,
+    /// Serve plaintext, and let anyone who can connect allocate
+    #[arg(long, env = "MUSTER_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
+    insecure: bool,
+    /// How long to go on taking calls after SIGTERM, so that load balancers can turn away first
+    #[arg(long, env = "MUSTER_SHUTDOWN_DELAY", value_name = "TIME", default_value = "0s", value_parser = duration)]
+    shutdown_delay: Duration,
+    /// What `security` loaded, for the admin port to report on.
+    #[arg(skip)]
+    loaded: OnceLock<ServerTls>,
+}
+
+impl ServingArgs {
+    pub fn security(&self) -> anyhow::Result<Security> {
+        match (self.insecure, self.tls_cert.clone(), self.tls_key.clone(), self.client_ca.clone()) {
+            (false, Some(cert), Some(key), Some(client_ca)) => {
+                let tls = ServerTls::load(TlsFiles { cert, key, client_ca })?;
+                Ok(Security::Mutual(self.loaded.get_or_init(|| tls).clone()))
+            }
+            (false, ..) => {
+                anyhow::bail!("give all of --tls-cert, --tls-key and --client-ca, or else --insecure")
+            }
+            (true, None, None, None) => Ok(Security::Insecure),
+            (true, ..) => {
+                anyhow::bail!("--insecure cannot be combined with --tls-cert, --tls-key or --client-ca")
+            }
+        }
+    }
+
+    pub async fn bind(&self, security: Security) -> anyhow::Result<Listener> {
+        if matches!(security, Security::Insecure) {
+            tracing::warn!("serving without TLS: anyone who can connect can allocate");
+        }
+        Ok(Listener::bind(self.listen, security).await?)
+    }
+
+    pub async fn bind_admin(&self) -> anyhow::Result<Ports> {
+        let expiry = self.loaded.get().cloned().map(Expiry::of).transpose()?;
+        Ok(Ports { shutdown_delay: self.shutdown_delay, expiry, ..Ports::bind(self.admin_listen).await? })
+    }
+}
+
+/// What a process serves, and its steps from start to stop.
+pub trait Part {
+    fn ready(&self) -> impl Future<Output = ()>;
+
+    /// The process was told to stop, and still takes calls.
+    fn stopping(&self) {}
+
+    /// The port has closed, and calls in flight are finishing.
+    fn closing(&self) {}
+
+    /// The last call has ended.
+    fn finish(&self) -> impl Future<Output = ()>;
+}
+
+/// A role that the process may not have.
+impl<P: Part> Part for Option<P> {
+    async fn ready(&self) {
+        OptionFuture::from(self.as_ref().map(P::ready)).await;
+    }
+
+    fn stopping(&self) {
+        self.iter().for_each(P::stopping);
+    }
+
+    fn closing(&self) {
+        self.iter().for_each(P::closing);
+    }
+
+    async fn finish(&self) {
+        OptionFuture::from(self.as_ref().map(P::finish)).await;
+    }
+}
+
+impl<A: Part, B: Part> Part for (A, B) {
+    async fn ready(&self) {
+        tokio::join!(self.0.ready(), self.1.ready());
+    }
+
+    fn stopping(&self) {
+        self.0.stopping();
+        self.1.stopping();
+    }
+
+    fn closing(&self) {
+        self.0.closing();
+        self.1.closing();
+    }
+
+    async fn finish(&self) {
+        tokio::join!(self.0.finish(), self.1.finish());
+    }
+}
+
+pub struct Ports {
+    apps: Vec<(Listener, Router)>,
+    api: Option<SocketAddr>,
+    pub admin: Listener,
+    /// Besides the probes and the metrics.
+    pub admin_routes: Router,
+    /// True from readiness until the process is asked to stop.
+    pub serving: watch::Sender<bool>,
+    shutdown_delay: Duration,
+    expiry: Option<Expiry>,
+    signals: [Signal; 2],
+}
+
+impl Ports {
+    pub async fn bind(admin: SocketAddr) -> anyhow::Result<Self> {
+        open_files::raise_limit();
+        Ok(Self {
+            signals: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
+            apps: Vec::new(),
+            api: None,
+            admin: Listener::bind(admin, Security::Insecure).await?,
+            admin_routes: Router::new(),
+            serving: watch::Sender::new(false),
+            shutdown_delay: Duration::ZERO,
+            expiry: None,
+        })
+    }
+
+    pub fn add(&mut self, listener: Listener, app: Router) {
+        self.apps.push((listener, app));
+    }
+
+    /// The port that a Kubernetes API server calls.
+    pub fn add_api(&mut self, listener: Listener, app: Router) {
+        self.api = Some(listener.local_addr());
+        self.add(listener, app);
+    }
+
+    /// Serves `part` until SIGTERM or SIGINT, and then finishes the calls in flight. A second signal cuts that short.
+    pub async fn serve(mut self, registries: Vec<Registry>, part: &impl Part) {
+        let listen = self.apps.first().map(|(listener, _)| listener.local_addr().to_string());
+        let api = self.api.map(|address| address.to_string());
+        tracing::info!(listen, api, admin = %self.admin.local_addr(), "listening");
+        if let Some((expiry, registry)) = self.expiry.take().zip(registries.first())
+            && let Err(error) = registry.register(Box::new(expiry))
+        {
+            tracing::warn!(%error, "the certificate's expiry is not in the metrics");
+        }
+        let (readiness, stop) = (Readiness::default(), CancellationToken::new());
+        let admin = self.admin.serve(
+            admin_router(readiness.clone(), registries).merge(self.admin_routes),
+            CancellationToken::new(),
+        );
+        let _admin = AbortOnDropHandle::new(tokio::spawn(admin));
+        let apps: JoinSet<_> =
+            self.apps.into_iter().map(|(listener, app)| listener.serve(app, stop.clone())).collect();
+        let announce = |is_ready| {
+            self.serving.send_replace(is_ready);
+            readiness.set(is_ready);
+        };
+        let become_ready = async {
+            part.ready().await;
+            announce(true);
+            tracing::info!("ready");
+            std::future::pending().await
+        };
+        let finish = async {
+            tracing::info!("stopping");
+            announce(false);
+            part.stopping();
+            tokio::time::sleep(self.shutdown_delay).await;
+            stop.cancel();
+            part.closing();
+            apps.join_all().await;
+            part.finish().await;
+        };
+        tokio::select! {
+            () = become_ready => {}
+            () = next_signal(&mut self.signals) => {}
+        }
+        tokio::select! {
+            () = finish => {}
+            () = next_signal(&mut self.signals) => {}
+        }
+    }
+}
+
+async fn next_signal([terminate, interrupt]: &mut [Signal; 2]) {
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+}

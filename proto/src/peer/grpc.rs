@@ -1,0 +1,92 @@
+//! A peer at the other end of a kept-open HTTP/2 connection.
+
+use std::error::Error;
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{agent, allocation};
+use async_trait::async_trait;
+use futures::{StreamExt, stream};
+use http::HeaderMap;
+use muster_model::allocation::{Allocation, FailureKind};
+use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
+use muster_model::request::AllocationRequest;
+use muster_net::{Connection, Link, SendError};
+use tonic::Status;
+
+use super::{Dial, Interest, Peer, PeerError, Reports};
+
+/// Dials real peers.
+pub fn grpc() -> Dial {
+    Arc::new(|address, security| {
+        Arc::new(Grpc { link: Link::new(address.clone(), security.clone()), endpoint: address.to_string() })
+    })
+}
+
+struct Grpc {
+    link: Link,
+    endpoint: String,
+}
+
+impl Grpc {
+    async fn connection(&self) -> Result<Connection, PeerError> {
+        self.link.connect().await.map_err(|error| PeerError::NotSent(error.to_string()))
+    }
+}
+
+#[async_trait]
+impl Peer for Grpc {
+    async fn connect(&self) -> Result<(), String> {
+        self.link.connect().await.map(drop).map_err(|error| error.to_string())
+    }
+
+    fn reconnect(&self) {
+        self.link.reset();
+    }
+
+    async fn allocate(
+        &self,
+        request: &AllocationRequest,
+        attempt: &Attempt,
+        timeout: Duration,
+    ) -> Result<Allocation, PeerError> {
+        let headers = HeaderMap::from_iter([allocation::attempt_header(attempt)]);
+        let connection = self.connection().await?;
+        match allocation::allocate_at(Some(&self.endpoint), connection, request, timeout, headers).await {
+            Ok(answer) => Ok(answer.allocation),
+            Err(error) => Err(classify(&error.status, error.reason)),
+        }
+    }
+
+    async fn probe(&self) -> Result<bool, PeerError> {
+        allocation::check_health(self.connection().await?).await.map_err(|status| classify(&status, None))
+    }
+
+    async fn watch(&self, interest: Interest) -> Result<Reports, PeerError> {
+        let failed = |status| classify(&status, None);
+        let mut reports = agent::watch(self.connection().await?, interest).await.map_err(failed)?;
+        // Some servers send their headers before they say that there is no such method.
+        let first = reports.next().await.transpose().map_err(failed)?;
+        Ok(stream::iter(first).chain(reports.scan((), |(), report| ready(report.ok()))).boxed())
+    }
+
+    async fn backup(&self, backup: Backup) -> Result<(), PeerError> {
+        agent::backup(self.connection().await?, backup).await.map_err(|status| classify(&status, None))
+    }
+
+    async fn release(&self, attempt: AttemptId) -> Result<Release, PeerError> {
+        agent::release(self.connection().await?, attempt).await.map_err(|status| classify(&status, None))
+    }
+}
+
+fn classify(status: &Status, reason: Option<FailureKind>) -> PeerError {
+    let message = status.message().to_owned();
+    if SendError::never_sent(status) {
+        PeerError::NotSent(message)
+    } else if status.source().is_some() {
+        PeerError::Broken(message)
+    } else {
+        PeerError::Answered { code: status.code(), reason, message }
+    }
+}
