@@ -16,10 +16,10 @@ use crate::store::{Key, Kind, Object, Revision, Store, StoreError};
 const ADDRESS: &str = "muster.dev/address";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Standing {
-    Leading,
+pub(crate) enum Role {
+    Leader,
     /// With the leader's address, if there is a leader and it has published one.
-    Following(Option<String>),
+    Follower(Option<String>),
 }
 
 pub(crate) struct Election {
@@ -34,8 +34,8 @@ pub(crate) struct Election {
 }
 
 /// The link between a running election and the part that it is for.
-pub(crate) struct Seat {
-    pub(crate) standing: watch::Sender<Standing>,
+pub(crate) struct Leadership {
+    pub(crate) role: watch::Sender<Role>,
     /// Until when this replica can be sure that no other leads.
     sure_until: watch::Sender<Option<Instant>>,
     /// The Lease's own, which every replica sees alike.
@@ -54,7 +54,7 @@ struct LeaseSpec {
     lease_transitions: Option<i32>,
 }
 
-struct Campaign {
+struct Candidate {
     identity: String,
     /// The Lease's latest revision, and when this replica first saw it.
     seen: Option<(Revision, Instant)>,
@@ -62,11 +62,11 @@ struct Campaign {
     lease_uid: Option<String>,
 }
 
-impl Default for Seat {
+impl Default for Leadership {
     fn default() -> Self {
-        let standing = watch::Sender::new(Standing::Following(None));
+        let role = watch::Sender::new(Role::Follower(None));
         Self {
-            standing,
+            role,
             sure_until: watch::Sender::new(None),
             lease_uid: watch::Sender::new(None),
             resign: CancellationToken::new(),
@@ -75,13 +75,13 @@ impl Default for Seat {
     }
 }
 
-impl Seat {
-    pub(crate) async fn term_begins(&self) {
+impl Leadership {
+    pub(crate) async fn acquired(&self) {
         self.sure_until.subscribe().wait_for(|until| *until > Some(Instant::now())).await.ok();
     }
 
     /// Returns before another replica can take the Lease, even if the API server is out of reach.
-    pub(crate) async fn term_ends(&self) {
+    pub(crate) async fn lost(&self) {
         let mut sure_until = self.sure_until.subscribe();
         loop {
             let Some(until) = *sure_until.borrow_and_update() else { return };
@@ -91,33 +91,35 @@ impl Seat {
         }
     }
 
-    pub(crate) async fn vacated(&self) {
-        self.standing.subscribe().wait_for(|standing| *standing != Standing::Leading).await.ok();
+    pub(crate) async fn released(&self) {
+        self.role.subscribe().wait_for(|role| *role != Role::Leader).await.ok();
     }
 }
 
 impl Election {
-    pub(crate) async fn run(self, seat: &Seat) {
+    pub(crate) async fn run(self, leadership: &Leadership) {
         let identity = format!("muster-{:016x}", self.environment.random::<u64>());
-        let mut campaign = Campaign { identity, seen: None, is_leading: false, lease_uid: None };
+        let mut candidate = Candidate { identity, seen: None, is_leading: false, lease_uid: None };
         let mut last_error = None;
         // When another replica may take the Lease, unless this one has renewed it.
         let mut held_until = None;
         loop {
-            let (is_resigning, asked_at) = (seat.resign.is_cancelled(), Instant::now());
-            let result = self.unless_lapsed(seat, held_until, self.step(&mut campaign, is_resigning)).await;
-            seat.lease_uid.send_replace(campaign.lease_uid.clone());
-            campaign.is_leading = result == Ok(Standing::Leading);
+            let (is_resigning, asked_at) = (leadership.resign.is_cancelled(), Instant::now());
+            let result =
+                self.unless_lapsed(leadership, held_until, self.step(&mut candidate, is_resigning)).await;
+            leadership.lease_uid.send_replace(candidate.lease_uid.clone());
+            candidate.is_leading = result == Ok(Role::Leader);
             match result {
-                Ok(standing) => {
+                Ok(role) => {
                     last_error = None;
                     // The margin is for writes in flight, and for clocks that run at different rates.
-                    seat.sure_until
-                        .send_replace(campaign.is_leading.then(|| asked_at + self.lease_duration * 2 / 3));
-                    held_until = campaign.is_leading.then(|| asked_at + self.lease_duration);
-                    self.announce(seat, standing);
+                    leadership
+                        .sure_until
+                        .send_replace(candidate.is_leading.then(|| asked_at + self.lease_duration * 2 / 3));
+                    held_until = candidate.is_leading.then(|| asked_at + self.lease_duration);
+                    self.announce(leadership, role);
                 }
-                Err(StoreError::Conflict) => seat.recheck.notify_one(),
+                Err(StoreError::Conflict) => leadership.recheck.notify_one(),
                 Err(error) if last_error.replace(error.clone()).is_none() => {
                     tracing::warn!(lease = %self.lease, %error, "cannot read or write the Lease");
                 }
@@ -125,8 +127,8 @@ impl Election {
             }
             tokio::select! {
                 biased;
-                () = seat.resign.cancelled(), if !is_resigning => {}
-                () = seat.recheck.notified() => sleep(self.interval / 20).await,
+                () = leadership.resign.cancelled(), if !is_resigning => {}
+                () = leadership.recheck.notified() => sleep(self.interval / 20).await,
                 () = sleep(self.interval) => {}
             }
         }
@@ -135,7 +137,7 @@ impl Election {
     /// Runs `step` to its end, and stops claiming to lead if the Lease runs out meanwhile.
     async fn unless_lapsed<T>(
         &self,
-        seat: &Seat,
+        leadership: &Leadership,
         held_until: Option<Instant>,
         step: impl Future<Output = T>,
     ) -> T {
@@ -146,31 +148,31 @@ impl Election {
             {
                 return result;
             }
-            self.announce(seat, Standing::Following(None));
+            self.announce(leadership, Role::Follower(None));
         }
         step.await
     }
 
-    fn announce(&self, seat: &Seat, standing: Standing) {
-        if *seat.standing.borrow() != standing {
-            tracing::info!(lease = %self.lease, ?standing, "the Lease has changed");
-            seat.standing.send_replace(standing);
+    fn announce(&self, leadership: &Leadership, role: Role) {
+        if *leadership.role.borrow() != role {
+            tracing::info!(lease = %self.lease, ?role, "the Lease has changed");
+            leadership.role.send_replace(role);
         }
     }
 
-    async fn step(&self, campaign: &mut Campaign, is_resigning: bool) -> Result<Standing, StoreError> {
-        let (revision, transitions) = match campaign.seen.filter(|_| campaign.is_leading) {
+    async fn step(&self, candidate: &mut Candidate, is_resigning: bool) -> Result<Role, StoreError> {
+        let (revision, transitions) = match candidate.seen.filter(|_| candidate.is_leading) {
             Some((revision, _)) => (revision, None),
             None => match self.store.get(Kind::Lease, &self.lease).await {
-                Ok(lease) => match campaign.rival_in(&lease, is_resigning) {
-                    Some(standing) => return Ok(standing),
-                    None => (lease.revision(), campaign.transitions_after_taking(&lease)),
+                Ok(lease) => match candidate.rival_in(&lease, is_resigning) {
+                    Some(role) => return Ok(role),
+                    None => (lease.revision(), candidate.transitions_after_taking(&lease)),
                 },
-                Err(StoreError::NotFound) if is_resigning => return Ok(Standing::Following(None)),
+                Err(StoreError::NotFound) if is_resigning => return Ok(Role::Follower(None)),
                 Err(StoreError::NotFound) => {
-                    let claim = self.claim(campaign, Some(0));
+                    let claim = self.claim(candidate, Some(0));
                     let created = self.store.create(Kind::Lease, &self.lease.namespace, claim).await?;
-                    return Ok(campaign.lead(&created));
+                    return Ok(candidate.lead(&created));
                 }
                 Err(error) => return Err(error),
             },
@@ -178,21 +180,21 @@ impl Election {
         if is_resigning {
             let vacant = json!({ "metadata": { "annotations": { ADDRESS: null } }, "spec": { "holderIdentity": null } });
             self.store.update(Kind::Lease, &self.lease, revision, vacant).await?;
-            return Ok(Standing::Following(None));
+            return Ok(Role::Follower(None));
         }
-        let claim = self.claim(campaign, transitions);
+        let claim = self.claim(candidate, transitions);
         let renewed = self.store.update(Kind::Lease, &self.lease, revision, claim).await?;
-        Ok(campaign.lead(&renewed))
+        Ok(candidate.lead(&renewed))
     }
 
     /// With `transitions` it takes the Lease, and without it renews it.
-    fn claim(&self, campaign: &Campaign, transitions: Option<i32>) -> Value {
+    fn claim(&self, candidate: &Candidate, transitions: Option<i32>) -> Value {
         // The API server wants exactly six decimals.
         let now = format!("{:.6}", self.environment.now());
         let mut claim = json!({
             "metadata": { "name": &*self.lease.name, "annotations": { ADDRESS: self.address.as_deref().unwrap_or_default() } },
             "spec": {
-                "holderIdentity": campaign.identity,
+                "holderIdentity": candidate.identity,
                 "leaseDurationSeconds": self.lease_duration.as_secs(),
                 "renewTime": now,
             },
@@ -205,11 +207,11 @@ impl Election {
     }
 }
 
-impl Campaign {
-    fn lead(&mut self, lease: &Object) -> Standing {
+impl Candidate {
+    fn lead(&mut self, lease: &Object) -> Role {
         self.seen = Some((lease.revision(), Instant::now()));
         self.lease_uid.clone_from(&lease.metadata.uid);
-        Standing::Leading
+        Role::Leader
     }
 
     /// `None` if this replica holds it already.
@@ -220,7 +222,7 @@ impl Campaign {
     }
 
     /// `None` if the Lease is this replica's to write.
-    fn rival_in(&mut self, lease: &Object, is_resigning: bool) -> Option<Standing> {
+    fn rival_in(&mut self, lease: &Object, is_resigning: bool) -> Option<Role> {
         let spec: LeaseSpec = lease.spec().unwrap_or_default();
         self.lease_uid.clone_from(&lease.metadata.uid);
         let unchanged = self.seen.filter(|(revision, _)| *revision == lease.revision());
@@ -228,10 +230,10 @@ impl Campaign {
         let has_expired = since.elapsed().as_secs() >= spec.lease_duration_seconds.unwrap_or_default().into();
         match spec.holder_identity.filter(|holder| !holder.is_empty()) {
             Some(holder) if holder == self.identity => None,
-            Some(_) if !has_expired => Some(Standing::Following(
-                lease.annotation(ADDRESS).filter(|a| !a.is_empty()).map(String::from),
-            )),
-            _ => is_resigning.then_some(Standing::Following(None)),
+            Some(_) if !has_expired => {
+                Some(Role::Follower(lease.annotation(ADDRESS).filter(|a| !a.is_empty()).map(String::from)))
+            }
+            _ => is_resigning.then_some(Role::Follower(None)),
         }
     }
 }
@@ -247,11 +249,11 @@ mod tests {
     const DURATION: Duration = Duration::from_secs(5);
     const INTERVAL: Duration = Duration::from_millis(500);
 
-    async fn stand(store: &MemoryStore, address: &str) -> (Arc<Seat>, AbortOnDropHandle<()>) {
+    async fn stand(store: &MemoryStore, address: &str) -> (Arc<Leadership>, AbortOnDropHandle<()>) {
         stand_on(Arc::new(store.clone()), address).await
     }
 
-    async fn stand_on(store: Arc<dyn Store>, address: &str) -> (Arc<Seat>, AbortOnDropHandle<()>) {
+    async fn stand_on(store: Arc<dyn Store>, address: &str) -> (Arc<Leadership>, AbortOnDropHandle<()>) {
         let election = Election {
             store,
             lease: Key::new("system", "lease"),
@@ -260,16 +262,16 @@ mod tests {
             interval: INTERVAL,
             environment: Environment::real(),
         };
-        let seat = Arc::new(Seat::default());
-        let own = seat.clone();
+        let leadership = Arc::new(Leadership::default());
+        let own = leadership.clone();
         let task = AbortOnDropHandle::new(tokio::spawn(async move { election.run(&own).await }));
-        seat.standing.subscribe().changed().await.unwrap();
-        (seat, task)
+        leadership.role.subscribe().changed().await.unwrap();
+        (leadership, task)
     }
 
-    async fn time_to_lead(seat: &Seat) -> Duration {
+    async fn time_to_lead(leadership: &Leadership) -> Duration {
         let start = Instant::now();
-        seat.standing.subscribe().wait_for(|standing| *standing == Standing::Leading).await.unwrap();
+        leadership.role.subscribe().wait_for(|role| *role == Role::Leader).await.unwrap();
         start.elapsed()
     }
 
@@ -278,15 +280,15 @@ mod tests {
         let store = MemoryStore::default();
         let ((a, _a), (b, b_task)) = (stand(&store, "a:1").await, stand(&store, "b:1").await);
         sleep(10 * DURATION).await;
-        assert_eq!(*a.standing.borrow(), Standing::Leading);
-        assert_eq!(*b.standing.borrow(), Standing::Following(Some("a:1".into())));
+        assert_eq!(*a.role.borrow(), Role::Leader);
+        assert_eq!(*b.role.borrow(), Role::Follower(Some("a:1".into())));
 
         a.resign.cancel();
         assert!(time_to_lead(&b).await <= INTERVAL);
         let (c, _c) = stand(&store, "c:1").await;
         drop(b_task);
         assert!(time_to_lead(&c).await >= DURATION);
-        assert_ne!(*a.standing.borrow(), Standing::Leading);
+        assert_ne!(*a.role.borrow(), Role::Leader);
     }
 
     #[tokio::test(start_paused = true)]
@@ -297,19 +299,19 @@ mod tests {
         let (b, _b) = stand(&store, "b:1").await;
         faulty.leases_refused.send_replace(true);
         time_to_lead(&b).await;
-        assert_eq!(*a.standing.borrow(), Standing::Following(None));
+        assert_eq!(*a.role.borrow(), Role::Follower(None));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_term_that_is_not_renewed_ends_before_the_next_begins() {
         let store = MemoryStore::default();
         let ((a, a_task), (b, _b)) = (stand(&store, "a:1").await, stand(&store, "b:1").await);
-        assert!(tokio::time::timeout(10 * DURATION, a.term_ends()).await.is_err());
+        assert!(tokio::time::timeout(10 * DURATION, a.lost()).await.is_err());
         drop(a_task);
         tokio::select! {
             biased;
-            () = b.term_begins() => panic!("two terms overlap"),
-            () = a.term_ends() => b.term_begins().await,
+            () = b.acquired() => panic!("two terms overlap"),
+            () = a.lost() => b.acquired().await,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_model::insight::{Decision, Verdict, search_digest};
+use muster_model::admin_api::{Decision, Verdict, search_digest};
 use parking_lot::Mutex;
 
 const MAX_DECISIONS: usize = 10_000;

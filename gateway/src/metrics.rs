@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use muster_model::insight::Health;
+use muster_model::admin_api::Health;
 use muster_proto::allocation::RequestMetrics;
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;

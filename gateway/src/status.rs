@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use muster_model::admin_api::{ClusterStatus, FleetStock, Health, PolicyStatus};
 use muster_model::capacity::Summary;
-use muster_model::insight::{ClusterStatus, FleetStock, Health, PolicyStatus};
 use muster_model::labels::FLEET_LABEL;
 use muster_model::report::AgentId;
 use muster_model::request::WantedState;

@@ -1,7 +1,7 @@
 //! `idempotency-key`, at an agent and at a gateway.
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
-use muster_model::insight::search_digest;
+use muster_model::admin_api::search_digest;
 use serde_json::{Value, json};
 use tonic::Code;
 

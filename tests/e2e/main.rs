@@ -4,6 +4,7 @@
 
 mod abandoned;
 mod access;
+mod admin_api;
 mod agent;
 mod agones_metrics;
 mod api;
@@ -16,7 +17,6 @@ mod crds;
 mod dev;
 mod fleets;
 mod health;
-mod insight;
 mod join;
 mod keys;
 mod limits;

@@ -4,7 +4,7 @@
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use muster_agent::runtime::{KubernetesRuntime, PodSettings, Runtime, RuntimeError};
-use muster_agent::store::{Change, Key, Kind, KubernetesStore, MemoryStore, Store, StoreError};
+use muster_agent::store::{Key, Kind, KubernetesStore, MemoryStore, Store, StoreError, WatchEvent};
 use muster_kube::Client;
 use muster_sdk::{Handle, KubernetesHandle, PatchError};
 use serde_json::{Value, json};
@@ -13,12 +13,12 @@ use crate::support::{ControlPlane, PATIENCE, Scratch, Server};
 
 const KIND: Kind = Kind::GameServer;
 
-async fn next(changes: &mut BoxStream<'static, Change>) -> String {
+async fn next(changes: &mut BoxStream<'static, WatchEvent>) -> String {
     match tokio::time::timeout(PATIENCE, changes.next()).await.unwrap().unwrap() {
-        Change::Applied(object) => {
+        WatchEvent::Applied(object) => {
             format!("{} {}", object.key().name, object.status::<Value>().unwrap()["state"])
         }
-        Change::Deleted(object) => format!("{} deleted", object.key().name),
+        WatchEvent::Deleted(object) => format!("{} deleted", object.key().name),
         other => format!("{other:?}"),
     }
 }

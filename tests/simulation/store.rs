@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
-use muster_agent::store::{Change, Key, Kind, MemoryStore, Object, Revision, Store, StoreError};
+use muster_agent::store::{Key, Kind, MemoryStore, Object, Revision, Store, StoreError, WatchEvent};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
@@ -103,7 +103,7 @@ impl ApiClient {
 
 #[async_trait]
 impl Store for ApiClient {
-    fn watch(&self, kind: Kind) -> BoxStream<'static, Change> {
+    fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
         let client = Self { dice: Arc::new(self.dice.fork()), ..self.clone() };
         let deliver = move |change| {
             let client = client.clone();

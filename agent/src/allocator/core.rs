@@ -21,7 +21,7 @@ use super::stored::Stored;
 use super::writer;
 use crate::Environment;
 use crate::events::Events;
-use crate::store::{Change, Key, Kind, Monitored, Store, StoreError};
+use crate::store::{Key, Kind, Monitored, Store, StoreError, WatchEvent};
 
 /// More writes at once only lengthen the API server's own queue.
 const MAX_WRITES: usize = 64;
@@ -94,7 +94,7 @@ impl Core {
         let mut changes = self.store.watch(Kind::Node);
         while let Some(change) = changes.next().await {
             self.with_ledger(|ledger| ledger.observe_node(&change));
-            if matches!(change, Change::ListEnded) {
+            if matches!(change, WatchEvent::ListEnded) {
                 listed.set(()).ok();
             }
         }
@@ -104,8 +104,8 @@ impl Core {
         let mut changes = self.store.watch(Kind::GameServer);
         while let Some(change) = changes.next().await {
             match change {
-                Change::ListStarted => self.with_ledger(Ledger::start_listing),
-                Change::ListEnded => {
+                WatchEvent::ListStarted => self.with_ledger(Ledger::start_listing),
+                WatchEvent::ListEnded => {
                     self.with_ledger(Ledger::end_listing);
                     if !*self.listed.borrow()
                         && timeout(NODE_LISTING_LIMIT, nodes_listed.wait()).await.is_err()
@@ -116,7 +116,7 @@ impl Core {
                     }
                     self.listed.send_replace(true);
                 }
-                Change::Applied(object) => {
+                WatchEvent::Applied(object) => {
                     let (stored, error) = Stored::read(&object);
                     if let Some(error) = error {
                         self.metrics.malformed.inc();
@@ -124,7 +124,7 @@ impl Core {
                     }
                     self.with_ledger(|ledger| ledger.observe(&object, stored));
                 }
-                Change::Deleted(object) => self.with_ledger(|ledger| ledger.forget(&object.key())),
+                WatchEvent::Deleted(object) => self.with_ledger(|ledger| ledger.forget(&object.key())),
             }
         }
     }

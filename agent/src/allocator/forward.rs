@@ -1,4 +1,4 @@
-//! A standby replica's link to the active one.
+//! A standby replica's connection to the active one.
 //!
 //! Forwarding keeps replicas from racing for the same servers, and from giving one key two. It is not
 //! needed for safety, so a replica that cannot reach the active one serves by itself.
@@ -18,7 +18,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Settings;
-use crate::election::{Seat, Standing};
+use crate::election::{Leadership, Role};
 
 const SILENCE: Duration = Duration::from_secs(1);
 
@@ -61,11 +61,11 @@ impl Forwarder {
         }
     }
 
-    pub(super) async fn follow_election(&self, seat: &Seat, settings: &Settings) {
-        let mut standings = seat.standing.subscribe();
+    pub(super) async fn follow_election(&self, leadership: &Leadership, settings: &Settings) {
+        let mut roles = leadership.role.subscribe();
         loop {
-            let leader: Option<Address> = match &*standings.borrow_and_update() {
-                Standing::Following(Some(address)) => address.parse().ok(),
+            let leader: Option<Address> = match &*roles.borrow_and_update() {
+                Role::Follower(Some(address)) => address.parse().ok(),
                 _ => None,
             };
             // After a restart, the Lease may still name this replica's own address.
@@ -73,28 +73,28 @@ impl Forwarder {
             let listen = async {
                 match leader {
                     Some(address) => {
-                        self.listen((settings.dial)(&address, &settings.replica_security), seat).await
+                        self.listen((settings.dial)(&address, &settings.replica_security), leadership).await
                     }
                     None => std::future::pending().await,
                 }
             };
             tokio::select! {
                 biased;
-                _ = standings.changed() => {}
+                _ = roles.changed() => {}
                 () = listen => {}
             }
             self.leader.lock().take();
         }
     }
 
-    async fn listen(&self, leader: Arc<dyn Peer>, seat: &Seat) {
+    async fn listen(&self, leader: Arc<dyn Peer>, leadership: &Leadership) {
         loop {
             if let Some(Ok(mut reports)) = unless_silent(SILENCE, leader.watch(Interest::HealthOnly)).await {
                 loop {
                     match unless_silent(SILENCE, reports.next()).await {
                         Some(Some(report)) => *self.leader.lock() = report.can_write.then(|| leader.clone()),
                         // It is stopping, and will finish the calls that it has.
-                        Some(None) => break seat.recheck.notify_one(),
+                        Some(None) => break leadership.recheck.notify_one(),
                         None => break self.silenced.notify_waiters(),
                     }
                 }

@@ -22,7 +22,7 @@ use super::index::{Entry, Index};
 use super::keys::Keys;
 use super::nodes::Nodes;
 use super::stored::{Stored, visible_annotations};
-use crate::store::{Change, Key, Object, Revision};
+use crate::store::{Key, Object, Revision, WatchEvent};
 
 pub(super) struct Ledger {
     records: HashMap<Key, Record>,
@@ -105,7 +105,7 @@ impl Ledger {
         gone.iter().for_each(|key| self.forget(key));
     }
 
-    pub(super) fn observe_node(&mut self, change: &Change) {
+    pub(super) fn observe_node(&mut self, change: &WatchEvent) {
         for (key, node_state) in self.nodes.apply(change) {
             self.records.entry(key.clone()).and_modify(|record| record.stored.entry.node_state = node_state);
             self.show(&key, self.index.get(&key).map(|entry| Entry { node_state, ..entry.clone() }));

@@ -44,7 +44,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::core::Core;
 use crate::Environment;
-use crate::election::{Election, Seat, Standing};
+use crate::election::{Election, Leadership, Role};
 use crate::events::{Events, Pace};
 use crate::store::{Key, Monitored, Store};
 
@@ -102,7 +102,7 @@ struct Replica {
     forwarder: Forwarder,
     relay: Relay,
     scraped: Scraped,
-    seat: Seat,
+    leadership: Leadership,
     waiting_slots: Semaphore,
     /// Ends the report streams.
     closed: CancellationToken,
@@ -121,7 +121,7 @@ impl Allocator {
             forwarder: Forwarder::default(),
             relay: Relay::new(settings.gateway.clone()),
             scraped: Scraped::register(&core, registry)?,
-            seat: Seat::default(),
+            leadership: Leadership::default(),
             waiting_slots: Semaphore::new(MAX_WAITING),
             closed: CancellationToken::new(),
         });
@@ -143,7 +143,7 @@ impl Allocator {
 
     /// The first step of a clean stop: lets another replica become the active one.
     pub fn resign(&self) {
-        self.replica.seat.resign.cancel();
+        self.replica.leadership.resign.cancel();
     }
 
     /// The second, as the listener closes: ends the report streams, so that gateways dial again.
@@ -153,10 +153,10 @@ impl Allocator {
 
     /// The last: waits a few seconds at most for the Lease to be given up and for writes to land.
     pub async fn finish(&self) {
-        let Replica { core, seat, .. } = &*self.replica;
+        let Replica { core, leadership, .. } = &*self.replica;
         core.writers.close();
         let finished = async {
-            seat.vacated().await;
+            leadership.released().await;
             core.writers.wait().await;
         };
         timeout(FINISH_LIMIT, finished).await.ok();
@@ -170,7 +170,7 @@ impl Replica {
 
     /// Replicas share their Lease, and no other agent has it.
     fn info(&self) -> Option<AgentInfo> {
-        let uid = self.seat.lease_uid.borrow();
+        let uid = self.leadership.lease_uid.borrow();
         let id = Digest::of(&[b"agent", self.cluster.as_bytes(), uid.as_ref()?.as_bytes()]);
         Some(AgentInfo { id: AgentId(id), name: self.cluster.clone() })
     }
@@ -185,13 +185,13 @@ impl Replica {
             interval: LEASE_INTERVAL,
             environment: settings.environment.clone(),
         };
-        let report_standing = async {
-            let mut standings = self.seat.standing.subscribe();
-            while standings.changed().await.is_ok() {
-                self.core.metrics.active.set((*standings.borrow() == Standing::Leading).into());
+        let report_role = async {
+            let mut roles = self.leadership.role.subscribe();
+            while roles.changed().await.is_ok() {
+                self.core.metrics.active.set((*roles.borrow() == Role::Leader).into());
             }
         };
-        let follow = self.forwarder.follow_election(&self.seat, &settings);
-        futures::future::join3(report_standing, election.run(&self.seat), follow).await;
+        let follow = self.forwarder.follow_election(&self.leadership, &settings);
+        futures::future::join3(report_role, election.run(&self.leadership), follow).await;
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::store::{Change, Key, Object};
+use crate::store::{Key, Object, WatchEvent};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum NodeState {
@@ -72,19 +72,19 @@ impl Nodes {
     }
 
     /// Returns the servers whose node has changed its state, each with the new one.
-    pub(super) fn apply(&mut self, change: &Change) -> Vec<(Key, NodeState)> {
+    pub(super) fn apply(&mut self, change: &WatchEvent) -> Vec<(Key, NodeState)> {
         match change {
-            Change::ListStarted => {
+            WatchEvent::ListStarted => {
                 self.listing += 1;
                 Vec::new()
             }
-            Change::ListEnded => {
+            WatchEvent::ListEnded => {
                 let stale = self.present.iter().filter(|(_, node)| node.listing != self.listing);
                 let gone: BTreeSet<_> = stale.map(|(name, _)| name.clone()).collect();
                 gone.iter().flat_map(|name| self.set(name, None)).collect()
             }
-            Change::Applied(node) => self.set(&node.key().name, Some(NodeState::of(node))),
-            Change::Deleted(node) => self.set(&node.key().name, None),
+            WatchEvent::Applied(node) => self.set(&node.key().name, Some(NodeState::of(node))),
+            WatchEvent::Deleted(node) => self.set(&node.key().name, None),
         }
     }
 

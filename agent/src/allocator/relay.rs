@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
 use muster_model::attempt::Attempt;
 use muster_model::validation::Invalid;
-use muster_net::{Address, ClientSecurity, Link, SendError};
+use muster_net::{Address, Channel, ClientSecurity, SendError};
 use muster_proto::allocation::{self, Answer, Call, CallError, attempt_header, key_header};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
@@ -22,14 +22,14 @@ const GRACE: Duration = Duration::from_millis(250);
 const MAX_CALLS: usize = 10_000;
 
 pub(super) struct Relay {
-    gateway: Option<Link>,
+    gateway: Option<Channel>,
     /// Not the allocator's own: the gateway may send these very requests back.
     slots: Semaphore,
 }
 
 impl Relay {
     pub(super) fn new(gateway: Option<(Address, ClientSecurity)>) -> Self {
-        let gateway = gateway.map(|(address, security)| Link::new(address, security));
+        let gateway = gateway.map(|(address, security)| Channel::new(address, security));
         Self { gateway, slots: Semaphore::new(MAX_CALLS) }
     }
 
@@ -86,7 +86,7 @@ fn has_header(call: &Call, name: &str) -> bool {
     call.headers.get_all(name).iter().any(|value| !value.as_bytes().trim_ascii().is_empty())
 }
 
-async fn ask(gateway: &Link, call: &Call, attempt: &Attempt) -> Result<Answer, CallError> {
+async fn ask(gateway: &Channel, call: &Call, attempt: &Attempt) -> Result<Answer, CallError> {
     let deadline = Instant::now() + time_allowed(call.timeout);
     let mut headers = HeaderMap::from_iter([(RELAYED, HeaderValue::from_static("true"))]);
     for name in [REQUIRE, PREFER] {

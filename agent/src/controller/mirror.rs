@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::runtime::Feed;
-use crate::store::{Change, Key, Object, Revision};
+use crate::store::{Key, Object, Revision, WatchEvent};
 
 pub(super) struct Mirror<K, V> {
     items: BTreeMap<K, Arc<V>>,
@@ -71,7 +71,7 @@ pub(super) struct Held<T> {
 
 /// News of a stored object.
 pub(super) enum News {
-    Watched(Change),
+    Watched(WatchEvent),
     /// The answer to one of the controller's own calls.
     Written(Object),
     /// The store said that this object does not exist.
@@ -104,18 +104,18 @@ impl<T: for<'a> From<&'a Object>> Objects<T> {
         let held = |key: &Key| self.mirror.get(key).map(|held| held.object.revision());
         let applied = |object: Object| Feed::Applied(object.key(), Held { digest: T::from(&object), object });
         let feed = match news {
-            News::Watched(Change::ListStarted) => {
+            News::Watched(WatchEvent::ListStarted) => {
                 // Revisions go back when etcd is restored.
                 self.watched = Revision::default();
                 Some(Feed::ListStarted)
             }
-            News::Watched(Change::ListEnded) => Some(Feed::ListEnded),
-            News::Watched(Change::Applied(object)) => {
+            News::Watched(WatchEvent::ListEnded) => Some(Feed::ListEnded),
+            News::Watched(WatchEvent::Applied(object)) => {
                 self.watched = self.watched.max(object.revision());
                 (!self.mirror.is_whole() || held(&object.key()) < Some(object.revision()))
                     .then(|| applied(object))
             }
-            News::Watched(Change::Deleted(object)) => {
+            News::Watched(WatchEvent::Deleted(object)) => {
                 self.watched = self.watched.max(object.revision());
                 (held(&object.key()) <= Some(object.revision())).then(|| Feed::Deleted(object.key()))
             }
@@ -147,10 +147,10 @@ mod tests {
             let text = format!(r#"{{"metadata":{{"name":"a","resourceVersion":"{}"}}}}"#, &step[1..]);
             let object = serde_json::from_str(&text).unwrap();
             objects.hear(match &step[..1] {
-                "[" => News::Watched(Change::ListStarted),
-                "]" => News::Watched(Change::ListEnded),
-                "a" => News::Watched(Change::Applied(object)),
-                "d" => News::Watched(Change::Deleted(object)),
+                "[" => News::Watched(WatchEvent::ListStarted),
+                "]" => News::Watched(WatchEvent::ListEnded),
+                "a" => News::Watched(WatchEvent::Applied(object)),
+                "d" => News::Watched(WatchEvent::Deleted(object)),
                 _ => News::Written(object),
             });
         }

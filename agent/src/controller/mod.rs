@@ -29,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Environment;
-use crate::election::{Election, Seat};
+use crate::election::{Election, Leadership};
 use crate::events::{Events, Pace};
 use crate::runtime::Runtime;
 use crate::store::{Key, Store};
@@ -63,7 +63,7 @@ impl Settings {
 
 /// Dropping it stops it. Games run on.
 pub struct Controller {
-    seat: Arc<Seat>,
+    leadership: Arc<Leadership>,
     stop: CancellationToken,
     _tasks: [AbortOnDropHandle<()>; 3],
 }
@@ -86,15 +86,15 @@ impl Controller {
             interval: settings.lease_duration / RENEWALS_PER_LEASE,
             environment,
         };
-        let (seat, stop) = (Arc::new(Seat::default()), CancellationToken::new());
+        let (leadership, stop) = (Arc::new(Leadership::default()), CancellationToken::new());
         let means = Arc::new(Means { store, runtime, events, metrics, settings });
-        let candidate = seat.clone();
+        let candidate = leadership.clone();
         let tasks = [
             tokio::spawn(async move { election.run(&candidate).await }),
-            tokio::spawn(serve_terms(means, seat.clone(), stop.clone())),
+            tokio::spawn(serve_terms(means, leadership.clone(), stop.clone())),
             tokio::spawn(write_events),
         ];
-        Ok(Self { seat, stop, _tasks: tasks.map(AbortOnDropHandle::new) })
+        Ok(Self { leadership, stop, _tasks: tasks.map(AbortOnDropHandle::new) })
     }
 
     /// The first step of a clean stop: stops work, and then lets another replica take over.
@@ -104,22 +104,22 @@ impl Controller {
 
     /// The last: waits a few seconds at most for the Lease to be given up.
     pub async fn finish(&self) {
-        timeout(FINISH_LIMIT, self.seat.vacated()).await.ok();
+        timeout(FINISH_LIMIT, self.leadership.released()).await.ok();
     }
 }
 
-async fn serve_terms(means: Arc<Means>, seat: Arc<Seat>, stop: CancellationToken) {
+async fn serve_terms(means: Arc<Means>, leadership: Arc<Leadership>, stop: CancellationToken) {
     while !stop.is_cancelled() {
         stop.run_until_cancelled(async {
-            seat.term_begins().await;
+            leadership.acquired().await;
             means.metrics.active.set(1);
             tokio::select! {
                 () = Term::serve(means.clone()) => {}
-                () = seat.term_ends() => tracing::warn!("the controller has lost its Lease, and pauses"),
+                () = leadership.lost() => tracing::warn!("the controller has lost its Lease, and pauses"),
             }
         })
         .await;
         means.metrics.end_term();
     }
-    seat.resign.cancel();
+    leadership.resign.cancel();
 }

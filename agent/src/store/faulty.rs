@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::{Change, Key, Kind, MemoryStore, Object, Revision, Store, StoreError};
+use super::{Key, Kind, MemoryStore, Object, Revision, Store, StoreError, WatchEvent};
 
 pub(crate) const WRITE_TIME: Duration = Duration::from_millis(10);
 
@@ -56,7 +56,7 @@ impl FaultyStore {
 
 #[async_trait]
 impl Store for FaultyStore {
-    fn watch(&self, kind: Kind) -> BoxStream<'static, Change> {
+    fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
         let stalled = self.watch_stalled.subscribe();
         let hold = move |change| {
             let mut stalled = stalled.clone();

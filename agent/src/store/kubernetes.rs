@@ -12,7 +12,7 @@ use kube::{Api, Client, Resource};
 use muster_kube::{is_absent, is_too_large, root_cause, watch};
 use serde_json::Value;
 
-use super::{Change, Key, Kind, Object, Revision, Store, StoreError};
+use super::{Key, Kind, Object, Revision, Store, StoreError, WatchEvent};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -56,17 +56,17 @@ pub(crate) fn changes(
     kind: Kind,
     namespace: Option<&str>,
     config: Config,
-) -> BoxStream<'static, Change> {
+) -> BoxStream<'static, WatchEvent> {
     let api: Api<Object> = match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind),
         None => Api::all_with(client.clone(), &kind),
     };
     let changes = watch(api, config).filter_map(move |event| {
         std::future::ready(match event {
-            Ok(Event::Init) => Some(Change::ListStarted),
-            Ok(Event::InitDone) => Some(Change::ListEnded),
-            Ok(Event::InitApply(object) | Event::Apply(object)) => Some(Change::Applied(object)),
-            Ok(Event::Delete(object)) => Some(Change::Deleted(object)),
+            Ok(Event::Init) => Some(WatchEvent::ListStarted),
+            Ok(Event::InitDone) => Some(WatchEvent::ListEnded),
+            Ok(Event::InitApply(object) | Event::Apply(object)) => Some(WatchEvent::Applied(object)),
+            Ok(Event::Delete(object)) => Some(WatchEvent::Deleted(object)),
             Err(error) => {
                 tracing::warn!(?kind, %error, "the watch failed, and will be retried");
                 None
@@ -78,7 +78,7 @@ pub(crate) fn changes(
 
 #[async_trait]
 impl Store for KubernetesStore {
-    fn watch(&self, kind: Kind) -> BoxStream<'static, Change> {
+    fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
         let namespace = self.namespace.as_deref().filter(|_| kind != Kind::Node);
         changes(&self.client, kind, namespace, Config::default())
     }

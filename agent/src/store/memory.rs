@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::broadcast;
 
-use super::{Change, Key, Kind, Object, Revision, Store, StoreError};
+use super::{Key, Kind, Object, Revision, Store, StoreError, WatchEvent};
 
 /// A watcher that falls further behind lists again, as it would with Kubernetes.
 pub(crate) const WATCH_BACKLOG: usize = 4096;
@@ -26,7 +26,7 @@ struct Contents {
 struct Table {
     /// Each in both forms, since every game that starts lists them all.
     objects: BTreeMap<Key, (Value, Object)>,
-    changes: broadcast::Sender<Change>,
+    changes: broadcast::Sender<WatchEvent>,
 }
 
 impl Contents {
@@ -42,14 +42,14 @@ impl Contents {
         let table = self.table(kind);
         if object.is_terminating() && object.metadata.finalizers.as_ref().is_none_or(Vec::is_empty) {
             table.objects.remove(&object.key());
-            table.changes.send(Change::Deleted(object.clone())).ok();
+            table.changes.send(WatchEvent::Deleted(object.clone())).ok();
             return Ok(object);
         }
         // Nothing reads Events back, and nothing would expire them.
         if kind != Kind::Event {
             table.objects.insert(object.key(), (value, object.clone()));
         }
-        table.changes.send(Change::Applied(object.clone())).ok();
+        table.changes.send(WatchEvent::Applied(object.clone())).ok();
         Ok(object)
     }
 }
@@ -63,18 +63,18 @@ fn read(value: &Value) -> Result<Object, StoreError> {
 }
 
 impl MemoryStore {
-    fn list(&self, kind: Kind) -> (VecDeque<Change>, broadcast::Receiver<Change>) {
+    fn list(&self, kind: Kind) -> (VecDeque<WatchEvent>, broadcast::Receiver<WatchEvent>) {
         let mut contents = self.0.lock();
         let table = contents.table(kind);
-        let objects = table.objects.values().map(|(_, object)| Change::Applied(object.clone()));
-        let listing = [Change::ListStarted].into_iter().chain(objects).chain([Change::ListEnded]);
+        let objects = table.objects.values().map(|(_, object)| WatchEvent::Applied(object.clone()));
+        let listing = [WatchEvent::ListStarted].into_iter().chain(objects).chain([WatchEvent::ListEnded]);
         (listing.collect(), table.changes.subscribe())
     }
 }
 
 #[async_trait]
 impl Store for MemoryStore {
-    fn watch(&self, kind: Kind) -> BoxStream<'static, Change> {
+    fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
         stream::unfold(
             (self.clone(), self.list(kind)),
             move |(store, (mut listing, mut changes))| async move {

@@ -20,7 +20,7 @@ use serde_json::Value;
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// A listing and then every change. It never ends: after a gap it lists again.
-    fn watch(&self, kind: Kind) -> BoxStream<'static, Change>;
+    fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent>;
 
     /// The current object, never a cached one.
     async fn get(&self, kind: Kind, key: &Key) -> Result<Object, StoreError>;
@@ -47,7 +47,7 @@ pub trait Store: Send + Sync + 'static {
 }
 
 #[derive(Debug, Clone)]
-pub enum Change {
+pub enum WatchEvent {
     /// Every object follows as `Applied`. Those not seen by `ListEnded` are gone.
     ListStarted,
     ListEnded,

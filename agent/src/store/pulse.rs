@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Change, Key, Kind, Object, Revision, Store, StoreError};
+use super::{Key, Kind, Object, Revision, Store, StoreError, WatchEvent};
 
 /// How far a consistently slow API server may stretch the stall timeout.
 const MAX_STRETCH: u32 = 5;
@@ -84,7 +84,7 @@ impl Monitored {
 
 #[async_trait]
 impl Store for Monitored {
-    fn watch(&self, kind: Kind) -> BoxStream<'static, Change> {
+    fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
         self.inner.watch(kind)
     }
 

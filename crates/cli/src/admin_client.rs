@@ -13,7 +13,7 @@ use http::uri::Authority;
 use http::{HeaderMap, Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::TokioIo;
-use muster_model::insight::Status;
+use muster_model::admin_api::Status;
 use serde::de::DeserializeOwned;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, bail};
 use clap::builder::BoolishValueParser;
 use muster_net::text_files::is_pem_text;
-use muster_net::{Address, ClientIdentity, ClientSecurity, ClientTls, Connection, Link};
+use muster_net::{Address, Channel, ClientIdentity, ClientSecurity, ClientTls, Connection};
 
 /// Where `muster dev` listens.
 const DEFAULT_SERVER: &str = "127.0.0.1:9350";
@@ -41,7 +41,7 @@ impl ConnectionArgs {
     /// Reads the TLS files, but does not dial.
     pub(crate) fn client(&self) -> anyhow::Result<Client> {
         let security = if self.is_plaintext()? { ClientSecurity::Plaintext } else { self.tls()? };
-        Ok(Client { link: Link::new(self.server.clone(), security), server: self.server.clone() })
+        Ok(Client { channel: Channel::new(self.server.clone(), security), server: self.server.clone() })
     }
 
     /// With TLS, the default address is a tunnel to something else.
@@ -78,13 +78,13 @@ impl ConnectionArgs {
 }
 
 pub(crate) struct Client {
-    link: Link,
+    channel: Channel,
     server: Address,
 }
 
 impl Client {
     pub(crate) async fn connect(&self) -> anyhow::Result<Connection> {
-        self.link.connect().await.map_err(|error| {
+        self.channel.connect().await.map_err(|error| {
             let hint = if is_default(&self.server) {
                 "; start `muster dev`, or pass --server"
             } else if error.to_string().contains("does not speak TLS") {

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use muster_gateway::words;
-use muster_model::insight::{ClusterStatus, PolicyStatus, Status};
+use muster_model::admin_api::{ClusterStatus, PolicyStatus, Status};
 
 use crate::admin_client::AdminArgs;
 use crate::output::{Format, OutputArgs, json_line, printable, show, table};

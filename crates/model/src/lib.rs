@@ -3,6 +3,7 @@
 //! Start with [`request::AllocationRequest`], what a matchmaker asks for, and [`server::Server`],
 //! the part of a GameServer that a request is matched against and changes.
 
+pub mod admin_api;
 pub mod admission;
 pub mod allocation;
 pub mod attempt;
@@ -10,7 +11,6 @@ pub mod capacity;
 pub mod digest;
 pub mod drain;
 pub mod fields;
-pub mod insight;
 pub mod labels;
 pub mod manifest;
 pub mod merge_patch;

@@ -1,7 +1,7 @@
 //! Muster's listeners, connections and files. Nothing here knows of allocation.
 //!
 //! A [`Listener`] serves an [`axum::Router`] over HTTP/1.1 and HTTP/2, with mutual TLS that reloads from disk.
-//! A [`Link`] keeps one HTTP/2 connection open to an [`Address`].
+//! A [`Channel`] keeps one HTTP/2 connection open to an [`Address`].
 
 mod address;
 mod admin;
@@ -14,7 +14,7 @@ mod tls;
 
 pub use address::{Address, AddressError};
 pub use admin::{Readiness, admin_router};
-pub use dial::{Connection, DialError, Link, SendError};
+pub use dial::{Channel, Connection, DialError, SendError};
 pub use serve::{BindError, Caller, Listener};
 pub use tls::{
     Certificate, ClientIdentity, ClientSecurity, ClientTls, OpenTls, Security, ServerTls, TlsError, TlsFiles,

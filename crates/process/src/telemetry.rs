@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use http::uri::PathAndQuery;
 use muster_model::allocation::FailureKind;
-use muster_net::{Address, ClientSecurity, ClientTls, Link};
+use muster_net::{Address, Channel, ClientSecurity, ClientTls};
 use muster_proto::trace::{self, Outcome, Side, Span};
 use opentelemetry_proto::tonic::collector::trace::v1::{
     ExportTraceServiceRequest, ExportTraceServiceResponse,
@@ -68,7 +68,7 @@ impl TraceArgs {
             ("muster.cluster", cluster),
         ]);
         let resource = Resource { attributes, ..Default::default() };
-        let collector = Collector { link: Link::new(address, security), resource };
+        let collector = Collector { channel: Channel::new(address, security), resource };
         let (queue, spans) = mpsc::channel(MAX_QUEUED);
         trace::record(queue, self.trace_ratio);
         let task = AbortOnDropHandle::new(tokio::spawn(collector.feed(spans, stop.clone())));
@@ -94,7 +94,7 @@ impl Export {
 }
 
 struct Collector {
-    link: Link,
+    channel: Channel,
     resource: Resource,
 }
 
@@ -110,7 +110,7 @@ impl Collector {
                 }
             }
             let sent = timeout(EXPORT_TIMEOUT, self.send(batch)).await.unwrap_or_else(|_| {
-                self.link.reset();
+                self.channel.reset();
                 Err(anyhow::anyhow!("no answer"))
             });
             match &sent {
@@ -126,7 +126,7 @@ impl Collector {
     }
 
     async fn send(&self, batch: Vec<Span>) -> anyhow::Result<()> {
-        let mut client = tonic::client::Grpc::new(self.link.connect().await?);
+        let mut client = tonic::client::Grpc::new(self.channel.connect().await?);
         let spans = otlp::ScopeSpans {
             scope: Some(InstrumentationScope { name: "muster".into(), ..Default::default() }),
             spans: batch.into_iter().map(encode).collect(),

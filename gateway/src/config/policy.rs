@@ -1,7 +1,7 @@
 //! A policy that has been checked.
 
+use muster_model::admin_api::DRAIN_ANNOTATION;
 use muster_model::drain;
-use muster_model::insight::DRAIN_ANNOTATION;
 use muster_model::labels::RESERVED_PREFIX;
 use muster_model::spelling::nearest;
 use muster_model::validation::{entry, quoted};

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_model::admin_api::{self, EndpointStatus};
 use muster_model::attempt::{KEY_LIFETIME, Keyed, Scope};
 use muster_model::capacity::Summary;
-use muster_model::insight::{self, EndpointStatus};
 use muster_model::report::{AgentInfo, BEAT, Report};
 use muster_model::request::Selector;
 use parking_lot::Mutex;
@@ -105,15 +105,15 @@ impl Knowledge {
     pub(crate) fn status(&self) -> EndpointStatus {
         let (now, facts) = (Instant::now(), self.facts.lock());
         let health = match facts.health.share(now) {
-            0.0 => insight::Health::Down,
-            ..1.0 => insight::Health::Recovering,
-            _ => insight::Health::Up,
+            0.0 => admin_api::Health::Down,
+            ..1.0 => admin_api::Health::Recovering,
+            _ => admin_api::Health::Up,
         };
         EndpointStatus {
             address: self.address.clone(),
             health,
             trouble: facts.health.outage(now),
-            round_trip_ms: facts.round_trip.filter(|_| health != insight::Health::Down).map(millis),
+            round_trip_ms: facts.round_trip.filter(|_| health != admin_api::Health::Down).map(millis),
             data_age_ms: millis(now - facts.heard_at),
         }
     }

@@ -9,7 +9,7 @@ use axum::response::{Html, IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use muster_model::insight::{ClusterStatus, Decision, Health, PolicyStatus, Status, Verdict};
+use muster_model::admin_api::{ClusterStatus, Decision, Health, PolicyStatus, Status, Verdict};
 use ring::digest::{SHA256, digest};
 
 use crate::Gateway;

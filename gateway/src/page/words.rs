@@ -1,6 +1,6 @@
 //! The words that the page and the commands share.
 
-use muster_model::insight::{ClusterStatus, Decision, FleetStock, Health, PolicyStatus, Verdict};
+use muster_model::admin_api::{ClusterStatus, Decision, FleetStock, Health, PolicyStatus, Verdict};
 
 /// What came of a request, in one line.
 pub fn headline(decision: &Decision) -> String {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_model::insight::{Considered, Verdict};
+use muster_model::admin_api::{Considered, Verdict};
 use tokio::time::Instant;
 
 use super::plan::{Place, Plan};

@@ -12,7 +12,7 @@ use http::HeaderMap;
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
 use muster_model::request::AllocationRequest;
-use muster_net::{Connection, Link, SendError};
+use muster_net::{Channel, Connection, SendError};
 use tonic::Status;
 
 use super::{Dial, Interest, Peer, PeerError, Reports};
@@ -20,29 +20,32 @@ use super::{Dial, Interest, Peer, PeerError, Reports};
 /// Dials real peers.
 pub fn grpc() -> Dial {
     Arc::new(|address, security| {
-        Arc::new(Grpc { link: Link::new(address.clone(), security.clone()), endpoint: address.to_string() })
+        Arc::new(Grpc {
+            channel: Channel::new(address.clone(), security.clone()),
+            endpoint: address.to_string(),
+        })
     })
 }
 
 struct Grpc {
-    link: Link,
+    channel: Channel,
     endpoint: String,
 }
 
 impl Grpc {
     async fn connection(&self) -> Result<Connection, PeerError> {
-        self.link.connect().await.map_err(|error| PeerError::NotSent(error.to_string()))
+        self.channel.connect().await.map_err(|error| PeerError::NotSent(error.to_string()))
     }
 }
 
 #[async_trait]
 impl Peer for Grpc {
     async fn connect(&self) -> Result<(), String> {
-        self.link.connect().await.map(drop).map_err(|error| error.to_string())
+        self.channel.connect().await.map(drop).map_err(|error| error.to_string())
     }
 
     fn reconnect(&self) {
-        self.link.reset();
+        self.channel.reset();
     }
 
     async fn allocate(

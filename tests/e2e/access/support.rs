@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use http::HeaderName;
-use muster_net::{ClientIdentity, ClientSecurity, ClientTls, Connection, DialError, Link};
+use muster_net::{Channel, ClientIdentity, ClientSecurity, ClientTls, Connection, DialError};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -84,5 +84,5 @@ pub(crate) async fn dial(address: SocketAddr, identity: Option<&Identity>) -> Re
     let identity =
         identity.map(|it| ClientIdentity { cert: it.certificate.as_bytes(), key: it.key.as_bytes() });
     let tls = ClientTls::new(identity, &[Authority::usual().certificate().as_bytes()]).unwrap();
-    Link::new(address.into(), ClientSecurity::Tls(tls)).connect().await
+    Channel::new(address.into(), ClientSecurity::Tls(tls)).connect().await
 }

@@ -18,7 +18,7 @@ use serde_json::json;
 
 use super::{Feed, Node, Runtime, RuntimeError, Workload};
 use crate::store::kubernetes::{call, changes};
-use crate::store::{Change, Key, Kind, Object};
+use crate::store::{Key, Kind, Object, WatchEvent};
 
 const ROLE_LABEL: &str = "agones.dev/role";
 const GAME_ROLE: &str = "gameserver";
@@ -103,12 +103,12 @@ impl Runtime for KubernetesRuntime {
     }
 }
 
-fn digest<K, V>(change: Change, key: fn(&Object) -> K, value: fn(&Object) -> V) -> Feed<K, V> {
+fn digest<K, V>(change: WatchEvent, key: fn(&Object) -> K, value: fn(&Object) -> V) -> Feed<K, V> {
     match change {
-        Change::ListStarted => Feed::ListStarted,
-        Change::ListEnded => Feed::ListEnded,
-        Change::Applied(object) => Feed::Applied(key(&object), value(&object)),
-        Change::Deleted(object) => Feed::Deleted(key(&object)),
+        WatchEvent::ListStarted => Feed::ListStarted,
+        WatchEvent::ListEnded => Feed::ListEnded,
+        WatchEvent::Applied(object) => Feed::Applied(key(&object), value(&object)),
+        WatchEvent::Deleted(object) => Feed::Deleted(key(&object)),
     }
 }
 

@@ -9,7 +9,7 @@ use muster_model::resources::GameServer;
 use muster_sdk::{Handle, PatchError};
 use serde_json::Value;
 
-use crate::store::{Change, Key, Kind, Revision, Store, StoreError};
+use crate::store::{Key, Kind, Revision, Store, StoreError, WatchEvent};
 
 pub(super) struct StoreHandle {
     pub(super) store: Arc<dyn Store>,
@@ -21,7 +21,7 @@ impl Handle for StoreHandle {
     fn watch(&self) -> BoxStream<'static, GameServer> {
         let key = self.key.clone();
         let own = move |change| match change {
-            Change::Applied(object) if object.key() == key => ready(object.game_server().ok()),
+            WatchEvent::Applied(object) if object.key() == key => ready(object.game_server().ok()),
             _ => ready(None),
         };
         self.store.watch(Kind::GameServer).filter_map(own).boxed()

@@ -9,7 +9,7 @@ use axum::extract::Query;
 use axum::routing::post;
 use http::{Request, StatusCode};
 use muster_gateway::Gateway;
-use muster_model::insight::DRAIN_ANNOTATION;
+use muster_model::admin_api::DRAIN_ANNOTATION;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use tonic::codegen::Service;

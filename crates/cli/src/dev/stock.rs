@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use muster_agent::store::{Change, Key, Kind, MemoryStore, Store};
+use muster_agent::store::{Key, Kind, MemoryStore, Store, WatchEvent};
 use muster_model::resources::{FleetSpec, GameServerStatus, State};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -49,15 +49,15 @@ pub(super) async fn follow(
     let (mut shares, mut listings, mut trouble) = (BTreeMap::new(), 0, None);
     while let Some((kind, change)) = changes.next().await {
         match change {
-            Change::ListStarted => shares.retain(|(of, _), _| *of != kind),
-            Change::ListEnded => listings += 1,
-            Change::Deleted(object) => drop(shares.remove(&(kind, object.key()))),
-            Change::Applied(fleet) if kind == Kind::Fleet => {
+            WatchEvent::ListStarted => shares.retain(|(of, _), _| *of != kind),
+            WatchEvent::ListEnded => listings += 1,
+            WatchEvent::Deleted(object) => drop(shares.remove(&(kind, object.key()))),
+            WatchEvent::Applied(fleet) if kind == Kind::Fleet => {
                 let replicas = fleet.spec::<FleetSpec>().map_or(0, |it| it.replicas.unsigned_abs() as usize);
                 let wanted = replicas.max(autoscaled.contains(&fleet.key()).into());
                 shares.insert((kind, fleet.key()), Share { ready: 0, wanted });
             }
-            Change::Applied(server) => {
+            WatchEvent::Applied(server) => {
                 let GameServerStatus { state, message, .. } = server.status().unwrap_or_default();
                 if matches!(state, Some(State::Error | State::Unhealthy)) {
                     let why = if message.is_empty() { "its health pings stopped".into() } else { message };

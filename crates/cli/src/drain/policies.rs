@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use muster_gateway::config::PolicyFiles;
-use muster_model::insight::{DRAIN_ANNOTATION, Status};
+use muster_model::admin_api::{DRAIN_ANNOTATION, Status};
 use muster_model::manifest;
 use serde_json::json;
 

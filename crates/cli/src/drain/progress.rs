@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use muster_model::insight::{ClusterStatus, FleetStock, Health, Status};
+use muster_model::admin_api::{ClusterStatus, FleetStock, Health, Status};
 use muster_model::validation::quoted;
 use tokio::time::{Instant, sleep};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{bail, ensure};
-use muster_model::insight::{DRAIN_ANNOTATION, PolicyStatus, Status};
+use muster_model::admin_api::{DRAIN_ANNOTATION, PolicyStatus, Status};
 use muster_model::validation::quoted;
 use serde_json::Value;
 

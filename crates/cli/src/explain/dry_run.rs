@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use muster_model::insight::Decision;
+use muster_model::admin_api::Decision;
 use muster_model::labels::{Expression, LabelSelector, Operator};
 use muster_model::request::{AllocationRequest, Selector, WantedState};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 
 use anyhow::ensure;
 use muster_gateway::words;
-use muster_model::insight::{Decision, search_digest};
+use muster_model::admin_api::{Decision, search_digest};
 
 use self::dry_run::DryRun;
 use crate::admin_client::{AdminArgs, Answers};

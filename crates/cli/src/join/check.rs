@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::bail;
-use muster_net::{Address, ClientSecurity, ClientTls, DialError, Link};
+use muster_net::{Address, Channel, ClientSecurity, ClientTls, DialError};
 use serde_json::Value;
 
 use super::installation::Installation;
@@ -72,7 +72,7 @@ impl Check<'_> {
 }
 
 pub(super) async fn dial(endpoint: &Address, tls: &ClientTls) -> Result<(), DialError> {
-    Link::new(endpoint.clone(), ClientSecurity::Tls(tls.clone())).connect().await.map(drop)
+    Channel::new(endpoint.clone(), ClientSecurity::Tls(tls.clone())).connect().await.map(drop)
 }
 
 /// `muster_gateway_cluster_up` would not do: it starts at 1, and may speak of an earlier Secret or endpoint.

@@ -1,11 +1,11 @@
-//! Dialling: a [`Link`] keeps a [`Connection`], which `establish` makes and `frames` watches.
+//! Dialling: a [`Channel`] keeps a [`Connection`], which `establish` makes and `frames` watches.
 
+mod channel;
 mod connection;
 mod error;
 mod establish;
 mod frames;
-mod link;
 
+pub use channel::Channel;
 pub use connection::{Connection, SendError};
 pub use error::DialError;
-pub use link::Link;

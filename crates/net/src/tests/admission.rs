@@ -129,7 +129,7 @@ async fn self_signed_openssl_certificates_work_at_both_ends() {
     assert_eq!(fetch(&connection, "/who").await.unwrap(), "O=Studio,CN=mm");
 
     let by_name = format!("localhost:{}", server.address.port()).parse().unwrap();
-    assert_says(Link::new(by_name, client.trusting(&serving)).connect().await.unwrap_err(), "wrong name");
+    assert_says(Channel::new(by_name, client.trusting(&serving)).connect().await.unwrap_err(), "wrong name");
 }
 
 #[tokio::test]

@@ -11,11 +11,11 @@ use super::*;
 
 const SETTINGS: &[u8] = b"\0\0\0\x04\0\0\0\0\0";
 
-/// A port whose answers the test writes by hand, and a link to it.
-async fn scripted() -> (TcpListener, Link) {
+/// A port whose answers the test writes by hand, and a channel to it.
+async fn scripted() -> (TcpListener, Channel) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let link = Link::new(listener.local_addr().unwrap().into(), ClientSecurity::Plaintext);
-    (listener, link)
+    let channel = Channel::new(listener.local_addr().unwrap().into(), ClientSecurity::Plaintext);
+    (listener, channel)
 }
 
 async fn answer(listener: &TcpListener, bytes: &[u8]) -> TcpStream {
@@ -37,9 +37,10 @@ async fn read_until_headers(stream: &mut TcpStream) {
 async fn a_tonic_client_calls_through_a_link_and_redials_after_a_restart() {
     let site = Site::new();
     let mut server = site.start().await;
-    let link = Link::new(format!("localhost:{}", server.address.port()).parse().unwrap(), site.member());
+    let channel =
+        Channel::new(format!("localhost:{}", server.address.port()).parse().unwrap(), site.member());
     let check = async |connection| HealthClient::new(connection).check(HealthCheckRequest::default()).await;
-    let old = link.connect().await.unwrap();
+    let old = channel.connect().await.unwrap();
     check(old.clone()).await.unwrap();
 
     server.stop.cancel();
@@ -49,36 +50,36 @@ async fn a_tonic_client_calls_through_a_link_and_redials_after_a_restart() {
     assert_eq!(status.code(), tonic::Code::Unavailable);
     assert!(SendError::never_sent(&status), "{status:?}");
     assert!(!SendError::never_sent(&tonic::Status::unavailable("sent by a server")));
-    assert!(link.connect().await.is_err());
+    assert!(channel.connect().await.is_err());
 
     let _server = Server::serve(Listener::bind(server.address, Security::Mutual(site.load())).await.unwrap());
-    check(link.connect().await.unwrap()).await.unwrap();
+    check(channel.connect().await.unwrap()).await.unwrap();
 }
 
 #[tokio::test]
 async fn callers_share_one_dial_that_outlives_them() {
-    let (listener, link) = scripted().await;
-    assert!(link.connect().now_or_never().is_none());
+    let (listener, channel) = scripted().await;
+    assert!(channel.connect().now_or_never().is_none());
     let mut stream = answer(&listener, b"").await;
-    let (first, second, _) = tokio::join!(link.connect(), link.connect(), stream.write_all(SETTINGS));
+    let (first, second, _) = tokio::join!(channel.connect(), channel.connect(), stream.write_all(SETTINGS));
     assert!(first.is_ok() && second.is_ok());
-    assert!(link.connect().now_or_never().unwrap().is_ok());
+    assert!(channel.connect().now_or_never().unwrap().is_ok());
     assert!(listener.accept().now_or_never().is_none());
 
-    drop((first, second, link));
+    drop((first, second, channel));
     read_to_close(stream).await;
 }
 
 #[tokio::test]
 async fn a_reset_dials_afresh_and_lets_calls_finish() {
     let server = Server::start(Security::Insecure).await;
-    let link = server.link(ClientSecurity::Plaintext);
-    let in_flight = call(&link.connect().await.unwrap(), "/hold");
+    let channel = server.channel(ClientSecurity::Plaintext);
+    let in_flight = call(&channel.connect().await.unwrap(), "/hold");
     server.holding(1).await;
 
-    link.reset();
-    assert!(link.connect().now_or_never().is_none());
-    assert_eq!(fetch(&link.connect().await.unwrap(), "/replica").await.unwrap(), "true");
+    channel.reset();
+    assert!(channel.connect().now_or_never().is_none());
+    assert_eq!(fetch(&channel.connect().await.unwrap(), "/replica").await.unwrap(), "true");
     server.held.release.cancel();
     assert_eq!(soon(in_flight).await.unwrap().unwrap(), "released");
 }
@@ -97,8 +98,8 @@ async fn never_sent_needs_the_servers_word() {
         ("within the last id, whatever the code", go_away(1, 7), false),
         ("closed without a word", Vec::new(), false),
     ] {
-        let (listener, link) = scripted().await;
-        let (connection, mut stream) = tokio::join!(link.connect(), answer(&listener, SETTINGS));
+        let (listener, channel) = scripted().await;
+        let (connection, mut stream) = tokio::join!(channel.connect(), answer(&listener, SETTINGS));
         let reply = call(&connection.unwrap(), "/");
         soon(read_until_headers(&mut stream)).await;
         stream.write_all(&frame).await.unwrap();
@@ -120,14 +121,14 @@ async fn dial_errors_say_what_is_wrong() {
         assert_says(site.start().await.refusal(site.member()).await, want);
     }
 
-    let (listener, link) = scripted().await;
+    let (listener, channel) = scripted().await;
     let (result, _stream) =
-        tokio::join!(link.connect(), answer(&listener, b"HTTP/1.1 400 Bad Request\r\n\r\n"));
+        tokio::join!(channel.connect(), answer(&listener, b"HTTP/1.1 400 Bad Request\r\n\r\n"));
     assert_says(result.unwrap_err(), "does not speak HTTP/2");
 
     for security in [ClientSecurity::Plaintext, site.member()] {
-        let link = Link::new(listener.local_addr().unwrap().into(), security);
-        let (result, ()) = tokio::join!(link.connect(), listener.accept().map(drop));
+        let channel = Channel::new(listener.local_addr().unwrap().into(), security);
+        let (result, ()) = tokio::join!(channel.connect(), listener.accept().map(drop));
         assert_says(result.unwrap_err(), "closed the connection without answering");
     }
 }

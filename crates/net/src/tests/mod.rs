@@ -25,7 +25,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceExt;
 
 use crate::serve::Limits;
-use crate::{Caller, ClientSecurity, Connection, Link, Listener, Security, SendError};
+use crate::{Caller, Channel, ClientSecurity, Connection, Listener, Security, SendError};
 
 /// Shorter than the drain limit, so that a stop which waits for that limit fails its test.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -96,16 +96,16 @@ impl Server {
         Self { address, stop, serving, held }
     }
 
-    fn link(&self, security: ClientSecurity) -> Link {
-        Link::new(self.address.into(), security)
+    fn channel(&self, security: ClientSecurity) -> Channel {
+        Channel::new(self.address.into(), security)
     }
 
     async fn connect(&self, security: ClientSecurity) -> Connection {
-        self.link(security).connect().await.unwrap()
+        self.channel(security).connect().await.unwrap()
     }
 
     async fn refusal(&self, security: ClientSecurity) -> String {
-        self.link(security).connect().await.unwrap_err().to_string()
+        self.channel(security).connect().await.unwrap_err().to_string()
     }
 
     async fn holding(&self, count: usize) {

@@ -86,14 +86,14 @@ async fn replicas_follow_a_renewal_and_finish_their_calls() {
     let site = Site::new();
     let security = Security::Mutual(site.load().accepting_replicas());
     let server = Server::start(security.clone()).await;
-    let link = server.link(security.for_replicas());
-    let old = link.connect().await.unwrap();
+    let channel = server.channel(security.for_replicas());
+    let old = channel.connect().await.unwrap();
     let in_flight = call(&old, "/hold");
     server.holding(1).await;
 
     site.present(&site.ca.client("renewed"));
     eventually(async || !old.is_open()).await;
-    assert_eq!(fetch(&link.connect().await.unwrap(), "/who").await.unwrap(), "CN=renewed");
+    assert_eq!(fetch(&channel.connect().await.unwrap(), "/who").await.unwrap(), "CN=renewed");
     server.held.release.cancel();
     assert_eq!(soon(in_flight).await.unwrap().unwrap(), "released");
 }

@@ -165,7 +165,7 @@ async fn a_connection_that_ends_frees_its_place() {
     let server = Server::limited(Security::Insecure, Limits { connections: 1, ..Limits::default() }).await;
     for _ in 0..3 {
         eventually(async || read_to_close(send(&server, WHO).await).await.contains("200 OK")).await;
-        eventually(async || server.link(ClientSecurity::Plaintext).connect().await.is_ok()).await;
+        eventually(async || server.channel(ClientSecurity::Plaintext).connect().await.is_ok()).await;
     }
 }
 

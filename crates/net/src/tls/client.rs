@@ -27,7 +27,7 @@ static SYSTEM_ROOTS: LazyLock<Result<Arc<Trust>, TlsError>> = LazyLock::new(|| {
     Ok(Arc::new(Trust::new(found.certs)))
 });
 
-/// How a [`Link`](crate::Link) protects its connection.
+/// How a [`Channel`](crate::Channel) protects its connection.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ClientSecurity {
     Tls(ClientTls),

@@ -8,9 +8,9 @@ mod replay;
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use muster_model::admin_api::Verdict;
 use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::attempt::{Attempt, AttemptId, Keyed, PendingRelease};
-use muster_model::insight::Verdict;
 use muster_model::request::{AllocationRequest, Selector, WantedState};
 use tokio::time::Instant;
 use tower::retry::budget::Budget;

@@ -7,7 +7,7 @@ use anyhow::Context;
 use http::HeaderMap;
 use muster_agent::Environment;
 use muster_model::request::AllocationRequest;
-use muster_net::{ClientSecurity, Link, Listener, Security};
+use muster_net::{Channel, ClientSecurity, Listener, Security};
 use muster_proto::{agent, allocation};
 use muster_rig::{Launch, Muster, Scratch, Usage};
 use prometheus::Registry;
@@ -66,7 +66,7 @@ pub(crate) fn policy(namespace: &str, title: &str, cluster: usize, address: Sock
 
 pub(crate) struct Gateway {
     process: Muster,
-    link: Link,
+    channel: Channel,
     _policies: Scratch,
 }
 
@@ -76,7 +76,7 @@ impl Gateway {
         let launch = Launch::gateway_with_files(&folder.write("policies.json", list.to_string()));
         let process = launch.without_tls().argument("--insecure").start().await;
         Self {
-            link: Link::new(process.address.into(), ClientSecurity::Plaintext),
+            channel: Channel::new(process.address.into(), ClientSecurity::Plaintext),
             process,
             _policies: folder,
         }
@@ -97,7 +97,7 @@ impl Gateway {
         if let Some(key) = key {
             headers.insert("idempotency-key", key.into());
         }
-        let answer = allocation::allocate(self.link.connect().await?, request, DEADLINE, headers).await?;
+        let answer = allocation::allocate(self.channel.connect().await?, request, DEADLINE, headers).await?;
         let name = answer.headers.get("muster-cluster").context("the reply names no cluster")?;
         let mut cluster = backends[name.to_str()?.parse::<usize>()?].cluster.lock().await;
         cluster.start_match(&answer.allocation)?;

@@ -12,15 +12,15 @@ type Dial = SetOnce<Result<Connection, DialError>>;
 
 /// One HTTP/2 connection to a server, dialled on demand and kept open.
 ///
-/// Dropping the link has the effect of [`reset`](Self::reset).
+/// Dropping the channel has the effect of [`reset`](Self::reset).
 #[derive(Debug)]
-pub struct Link {
+pub struct Channel {
     address: Address,
     security: ClientSecurity,
     current: Mutex<Option<Arc<Dial>>>,
 }
 
-impl Link {
+impl Channel {
     pub fn new(address: Address, security: ClientSecurity) -> Self {
         Self { address, security, current: Mutex::new(None) }
     }
