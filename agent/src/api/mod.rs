@@ -3,9 +3,9 @@
 //! Anyone may call the webhooks, which read and change nothing. The rest is for the `front_proxy` alone.
 
 mod annotations;
+mod body;
 mod discovery;
 mod front_proxy;
-mod intake;
 mod mutate;
 mod object;
 mod pod_fields;

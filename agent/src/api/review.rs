@@ -13,7 +13,7 @@ use muster_model::validation::Invalid;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::intake::{Intake, Unread};
+use super::body::{BodyReader, ReadError};
 use super::object::Kind;
 use super::validate::Rules;
 use super::{annotations, failure, json_response, mutate, pod_fields, refuse};
@@ -23,7 +23,7 @@ const GROUPS: [&str; 2] = ["agones.dev", "autoscaling.agones.dev"];
 
 struct Webhooks {
     rules: Rules,
-    intake: Intake,
+    reader: BodyReader,
 }
 
 #[derive(Deserialize)]
@@ -53,15 +53,15 @@ pub(super) fn router(range_names: Vec<String>) -> Router {
     Router::new()
         .route("/mutate", hook(mutation as Decide))
         .route("/validate", hook(validation))
-        .with_state(Arc::new(Webhooks { rules: Rules { range_names }, intake: Intake::default() }))
+        .with_state(Arc::new(Webhooks { rules: Rules { range_names }, reader: BodyReader::default() }))
 }
 
 type Decide = fn(&Rules, Kind, &Request) -> Value;
 
 async fn answer(hooks: Arc<Webhooks>, body: Body, decide: Decide) -> Response {
-    let request = match hooks.intake.read(body).await {
+    let request = match hooks.reader.read(body).await {
         Ok(body) => parse(&body),
-        Err(why @ Unread::Shed) => {
+        Err(why @ ReadError::Shed) => {
             return refuse(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", &why.to_string());
         }
         Err(why) => Err(why.to_string()),

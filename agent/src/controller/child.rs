@@ -11,9 +11,9 @@ const SUFFIX_LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 /// A name becomes a label value, which holds 63 characters.
 const LONGEST_PREFIX: usize = 58;
 
-pub(super) fn metadata(kind: Kind, owner: &Object, marks: Marks, chance: [u8; 5]) -> Value {
+pub(super) fn metadata(kind: Kind, owner: &Object, marks: Marks, random: [u8; 5]) -> Value {
     let prefix = format!("{}-", owner.key().name);
-    let suffix = chance.map(|byte| char::from(SUFFIX_LETTERS[usize::from(byte) % SUFFIX_LETTERS.len()]));
+    let suffix = random.map(|byte| char::from(SUFFIX_LETTERS[usize::from(byte) % SUFFIX_LETTERS.len()]));
     json!({
         "name": String::from_iter(prefix.chars().take(LONGEST_PREFIX).chain(suffix)),
         "generateName": prefix,

@@ -4,26 +4,26 @@
 //! jobs, and a job compares one object with what it should be and makes the next write.
 
 mod autoscaler;
+mod cache;
 mod child;
+mod context;
 mod fleet;
 mod metrics;
-mod mirror;
 mod nodes;
+mod object_store;
 mod patch;
 mod queue;
 mod server;
 mod set;
-mod term;
-mod world;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use context::{Context, Dependencies};
 use metrics::Metrics;
 use prometheus::Registry;
 pub use server::{PortRange, PortRangeError, PortRanges};
 pub(crate) use set::SUPERSEDED;
-use term::{Means, Term};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -87,11 +87,11 @@ impl Controller {
             environment,
         };
         let (leadership, stop) = (Arc::new(Leadership::default()), CancellationToken::new());
-        let means = Arc::new(Means { store, runtime, events, metrics, settings });
+        let deps = Arc::new(Dependencies { store, runtime, events, metrics, settings });
         let candidate = leadership.clone();
         let tasks = [
             tokio::spawn(async move { election.run(&candidate).await }),
-            tokio::spawn(serve_terms(means, leadership.clone(), stop.clone())),
+            tokio::spawn(run_while_leading(deps, leadership.clone(), stop.clone())),
             tokio::spawn(write_events),
         ];
         Ok(Self { leadership, stop, _tasks: tasks.map(AbortOnDropHandle::new) })
@@ -108,18 +108,18 @@ impl Controller {
     }
 }
 
-async fn serve_terms(means: Arc<Means>, leadership: Arc<Leadership>, stop: CancellationToken) {
+async fn run_while_leading(deps: Arc<Dependencies>, leadership: Arc<Leadership>, stop: CancellationToken) {
     while !stop.is_cancelled() {
         stop.run_until_cancelled(async {
             leadership.acquired().await;
-            means.metrics.active.set(1);
+            deps.metrics.active.set(1);
             tokio::select! {
-                () = Term::serve(means.clone()) => {}
+                () = Context::serve(deps.clone()) => {}
                 () = leadership.lost() => tracing::warn!("the controller has lost its Lease, and pauses"),
             }
         })
         .await;
-        means.metrics.end_term();
+        deps.metrics.set_inactive();
     }
     leadership.resign.cancel();
 }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::mirror::Mirror;
-use super::server::Digest;
+use super::object_store::ObjectStore;
+use super::server::ServerView;
 use crate::runtime::{Feed, Node};
 
 /// Allows for a scheduler that hears of a cordon late, and for clocks that differ.
@@ -14,26 +14,26 @@ const RECENT: SignedDuration = SignedDuration::from_mins(1);
 
 /// Times count from this term's first sight, so a new leader waits longer and never less.
 #[derive(Default)]
-pub(super) struct Nodes {
-    mirror: Mirror<String, Node>,
+pub(super) struct NodeStore {
+    store: ObjectStore<String, Node>,
     changed_at: HashMap<String, Timestamp>,
     cordoned_at: HashMap<String, Timestamp>,
     uncordoned_at: Option<Timestamp>,
 }
 
-impl std::ops::Deref for Nodes {
-    type Target = Mirror<String, Node>;
+impl std::ops::Deref for NodeStore {
+    type Target = ObjectStore<String, Node>;
 
     fn deref(&self) -> &Self::Target {
-        &self.mirror
+        &self.store
     }
 }
 
-impl Nodes {
+impl NodeStore {
     /// Returns the names of those that changed.
-    pub(super) fn follow(&mut self, feed: Feed<String, Node>, now: Timestamp) -> Vec<String> {
+    pub(super) fn apply(&mut self, feed: Feed<String, Node>, now: Timestamp) -> Vec<String> {
         let mut names = Vec::new();
-        for changed in self.mirror.follow(feed).into_iter().filter(|it| it.old != it.new) {
+        for changed in self.store.apply(feed).into_iter().filter(|it| it.old != it.new) {
             match changed.new {
                 Some(_) => self.changed_at.insert(changed.key.clone(), now),
                 None => self.changed_at.remove(&changed.key),
@@ -53,7 +53,7 @@ impl Nodes {
     }
 
     /// A server made after the cordon got there because its Pod ignores cordons, as its replacement would.
-    pub(super) fn is_cordoned_under(&self, server: &Digest) -> bool {
+    pub(super) fn is_cordoned_under(&self, server: &ServerView) -> bool {
         self.cordoned_at
             .get(&server.node)
             .is_some_and(|at| server.created_at.duration_since(*at) <= CORDON_LAG)

@@ -12,16 +12,16 @@ const LONGEST_RETRY: Duration = Duration::from_secs(10);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Outcome {
     Done,
-    AgainIn(Duration),
+    Requeue(Duration),
     Failed,
 }
 
 pub(super) struct Queue<J> {
     waiting: BTreeSet<(Instant, J)>,
-    jobs: BTreeMap<J, Entry>,
+    jobs: BTreeMap<J, JobState>,
 }
 
-struct Entry {
+struct JobState {
     phase: Phase,
     failures: u32,
 }
@@ -48,7 +48,8 @@ impl<J: Ord + Clone> Queue<J> {
 
     /// It runs then at the latest.
     pub(super) fn add_at(&mut self, job: J, due: Instant) {
-        let entry = self.jobs.entry(job.clone()).or_insert(Entry { phase: Phase::Waiting(due), failures: 0 });
+        let entry =
+            self.jobs.entry(job.clone()).or_insert(JobState { phase: Phase::Waiting(due), failures: 0 });
         match &mut entry.phase {
             Phase::Waiting(until) => {
                 self.waiting.remove(&(*until, job.clone()));
@@ -67,19 +68,19 @@ impl<J: Ord + Clone> Queue<J> {
     }
 
     pub(super) fn finish(&mut self, job: J, outcome: Outcome, now: Instant) {
-        let Some(Entry { phase: Phase::Running { again }, failures }) = self.jobs.remove(&job) else {
+        let Some(JobState { phase: Phase::Running { again }, failures }) = self.jobs.remove(&job) else {
             return;
         };
         let (pause, failures) = match outcome {
             Outcome::Done => (None, 0),
-            Outcome::AgainIn(pause) => (Some(pause), 0),
+            Outcome::Requeue(pause) => (Some(pause), 0),
             Outcome::Failed => {
                 let pause = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures)).min(LONGEST_RETRY);
                 (Some(pause), failures.saturating_add(1))
             }
         };
         if let Some(due) = pause.and_then(|pause| now.checked_add(pause)).into_iter().chain(again).min() {
-            self.jobs.insert(job.clone(), Entry { phase: Phase::Waiting(due), failures });
+            self.jobs.insert(job.clone(), JobState { phase: Phase::Waiting(due), failures });
             self.waiting.insert((due, job));
         }
     }

@@ -65,7 +65,7 @@ pub struct Workload {
     /// What keeps it from starting.
     pub(crate) obstacle: Option<String>,
     /// Set once nothing in it will run again.
-    pub(crate) ending: Option<Ending>,
+    pub(crate) exit: Option<Exit>,
     pub(crate) restarts_containers: bool,
     pub(crate) game: Game,
     /// The SDK server has exited, and waits to be started again.
@@ -81,13 +81,13 @@ pub(crate) enum Game {
     Waiting,
     /// With an id that changes at each restart.
     Running(String),
-    Ended(Ending),
+    Ended(Exit),
     /// The node has lost sight of it, and saw no exit.
     Unknown,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum Exit {
     Success,
     Failure(String),
 }

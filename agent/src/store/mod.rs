@@ -6,7 +6,7 @@ pub(crate) mod kubernetes;
 pub(crate) mod memory;
 mod metered;
 mod object;
-mod pulse;
+mod stall;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -14,8 +14,8 @@ pub use kubernetes::KubernetesStore;
 pub use memory::MemoryStore;
 pub use metered::metered;
 pub use object::{Key, Kind, Object, Revision};
-pub(crate) use pulse::Monitored;
 use serde_json::Value;
+pub(crate) use stall::Monitored;
 
 #[async_trait]
 pub trait Store: Send + Sync + 'static {

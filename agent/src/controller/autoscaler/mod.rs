@@ -18,11 +18,11 @@ use muster_model::validation::Invalid;
 use serde_json::json;
 use sizing::Target;
 
-use super::fleet::FleetDigest;
-use super::mirror::Held;
+use super::context::{Context, ReconcileError};
+use super::fleet::FleetView;
+use super::object_store::Cached;
 use super::patch;
 use super::queue::Outcome;
-use super::term::{Setback, Term};
 use crate::events::Severity;
 use crate::store::{Key, Kind, Object, StoreError};
 
@@ -32,12 +32,12 @@ const LONGEST_RETRY: Duration = Duration::from_secs(3);
 /// A Fleet is often applied just after its autoscaler, and looking for it costs nothing.
 const FLEET_RETRY: Duration = Duration::from_millis(500);
 
-pub(super) struct AutoscalerDigest {
+pub(super) struct AutoscalerView {
     pub(super) spec: Result<AutoscalerSpec, Invalid>,
     pub(super) status: AutoscalerStatus,
 }
 
-impl From<&Object> for AutoscalerDigest {
+impl From<&Object> for AutoscalerView {
     fn from(object: &Object) -> Self {
         let spec = object.spec().map_err(|error| Invalid::new("spec", error)).and_then(|spec| {
             let whole = FleetAutoscaler { metadata: (*object.metadata).clone(), spec, status: None };
@@ -47,10 +47,10 @@ impl From<&Object> for AutoscalerDigest {
     }
 }
 
-impl Held<AutoscalerDigest> {
+impl Cached<AutoscalerView> {
     /// True across status writes.
-    pub(super) fn asks_the_same_as(&self, other: &Self) -> bool {
-        self.object.metadata.uid == other.object.metadata.uid && self.digest.spec == other.digest.spec
+    pub(super) fn has_same_spec(&self, other: &Self) -> bool {
+        self.object.metadata.uid == other.object.metadata.uid && self.view.spec == other.view.spec
     }
 }
 
@@ -63,46 +63,47 @@ struct Decision {
     failures: Vec<String>,
 }
 
-pub(super) async fn reconcile(term: &Term, key: &Key) -> Result<Outcome, Setback> {
+pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
     let Some(autoscaler) =
-        term.world.lock().autoscalers.get(key).filter(|it| !it.object.is_terminating()).cloned()
+        cx.cache.lock().autoscalers.get(key).filter(|it| !it.object.is_terminating()).cloned()
     else {
         return Ok(Outcome::Done);
     };
-    let run = Run { term, autoscaler: &autoscaler };
-    let spec = match &autoscaler.digest.spec {
+    let reconciler = AutoscalerReconciler { cx, autoscaler: &autoscaler };
+    let spec = match &autoscaler.view.spec {
         Ok(spec) => spec,
-        Err(fault) => return run.fail("FleetAutoscaler", fault.to_string(), Outcome::Done).await,
+        Err(fault) => return reconciler.fail("FleetAutoscaler", fault.to_string(), Outcome::Done).await,
     };
     let (next, retry) =
-        (Outcome::AgainIn(spec.interval()), Outcome::AgainIn(spec.interval().min(LONGEST_RETRY)));
-    let Some(fleet) = term.world.lock().fleets.get(&Key::new(&key.namespace, &spec.fleet_name)).cloned()
-    else {
+        (Outcome::Requeue(spec.interval()), Outcome::Requeue(spec.interval().min(LONGEST_RETRY)));
+    let Some(fleet) = cx.cache.lock().fleets.get(&Key::new(&key.namespace, &spec.fleet_name)).cloned() else {
         let message = format!("there is no Fleet named {}", spec.fleet_name);
-        return run.fail("FailedGetFleet", message, Outcome::AgainIn(FLEET_RETRY)).await;
+        return reconciler.fail("FailedGetFleet", message, Outcome::Requeue(FLEET_RETRY)).await;
     };
-    let decision = match &fleet.digest.spec {
+    let decision = match &fleet.view.spec {
         _ if fleet.object.is_terminating() => return Ok(next),
-        Ok(fleet_spec) => run.decide(spec, &fleet.object, fleet_spec).await,
+        Ok(fleet_spec) => reconciler.decide(spec, &fleet.object, fleet_spec).await,
         Err(fault) => Err(format!("the Fleet cannot be read: {fault}")),
     };
     match decision {
-        Ok(decision) => match run.apply(&fleet, decision).await {
-            Err(Setback::Store(StoreError::Refused(reason))) => {
-                run.fail("AutoScalingFleetError", format!("a write was refused: {reason}"), retry).await
+        Ok(decision) => match reconciler.apply(&fleet, decision).await {
+            Err(ReconcileError::Store(StoreError::Refused(reason))) => {
+                reconciler
+                    .fail("AutoScalingFleetError", format!("a write was refused: {reason}"), retry)
+                    .await
             }
             applied => applied.map(|()| next),
         },
-        Err(reason) => run.fail("FleetAutoscaler", reason, retry).await,
+        Err(reason) => reconciler.fail("FleetAutoscaler", reason, retry).await,
     }
 }
 
-struct Run<'a> {
-    term: &'a Term,
-    autoscaler: &'a Held<AutoscalerDigest>,
+struct AutoscalerReconciler<'a> {
+    cx: &'a Context,
+    autoscaler: &'a Cached<AutoscalerView>,
 }
 
-impl Run<'_> {
+impl AutoscalerReconciler<'_> {
     async fn decide(
         &self,
         spec: &AutoscalerSpec,
@@ -110,8 +111,7 @@ impl Run<'_> {
         fleet_spec: &FleetSpec,
     ) -> Result<Decision, String> {
         let mut failures = Vec::new();
-        for (applied, rule) in policy::active_rules(&spec.policy, self.term.means.settings.environment.now())
-        {
+        for (applied, rule) in policy::active_rules(&spec.policy, self.cx.deps.settings.environment.now()) {
             match self.consult(rule, fleet, fleet_spec).await {
                 Ok(target) => return Ok(Decision { applied, target, failures }),
                 Err(reason) => failures.push(format!("{applied}: {reason}")),
@@ -127,31 +127,31 @@ impl Run<'_> {
         spec: &FleetSpec,
     ) -> Result<Option<Target>, String> {
         let (ScalingKind::Webhook, Some(webhook)) = (rule.kind, &rule.webhook) else {
-            return policy::evaluate(rule, &self.term.world.lock(), fleet, &spec.template.spec).map(Some);
+            return policy::evaluate(rule, &self.cx.cache.lock(), fleet, &spec.template.spec).map(Some);
         };
-        let _turn = self.term.webhook_calls.acquire().await;
+        let _turn = self.cx.webhook_calls.acquire().await;
         let status = {
-            let world = self.term.world.lock();
+            let cache = self.cx.cache.lock();
             let (totals, allocations) =
-                (world.totals_of_fleet(fleet), world.allocations_of_fleet(&fleet.key()));
+                (cache.totals_of_fleet(fleet), cache.allocations_of_fleet(&fleet.key()));
             FleetStatus { totals, allocations, ..FleetStatus::default() }
         };
-        let review = webhook::review(fleet, &status, self.term.means.settings.environment.random());
+        let review = webhook::review(fleet, &status, self.cx.deps.settings.environment.random());
         Ok(webhook::ask(webhook, &review).await?.map(|replicas| Target { replicas, is_limited: false }))
     }
 
-    async fn apply(&self, seen: &Held<FleetDigest>, decision: Decision) -> Result<(), Setback> {
+    async fn apply(&self, seen: &Cached<FleetView>, decision: Decision) -> Result<(), ReconcileError> {
         // A webhook may have taken seconds, in which either object may have changed.
-        let is_same = |it: &&Arc<Held<_>>| it.object.metadata.uid == seen.object.metadata.uid;
-        let fleet = self.term.world.lock().fleets.get(&seen.object.key()).filter(is_same).cloned();
+        let is_same = |it: &&Arc<Cached<_>>| it.object.metadata.uid == seen.object.metadata.uid;
+        let fleet = self.cx.cache.lock().fleets.get(&seen.object.key()).filter(is_same).cloned();
         let fleet = fleet.filter(|_| self.latest().is_some()).ok_or(StoreError::Conflict)?;
-        let before = fleet.digest.spec.as_ref().map_err(|_| StoreError::Conflict)?.replicas;
+        let before = fleet.view.spec.as_ref().map_err(|_| StoreError::Conflict)?.replicas;
         let Target { replicas, is_limited } =
             decision.target.unwrap_or(Target { replicas: before, is_limited: false });
 
-        let last = &self.autoscaler.digest.status;
+        let last = &self.autoscaler.view.status;
         let mut status = AutoscalerStatus {
-            current_replicas: self.term.world.lock().totals_of_fleet(&fleet.object).replicas,
+            current_replicas: self.cx.cache.lock().totals_of_fleet(&fleet.object).replicas,
             desired_replicas: replicas,
             last_scale_time: last.last_scale_time.clone(),
             able_to_scale: true,
@@ -161,8 +161,8 @@ impl Run<'_> {
         };
         let name = fleet.object.key().name;
         if replicas != before {
-            self.term.update(Kind::Fleet, &fleet.object, json!({ "spec": { "replicas": replicas } })).await?;
-            status.last_scale_time = Some(Time(self.term.means.settings.environment.now()));
+            self.cx.update(Kind::Fleet, &fleet.object, json!({ "spec": { "replicas": replicas } })).await?;
+            status.last_scale_time = Some(Time(self.cx.deps.settings.environment.now()));
             self.record(
                 Severity::Normal,
                 "AutoScalingFleet",
@@ -180,8 +180,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn fail(&self, reason: &str, message: String, outcome: Outcome) -> Result<Outcome, Setback> {
-        let last = &self.autoscaler.digest.status;
+    async fn fail(&self, reason: &str, message: String, outcome: Outcome) -> Result<Outcome, ReconcileError> {
+        let last = &self.autoscaler.view.status;
         let status =
             AutoscalerStatus { last_scale_time: last.last_scale_time.clone(), message, ..Default::default() };
         self.report(&status).await?;
@@ -194,24 +194,18 @@ impl Run<'_> {
     async fn report(&self, status: &AutoscalerStatus) -> Result<(), StoreError> {
         let latest = self.latest().ok_or(StoreError::Conflict)?;
         if let Some(patch) = patch::to_status(&latest.object, status) {
-            self.term.update_status(Kind::FleetAutoscaler, &latest.object, patch).await?;
+            self.cx.update_status(Kind::FleetAutoscaler, &latest.object, patch).await?;
         }
         Ok(())
     }
 
     /// `None` if the spec that this run follows is no longer in force.
-    fn latest(&self) -> Option<Arc<Held<AutoscalerDigest>>> {
-        let latest = self.term.world.lock().autoscalers.get(&self.autoscaler.object.key()).cloned();
-        latest.filter(|it| it.asks_the_same_as(self.autoscaler))
+    fn latest(&self) -> Option<Arc<Cached<AutoscalerView>>> {
+        let latest = self.cx.cache.lock().autoscalers.get(&self.autoscaler.object.key()).cloned();
+        latest.filter(|it| it.has_same_spec(self.autoscaler))
     }
 
     fn record(&self, severity: Severity, reason: &str, message: &str) {
-        self.term.means.events.record(
-            Kind::FleetAutoscaler,
-            &self.autoscaler.object,
-            severity,
-            reason,
-            message,
-        );
+        self.cx.deps.events.record(Kind::FleetAutoscaler, &self.autoscaler.object, severity, reason, message);
     }
 }

@@ -8,7 +8,7 @@ use muster_model::server::Server;
 use muster_model::validation::quoted;
 
 use super::sizing::{self, Supply, Target};
-use crate::controller::world::World;
+use crate::controller::cache::Cache;
 use crate::store::Object;
 
 /// The rules to try at `now`, in order, each with its name for `lastAppliedPolicy`.
@@ -38,17 +38,17 @@ fn active_rule(step: &ScalingStep, now: Timestamp) -> Option<&ScalingRule> {
 /// For a rule that needs nothing but the Fleet.
 pub(super) fn evaluate(
     rule: &ScalingRule,
-    world: &World,
+    cache: &Cache,
     fleet: &Object,
     template: &GameServerSpec,
 ) -> Result<Target, String> {
-    let totals = world.totals_of_fleet(fleet);
+    let totals = cache.totals_of_fleet(fleet);
     let for_room =
         |noun, rule: &RoomRule, sums: Option<_>, fresh: Option<_>, share: &dyn Fn(&Server) -> _| {
             let fault = |reason| format!("the {noun} {} {reason}", quoted(&rule.key));
             let (sums, fresh) = sums.zip(fresh).ok_or_else(|| fault("is not in the Fleet's template"))?;
             let mut supply = Supply { replicas: totals.replicas, sums, fresh, removable: Vec::new() };
-            for server in world.removable_of_fleet(fleet).iter().map(|it| &it.digest.server) {
+            for server in cache.removable_of_fleet(fleet).iter().map(|it| &it.view.server) {
                 supply.add_removable(server.state, share(server));
             }
             sizing::for_room(rule, &supply).map_err(fault)

@@ -27,7 +27,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(15);
 /// Most webhooks send the request back, with the Fleet's annotations in it.
 const LONGEST_REPLY: usize = 1 << 20;
 
-type Failure = Box<dyn Error + Send + Sync>;
+type BoxError = Box<dyn Error + Send + Sync>;
 
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> =
     LazyLock::new(|| root_store(rustls_native_certs::load_native_certs().certs));
@@ -53,7 +53,7 @@ pub(super) async fn ask(rule: &WebhookRule, review: &Value) -> Result<Option<i32
     read_reply(&reply, &review["request"]["uid"]).map_err(|reason| format!("the webhook's reply {reason}"))
 }
 
-async fn post(rule: &WebhookRule, review: &Value) -> Result<Vec<u8>, Failure> {
+async fn post(rule: &WebhookRule, review: &Value) -> Result<Vec<u8>, BoxError> {
     let uri = rule.uri()?;
     let roots = match rule.roots()? {
         _ if uri.scheme_str() == Some("http") => root_store(Vec::new()),

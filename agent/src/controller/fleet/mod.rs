@@ -10,23 +10,23 @@ use muster_model::admission::fleet::validate;
 use muster_model::labels::FLEET_LABEL;
 use muster_model::resources::{Fleet, FleetSpec, FleetStatus, ServerTemplate, SetSpec};
 use muster_model::validation::Invalid;
-use rollout::Stock;
+use rollout::SetCounts;
 use serde_json::json;
 
-use super::mirror::Held;
+use super::context::{Context, ReconcileError};
+use super::object_store::Cached;
 use super::queue::Outcome;
-use super::set::{SUPERSEDED, SetDigest, is_displaced, totals};
-use super::term::{Setback, Term};
+use super::set::{SUPERSEDED, SetView, is_displaced, totals};
 use super::{child, patch};
 use crate::events::Severity;
 use crate::store::{Key, Kind, Object, StoreError};
 
-pub(super) struct FleetDigest {
+pub(super) struct FleetView {
     pub(super) spec: Result<FleetSpec, Invalid>,
     pub(super) status: FleetStatus,
 }
 
-impl From<&Object> for FleetDigest {
+impl From<&Object> for FleetView {
     fn from(object: &Object) -> Self {
         Self {
             spec: object.spec().map_err(|error| Invalid::new("spec", error)),
@@ -36,82 +36,76 @@ impl From<&Object> for FleetDigest {
 }
 
 /// A set of the Fleet whose spec can be read.
-struct Generation<'a> {
-    set: &'a Held<SetDigest>,
+struct OwnedSet<'a> {
+    set: &'a Cached<SetView>,
     spec: &'a SetSpec,
-    stock: Stock,
+    counts: SetCounts,
     has_servers: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum SetRole {
     Active,
     Old,
 }
 
-pub(super) async fn reconcile(term: &Term, key: &Key) -> Result<Outcome, Setback> {
-    let Some(fleet) = term.world.lock().fleets.get(key).filter(|it| !it.object.is_terminating()).cloned()
+pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
+    let Some(fleet) = cx.cache.lock().fleets.get(key).filter(|it| !it.object.is_terminating()).cloned()
     else {
         return Ok(Outcome::Done);
     };
-    let steered = match &fleet.digest.spec {
-        Ok(spec) => Run { term, fleet: &fleet.object, spec }.steer().await,
+    let scaled = match &fleet.view.spec {
+        Ok(spec) => FleetReconciler { cx, fleet: &fleet.object, spec }.scale_sets().await,
         Err(fault) => Ok(fault.to_string()),
     };
-    let last = &fleet.digest.status.message;
-    let message = match &steered {
+    let last = &fleet.view.status.message;
+    let message = match &scaled {
         Ok(message) => message.clone(),
         Err(StoreError::Refused(reason)) => format!("cannot write a GameServerSet: {reason}"),
         Err(_) => last.clone(),
     };
     let status = {
-        let world = term.world.lock();
+        let cache = cx.cache.lock();
         FleetStatus {
-            totals: world.totals_of_fleet(&fleet.object),
-            allocations: world.allocations_of_fleet(key),
+            totals: cache.totals_of_fleet(&fleet.object),
+            allocations: cache.allocations_of_fleet(key),
             label_selector: format!("{FLEET_LABEL}={}", key.name),
             message,
         }
     };
     if let Some(patch) = patch::to_status(&fleet.object, &status) {
-        term.update_status(Kind::Fleet, &fleet.object, patch).await?;
+        cx.update_status(Kind::Fleet, &fleet.object, patch).await?;
         if !status.message.is_empty() && status.message != *last {
-            term.means.events.record(
-                Kind::Fleet,
-                &fleet.object,
-                Severity::Warning,
-                "Stalled",
-                &status.message,
-            );
+            cx.deps.events.record(Kind::Fleet, &fleet.object, Severity::Warning, "Stalled", &status.message);
         }
     }
-    steered?;
+    scaled?;
     Ok(Outcome::Done)
 }
 
-struct Run<'a> {
-    term: &'a Term,
+struct FleetReconciler<'a> {
+    cx: &'a Context,
     fleet: &'a Object,
     spec: &'a FleetSpec,
 }
 
-impl Run<'_> {
+impl FleetReconciler<'_> {
     /// Returns what holds the Fleet back, if anything does.
-    async fn steer(&self) -> Result<String, StoreError> {
-        let sets = self.term.world.lock().sets_of(self.fleet);
-        let mut old = self.generations(&sets);
-        let is_active = |it: &Generation<'_>| {
+    async fn scale_sets(&self) -> Result<String, StoreError> {
+        let sets = self.cx.cache.lock().sets_of(self.fleet);
+        let mut old = self.owned_sets(&sets);
+        let is_active = |it: &OwnedSet<'_>| {
             !it.set.object.is_terminating() && it.spec.template.means_the_same(&self.spec.template)
         };
         let active = old.iter().rposition(is_active).map(|index| old.remove(index));
 
-        let stocks: Vec<_> = old.iter().map(|it| it.stock).collect();
-        let (strategy, stock) =
-            (self.spec.strategy.clone().unwrap_or_default(), active.as_ref().map(|it| it.stock));
+        let old_counts: Vec<_> = old.iter().map(|it| it.counts).collect();
+        let (strategy, counts) =
+            (self.spec.strategy.clone().unwrap_or_default(), active.as_ref().map(|it| it.counts));
         let (wanted, left) =
-            rollout::plan(self.spec.replicas.into(), &strategy, stock.unwrap_or_default(), &stocks);
+            rollout::plan(self.spec.replicas.into(), &strategy, counts.unwrap_or_default(), &old_counts);
         match &active {
-            Some(active) => self.adjust(active, wanted, Standing::Active).await?,
+            Some(active) => self.adjust(active, wanted, SetRole::Active).await?,
             None => {
                 // With no webhook, a bad template must not cost the Fleet the servers that it has.
                 let fleet =
@@ -125,10 +119,10 @@ impl Run<'_> {
         for (set, wanted) in old.iter().zip(&left) {
             match set.spec.replicas {
                 0 if !set.has_servers => self.delete(set).await?,
-                _ => self.adjust(set, *wanted, Standing::Old).await?,
+                _ => self.adjust(set, *wanted, SetRole::Old).await?,
             }
         }
-        Ok(match active.map_or("", |active| &active.set.digest.status.message) {
+        Ok(match active.map_or("", |active| &active.set.view.status.message) {
             "" => String::new(),
             reason if left.iter().any(|wanted| *wanted > 0) => format!("the rollout has stalled: {reason}"),
             reason => format!("servers are not starting: {reason}"),
@@ -136,17 +130,17 @@ impl Run<'_> {
     }
 
     /// Newest first.
-    fn generations<'a>(&self, sets: &'a [Arc<Held<SetDigest>>]) -> Vec<Generation<'a>> {
-        let world = self.term.world.lock();
-        let generation = |set: &'a Arc<Held<SetDigest>>| {
-            let (spec, members) = (set.digest.spec.as_ref().ok()?, world.members_of(&set.object));
-            let mut stock =
-                Stock::new(spec.replicas, &totals(None, members.iter().map(|member| &member.digest)));
+    fn owned_sets<'a>(&self, sets: &'a [Arc<Cached<SetView>>]) -> Vec<OwnedSet<'a>> {
+        let cache = self.cx.cache.lock();
+        let owned_set = |set: &'a Arc<Cached<SetView>>| {
+            let (spec, members) = (set.view.spec.as_ref().ok()?, cache.members_of(&set.object));
+            let mut counts =
+                SetCounts::new(spec.replicas, &totals(None, members.iter().map(|member| &member.view)));
             // Those that wait for a replacement would use up the surge, and could stop a rollout that mends the template.
-            stock.live -= members.iter().filter(|it| is_displaced(&it.digest, &world.nodes)).count() as i64;
-            Some(Generation { set, spec, stock, has_servers: !members.is_empty() })
+            counts.live -= members.iter().filter(|it| is_displaced(&it.view, &cache.nodes)).count() as i64;
+            Some(OwnedSet { set, spec, counts, has_servers: !members.is_empty() })
         };
-        let mut all: Vec<_> = sets.iter().filter_map(generation).collect();
+        let mut all: Vec<_> = sets.iter().filter_map(owned_set).collect();
         all.sort_by_key(|it| std::cmp::Reverse(it.set.object.created_at()));
         all
     }
@@ -156,9 +150,9 @@ impl Run<'_> {
         let mut marks = template.metadata.clone().unwrap_or_default();
         marks.labels.insert(FLEET_LABEL.into(), key.name.to_string());
         let metadata =
-            child::metadata(Kind::Fleet, self.fleet, marks, self.term.means.settings.environment.random());
+            child::metadata(Kind::Fleet, self.fleet, marks, self.cx.deps.settings.environment.random());
         let set = json!({ "metadata": metadata, "spec": self.set_spec(template.clone(), replicas) });
-        let made = self.term.create(Kind::GameServerSet, &key.namespace, set).await?;
+        let made = self.cx.create(Kind::GameServerSet, &key.namespace, set).await?;
         self.record(
             "CreatingGameServerSet",
             &format!("Created {} with {replicas} replicas", made.key().name),
@@ -166,14 +160,14 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn adjust(&self, it: &Generation<'_>, replicas: i64, standing: Standing) -> Result<(), StoreError> {
+    async fn adjust(&self, it: &OwnedSet<'_>, replicas: i64, role: SetRole) -> Result<(), StoreError> {
         let (set, spec) = (&it.set.object, self.set_spec(it.spec.template.clone(), replicas));
-        let (mark, change) = ((standing == Standing::Old).then_some("true"), patch::between(it.spec, &spec));
+        let (mark, change) = ((role == SetRole::Old).then_some("true"), patch::between(it.spec, &spec));
         if change.is_none() && set.annotation(SUPERSEDED) == mark {
             return Ok(());
         }
         let patch = json!({ "metadata": { "annotations": { SUPERSEDED: mark } }, "spec": change.unwrap_or(json!({})) });
-        self.term.update(Kind::GameServerSet, set, patch).await?;
+        self.cx.update(Kind::GameServerSet, set, patch).await?;
         match (set.key().name, it.spec.replicas) {
             (name, before) if before == spec.replicas => {
                 self.record("UpdatingGameServerSet", &format!("Updated {name}"))
@@ -185,9 +179,9 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn delete(&self, old: &Generation<'_>) -> Result<(), StoreError> {
+    async fn delete(&self, old: &OwnedSet<'_>) -> Result<(), StoreError> {
         if !old.set.object.is_terminating() {
-            self.term.delete(Kind::GameServerSet, &old.set.object).await?;
+            self.cx.delete(Kind::GameServerSet, &old.set.object).await?;
             self.record("DeletingGameServerSet", &format!("Deleted {}", old.set.object.key().name));
         }
         Ok(())
@@ -204,6 +198,6 @@ impl Run<'_> {
     }
 
     fn record(&self, reason: &str, message: &str) {
-        self.term.means.events.record(Kind::Fleet, self.fleet, Severity::Normal, reason, message);
+        self.cx.deps.events.record(Kind::Fleet, self.fleet, Severity::Normal, reason, message);
     }
 }

@@ -4,7 +4,7 @@ use muster_model::resources::{RollingUpdate, Share, Strategy, StrategyKind, Tota
 
 /// One set, counted from its servers and not from its status, which lags.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Stock {
+pub(super) struct SetCounts {
     /// Its `spec.replicas`.
     pub(super) wanted: i64,
     pub(super) live: i64,
@@ -13,7 +13,7 @@ pub(super) struct Stock {
     pub(super) busy: i64,
 }
 
-impl Stock {
+impl SetCounts {
     pub(super) fn new(wanted: i32, totals: &Totals) -> Self {
         Self {
             wanted: wanted.into(),
@@ -38,36 +38,41 @@ impl Stock {
 }
 
 /// The next `spec.replicas` of the active set, and of each old one. `old` is newest first.
-pub(super) fn plan(replicas: i64, strategy: &Strategy, active: Stock, old: &[Stock]) -> (i64, Vec<i64>) {
+pub(super) fn plan(
+    replicas: i64,
+    strategy: &Strategy,
+    active: SetCounts,
+    old: &[SetCounts],
+) -> (i64, Vec<i64>) {
     let share = (replicas - old.iter().map(|set| set.busy).sum::<i64>()).max(0);
     if strategy.kind == Some(StrategyKind::Recreate) || old.iter().all(|set| set.wanted == 0) {
         return (share, vec![0; old.len()]);
     }
     let floor = floor(strategy, (share - active.busy).max(0));
-    let needed = (floor - Stock { wanted: active.wanted.min(share), ..active }.staying_ready()).max(0);
+    let needed = (floor - SetCounts { wanted: active.wanted.min(share), ..active }.staying_ready()).max(0);
     let left = keep(needed, old, Some(old).filter(|_| share > 0 && !active.has_started()).and_then(standby));
     let taken: i64 = old.iter().zip(&left).map(|(set, left)| set.wanted.max(set.live).max(*left)).sum();
     ((replicas + surge(strategy, replicas) - taken).max(active.wanted).min(share), left)
 }
 
 /// Until the new template has started a server, one old set refills the floor as matches begin and end.
-fn standby(old: &[Stock]) -> Option<usize> {
-    let is_proven = |set: &Stock| set.wanted > 0 && set.has_started();
+fn standby(old: &[SetCounts]) -> Option<usize> {
+    let is_proven = |set: &SetCounts| set.wanted > 0 && set.has_started();
     old.iter().position(is_proven).or_else(|| old.iter().rposition(|set| set.wanted > 0))
 }
 
 /// The old sets keep just the idle servers that the floor needs: Ready ones first, then those that may yet be.
-fn keep(mut needed: i64, old: &[Stock], standby: Option<usize>) -> Vec<i64> {
+fn keep(mut needed: i64, old: &[SetCounts], standby: Option<usize>) -> Vec<i64> {
     let mut idle = vec![0; old.len()];
-    let may_be_ready: fn(Stock) -> i64 = if standby.is_some() { |_| 0 } else { Stock::idle };
-    for most in [Stock::staying_ready, may_be_ready] {
+    let may_be_ready: fn(SetCounts) -> i64 = if standby.is_some() { |_| 0 } else { SetCounts::idle };
+    for most in [SetCounts::staying_ready, may_be_ready] {
         for (idle, set) in idle.iter_mut().zip(old) {
             let more = (most(*set) - *idle).clamp(0, needed);
             *idle += more;
             needed -= more;
         }
     }
-    let wanted = |(index, (idle, set)): (usize, (i64, &Stock))| match idle {
+    let wanted = |(index, (idle, set)): (usize, (i64, &SetCounts))| match idle {
         _ if standby == Some(index) => idle + needed + set.busy,
         // At 0, a set no longer replaces the matches that end.
         0 => 0,

@@ -6,8 +6,8 @@ use muster_model::strategies::seeded;
 use proptest::prelude::*;
 
 use super::*;
-use crate::controller::nodes::Nodes;
-use crate::controller::server::Digest;
+use crate::controller::nodes::NodeStore;
+use crate::controller::server::ServerView;
 use crate::controller::set::{NodeLoads, RemovalOrder, plan};
 
 /// Its servers never become Ready.
@@ -15,30 +15,30 @@ const BAD_TEMPLATE: usize = 3;
 
 #[test]
 fn a_pass_surges_and_keeps_the_floor() {
-    let stock = |wanted, ready, busy| Stock { wanted, live: wanted.max(ready + busy), ready, busy };
-    let none = Stock::default();
-    type Case<'a> = (&'a str, Stock, &'a [Stock], i64, &'a [i64]);
+    let counts = |wanted, ready, busy| SetCounts { wanted, live: wanted.max(ready + busy), ready, busy };
+    let none = SetCounts::default();
+    type Case<'a> = (&'a str, SetCounts, &'a [SetCounts], i64, &'a [i64]);
     let cases: &[Case<'_>] = &[
         ("no rollout", none, &[], 10, &[]),
-        ("the first pass", none, &[stock(10, 10, 0)], 3, &[8]),
-        ("a bad image", stock(5, 0, 0), &[stock(8, 8, 0)], 5, &[8]),
-        ("a bad image, and a rush", stock(5, 0, 0), &[stock(8, 0, 8)], 2, &[9]),
-        ("a bad image, and the rush is over", stock(2, 0, 0), &[stock(9, 0, 0)], 4, &[8]),
-        ("new servers are Ready", stock(5, 5, 0), &[stock(8, 8, 0)], 5, &[3]),
-        ("mostly allocated", none, &[stock(10, 3, 7)], 3, &[9]),
-        ("only matches are left", stock(3, 2, 0), &[stock(9, 2, 7)], 3, &[0]),
-        ("more matches than replicas", stock(3, 3, 0), &[stock(0, 0, 12)], 0, &[0]),
-        ("a bad set gives way first", none, &[stock(5, 0, 0), stock(8, 8, 0)], 0, &[0, 8]),
+        ("the first pass", none, &[counts(10, 10, 0)], 3, &[8]),
+        ("a bad image", counts(5, 0, 0), &[counts(8, 8, 0)], 5, &[8]),
+        ("a bad image, and a rush", counts(5, 0, 0), &[counts(8, 0, 8)], 2, &[9]),
+        ("a bad image, and the rush is over", counts(2, 0, 0), &[counts(9, 0, 0)], 4, &[8]),
+        ("new servers are Ready", counts(5, 5, 0), &[counts(8, 8, 0)], 5, &[3]),
+        ("mostly allocated", none, &[counts(10, 3, 7)], 3, &[9]),
+        ("only matches are left", counts(3, 2, 0), &[counts(9, 2, 7)], 3, &[0]),
+        ("more matches than replicas", counts(3, 3, 0), &[counts(0, 0, 12)], 0, &[0]),
+        ("a bad set gives way first", none, &[counts(5, 0, 0), counts(8, 8, 0)], 0, &[0, 8]),
     ];
     for (name, active, old, wanted, left) in cases {
         assert_eq!(rollout::plan(10, &Rollout::default(), *active, old), (*wanted, left.to_vec()), "{name}");
     }
     let recreate = Rollout { kind: Some(StrategyKind::Recreate), rolling_update: None };
-    assert_eq!(rollout::plan(10, &recreate, none, &[stock(10, 6, 4)]), (6, vec![0]));
+    assert_eq!(rollout::plan(10, &recreate, none, &[counts(10, 6, 4)]), (6, vec![0]));
 }
 
 #[derive(Debug, Clone)]
-enum Event {
+enum Step {
     Scale(i64),
     Template(usize),
     /// The game or a matchmaker moves a server on, if that is a step of its life.
@@ -52,7 +52,7 @@ enum Event {
 struct Server {
     template: usize,
     state: State,
-    seen: Digest,
+    seen: ServerView,
 }
 
 struct Model {
@@ -65,29 +65,31 @@ struct Model {
 }
 
 impl Model {
-    fn seen(&self, template: usize) -> Vec<Digest> {
+    fn seen(&self, template: usize) -> Vec<ServerView> {
         self.servers.iter().filter(|it| it.template == template).map(|it| it.seen.clone()).collect()
     }
 
-    fn stocks(&self) -> [Stock; BAD_TEMPLATE + 1] {
-        std::array::from_fn(|n| Stock::new(self.wanted[n].try_into().unwrap(), &totals(None, &self.seen(n))))
+    fn old_counts(&self) -> [SetCounts; BAD_TEMPLATE + 1] {
+        std::array::from_fn(|n| {
+            SetCounts::new(self.wanted[n].try_into().unwrap(), &totals(None, &self.seen(n)))
+        })
     }
 
     fn count(&self, is_counted: impl Fn(&Server) -> bool) -> i64 {
         self.servers.iter().filter(|it| is_counted(it)).count().try_into().unwrap()
     }
 
-    fn apply(&mut self, event: &Event) {
+    fn apply(&mut self, event: &Step) {
         let count = self.servers.len().max(1);
         match *event {
-            Event::Scale(replicas) => self.replicas = replicas,
-            Event::Template(template) => self.template = template,
-            Event::Move(n, to) => self.servers.iter_mut().skip(n % count).take(1).for_each(|it| it.step(to)),
-            Event::Watch(n) => {
+            Step::Scale(replicas) => self.replicas = replicas,
+            Step::Template(template) => self.template = template,
+            Step::Move(n, to) => self.servers.iter_mut().skip(n % count).take(1).for_each(|it| it.step(to)),
+            Step::Watch(n) => {
                 self.servers.iter_mut().skip(n % count).for_each(|it| it.seen.server.state = it.state)
             }
-            Event::RunSet(template) => self.run_set(template),
-            Event::RunFleet => self.run_fleet(),
+            Step::RunSet(template) => self.run_set(template),
+            Step::RunFleet => self.run_fleet(),
         }
     }
 
@@ -99,7 +101,7 @@ impl Model {
             self.wanted[template].try_into().unwrap(),
             &self.seen(template),
             &order,
-            &Nodes::default(),
+            &NodeStore::default(),
             Timestamp::MAX,
         );
         for chosen in plan.retire {
@@ -111,17 +113,17 @@ impl Model {
             }
         }
         for _ in 0..plan.create {
-            let seen = Digest::sample(&self.servers.len().to_string(), State::Starting);
+            let seen = ServerView::sample(&self.servers.len().to_string(), State::Starting);
             self.servers.push(Server { template, state: State::Starting, seen });
         }
     }
 
     fn run_fleet(&mut self) {
-        let before = self.stocks();
+        let before = self.old_counts();
         let mut old = before.to_vec();
         let active = old.remove(self.template);
         let (wanted, mut all) = rollout::plan(self.replicas, &self.strategy, active, &old);
-        let may_grow = |set: &Stock| set.wanted > 0 && !active.has_started();
+        let may_grow = |set: &SetCounts| set.wanted > 0 && !active.has_started();
         assert!(
             all.iter().zip(&old).all(|(now, was)| *now <= was.wanted || may_grow(was)),
             "an old set grew"
@@ -135,11 +137,11 @@ impl Model {
         self.wanted = all.try_into().unwrap();
 
         let staying =
-            |sets: &[Stock]| sets.iter().map(|it| it.ready.min(it.wanted - it.busy).max(0)).sum::<i64>();
+            |sets: &[SetCounts]| sets.iter().map(|it| it.ready.min(it.wanted - it.busy).max(0)).sum::<i64>();
         let floor =
             rollout::floor(&self.strategy, self.replicas - before.iter().map(|it| it.busy).sum::<i64>());
         assert!(
-            self.strategy.kind.is_some() || staying(&self.stocks()) >= floor.min(staying(&before)),
+            self.strategy.kind.is_some() || staying(&self.old_counts()) >= floor.min(staying(&before)),
             "the floor was broken"
         );
     }
@@ -151,7 +153,7 @@ impl Model {
                 .iter_mut()
                 .filter(|it| it.state == State::Starting)
                 .for_each(|it| it.step(State::Ready));
-            [Event::Watch(0), Event::RunFleet].iter().for_each(|event| self.apply(event));
+            [Step::Watch(0), Step::RunFleet].iter().for_each(|event| self.apply(event));
             (0..=BAD_TEMPLATE).for_each(|template| self.run_set(template));
         }
     }
@@ -169,18 +171,18 @@ impl Server {
     }
 }
 
-fn event() -> impl Strategy<Value = Event> {
+fn event() -> impl Strategy<Value = Step> {
     use State::*;
     let state = prop::sample::select(vec![
         Ready, Ready, Allocated, Allocated, Allocated, Reserved, Unhealthy, Shutdown,
     ]);
     prop_oneof![
-        1 => (0..16_i64).prop_map(Event::Scale),
-        2 => (0..=BAD_TEMPLATE).prop_map(Event::Template),
-        16 => (0..64_usize, state).prop_map(|(n, state)| Event::Move(n, state)),
-        4 => (0..64_usize).prop_map(Event::Watch),
-        8 => (0..=BAD_TEMPLATE).prop_map(Event::RunSet),
-        5 => Just(Event::RunFleet),
+        1 => (0..16_i64).prop_map(Step::Scale),
+        2 => (0..=BAD_TEMPLATE).prop_map(Step::Template),
+        16 => (0..64_usize, state).prop_map(|(n, state)| Step::Move(n, state)),
+        4 => (0..64_usize).prop_map(Step::Watch),
+        8 => (0..=BAD_TEMPLATE).prop_map(Step::RunSet),
+        5 => Just(Step::RunFleet),
     ]
 }
 

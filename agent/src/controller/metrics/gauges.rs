@@ -10,20 +10,20 @@ use prometheus::proto::MetricFamily;
 use prometheus::{IntGaugeVec, Registry};
 
 use super::{STATES, fleet_of, servers_per_node};
-use crate::controller::autoscaler::AutoscalerDigest;
-use crate::controller::fleet::FleetDigest;
-use crate::controller::mirror::Held;
-use crate::controller::server::Digest;
-use crate::controller::set::SetDigest;
-use crate::controller::term::Term;
-use crate::controller::world::World;
+use crate::controller::autoscaler::AutoscalerView;
+use crate::controller::cache::Cache;
+use crate::controller::context::Context;
+use crate::controller::fleet::FleetView;
+use crate::controller::object_store::Cached;
+use crate::controller::server::ServerView;
+use crate::controller::set::SetView;
 use crate::store::Key;
 
 const SERVERS: (&str, &str) = ("agones_gameservers_count", "Servers in each state.");
 
 #[derive(Clone)]
 pub(in crate::controller) struct Gauges {
-    term: Arc<Mutex<Weak<Term>>>,
+    cx: Arc<Mutex<Weak<Context>>>,
     /// A registry tells collectors apart by what they describe, and one name is enough for that.
     described: Desc,
 }
@@ -31,14 +31,14 @@ pub(in crate::controller) struct Gauges {
 impl Gauges {
     pub(super) fn register(registry: &Registry) -> prometheus::Result<Self> {
         let described = Desc::new(SERVERS.0.into(), SERVERS.1.into(), Vec::new(), HashMap::new())?;
-        let gauges = Self { term: Arc::default(), described };
+        let gauges = Self { cx: Arc::default(), described };
         registry.register(Box::new(gauges.clone()))?;
         Ok(gauges)
     }
 
     /// For as long as the term lasts.
-    pub(in crate::controller) fn show(&self, term: &Arc<Term>) {
-        *self.term.lock() = Arc::downgrade(term);
+    pub(in crate::controller) fn show(&self, cx: &Arc<Context>) {
+        *self.cx.lock() = Arc::downgrade(cx);
     }
 }
 
@@ -48,28 +48,28 @@ impl Collector for Gauges {
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        let term = self.term.lock().upgrade();
-        let snapshot = term.map(|term| Snapshot::of(&term.world.lock()));
+        let cx = self.cx.lock().upgrade();
+        let snapshot = cx.map(|cx| Snapshot::of(&cx.cache.lock()));
         snapshot.flatten().and_then(|snapshot| snapshot.families().ok()).unwrap_or_default()
     }
 }
 
 /// Quick to take, so that jobs do not wait for a scrape.
 struct Snapshot {
-    servers: Vec<Arc<Held<Digest>>>,
+    servers: Vec<Arc<Cached<ServerView>>>,
     fleets: Vec<FleetWithSets>,
-    autoscalers: Vec<Arc<Held<AutoscalerDigest>>>,
+    autoscalers: Vec<Arc<Cached<AutoscalerView>>>,
     servers_per_node: Vec<u32>,
 }
 
 struct FleetWithSets {
-    fleet: Arc<Held<FleetDigest>>,
-    sets: Vec<Arc<Held<SetDigest>>>,
+    fleet: Arc<Cached<FleetView>>,
+    sets: Vec<Arc<Cached<SetView>>>,
 }
 
-struct Page(Registry);
+struct Scrape(Registry);
 
-impl Page {
+impl Scrape {
     fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntGaugeVec> {
         prometheus::register_int_gauge_vec_with_registry!(name, help, labels, self.0)
     }
@@ -77,38 +77,38 @@ impl Page {
 
 impl Snapshot {
     /// Half a first listing would look like a loss of servers.
-    fn of(world: &World) -> Option<Self> {
-        let with_sets = |fleet: &Arc<Held<FleetDigest>>| FleetWithSets {
+    fn of(cache: &Cache) -> Option<Self> {
+        let with_sets = |fleet: &Arc<Cached<FleetView>>| FleetWithSets {
             fleet: fleet.clone(),
-            sets: world.sets_of(&fleet.object),
+            sets: cache.sets_of(&fleet.object),
         };
-        world.has_been_whole.then(|| Self {
-            servers: world.servers.iter().map(|(_, it)| it.clone()).collect(),
-            fleets: world.fleets.iter().map(|(_, it)| with_sets(it)).collect(),
-            autoscalers: world.autoscalers.iter().map(|(_, it)| it.clone()).collect(),
-            servers_per_node: servers_per_node(world),
+        cache.has_ever_synced.then(|| Self {
+            servers: cache.servers.iter().map(|(_, it)| it.clone()).collect(),
+            fleets: cache.fleets.iter().map(|(_, it)| with_sets(it)).collect(),
+            autoscalers: cache.autoscalers.iter().map(|(_, it)| it.clone()).collect(),
+            servers_per_node: servers_per_node(cache),
         })
     }
 
     fn families(&self) -> prometheus::Result<Vec<MetricFamily>> {
-        let page = Page(Registry::new());
-        self.write_servers(&page)?;
-        self.write_fleets(&page)?;
-        self.write_autoscalers(&page)?;
-        let nodes = page.gauges("agones_nodes_count", "Nodes without and with servers.", &["empty"])?;
+        let scrape = Scrape(Registry::new());
+        self.write_servers(&scrape)?;
+        self.write_fleets(&scrape)?;
+        self.write_autoscalers(&scrape)?;
+        let nodes = scrape.gauges("agones_nodes_count", "Nodes without and with servers.", &["empty"])?;
         let [empty, used] = ["true", "false"].map(|label| nodes.with_label_values(&[label]));
         self.servers_per_node.iter().for_each(|servers| if *servers == 0 { empty.inc() } else { used.inc() });
-        Ok(page.0.gather())
+        Ok(scrape.0.gather())
     }
 
-    fn write_servers(&self, page: &Page) -> prometheus::Result<()> {
-        let gauges = page.gauges(SERVERS.0, SERVERS.1, &["type", "fleet_name", "namespace"])?;
+    fn write_servers(&self, scrape: &Scrape) -> prometheus::Result<()> {
+        let gauges = scrape.gauges(SERVERS.0, SERVERS.1, &["type", "fleet_name", "namespace"])?;
         let fleets: BTreeSet<_> = self.fleets.iter().map(|it| it.fleet.object.key()).collect();
         let mut counts: HashMap<Key, HashMap<State, i64>> =
             fleets.iter().map(|fleet| (fleet.clone(), HashMap::new())).collect();
         for server in &self.servers {
             let fleet = fleet_of(&server.object, |fleet| fleets.contains(fleet));
-            *counts.entry(fleet).or_default().entry(server.digest.state()).or_default() += 1;
+            *counts.entry(fleet).or_default().entry(server.view.state()).or_default() += 1;
         }
         for (fleet, counts) in &counts {
             for state in STATES {
@@ -120,19 +120,19 @@ impl Snapshot {
         Ok(())
     }
 
-    fn write_fleets(&self, page: &Page) -> prometheus::Result<()> {
+    fn write_fleets(&self, scrape: &Scrape) -> prometheus::Result<()> {
         let labels = ["name", "namespace", "type"];
-        let replicas = page.gauges("agones_fleets_replicas_count", "A Fleet's servers.", &labels)?;
-        let rollout = page.gauges(
+        let replicas = scrape.gauges("agones_fleets_replicas_count", "A Fleet's servers.", &labels)?;
+        let rollout = scrape.gauges(
             "agones_fleet_rollout_percent",
             "Servers of the current template, and wanted.",
             &labels,
         )?;
-        let sums = |name, help, label| page.gauges(name, help, &["name", "namespace", "type", label]);
+        let sums = |name, help, label| scrape.gauges(name, help, &["name", "namespace", "type", label]);
         let counters = sums("agones_fleet_counters", "The sums of a Fleet's counters.", "counter")?;
         let lists = sums("agones_fleet_lists", "The sums of a Fleet's lists.", "list")?;
         for FleetWithSets { fleet, sets } in &self.fleets {
-            let (key, totals) = (fleet.object.key(), &fleet.digest.status.totals);
+            let (key, totals) = (fleet.object.key(), &fleet.view.status.totals);
             let set = |gauges: &IntGaugeVec, kind: &str, value: i32| {
                 gauges.with_label_values(&[&*key.name, &key.namespace, kind]).set(value.into());
             };
@@ -140,14 +140,14 @@ impl Snapshot {
             set(&replicas, "ready", totals.ready_replicas);
             set(&replicas, "reserved", totals.reserved_replicas);
             set(&replicas, "allocated", totals.allocated_replicas);
-            if let Ok(spec) = &fleet.digest.spec {
+            if let Ok(spec) = &fleet.view.spec {
                 let active = sets.iter().rfind(|set| {
                     !set.object.is_terminating()
-                        && set.digest.spec.as_ref().is_ok_and(|it| it.template.means_the_same(&spec.template))
+                        && set.view.spec.as_ref().is_ok_and(|it| it.template.means_the_same(&spec.template))
                 });
                 set(&replicas, "desired", spec.replicas);
                 set(&rollout, "desired_replicas", spec.replicas);
-                set(&rollout, "current_replicas", active.map_or(0, |set| set.digest.status.totals.replicas));
+                set(&rollout, "current_replicas", active.map_or(0, |set| set.view.status.totals.replicas));
             }
             for (gauges, all) in [(&counters, &totals.counters), (&lists, &totals.lists)] {
                 for (name, sums) in all {
@@ -165,10 +165,10 @@ impl Snapshot {
         Ok(())
     }
 
-    fn write_autoscalers(&self, page: &Page) -> prometheus::Result<()> {
+    fn write_autoscalers(&self, scrape: &Scrape) -> prometheus::Result<()> {
         let gauges = |end: &str, help, more: &[&str]| {
             let labels = [&["name", "fleet_name", "namespace"], more].concat();
-            page.gauges(&format!("agones_fleet_autoscalers_{end}"), help, &labels)
+            scrape.gauges(&format!("agones_fleet_autoscalers_{end}"), help, &labels)
         };
         let able = gauges("able_to_scale", "1 while the autoscaler can scale its Fleet.", &[])?;
         let limited = gauges("limited", "1 while a minimum or a maximum changes the result.", &[])?;
@@ -177,7 +177,7 @@ impl Snapshot {
         let limits = gauges("buffer_limits", "A buffer's fewest and most servers.", &["type"])?;
         let size = gauges("buffer_size", "A buffer's size.", &["type"])?;
         for autoscaler in &self.autoscalers {
-            let (key, AutoscalerDigest { spec, status }) = (autoscaler.object.key(), &autoscaler.digest);
+            let (key, AutoscalerView { spec, status }) = (autoscaler.object.key(), &autoscaler.view);
             let fleet = spec.as_ref().map_or(super::NO_FLEET, |spec| &spec.fleet_name);
             let set = |gauges: &IntGaugeVec, more: &[&str], value: i64| {
                 gauges.with_label_values(&[&[&*key.name, fleet, &key.namespace], more].concat()).set(value);

@@ -9,9 +9,9 @@ use prometheus::{HistogramVec, IntCounterVec, Registry, exponential_buckets};
 
 use super::{NO_FLEET, STATES, fleet_of};
 use crate::Environment;
-use crate::controller::fleet::FleetDigest;
-use crate::controller::mirror::{Changed, Held, Objects};
-use crate::controller::server::Digest;
+use crate::controller::fleet::FleetView;
+use crate::controller::object_store::{Cached, Changed, WriteThroughStore};
+use crate::controller::server::ServerView;
 use crate::store::Key;
 
 #[derive(Clone)]
@@ -47,31 +47,31 @@ impl Transitions {
     }
 }
 
-pub(in crate::controller) struct History {
+pub(in crate::controller) struct StateHistory {
     series: Transitions,
     environment: Environment,
     /// Every server, by namespace and name, with when its state began if that is known.
     since: HashMap<Arc<str>, HashMap<Arc<str>, Option<Timestamp>>>,
 }
 
-impl History {
+impl StateHistory {
     pub(in crate::controller) fn new(series: Transitions, environment: Environment) -> Self {
         Self { series, environment, since: HashMap::new() }
     }
 
     pub(in crate::controller) fn server_changed(
         &mut self,
-        Changed { key, old, new }: &Changed<Key, Held<Digest>>,
-        fleets: &Objects<FleetDigest>,
+        Changed { key, old, new }: &Changed<Key, Cached<ServerView>>,
+        fleets: &WriteThroughStore<FleetView>,
     ) {
         let Some(new) = new else { return self.forget_server(key) };
         let since = self.since.entry(key.namespace.clone()).or_default().entry(key.name.clone()).or_default();
-        let entered = new.digest.state();
+        let entered = new.view.state();
         let Some(old) = old.as_ref().filter(|old| old.object.metadata.uid == new.object.metadata.uid) else {
-            *since = (entered <= State::Creating).then_some(new.digest.created_at);
+            *since = (entered <= State::Creating).then_some(new.view.created_at);
             return;
         };
-        let left = old.digest.state();
+        let left = old.view.state();
         if left == entered {
             return;
         }
@@ -109,7 +109,7 @@ impl History {
 }
 
 /// After the term, nothing would see a Fleet go.
-impl Drop for History {
+impl Drop for StateHistory {
     fn drop(&mut self) {
         self.series.entered.reset();
         self.series.allocated.reset();

@@ -8,14 +8,14 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use gauges::Gauges;
-pub(super) use history::History;
+pub(super) use history::StateHistory;
 use history::Transitions;
 use muster_model::labels::FLEET_LABEL;
 use muster_model::resources::State;
 use prometheus::{Histogram, IntCounter, IntGauge, Registry};
-use work::Work;
+use work::QueueMetrics;
 
-use super::world::{Job, World};
+use super::cache::{Cache, Job};
 use crate::store::{Key, Object};
 
 pub(super) const NODE_SAMPLING: Duration = Duration::from_secs(15);
@@ -41,7 +41,7 @@ pub(super) struct Metrics {
     pub(super) events_dropped: IntCounter,
     pub(super) gauges: Gauges,
     pub(super) transitions: Transitions,
-    pub(super) work: Work,
+    pub(super) work: QueueMetrics,
     node_loads: Histogram,
 }
 
@@ -62,7 +62,7 @@ impl Metrics {
             )?,
             gauges: Gauges::register(registry)?,
             transitions: Transitions::register(registry)?,
-            work: Work::register(registry)?,
+            work: QueueMetrics::register(registry)?,
             node_loads: prometheus::register_histogram_with_registry!(
                 "agones_gameservers_node_count",
                 "Servers on a node, sampled for every node at intervals.",
@@ -82,13 +82,13 @@ impl Metrics {
         self.work.set_depths(due);
     }
 
-    pub(super) fn sample_nodes(&self, world: &World) {
-        if world.has_been_whole {
-            servers_per_node(world).into_iter().for_each(|servers| self.node_loads.observe(servers.into()));
+    pub(super) fn sample_nodes(&self, cache: &Cache) {
+        if cache.has_ever_synced {
+            servers_per_node(cache).into_iter().for_each(|servers| self.node_loads.observe(servers.into()));
         }
     }
 
-    pub(super) fn end_term(&self) {
+    pub(super) fn set_inactive(&self) {
         self.active.set(0);
         self.set_depth(&[]);
     }
@@ -101,10 +101,10 @@ fn fleet_of(server: &Object, exists: impl Fn(&Key) -> bool) -> Key {
     fleet.filter(exists).unwrap_or_else(|| Key::new(namespace, NO_FLEET))
 }
 
-fn servers_per_node(world: &World) -> Vec<u32> {
-    let mut counts: HashMap<_, _> = world.nodes.iter().map(|(name, _)| (name, 0)).collect();
-    for (_, server) in world.servers.iter() {
-        counts.entry(&server.digest.node).and_modify(|count| *count += 1);
+fn servers_per_node(cache: &Cache) -> Vec<u32> {
+    let mut counts: HashMap<_, _> = cache.nodes.iter().map(|(name, _)| (name, 0)).collect();
+    for (_, server) in cache.servers.iter() {
+        counts.entry(&server.view.node).and_modify(|count| *count += 1);
     }
     counts.into_values().collect()
 }

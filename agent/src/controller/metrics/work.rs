@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use prometheus::{HistogramVec, IntCounterVec, IntGaugeVec, Registry, exponential_buckets};
 
+use crate::controller::cache::Job;
 use crate::controller::queue::Outcome;
-use crate::controller::world::Job;
 
 const QUEUES: [&str; 4] = ["gameservers", "gameserversets", "fleets", "fleetautoscalers"];
 
-pub(in crate::controller) struct Work {
+pub(in crate::controller) struct QueueMetrics {
     depth: IntGaugeVec,
     items: IntCounterVec,
     retries: IntCounterVec,
@@ -17,7 +17,7 @@ pub(in crate::controller) struct Work {
     runs: HistogramVec,
 }
 
-impl Work {
+impl QueueMetrics {
     pub(super) fn register(registry: &Registry) -> prometheus::Result<Self> {
         let (labels, name) = (&["queue_name"], |end| format!("agones_k8s_client_workqueue_{end}"));
         let counters = |end, help| {

@@ -13,7 +13,7 @@ const PREFERENCE: [&str; 4] = ["ExternalDNS", "ExternalIP", "InternalDNS", "Inte
 const LONGEST_GAP: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum Validity {
     Valid,
     /// The server has no address yet, or the node has gained a better one.
     Improvable,
@@ -23,32 +23,32 @@ pub(super) enum Standing {
 }
 
 /// `node` is called `name`, and has been as it is for `unchanged_for`.
-pub(super) fn standing(
+pub(super) fn validity(
     status: &GameServerStatus,
     name: &str,
     node: &Node,
     unchanged_for: SignedDuration,
-) -> Standing {
+) -> Validity {
     if status.node_name.is_empty() {
-        return Standing::Improvable;
+        return Validity::Improvable;
     }
     if node.is_terminating || node.is_not_ready {
-        return Standing::Valid;
+        return Validity::Valid;
     }
     if status.node_name != name {
-        return Standing::Lost;
+        return Validity::Lost;
     }
     let best_rank =
         |among: &[NodeAddress]| among.iter().filter(|it| it.address == status.address).map(rank).min();
     let usable = || node.addresses.iter().filter(|it| is_usable(it));
     if let Some(own) = best_rank(&node.addresses) {
-        return if usable().any(|it| rank(it) < own) { Standing::Improvable } else { Standing::Valid };
+        return if usable().any(|it| rank(it) < own) { Validity::Improvable } else { Validity::Valid };
     }
     let own = best_rank(&status.addresses).unwrap_or_default();
     let is_replaced = usable().any(|it| rank(it) <= own && !status.addresses.contains(it));
     match LONGEST_GAP.saturating_sub(unchanged_for) {
-        left if left.is_positive() && !is_replaced => Standing::Missing(left.unsigned_abs()),
-        _ => Standing::Lost,
+        left if left.is_positive() && !is_replaced => Validity::Missing(left.unsigned_abs()),
+        _ => Validity::Lost,
     }
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use muster_model::resources::{GameServer, NodeAddress, Port, PortPolicy, State, StatusPort};
 
-use super::address::{self, Standing};
-use crate::runtime::{Ending, Game, Node, Workload};
+use super::address::{self, Validity};
+use crate::runtime::{Exit, Game, Node, Workload};
 
 /// The run of the game container that became Ready, where Kubernetes may restart it.
 const READY_CONTAINER: &str = "agones.dev/ready-container-id";
@@ -53,15 +53,15 @@ pub(super) fn follow(
     let status = server.status.get_or_insert_default();
     let mut obstacle = workload.obstacle.clone();
     let place = workload.node.as_ref().zip(node);
-    let standing = place
+    let validity = place
         .filter(|_| !workload.is_terminating)
-        .map_or(Standing::Valid, |(name, node)| address::standing(status, name, node, unchanged_for));
+        .map_or(Validity::Valid, |(name, node)| address::validity(status, name, node, unchanged_for));
     // The game may have announced the old address, so an idle one is replaced. A match goes on.
-    if standing == Standing::Lost && status.state == Some(State::Ready) {
+    if validity == Validity::Lost && status.state == Some(State::Ready) {
         enter(server, State::Unhealthy, "the node no longer has the server's address");
         return None;
     }
-    if let Some((name, node)) = place.filter(|_| matches!(standing, Standing::Improvable | Standing::Lost)) {
+    if let Some((name, node)) = place.filter(|_| matches!(validity, Validity::Improvable | Validity::Lost)) {
         match address::preferred(node) {
             Some(address) => {
                 (status.address, status.node_name) = (address.into(), name.clone());
@@ -80,12 +80,12 @@ pub(super) fn follow(
         advance(server, workload);
     }
     explain(server, obstacle);
-    if let Standing::Missing(left) = standing { Some(left) } else { None }
+    if let Validity::Missing(left) = validity { Some(left) } else { None }
 }
 
 /// Whether a match still runs in `workload`, although that does not name the server as its owner.
 pub(super) fn is_played_in(server: &GameServer, workload: &Workload) -> bool {
-    let is_running = matches!(workload.game, Game::Running(_)) && workload.ending.is_none();
+    let is_running = matches!(workload.game, Game::Running(_)) && workload.exit.is_none();
     server.status.as_ref().is_some_and(|status| {
         let has_its_ip =
             status.addresses.iter().any(|it| it.kind == POD_IP && workload.ips.contains(&it.address));
@@ -131,26 +131,26 @@ fn explain(server: &mut GameServer, obstacle: Option<String>) {
 fn end_of(server: &GameServer, workload: &Workload) -> Option<(State, String)> {
     let unhealthy = |message: &str| Some((State::Unhealthy, message.to_owned()));
     let ready_run = server.metadata.annotations.as_ref().and_then(|all| all.get(READY_CONTAINER));
-    let ending = match &workload.game {
+    let exit = match &workload.game {
         Game::Running(id) if ready_run.is_some_and(|ready| ready != id) => {
             return unhealthy("the game container was restarted");
         }
         // Where the template asks for restarts, a game may crash until it is first Ready.
-        Game::Ended(ending) if !workload.restarts_containers || ready_run.is_some() => Some(ending),
+        Game::Ended(exit) if !workload.restarts_containers || ready_run.is_some() => Some(exit),
         _ => None,
     };
     let status = server.status.as_ref()?;
     let is_busy = status.state.is_some_and(State::is_busy);
-    match workload.ending.as_ref().or(ending) {
-        Some(Ending::Failure(message)) => unhealthy(message),
+    match workload.exit.as_ref().or(exit) {
+        Some(Exit::Failure(message)) => unhealthy(message),
         // A match has the Pod's grace period in which to finish. An idle server must not get one.
-        ending if workload.is_terminating && (ending.is_some() || !is_busy) => {
+        exit if workload.is_terminating && (exit.is_some() || !is_busy) => {
             unhealthy("the Pod is being deleted")
         }
-        Some(Ending::Success) if status.state <= Some(State::Scheduled) => {
+        Some(Exit::Success) if status.state <= Some(State::Scheduled) => {
             Some((State::Shutdown, "the game exited before it called Ready".into()))
         }
-        Some(Ending::Success) => Some((State::Shutdown, String::new())),
+        Some(Exit::Success) => Some((State::Shutdown, String::new())),
         None if is_busy => None,
         None if workload.game == Game::Unknown && (!workload.restarts_containers || ready_run.is_some()) => {
             unhealthy("the node cannot find the game container")

@@ -1,28 +1,28 @@
 //! The GameServer's job: one step of its life for each run.
 
 mod address;
-mod digest;
 mod lifecycle;
 mod ports;
 mod resize;
 #[cfg(test)]
 mod tests;
+mod view;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) use digest::{Digest, Digested};
 use jiff::SignedDuration;
 use muster_model::admission::game_server::{apply_defaults, validate};
 use muster_model::labels::{ERRORED_AT, FINALIZER};
 use muster_model::resources::{GameServer, GameServerSpec, ResizeState, State};
-pub(super) use ports::PortLedger;
+pub(super) use ports::PortAllocator;
 pub use ports::{PortRange, PortRangeError, PortRanges};
 use serde_json::json;
+pub(super) use view::{HasServerView, ServerView};
 
+use super::context::{Context, ReconcileError};
 use super::patch;
 use super::queue::Outcome;
-use super::term::{Setback, Term};
 use crate::events::Severity;
 use crate::runtime::{Node, RuntimeError, Workload};
 use crate::store::{Key, Kind, Object};
@@ -32,27 +32,27 @@ const OLD_FINALIZER: &str = "agones.dev";
 /// For a workload that the watch does not show, such as a Pod whose labels were removed.
 const POLL: Duration = Duration::from_secs(5);
 
-pub(super) async fn reconcile(term: &Term, key: &Key) -> Result<Outcome, Setback> {
-    let Some(held) = term.world.lock().servers.get(key).cloned() else {
+pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
+    let Some(current) = cx.cache.lock().servers.get(key).cloned() else {
         return Ok(Outcome::Done);
     };
-    let run = Run { term, key, object: &held.object };
-    let is_new = held.digest.state() <= State::Creating;
-    match held.digest.state() {
-        _ if held.object.is_terminating() => return run.finalize().await,
+    let reconciler = ServerReconciler { cx, key, object: &current.object };
+    let is_new = current.view.state() <= State::Creating;
+    match current.view.state() {
+        _ if current.object.is_terminating() => return reconciler.finalize().await,
         State::Shutdown => {
             // Its set makes no replacement while it is there.
-            let left = held.digest.infancy_ends().duration_since(term.means.settings.environment.now());
-            if held.object.owner().is_some() && left.is_positive() && left <= digest::INFANCY {
-                return Ok(Outcome::AgainIn(left.unsigned_abs()));
+            let left = current.view.min_lifetime_ends().duration_since(cx.deps.settings.environment.now());
+            if current.object.owner().is_some() && left.is_positive() && left <= view::MIN_LIFETIME {
+                return Ok(Outcome::Requeue(left.unsigned_abs()));
             }
-            term.delete(Kind::GameServer, &held.object).await?;
+            cx.delete(Kind::GameServer, &current.object).await?;
         }
         State::Unhealthy | State::Error => {}
-        _ => match held.object.game_server() {
-            Ok(server) if is_new => run.launch(&server).await?,
-            Ok(server) => return run.follow(&server).await,
-            Err(fault) if is_new => run.reject(&fault.to_string()).await?,
+        _ => match current.object.game_server() {
+            Ok(server) if is_new => reconciler.launch(&server).await?,
+            Ok(server) => return reconciler.follow(&server).await,
+            Err(fault) if is_new => reconciler.reject(&fault.to_string()).await?,
             Err(fault) => {
                 tracing::warn!(server = %key, %fault, "a GameServer cannot be read, and is left alone")
             }
@@ -61,22 +61,22 @@ pub(super) async fn reconcile(term: &Term, key: &Key) -> Result<Outcome, Setback
     Ok(Outcome::Done)
 }
 
-struct Run<'a> {
-    term: &'a Term,
+struct ServerReconciler<'a> {
+    cx: &'a Context,
     key: &'a Key,
     object: &'a Object,
 }
 
-impl Run<'_> {
+impl ServerReconciler<'_> {
     /// The ports and the finalizer are stored before there is a workload, so a crash strands neither.
-    async fn launch(&self, server: &GameServer) -> Result<(), Setback> {
+    async fn launch(&self, server: &GameServer) -> Result<(), ReconcileError> {
         let mut next = server.clone();
         match self.prepare(&mut next) {
             Err(message) => return self.reject(&message).await,
             Ok(()) if next != *server => return self.write(server, &next).await,
             Ok(()) => {}
         }
-        match self.term.means.runtime.start(self.key, server).await {
+        match self.cx.deps.runtime.start(self.key, server).await {
             Ok(()) => lifecycle::start(&mut next),
             Err(RuntimeError::Refused(message)) => return self.reject(&message).await,
             Err(error) => {
@@ -108,28 +108,28 @@ impl Run<'_> {
             lifecycle::register(server, &address);
             return Ok(());
         }
-        let settings = &self.term.means.settings;
-        let (ports, chance) = (&mut server.spec.ports, || settings.environment.random());
-        let drawn = self.term.world.lock().ports.draw(self.key, ports, &settings.port_ranges, chance);
+        let settings = &self.cx.deps.settings;
+        let (ports, random) = (&mut server.spec.ports, || settings.environment.random());
+        let drawn = self.cx.cache.lock().ports.draw(self.key, ports, &settings.port_ranges, random);
         drawn.map_err(|fault| fault.to_string())?;
         ports::split_tcp_udp(ports);
         server.status.get_or_insert_default().state = Some(State::Creating);
         Ok(())
     }
 
-    async fn reject(&self, message: &str) -> Result<(), Setback> {
-        let (message, now) = (lifecycle::shortened(message), self.term.means.settings.environment.now());
+    async fn reject(&self, message: &str) -> Result<(), ReconcileError> {
+        let (message, now) = (lifecycle::shortened(message), self.cx.deps.settings.environment.now());
         let patch = json!({
             "metadata": { "annotations": { ERRORED_AT: format!("{now:.0}") } },
             "status": { "state": State::Error, "message": message },
         });
-        self.term.update(Kind::GameServer, self.object, patch).await?;
+        self.cx.update(Kind::GameServer, self.object, patch).await?;
         tracing::warn!(server = %self.key, reason = message, "a GameServer cannot start");
         self.record(Severity::Warning, "Error", &message);
         Ok(())
     }
 
-    async fn follow(&self, server: &GameServer) -> Result<Outcome, Setback> {
+    async fn follow(&self, server: &GameServer) -> Result<Outcome, ReconcileError> {
         let mut next = server.clone();
         if let Some(address) = server.dev_address() {
             if server.state() == Some(State::RequestReady) {
@@ -140,8 +140,8 @@ impl Run<'_> {
         let is_resizing =
             |workload: &Workload| server.status.as_ref().is_some_and(|it| resize::is_under_way(it, workload));
         // The cache may lag, so it never ends a match by itself.
-        let will_do = |cached: &Workload| !is_resizing(cached) && !lifecycle::ends_a_match(server, cached);
-        let (workload, mut outcome) = self.workload(will_do).await?;
+        let is_usable = |cached: &Workload| !is_resizing(cached) && !lifecycle::ends_a_match(server, cached);
+        let (workload, mut outcome) = self.workload(is_usable).await?;
         match workload {
             Some(workload) => {
                 let (node, unchanged_for) = self.node_of(&workload).unzip();
@@ -152,16 +152,16 @@ impl Run<'_> {
                     unchanged_for.unwrap_or_default(),
                 );
                 if let (Outcome::Done, Some(left)) = (outcome, recheck) {
-                    outcome = Outcome::AgainIn(left);
+                    outcome = Outcome::Requeue(left);
                 }
                 if next.state() <= Some(State::Allocated) {
                     self.resize(&mut next, &workload).await?;
                 }
             }
             None => {
-                let reason = match self.term.means.runtime.get(self.key).await? {
+                let reason = match self.cx.deps.runtime.get(self.key).await? {
                     Some(other) if lifecycle::is_played_in(server, &other) => {
-                        return Ok(Outcome::AgainIn(POLL));
+                        return Ok(Outcome::Requeue(POLL));
                     }
                     Some(_) => "another Pod has the server's name",
                     None => "the server's Pod is gone",
@@ -174,20 +174,19 @@ impl Run<'_> {
 
     /// With how long it has been as it is.
     fn node_of(&self, workload: &Workload) -> Option<(Arc<Node>, SignedDuration)> {
-        let (name, world) = (workload.node.as_ref()?, self.term.world.lock());
-        let now = self.term.means.settings.environment.now();
-        Some((world.nodes.get(name)?.clone(), world.nodes.unchanged_for(name, now)))
+        let (name, cache) = (workload.node.as_ref()?, self.cx.cache.lock());
+        let now = self.cx.deps.settings.environment.now();
+        Some((cache.nodes.get(name)?.clone(), cache.nodes.unchanged_for(name, now)))
     }
 
-    async fn resize(&self, server: &mut GameServer, workload: &Workload) -> Result<(), Setback> {
+    async fn resize(&self, server: &mut GameServer, workload: &Workload) -> Result<(), ReconcileError> {
         let status = server.status.get_or_insert_default();
         // Without the chart's admission policy, the SDK's token can rewrite the server's own bounds.
         let set = self.object.owner().filter(|it| it.kind == "GameServerSet" && !status.resize.is_empty());
         let of_set = set.map(|owner| self.template_of(&owner.name));
         let bounds = of_set.as_ref().map_or(Some(&server.spec), Option::as_ref);
         let Some(order) = resize::step(status, bounds, workload) else { return Ok(()) };
-        let (state, why) = match self.term.means.runtime.resize(self.key, &order.container, &order.size).await
-        {
+        let (state, why) = match self.cx.deps.runtime.resize(self.key, &order.container, &order.size).await {
             Err(RuntimeError::Refused(why)) => (ResizeState::Refused, why),
             Err(RuntimeError::TooLarge(why)) => (ResizeState::Infeasible, why),
             other => return Ok(other?),
@@ -197,11 +196,11 @@ impl Run<'_> {
     }
 
     fn template_of(&self, set: &str) -> Option<GameServerSpec> {
-        let set = self.term.world.lock().sets.get(&Key::new(&self.key.namespace, set))?.clone();
-        Some(set.digest.spec.as_ref().ok()?.template.spec.clone())
+        let set = self.cx.cache.lock().sets.get(&Key::new(&self.key.namespace, set))?.clone();
+        Some(set.view.spec.as_ref().ok()?.template.spec.clone())
     }
 
-    async fn finalize(&self) -> Result<Outcome, Setback> {
+    async fn finalize(&self) -> Result<Outcome, ReconcileError> {
         let finalizers = self.object.metadata.finalizers.iter().flatten();
         let (ours, others): (Vec<_>, Vec<_>) =
             finalizers.partition(|name| [FINALIZER, OLD_FINALIZER].contains(&name.as_str()));
@@ -211,9 +210,9 @@ impl Run<'_> {
         let (workload, outcome) = self.workload(|_| true).await?;
         match workload {
             Some(workload) if workload.is_terminating => {}
-            Some(workload) => self.term.means.runtime.stop(self.key, &workload).await?,
+            Some(workload) => self.cx.deps.runtime.stop(self.key, &workload).await?,
             None => {
-                self.term
+                self.cx
                     .update(Kind::GameServer, self.object, json!({ "metadata": { "finalizers": others } }))
                     .await?;
             }
@@ -224,21 +223,21 @@ impl Run<'_> {
     /// The server's own workload. That there is none is never taken from the cache, which may lag.
     async fn workload(
         &self,
-        will_do: impl Fn(&Workload) -> bool,
-    ) -> Result<(Option<Arc<Workload>>, Outcome), Setback> {
+        is_usable: impl Fn(&Workload) -> bool,
+    ) -> Result<(Option<Arc<Workload>>, Outcome), ReconcileError> {
         let is_own = |workload: &Arc<Workload>| workload.owner == self.object.metadata.uid;
-        let cached = self.term.world.lock().workloads.get(self.key).cloned();
-        if let Some(workload) = cached.filter(|workload| is_own(workload) && will_do(workload)) {
+        let cached = self.cx.cache.lock().workloads.get(self.key).cloned();
+        if let Some(workload) = cached.filter(|workload| is_own(workload) && is_usable(workload)) {
             return Ok((Some(workload), Outcome::Done));
         }
-        let read = self.term.means.runtime.get(self.key).await?.map(Arc::new).filter(is_own);
-        let outcome = if read.is_some() { Outcome::AgainIn(POLL) } else { Outcome::Done };
+        let read = self.cx.deps.runtime.get(self.key).await?.map(Arc::new).filter(is_own);
+        let outcome = if read.is_some() { Outcome::Requeue(POLL) } else { Outcome::Done };
         Ok((read, outcome))
     }
 
-    async fn write(&self, old: &GameServer, new: &GameServer) -> Result<(), Setback> {
+    async fn write(&self, old: &GameServer, new: &GameServer) -> Result<(), ReconcileError> {
         let Some(patch) = patch::between(old, new) else { return Ok(()) };
-        self.term.update(Kind::GameServer, self.object, patch).await?;
+        self.cx.update(Kind::GameServer, self.object, patch).await?;
         let (before, Some(after)) = (old.status.clone().unwrap_or_default(), &new.status) else {
             return Ok(());
         };
@@ -266,7 +265,7 @@ impl Run<'_> {
     }
 
     fn record(&self, severity: Severity, reason: &str, message: &str) {
-        self.term.means.events.record(Kind::GameServer, self.object, severity, reason, message);
+        self.cx.deps.events.record(Kind::GameServer, self.object, severity, reason, message);
     }
 }
 

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use muster_model::resources::{Port, PortPolicy, Protocol, StatusPort};
 use muster_model::validation::{Invalid, quoted};
 
-use super::Digest;
+use super::ServerView;
 use crate::store::Key;
 
 /// `7000-8000` for the default range, or `NAME=7000-8000`.
@@ -60,13 +60,13 @@ impl Extend<PortRange> for PortRanges {
 
 /// Rebuilt from the GameServers in each term, so nothing is stored.
 #[derive(Default)]
-pub(in crate::controller) struct PortLedger {
+pub(in crate::controller) struct PortAllocator {
     holdings: HashMap<Key, Vec<u16>>,
     uses: HashMap<u16, u32>,
 }
 
-impl PortLedger {
-    pub(in crate::controller) fn observe(&mut self, key: &Key, server: &Digest) {
+impl PortAllocator {
+    pub(in crate::controller) fn observe(&mut self, key: &Key, server: &ServerView) {
         // A draw whose write may yet land stays held.
         if !server.awaits_ports || !self.holdings.contains_key(key) {
             self.hold(key, server.host_ports.clone());
@@ -85,7 +85,7 @@ impl PortLedger {
         key: &Key,
         ports: &mut [Port],
         ranges: &PortRanges,
-        mut chance: impl FnMut() -> u32,
+        mut random: impl FnMut() -> u32,
     ) -> Result<(), Invalid> {
         let earlier = self.holdings.get(key).cloned().unwrap_or_default();
         let mut taken = host_ports(ports);
@@ -96,7 +96,7 @@ impl PortLedger {
             let range = range.ok_or_else(|| fault(format!("the agent has no --port-range named {name}")))?;
             let is_open = |number: &u16| range.contains(number) && !taken.contains(number);
             let number = earlier.iter().copied().find(is_open);
-            let number = number.or_else(|| self.least_used(range.clone().filter(is_open), chance()));
+            let number = number.or_else(|| self.least_used(range.clone().filter(is_open), random()));
             let number = number.ok_or_else(|| fault(format!("range {name} is too small for this server")))?;
             taken.push(number);
             port.host_port = Some(number.into());
@@ -108,11 +108,11 @@ impl PortLedger {
         Ok(())
     }
 
-    fn least_used(&self, numbers: impl Iterator<Item = u16> + Clone, chance: u32) -> Option<u16> {
+    fn least_used(&self, numbers: impl Iterator<Item = u16> + Clone, random: u32) -> Option<u16> {
         let uses = |number: &u16| self.uses.get(number).copied().unwrap_or_default();
         let fewest = numbers.clone().map(|number| uses(&number)).min()?;
         let best: Vec<_> = numbers.filter(|number| uses(number) == fewest).collect();
-        best.get(chance as usize % best.len()).copied()
+        best.get(random as usize % best.len()).copied()
     }
 
     fn hold(&mut self, key: &Key, numbers: Vec<u16>) {
@@ -173,9 +173,16 @@ mod tests {
         ranges
     }
 
-    fn draw(ledger: &mut PortLedger, name: &str, count: usize, chance: u32) -> Result<Vec<u16>, Invalid> {
+    fn draw(
+        allocator: &mut PortAllocator,
+        name: &str,
+        count: usize,
+        random: u32,
+    ) -> Result<Vec<u16>, Invalid> {
         let mut ports = vec![Port::default(); count];
-        ledger.draw(&Key::new("", name), &mut ports, &ranges("1-6"), || chance).map(|()| host_ports(&ports))
+        allocator
+            .draw(&Key::new("", name), &mut ports, &ranges("1-6"), || random)
+            .map(|()| host_ports(&ports))
     }
 
     #[test]
@@ -195,7 +202,9 @@ mod tests {
             { "name": "d", "portPolicy": "None", "containerPort": 9, "protocol": "TCPUDP" },
         ]))
         .unwrap();
-        PortLedger::default().draw(&Key::new("", "a"), &mut ports, &ranges("1-2,voice=5-5"), || 0).unwrap();
+        PortAllocator::default()
+            .draw(&Key::new("", "a"), &mut ports, &ranges("1-2,voice=5-5"), || 0)
+            .unwrap();
         split_tcp_udp(&mut ports);
         let seen: Vec<_> =
             ports.iter().map(|port| json!([port.name, port.host_port, port.container_port])).collect();
@@ -220,9 +229,9 @@ mod tests {
 
     #[test]
     fn a_second_draw_repeats_the_first_and_a_small_range_is_refused() {
-        let mut ledger = PortLedger::default();
-        assert_eq!(draw(&mut ledger, "a", 2, 1), draw(&mut ledger, "a", 2, 4));
-        assert_eq!(draw(&mut ledger, "b", 7, 0).unwrap_err().field, "spec.ports[6].range");
+        let mut allocator = PortAllocator::default();
+        assert_eq!(draw(&mut allocator, "a", 2, 1), draw(&mut allocator, "a", 2, 4));
+        assert_eq!(draw(&mut allocator, "b", 7, 0).unwrap_err().field, "spec.ports[6].range");
     }
 
     proptest! {
@@ -230,12 +239,12 @@ mod tests {
 
         #[test]
         fn a_number_comes_twice_only_when_none_is_free(steps in prop::collection::vec((0..8_u8, 0..4_usize, any::<u32>()), 0..40)) {
-            let (mut ledger, mut held) = (PortLedger::default(), BTreeMap::<_, Vec<u16>>::new());
-            for (server, count, chance) in steps {
-                ledger.free(&Key::new("", &server.to_string()));
+            let (mut allocator, mut held) = (PortAllocator::default(), BTreeMap::<_, Vec<u16>>::new());
+            for (server, count, random) in steps {
+                allocator.free(&Key::new("", &server.to_string()));
                 held.remove(&server);
                 let is_free = |number: &u16| held.values().all(|numbers| !numbers.contains(number));
-                let numbers = draw(&mut ledger, &server.to_string(), count, chance).unwrap();
+                let numbers = draw(&mut allocator, &server.to_string(), count, random).unwrap();
                 prop_assert_eq!(numbers.len(), count);
                 prop_assert_eq!(numbers.iter().copied().filter(is_free).count(), count.min((1..=6).filter(is_free).count()));
                 held.insert(server, numbers);

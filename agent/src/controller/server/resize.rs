@@ -8,7 +8,7 @@ use crate::runtime::Workload;
 
 /// A size to ask the runtime for.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Order {
+pub(super) struct ResizeRequest {
     pub(super) container: String,
     pub(super) size: Size,
 }
@@ -24,7 +24,7 @@ pub(super) fn step(
     status: &mut GameServerStatus,
     bounds: Option<&GameServerSpec>,
     workload: &Workload,
-) -> Option<Order> {
+) -> Option<ResizeRequest> {
     if let Some(order) = take_back(status, workload) {
         return Some(order);
     }
@@ -35,12 +35,13 @@ pub(super) fn step(
     }
     let is_asked =
         |name: &String| workload.sizes.get(name).is_some_and(|it| Some(&it.asked) != in_force(name).as_ref());
-    let (container, wish) = status.resize.iter().min_by_key(|(name, _)| !is_asked(name))?;
+    let (container, desired) = status.resize.iter().min_by_key(|(name, _)| !is_asked(name))?;
     let container = container.clone();
 
     let sizes: Sizes =
         workload.sizes.keys().filter_map(|name| Some((name.clone(), in_force(name)?))).collect();
-    let checked = bounds.map(|spec| check(spec, &sizes, &container, wish).map_err(|fault| fault.to_string()));
+    let checked =
+        bounds.map(|spec| check(spec, &sizes, &container, desired).map_err(|fault| fault.to_string()));
     let size = match checked.unwrap_or_else(|| Err("the server's GameServerSet is gone".into())) {
         Ok(size) => size,
         Err(reason) => {
@@ -50,7 +51,7 @@ pub(super) fn step(
     };
     let sizing = workload.sizes.get(&container)?;
     if sizing.asked != size {
-        return Some(Order { container, size });
+        return Some(ResizeRequest { container, size });
     }
     match &workload.resizing {
         Some(ResizeStatus { state, message }) => answer(status, &container, *state, message),
@@ -72,7 +73,7 @@ pub(super) fn answer(status: &mut GameServerStatus, container: &str, state: Resi
 }
 
 /// The answer is stored first and the size taken back second, so a restart between the two loses neither.
-fn take_back(status: &GameServerStatus, workload: &Workload) -> Option<Order> {
+fn take_back(status: &GameServerStatus, workload: &Workload) -> Option<ResizeRequest> {
     workload
         .resizing
         .as_ref()
@@ -82,6 +83,6 @@ fn take_back(status: &GameServerStatus, workload: &Workload) -> Option<Order> {
         let sizing =
             workload.sizes.get(container).filter(|_| has_failed && !status.resize.contains_key(container))?;
         let size = sizing.granted.clone().filter(|granted| *granted != sizing.asked)?;
-        Some(Order { container: container.clone(), size })
+        Some(ResizeRequest { container: container.clone(), size })
     })
 }

@@ -3,7 +3,7 @@ use muster_model::resources::{GameServerStatus, NodeAddress, ResizeStatus, Size}
 use serde_json::Value;
 
 use super::*;
-use crate::runtime::{Ending, Game, Node, Sizing};
+use crate::runtime::{Exit, Game, Node, Sizing};
 
 fn server(state: State) -> GameServer {
     let ports = json!([{ "name": "a", "hostPort": 7001 }, { "name": "b", "portPolicy": "None", "containerPort": 9, "hostPort": 1 }]);
@@ -59,7 +59,7 @@ fn ports_outlast_a_manifest_that_is_applied_again() {
 
 #[test]
 fn the_state_follows_the_workload() {
-    let crash = || Ending::Failure("crash".into());
+    let crash = || Exit::Failure("crash".into());
     let game = |game, base: &Workload| Workload { game, ..base.clone() };
     let (once, again) = (&running(), &Workload { restarts_containers: true, ..running() });
     let deleted = Workload { is_terminating: true, ..running() };
@@ -68,12 +68,12 @@ fn the_state_follows_the_workload() {
         (RequestReady, &Workload::default(), Workload::default(), RequestReady),
         (RequestReady, once, running(), Ready),
         (Scheduled, once, game(Game::Ended(crash()), once), Unhealthy),
-        (Allocated, once, game(Game::Ended(Ending::Success), once), Shutdown),
-        (Allocated, once, Workload { ending: Some(crash()), ..running() }, Unhealthy),
+        (Allocated, once, game(Game::Ended(Exit::Success), once), Shutdown),
+        (Allocated, once, Workload { exit: Some(crash()), ..running() }, Unhealthy),
         (Ready, once, deleted.clone(), Unhealthy),
         (Allocated, once, deleted.clone(), Allocated),
         (Reserved, once, deleted.clone(), Reserved),
-        (Allocated, once, game(Game::Ended(Ending::Success), &deleted), Unhealthy),
+        (Allocated, once, game(Game::Ended(Exit::Success), &deleted), Unhealthy),
         (Ready, once, game(Game::Unknown, once), Unhealthy),
         (Allocated, once, game(Game::Unknown, once), Allocated),
         (Allocated, once, game(Game::Unknown, &deleted), Allocated),
@@ -131,7 +131,7 @@ fn a_match_is_known_in_a_pod_that_has_lost_its_owner() {
         (Allocated, own.clone(), true),
         (Ready, own.clone(), false),
         (Allocated, Workload { ips: vec!["::3".into()], ..running() }, false),
-        (Allocated, Workload { game: Game::Ended(Ending::Success), ..own.clone() }, false),
+        (Allocated, Workload { game: Game::Ended(Exit::Success), ..own.clone() }, false),
     ];
     for (state, other, want) in cases {
         let mut server = server(state);
@@ -157,7 +157,7 @@ fn cpu(amount: &str) -> Size {
 
 /// One step for a container that has one core. Gives the size ordered, the answer, and whether the wish stands.
 fn resized(
-    wish: Option<&str>,
+    desired: Option<&str>,
     last: Option<ResizeState>,
     asked: &str,
     node_says: Option<ResizeState>,
@@ -168,7 +168,7 @@ fn resized(
     }));
     let answer = |state| ResizeStatus { state, message: String::new() };
     let mut status = GameServerStatus::default();
-    status.resize.extend(wish.map(|wish| ("game".into(), cpu(wish))));
+    status.resize.extend(desired.map(|desired| ("game".into(), cpu(desired))));
     status.resize_status.extend(last.map(|state| ("game".into(), answer(state))));
     let sizes = [("game".into(), Sizing { asked: cpu(asked), granted: Some(cpu("1")) })].into();
     let workload = Workload { sizes, resizing: node_says.map(answer), ..running() };

@@ -19,10 +19,10 @@ pub(super) use plan::{is_displaced, plan};
 use serde_json::json;
 pub(super) use totals::totals;
 
-use super::mirror::Held;
+use super::context::{Context, ReconcileError};
+use super::object_store::Cached;
 use super::queue::Outcome;
-use super::server::Digest;
-use super::term::{Setback, Term};
+use super::server::ServerView;
 use super::{child, patch};
 use crate::events::Severity;
 use crate::store::{Key, Kind, Object, StoreError};
@@ -31,14 +31,14 @@ use crate::store::{Key, Kind, Object, StoreError};
 pub(crate) const SUPERSEDED: &str = "muster.dev/superseded";
 const WRITES_AT_ONCE: usize = 16;
 
-pub(super) type Member = Arc<Held<Digest>>;
+pub(super) type Member = Arc<Cached<ServerView>>;
 
-pub(super) struct SetDigest {
+pub(super) struct SetView {
     pub(super) spec: Result<SetSpec, Invalid>,
     pub(super) status: SetStatus,
 }
 
-impl From<&Object> for SetDigest {
+impl From<&Object> for SetView {
     fn from(object: &Object) -> Self {
         Self {
             spec: object.spec().map_err(|error| Invalid::new("spec", error)),
@@ -47,53 +47,54 @@ impl From<&Object> for SetDigest {
     }
 }
 
-pub(super) async fn reconcile(term: &Term, key: &Key) -> Result<Outcome, Setback> {
-    let Some(set) = term.world.lock().sets.get(key).cloned() else { return Ok(Outcome::Done) };
-    let spec = match &set.digest.spec {
+pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
+    let Some(set) = cx.cache.lock().sets.get(key).cloned() else { return Ok(Outcome::Done) };
+    let spec = match &set.view.spec {
         Ok(spec) => spec,
-        Err(fault) => return write_status(term, &set, |_| fault.to_string()).await.map(|()| Outcome::Done),
+        Err(fault) => return write_status(cx, &set, |_| fault.to_string()).await.map(|()| Outcome::Done),
     };
-    let (run, now) = (Run { term, set: &set.object, spec }, term.means.settings.environment.now());
+    let (reconciler, now) =
+        (SetReconciler { cx, set: &set.object, spec }, cx.deps.settings.environment.now());
     let (replicas, marks) =
         (spec.replicas.try_into().unwrap_or_default(), spec.allocation_overflow.clone().unwrap_or_default());
     let (plan, overflow) = {
-        let world = term.world.lock();
-        let members = world.members_of(&set.object);
+        let cache = cx.cache.lock();
+        let members = cache.members_of(&set.object);
         let order = RemovalOrder {
             scheduling: spec.scheduling.unwrap_or(Scheduling::Distributed),
             priorities: &spec.priorities,
-            loads: &world.loads,
+            loads: &cache.loads,
             keeps_ready: set.object.annotation(SUPERSEDED).is_some(),
         };
         let overflow = plan::overflow(replicas, &members, &order, |member| has_marks(&member.object, &marks));
-        (plan(replicas, &members, &order, &world.nodes, now), overflow)
+        (plan(replicas, &members, &order, &cache.nodes, now), overflow)
     };
     let is_capped = [plan.create, plan.retire.len(), overflow.len()].contains(&plan::MAX_PER_PASS);
 
-    let retired = run.retire(plan.retire).await;
-    let marked = run.update_each(overflow, json!({ "metadata": marks })).await;
-    let created = run.create(if set.object.is_terminating() { 0 } else { plan.create }).await;
+    let retired = reconciler.retire(plan.retire).await;
+    let marked = reconciler.update_each(overflow, json!({ "metadata": marks })).await;
+    let created = reconciler.create(if set.object.is_terminating() { 0 } else { plan.create }).await;
     let message = |members: &[Member]| match (&created, &marked) {
         (Err(StoreError::Refused(reason)), _) => format!("cannot create a GameServer: {reason}"),
         (_, Err(StoreError::Refused(reason))) => format!("cannot apply allocationOverflow: {reason}"),
-        _ => plan::obstacle(replicas, members, &set.digest.status.message, now),
+        _ => plan::obstacle(replicas, members, &set.view.status.message, now),
     };
-    write_status(term, &set, message).await?;
+    write_status(cx, &set, message).await?;
     retired.and(marked).and(created)?;
     Ok(match plan.recheck_at {
-        _ if is_capped && !set.object.is_terminating() => Outcome::AgainIn(Duration::ZERO),
-        Some(at) => Outcome::AgainIn(at.duration_since(now).unsigned_abs()),
+        _ if is_capped && !set.object.is_terminating() => Outcome::Requeue(Duration::ZERO),
+        Some(at) => Outcome::Requeue(at.duration_since(now).unsigned_abs()),
         None => Outcome::Done,
     })
 }
 
-struct Run<'a> {
-    term: &'a Term,
+struct SetReconciler<'a> {
+    cx: &'a Context,
     set: &'a Object,
     spec: &'a SetSpec,
 }
 
-impl Run<'_> {
+impl SetReconciler<'_> {
     async fn create(&self, count: usize) -> Result<(), StoreError> {
         if count == 0 {
             return Ok(());
@@ -114,13 +115,9 @@ impl Run<'_> {
         marks.labels.insert(SET_LABEL.into(), key.name.to_string());
         let mut spec = template.spec.clone();
         spec.scheduling = self.spec.scheduling.or(spec.scheduling);
-        let metadata = child::metadata(
-            Kind::GameServerSet,
-            self.set,
-            marks,
-            self.term.means.settings.environment.random(),
-        );
-        self.term
+        let metadata =
+            child::metadata(Kind::GameServerSet, self.set, marks, self.cx.deps.settings.environment.random());
+        self.cx
             .create(Kind::GameServer, &key.namespace, json!({ "metadata": metadata, "spec": spec }))
             .await
             .map(drop)
@@ -138,14 +135,14 @@ impl Run<'_> {
     /// Counts the writes that landed. A server that has changed brings the job back by itself.
     async fn update_each(&self, servers: Vec<Member>, patch: serde_json::Value) -> Result<usize, StoreError> {
         let writes: Vec<_> =
-            servers.iter().map(|it| self.term.update(Kind::GameServer, &it.object, patch.clone())).collect();
+            servers.iter().map(|it| self.cx.update(Kind::GameServer, &it.object, patch.clone())).collect();
         let answers: Vec<_> = stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect().await;
-        let is_telling = |answer: &_| !matches!(answer, Err(StoreError::Conflict | StoreError::NotFound));
-        answers.into_iter().filter(is_telling).map(|answer| answer.map(|_| 1)).sum()
+        let is_relevant = |answer: &_| !matches!(answer, Err(StoreError::Conflict | StoreError::NotFound));
+        answers.into_iter().filter(is_relevant).map(|answer| answer.map(|_| 1)).sum()
     }
 
     fn record(&self, reason: &str, message: &str) {
-        self.term.means.events.record(Kind::GameServerSet, self.set, Severity::Normal, reason, message);
+        self.cx.deps.events.record(Kind::GameServerSet, self.set, Severity::Normal, reason, message);
     }
 }
 
@@ -157,23 +154,23 @@ fn has_marks(server: &Object, marks: &Marks) -> bool {
 }
 
 async fn write_status(
-    term: &Term,
-    set: &Held<SetDigest>,
+    cx: &Context,
+    set: &Cached<SetView>,
     message: impl FnOnce(&[Member]) -> String,
-) -> Result<(), Setback> {
+) -> Result<(), ReconcileError> {
     let (members, staying) = {
-        let world = term.world.lock();
-        let members = world.members_of(&set.object);
-        let staying = members.iter().filter(|it| !is_displaced(&it.digest, &world.nodes));
+        let cache = cx.cache.lock();
+        let members = cache.members_of(&set.object);
+        let staying = members.iter().filter(|it| !is_displaced(&it.view, &cache.nodes));
         let staying = Vec::from_iter(staying.cloned());
         (members, staying)
     };
-    let template = set.digest.spec.as_ref().ok().map(|spec| &spec.template.spec);
+    let template = set.view.spec.as_ref().ok().map(|spec| &spec.template.spec);
     let status = SetStatus {
-        totals: totals(template, members.iter().map(|member| &member.digest)),
+        totals: totals(template, members.iter().map(|member| &member.view)),
         shutdown_replicas: members
             .iter()
-            .filter(|it| it.digest.is_leaving())
+            .filter(|it| it.view.is_leaving())
             .count()
             .try_into()
             .unwrap_or(i32::MAX),
@@ -181,7 +178,7 @@ async fn write_status(
         message: message(&staying),
     };
     if let Some(patch) = patch::to_status(&set.object, &status) {
-        term.update_status(Kind::GameServerSet, &set.object, patch).await?;
+        cx.update_status(Kind::GameServerSet, &set.object, patch).await?;
     }
     Ok(())
 }

@@ -4,16 +4,16 @@ use std::collections::HashMap;
 
 use muster_model::resources::{Priority, Scheduling, State};
 
-use crate::controller::server::{Digest, Digested};
+use crate::controller::server::{HasServerView, ServerView};
 
 /// The Ready and Allocated servers on each node, of every fleet.
 #[derive(Default)]
 pub(in crate::controller) struct NodeLoads(HashMap<String, usize>);
 
 impl NodeLoads {
-    pub(in crate::controller) fn replace(&mut self, old: Option<&Digest>, new: Option<&Digest>) {
+    pub(in crate::controller) fn replace(&mut self, old: Option<&ServerView>, new: Option<&ServerView>) {
         let counts =
-            |it: &&Digest| matches!(it.state(), State::Ready | State::Allocated) && !it.node.is_empty();
+            |it: &&ServerView| matches!(it.state(), State::Ready | State::Allocated) && !it.node.is_empty();
         if let Some(new) = new.filter(counts) {
             *self.0.entry(new.node.clone()).or_default() += 1;
         }
@@ -35,9 +35,9 @@ pub(in crate::controller) struct RemovalOrder<'a> {
 }
 
 impl RemovalOrder<'_> {
-    pub(in crate::controller) fn sort<M: Digested>(&self, members: &mut [M]) {
+    pub(in crate::controller) fn sort<M: HasServerView>(&self, members: &mut [M]) {
         members.sort_by_cached_key(|member| {
-            let it = member.digest();
+            let it = member.view();
             let is_ready = matches!(it.state(), State::Ready | State::Reserved | State::Allocated);
             let is_packed = self.scheduling == Scheduling::Packed;
             let load = (!it.node.is_empty()).then(|| self.loads.0.get(&it.node).copied().unwrap_or_default());

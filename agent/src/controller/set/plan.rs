@@ -4,8 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 use muster_model::resources::State;
 
 use super::order::RemovalOrder;
-use crate::controller::nodes::Nodes;
-use crate::controller::server::{Digest, Digested};
+use crate::controller::nodes::NodeStore;
+use crate::controller::server::{HasServerView, ServerView};
 
 /// For creations, and again for removals.
 pub(super) const MAX_PER_PASS: usize = 64;
@@ -24,22 +24,22 @@ pub(in crate::controller) struct Plan<M> {
     pub(in crate::controller) recheck_at: Option<Timestamp>,
 }
 
-pub(in crate::controller) fn plan<M: Digested + Clone>(
+pub(in crate::controller) fn plan<M: HasServerView + Clone>(
     replicas: usize,
     members: &[M],
     order: &RemovalOrder<'_>,
-    nodes: &Nodes,
+    nodes: &NodeStore,
     now: Timestamp,
 ) -> Plan<M> {
-    let live = members.iter().filter(|it| !it.digest().is_leaving());
-    let is_spent = |it: &&M| spent_at(it.digest()).is_some_and(|at| at <= now);
-    let (mut retire, counted): (Vec<_>, Vec<_>) = live.partition(is_spent);
+    let live = members.iter().filter(|it| !it.view().is_leaving());
+    let is_expired = |it: &&M| expires_at(it.view()).is_some_and(|at| at <= now);
+    let (mut retire, counted): (Vec<_>, Vec<_>) = live.partition(is_expired);
     // These do not count, so their replacements start beside them.
     let (mut displaced, counted): (Vec<_>, Vec<_>) =
-        counted.into_iter().partition(|it| is_displaced(it.digest(), nodes));
-    let room_waits = Vec::from_iter(counted.iter().filter_map(|it| room_wait_ends(it.digest())));
+        counted.into_iter().partition(|it| is_displaced(it.view(), nodes));
+    let room_waits = Vec::from_iter(counted.iter().filter_map(|it| room_wait_ends(it.view())));
     if !displaced.is_empty() {
-        let serving = counted.iter().filter(|it| is_serving(it.digest(), nodes)).count();
+        let serving = counted.iter().filter(|it| is_serving(it.view(), nodes)).count();
         let without_room = room_waits.iter().filter(|at| **at <= now).count();
         let needed = replicas.saturating_sub(serving + without_room);
         RemovalOrder { keeps_ready: true, ..*order }.sort(&mut displaced);
@@ -47,18 +47,18 @@ pub(in crate::controller) fn plan<M: Digested + Clone>(
     }
 
     if let Some(surplus @ 1..) = counted.len().checked_sub(replicas) {
-        let mut idle: Vec<_> = counted.iter().copied().filter(|it| it.digest().is_removable()).collect();
+        let mut idle: Vec<_> = counted.iter().copied().filter(|it| it.view().is_removable()).collect();
         // Replacements that are no longer needed go before the Ready servers that they were meant for.
         let keeps_ready = order.keeps_ready || !displaced.is_empty() || nodes.has_recent_uncordon(now);
         RemovalOrder { keeps_ready, ..*order }.sort(&mut idle);
-        idle.sort_by_key(|it| spent_at(it.digest()).is_none());
+        idle.sort_by_key(|it| expires_at(it.view()).is_none());
         retire.extend(idle.into_iter().take(surplus));
     }
     let is_pending = |state| state <= State::Scheduled || state == State::Error;
-    let pending = counted.iter().filter(|it| is_pending(it.digest().state())).count();
-    let leaving = members.iter().map(M::digest).filter(|it| it.is_leaving());
-    let early_ends: Vec<_> = leaving.map(Digest::infancy_ends).filter(|at| *at > now).collect();
-    let deadlines = counted.iter().filter_map(|it| spent_at(it.digest()).or_else(|| slow_at(it.digest())));
+    let pending = counted.iter().filter(|it| is_pending(it.view().state())).count();
+    let leaving = members.iter().map(M::view).filter(|it| it.is_leaving());
+    let early_ends: Vec<_> = leaving.map(ServerView::min_lifetime_ends).filter(|at| *at > now).collect();
+    let deadlines = counted.iter().filter_map(|it| expires_at(it.view()).or_else(|| slow_at(it.view())));
     let deadlines = deadlines.chain(room_waits.into_iter().filter(|_| !displaced.is_empty()));
     let shortfall = replicas.saturating_sub(counted.len() + early_ends.len());
     Plan {
@@ -69,34 +69,39 @@ pub(in crate::controller) fn plan<M: Digested + Clone>(
 }
 
 /// An idle server on a cordoned node, which would hold up a drain.
-pub(in crate::controller) fn is_displaced(server: &Digest, nodes: &Nodes) -> bool {
+pub(in crate::controller) fn is_displaced(server: &ServerView, nodes: &NodeStore) -> bool {
     let has_players = server.server.players.is_some_and(|players| players.count > 0);
     server.is_removable() && server.state() <= State::Ready && !has_players && nodes.is_cordoned_under(server)
 }
 
-fn is_serving(server: &Digest, nodes: &Nodes) -> bool {
+fn is_serving(server: &ServerView, nodes: &NodeStore) -> bool {
     server.state().is_busy() || server.state() == State::Ready && !nodes.is_not_ready(&server.node)
 }
 
-fn room_wait_ends(server: &Digest) -> Option<Timestamp> {
+fn room_wait_ends(server: &ServerView) -> Option<Timestamp> {
     server.created_at.checked_add(ROOM_WAIT).ok().filter(|_| server.state() == State::Starting)
 }
 
 /// Why the set's servers are not starting. The last reason stands until all have started, so it does not flicker
 /// as failed servers are replaced.
-pub(super) fn obstacle<M: Digested>(replicas: usize, members: &[M], last: &str, now: Timestamp) -> String {
-    let live = || members.iter().map(M::digest).filter(|it| !it.is_leaving());
-    let has_started = |it: &&Digest| it.state() == State::Ready || it.state().is_busy();
+pub(super) fn obstacle<M: HasServerView>(
+    replicas: usize,
+    members: &[M],
+    last: &str,
+    now: Timestamp,
+) -> String {
+    let live = || members.iter().map(M::view).filter(|it| !it.is_leaving());
+    let has_started = |it: &&ServerView| it.state() == State::Ready || it.state().is_busy();
     if live().filter(has_started).count() >= replicas {
         return String::new();
     }
     // One old server's end says nothing of whether new ones can start.
-    let is_telling = |it: &&Digest| match it.state() {
+    let is_relevant = |it: &&ServerView| match it.state() {
         State::Unhealthy | State::Shutdown => now.duration_since(it.created_at) < SLOW_START,
         _ => !has_started(it),
     };
     let reasons =
-        || members.iter().map(M::digest).filter(is_telling).map(|it| &it.message).filter(|it| !it.is_empty());
+        || members.iter().map(M::view).filter(is_relevant).map(|it| &it.message).filter(|it| !it.is_empty());
     let is_slow = live().any(|it| slow_at(it).is_some_and(|at| at <= now));
     match reasons().next() {
         Some(reason) if reasons().all(|reason| reason != last) => reason.clone(),
@@ -106,14 +111,14 @@ pub(super) fn obstacle<M: Digested>(replicas: usize, members: &[M], last: &str, 
 }
 
 /// The Allocated servers that must still get the overflow marks.
-pub(super) fn overflow<M: Digested + Clone>(
+pub(super) fn overflow<M: HasServerView + Clone>(
     replicas: usize,
     members: &[M],
     order: &RemovalOrder<'_>,
     is_marked: impl Fn(&M) -> bool,
 ) -> Vec<M> {
     let allocated =
-        members.iter().filter(|it| it.digest().state() == State::Allocated && !it.digest().is_leaving());
+        members.iter().filter(|it| it.view().state() == State::Allocated && !it.view().is_leaving());
     let Some(excess @ 1..) = allocated.clone().count().checked_sub(replicas) else { return Vec::new() };
     let (marked, mut unmarked): (Vec<_>, Vec<_>) = allocated.cloned().partition(is_marked);
     order.sort(&mut unmarked);
@@ -122,9 +127,9 @@ pub(super) fn overflow<M: Digested + Clone>(
 }
 
 /// When a broken server stops counting, and is removed.
-fn spent_at(server: &Digest) -> Option<Timestamp> {
+fn expires_at(server: &ServerView) -> Option<Timestamp> {
     match server.state() {
-        State::Unhealthy => Some(server.infancy_ends()),
+        State::Unhealthy => Some(server.min_lifetime_ends()),
         State::Error => {
             Some(server.errored_at.and_then(|at| at.checked_add(ERROR_STAY).ok()).unwrap_or(Timestamp::MIN))
         }
@@ -132,6 +137,6 @@ fn spent_at(server: &Digest) -> Option<Timestamp> {
     }
 }
 
-fn slow_at(server: &Digest) -> Option<Timestamp> {
+fn slow_at(server: &ServerView) -> Option<Timestamp> {
     server.created_at.checked_add(SLOW_START).ok().filter(|_| server.state() <= State::Scheduled)
 }

@@ -3,7 +3,7 @@ use jiff::Timestamp;
 use muster_model::resources::{Counter, List, Order, Priority, PriorityKind};
 
 use super::*;
-use crate::controller::nodes::Nodes;
+use crate::controller::nodes::NodeStore;
 use crate::runtime::{Feed, Node};
 
 fn at(second: i64) -> Timestamp {
@@ -11,8 +11,8 @@ fn at(second: i64) -> Timestamp {
 }
 
 /// Named `0`, `1` and so on, and made at time 0.
-fn servers(states: &[State]) -> Vec<Digest> {
-    let server = |(n, state): (usize, &State)| Digest::sample(&n.to_string(), *state);
+fn servers(states: &[State]) -> Vec<ServerView> {
+    let server = |(n, state): (usize, &State)| ServerView::sample(&n.to_string(), *state);
     states.iter().enumerate().map(server).collect()
 }
 
@@ -20,7 +20,7 @@ fn order(scheduling: Scheduling, loads: &NodeLoads) -> RemovalOrder<'_> {
     RemovalOrder { scheduling, priorities: &[], loads, keeps_ready: false }
 }
 
-fn names(servers: &[Digest]) -> String {
+fn names(servers: &[ServerView]) -> String {
     servers.iter().map(|server| &*server.name).collect()
 }
 
@@ -46,7 +46,7 @@ fn scaling_never_retires_a_server_in_use() {
             *replicas,
             &members,
             &order(Scheduling::Packed, &NodeLoads::default()),
-            &Nodes::default(),
+            &NodeStore::default(),
             at(*now),
         );
         assert_eq!(
@@ -62,23 +62,23 @@ fn scaling_never_retires_a_server_in_use() {
 }
 
 /// `cordoned` and `down` have been so since time 0.
-fn nodes() -> Nodes {
-    let mut nodes = Nodes::default();
-    nodes.follow(Feed::Applied("cordoned".into(), Node { is_cordoned: true, ..Node::default() }), at(0));
-    nodes.follow(Feed::Applied("down".into(), Node { is_not_ready: true, ..Node::default() }), at(0));
+fn nodes() -> NodeStore {
+    let mut nodes = NodeStore::default();
+    nodes.apply(Feed::Applied("cordoned".into(), Node { is_cordoned: true, ..Node::default() }), at(0));
+    nodes.apply(Feed::Applied("down".into(), Node { is_not_ready: true, ..Node::default() }), at(0));
     nodes
 }
 
-fn placed(servers: &[(State, &str)]) -> Vec<Digest> {
+fn placed(servers: &[(State, &str)]) -> Vec<ServerView> {
     let server = |(n, (state, node)): (usize, &(State, &str))| {
-        let mut server = Digest::sample(&n.to_string(), *state);
+        let mut server = ServerView::sample(&n.to_string(), *state);
         server.node = (*node).into();
         server
     };
     servers.iter().enumerate().map(server).collect()
 }
 
-fn planned(replicas: usize, members: &[Digest], nodes: &Nodes, now: i64) -> (usize, String) {
+fn planned(replicas: usize, members: &[ServerView], nodes: &NodeStore, now: i64) -> (usize, String) {
     let plan =
         plan(replicas, members, &order(Scheduling::Distributed, &NodeLoads::default()), nodes, at(now));
     (plan.create, names(&plan.retire))
@@ -126,7 +126,7 @@ fn a_server_stays_on_a_cordoned_node_if_it_has_players_or_was_put_there_since() 
 #[test]
 fn an_uncordon_takes_the_replacement_and_not_the_ready_server() {
     let mut nodes = nodes();
-    nodes.follow(Feed::Applied("cordoned".into(), Node::default()), at(60));
+    nodes.apply(Feed::Applied("cordoned".into(), Node::default()), at(60));
     assert_eq!(planned(1, &placed(&[(Ready, "cordoned"), (Starting, "")]), &nodes, 60), (0, "1".into()));
 }
 

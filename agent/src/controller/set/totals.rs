@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use muster_model::resources::{GameServerSpec, State, Sums, Totals};
 
-use crate::controller::server::Digest;
+use crate::controller::server::ServerView;
 
 /// The counters and lists of `template` appear even when there are no servers.
 pub(in crate::controller) fn totals<'a>(
     template: Option<&GameServerSpec>,
-    members: impl IntoIterator<Item = &'a Digest>,
+    members: impl IntoIterator<Item = &'a ServerView>,
 ) -> Totals {
     let mut totals = Totals::default();
     if let Some(template) = template {

@@ -53,12 +53,12 @@ impl Runtime for KubernetesRuntime {
     fn watch_workloads(&self) -> BoxStream<'static, Feed<Key, Workload>> {
         let games = Config::default().labels(&format!("{ROLE_LABEL}={GAME_ROLE}"));
         let pods = changes(&self.client, Kind::Pod, self.namespace.as_deref(), games);
-        pods.map(|change| digest(change, Object::key, observe::workload)).boxed()
+        pods.map(|change| keyed(change, Object::key, observe::workload)).boxed()
     }
 
     fn watch_nodes(&self) -> BoxStream<'static, Feed<String, Node>> {
         let nodes = changes(&self.client, Kind::Node, None, Config::default());
-        nodes.map(|change| digest(change, |node| node.key().name.to_string(), observe::node)).boxed()
+        nodes.map(|change| keyed(change, |node| node.key().name.to_string(), observe::node)).boxed()
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Workload>, RuntimeError> {
@@ -103,7 +103,7 @@ impl Runtime for KubernetesRuntime {
     }
 }
 
-fn digest<K, V>(change: WatchEvent, key: fn(&Object) -> K, value: fn(&Object) -> V) -> Feed<K, V> {
+fn keyed<K, V>(change: WatchEvent, key: fn(&Object) -> K, value: fn(&Object) -> V) -> Feed<K, V> {
     match change {
         WatchEvent::ListStarted => Feed::ListStarted,
         WatchEvent::ListEnded => Feed::ListEnded,

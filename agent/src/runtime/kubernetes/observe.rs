@@ -4,7 +4,7 @@ use muster_model::resources::{NodeAddress, ResizeState, ResizeStatus, Size, null
 use serde::Deserialize;
 
 use super::{CONTAINER_ANNOTATION, SIDECAR};
-use crate::runtime::{Ending, Game, Node, Sizing, Workload};
+use crate::runtime::{Exit, Game, Node, Sizing, Workload};
 use crate::store::Object;
 
 /// Reasons for waiting that are part of every start.
@@ -99,7 +99,7 @@ pub(super) fn workload(pod: &Object) -> Workload {
         is_terminating: pod.is_terminating(),
         ips: status.pod_ips.iter().map(|it| it.ip.clone()).collect(),
         obstacle: status.obstacle(),
-        ending: status.ending(),
+        exit: status.exit(),
         restarts_containers: own_policy.unwrap_or(&spec.restart_policy) != "Never",
         game: status.of(game).map(ContainerStatus::game).unwrap_or_default(),
         is_sidecar_down: status.of(SIDECAR).is_some_and(ContainerStatus::awaits_restart),
@@ -153,18 +153,18 @@ impl Status {
         })
     }
 
-    fn ending(&self) -> Option<Ending> {
+    fn exit(&self) -> Option<Exit> {
         let is_running = self.container_statuses.iter().any(|it| it.state.running.is_some());
         if self.phase != "Failed" && (self.reason != "Evicted" || is_running) {
-            return (self.phase == "Succeeded").then_some(Ending::Success);
+            return (self.phase == "Succeeded").then_some(Exit::Success);
         }
         let culprit =
             self.container_statuses.iter().chain(&self.init_container_statuses).find_map(|container| {
-                Some(container.ending(container.state.terminated.as_ref().filter(|it| it.exit_code != 0)?))
+                Some(container.exit(container.state.terminated.as_ref().filter(|it| it.exit_code != 0)?))
             });
         Some(match culprit {
-            Some(ending) if self.reason.is_empty() => ending,
-            _ => Ending::Failure(explain("the Pod failed", &explain(&self.reason, &self.message))),
+            Some(exit) if self.reason.is_empty() => exit,
+            _ => Exit::Failure(explain("the Pod failed", &explain(&self.reason, &self.message))),
         })
     }
 
@@ -187,7 +187,7 @@ impl ContainerStatus {
         match (&self.state.running, self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())) {
             (Some(_), _) => Game::Running(self.container_id.clone()),
             (None, Some(exit)) if exit.reason == ASSUMED_EXIT => Game::Unknown,
-            (None, Some(exit)) => Game::Ended(self.ending(exit)),
+            (None, Some(exit)) => Game::Ended(self.exit(exit)),
             (None, None) => Game::Waiting,
         }
     }
@@ -196,12 +196,12 @@ impl ContainerStatus {
         self.state.waiting.is_some() && self.last_state.terminated.is_some()
     }
 
-    fn ending(&self, exit: &Detail) -> Ending {
+    fn exit(&self, exit: &Detail) -> Exit {
         if exit.exit_code == 0 {
-            return Ending::Success;
+            return Exit::Success;
         }
         let what = format!("container {} exited with code {}", self.name, exit.exit_code);
-        Ending::Failure(explain(&what, &explain(&exit.reason, &exit.message)))
+        Exit::Failure(explain(&what, &explain(&exit.reason, &exit.message)))
     }
 }
 

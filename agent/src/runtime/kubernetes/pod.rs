@@ -19,7 +19,7 @@ const SDK_PORT_VARIABLES: [&str; 2] = ["AGONES_SDK_GRPC_PORT", "AGONES_SDK_HTTP_
 const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
 /// The game's liveness probe also fails while the SDK server restarts, which says nothing of the game. So the SDK
 /// server judges the pings, and the kubelet kills the game only after this many seconds of failures.
-const PROBE_PATIENCE: u32 = 3600;
+const PROBE_FAILURE_SECONDS: u32 = 3600;
 
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -164,7 +164,7 @@ fn connect_to_sdk(spec: &mut Fields, server: &GameServer, settings: &PodSettings
         let ours = SDK_PORT_VARIABLES.iter().zip([sdk.grpc_port(), sdk.http_port()]);
         variables.extend(ours.map(|(name, port)| json!({ "name": name, "value": port.to_string() })));
         if let Some(timing) = timing.filter(|_| is_named(container, game(server))) {
-            let failures = PROBE_PATIENCE.div_ceil(timing.period_seconds.unsigned_abs().max(1));
+            let failures = PROBE_FAILURE_SECONDS.div_ceil(timing.period_seconds.unsigned_abs().max(1));
             let probe = json!({
                 "httpGet": { "path": "/gshealthz", "port": settings.health_port },
                 "initialDelaySeconds": timing.initial_delay_seconds,

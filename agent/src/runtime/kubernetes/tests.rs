@@ -3,7 +3,7 @@ use muster_model::resources::{ResizeState, ResizeStatus};
 use serde_json::Value;
 
 use super::*;
-use crate::runtime::{Ending, Game};
+use crate::runtime::{Exit, Game};
 
 fn merged(mut object: Value, change: &Value) -> Value {
     json_patch::merge(&mut object, change);
@@ -163,19 +163,19 @@ fn with_game(state: Value) -> Value {
 #[test]
 fn a_pod_tells_how_its_game_fares() {
     let killed = json!({ "terminated": { "exitCode": 137, "reason": "OOMKilled" } });
-    let failure = Ending::Failure("container game exited with code 137: OOMKilled".into());
+    let failure = Exit::Failure("container game exited with code 137: OOMKilled".into());
     let game = |state| observed(with_game(state)).game;
     assert_eq!(game(json!({ "state": { "running": {} }, "lastState": killed })), Game::Running("id".into()));
     assert_eq!(
         game(json!({ "state": { "waiting": {} }, "lastState": killed })),
         Game::Ended(failure.clone())
     );
-    assert_eq!(game(json!({ "state": { "terminated": { "exitCode": 0 } } })), Game::Ended(Ending::Success));
+    assert_eq!(game(json!({ "state": { "terminated": { "exitCode": 0 } } })), Game::Ended(Exit::Success));
 
     let failed = merged(with_game(json!({ "state": killed })), &json!({ "phase": "Failed" }));
-    assert_eq!(observed(failed).ending, Some(failure));
+    assert_eq!(observed(failed).exit, Some(failure));
     let evicted = observed(json!({ "reason": "Evicted", "message": "low on memory" }));
-    assert_eq!(evicted.ending, Some(Ending::Failure("the Pod failed: Evicted: low on memory".into())));
+    assert_eq!(evicted.exit, Some(Exit::Failure("the Pod failed: Evicted: low on memory".into())));
 
     let obstacle =
         |reason| observed(with_game(json!({ "state": { "waiting": { "reason": reason } } }))).obstacle;
@@ -191,7 +191,7 @@ fn a_pod_is_not_taken_to_say_more_than_it_knows() {
 
     let running = with_game(json!({ "state": { "running": {} } }));
     for reason in ["Evicted", "NodeLost"] {
-        assert_eq!(observed(merged(running.clone(), &json!({ "reason": reason }))).ending, None);
+        assert_eq!(observed(merged(running.clone(), &json!({ "reason": reason }))).exit, None);
     }
     let exit = json!({ "terminated": { "exitCode": 1 } });
     for (state, last, want) in

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::command;
 use super::handle::StoreHandle;
 use super::process::Process;
-use crate::runtime::{Ending, RuntimeError};
+use crate::runtime::{Exit, RuntimeError};
 use crate::store::{Key, Store};
 
 const WRITE_INTERVAL: Duration = Duration::from_millis(20);
@@ -70,7 +70,7 @@ impl LocalGame {
     }
 
     /// Until the game exits. `stop` gives it its grace period, and `kill` none.
-    pub(super) async fn run(mut self, stop: &CancellationToken, kill: &CancellationToken) -> Ending {
+    pub(super) async fn run(mut self, stop: &CancellationToken, kill: &CancellationToken) -> Exit {
         let live = async {
             if stop.run_until_cancelled(self.process.exited()).await.is_none() {
                 self.process.terminate().await;
@@ -83,9 +83,9 @@ impl LocalGame {
         timeout(SDK_LIMIT, self.session.flush()).await.ok();
         self.session.close();
         match exit {
-            Ok(status) if status.success() => Ending::Success,
-            Ok(status) => Ending::Failure(format!("the game ended with {status}")),
-            Err(error) => Ending::Failure(error.to_string()),
+            Ok(status) if status.success() => Exit::Success,
+            Ok(status) => Exit::Failure(format!("the game ended with {status}")),
+            Err(error) => Exit::Failure(error.to_string()),
         }
     }
 }

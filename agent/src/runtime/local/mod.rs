@@ -25,12 +25,12 @@ const ADDRESS: &str = "127.0.0.1";
 /// Its games end with it, and with this process however that ends.
 pub struct LocalRuntime {
     store: Arc<dyn Store>,
-    games: watch::Sender<BTreeMap<Key, Entry>>,
+    games: watch::Sender<BTreeMap<Key, LocalWorkload>>,
     tasks: TaskTracker,
     kill: CancellationToken,
 }
 
-struct Entry {
+struct LocalWorkload {
     workload: Workload,
     stop: CancellationToken,
 }
@@ -71,7 +71,8 @@ impl Runtime for LocalRuntime {
         games.mark_changed();
         let listings = stream::unfold(games, async |mut games| {
             games.changed().await.ok()?;
-            let applied = |(key, entry): (&Key, &Entry)| Feed::Applied(key.clone(), entry.workload.clone());
+            let applied =
+                |(key, entry): (&Key, &LocalWorkload)| Feed::Applied(key.clone(), entry.workload.clone());
             let all: Vec<_> = games.borrow_and_update().iter().map(applied).collect();
             Some((listing(all), games))
         });
@@ -94,12 +95,12 @@ impl Runtime for LocalRuntime {
         }
         let game = LocalGame::start(self.store.clone(), key, server).await?;
         let (key, games, stop) = (key.clone(), self.games.clone(), CancellationToken::new());
-        let entry = Entry { workload: running(server), stop: stop.clone() };
+        let entry = LocalWorkload { workload: running(server), stop: stop.clone() };
         games.send_modify(|games| drop(games.insert(key.clone(), entry)));
         let kill = self.kill.clone();
         self.tasks.spawn(async move {
-            let ending = game.run(&stop, &kill).await;
-            edit(&games, &key, |entry| entry.workload.ending = Some(ending));
+            let exit = game.run(&stop, &kill).await;
+            edit(&games, &key, |entry| entry.workload.exit = Some(exit));
             // Like a Pod, it stays to show how it ended.
             if kill.run_until_cancelled(stop.cancelled()).await.is_some() {
                 games.send_modify(|games| drop(games.remove(&key)));
@@ -127,7 +128,11 @@ impl Runtime for LocalRuntime {
     }
 }
 
-fn edit(games: &watch::Sender<BTreeMap<Key, Entry>>, key: &Key, change: impl FnOnce(&mut Entry)) {
+fn edit(
+    games: &watch::Sender<BTreeMap<Key, LocalWorkload>>,
+    key: &Key,
+    change: impl FnOnce(&mut LocalWorkload),
+) {
     games.send_if_modified(|games| games.get_mut(key).map(change).is_some());
 }
 

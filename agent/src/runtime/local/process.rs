@@ -14,7 +14,7 @@ const GUARD: &str = "trap '' TERM; while read -r _; do kill -TERM 0; done; kill 
 pub(super) struct Process {
     child: Child,
     guard: Child,
-    leash: ChildStdin,
+    guard_stdin: ChildStdin,
 }
 
 impl Process {
@@ -33,10 +33,10 @@ impl Process {
             .stderr(Stdio::null());
         let mut guard = shell.spawn()?;
         let group = guard.id().and_then(|id| i32::try_from(id).ok());
-        let (group, leash) =
+        let (group, guard_stdin) =
             group.zip(guard.stdin.take()).ok_or_else(|| io::Error::other("its guard has ended"))?;
         let child = command.process_group(group).stdin(Stdio::null()).kill_on_drop(true).spawn()?;
-        Ok(Self { child, guard, leash })
+        Ok(Self { child, guard, guard_stdin })
     }
 
     pub(super) async fn exited(&mut self) -> io::Result<ExitStatus> {
@@ -45,13 +45,13 @@ impl Process {
 
     /// Sends SIGTERM to the group.
     pub(super) async fn terminate(&mut self) {
-        self.leash.write_all(b"\n").await.ok();
+        self.guard_stdin.write_all(b"\n").await.ok();
     }
 
     /// Kills what is left of the group.
     pub(super) async fn end(self) -> io::Result<ExitStatus> {
-        let Self { mut child, mut guard, leash } = self;
-        drop(leash);
+        let Self { mut child, mut guard, guard_stdin } = self;
+        drop(guard_stdin);
         // It may have left the group.
         child.start_kill().ok();
         guard.wait().await?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::runtime::Feed;
 use crate::store::{Key, Object, Revision, WatchEvent};
 
-pub(super) struct Mirror<K, V> {
+pub(super) struct ObjectStore<K, V> {
     items: BTreeMap<K, Arc<V>>,
     /// During a listing, what it has not shown yet.
     unseen: Option<BTreeSet<K>>,
@@ -18,14 +18,14 @@ pub(super) struct Changed<K, V> {
     pub(super) new: Option<Arc<V>>,
 }
 
-impl<K, V> Default for Mirror<K, V> {
+impl<K, V> Default for ObjectStore<K, V> {
     fn default() -> Self {
         Self { items: BTreeMap::new(), unseen: Some(BTreeSet::new()) }
     }
 }
 
-impl<K: Ord + Clone, V> Mirror<K, V> {
-    pub(super) fn is_whole(&self) -> bool {
+impl<K: Ord + Clone, V> ObjectStore<K, V> {
+    pub(super) fn has_synced(&self) -> bool {
         self.unseen.is_none()
     }
 
@@ -37,7 +37,7 @@ impl<K: Ord + Clone, V> Mirror<K, V> {
         self.items.iter()
     }
 
-    pub(super) fn follow(&mut self, feed: Feed<K, V>) -> Vec<Changed<K, V>> {
+    pub(super) fn apply(&mut self, feed: Feed<K, V>) -> Vec<Changed<K, V>> {
         match feed {
             Feed::ListStarted => {
                 self.unseen = Some(self.items.keys().cloned().collect());
@@ -64,13 +64,13 @@ impl<K: Ord + Clone, V> Mirror<K, V> {
 }
 
 /// A stored object, with the parts that are looked at often read once.
-pub(super) struct Held<T> {
+pub(super) struct Cached<T> {
     pub(super) object: Object,
-    pub(super) digest: T,
+    pub(super) view: T,
 }
 
 /// News of a stored object.
-pub(super) enum News {
+pub(super) enum ObjectEvent {
     Watched(WatchEvent),
     /// The answer to one of the controller's own calls.
     Written(Object),
@@ -79,52 +79,55 @@ pub(super) enum News {
 }
 
 /// A mirror that shows the controller's own writes at once, so that a lagging watch never makes it act twice.
-pub(super) struct Objects<T> {
-    mirror: Mirror<Key, Held<T>>,
+pub(super) struct WriteThroughStore<T> {
+    store: ObjectStore<Key, Cached<T>>,
     /// How far the watch has come.
     watched: Revision,
 }
 
-impl<T> Default for Objects<T> {
+impl<T> Default for WriteThroughStore<T> {
     fn default() -> Self {
-        Self { mirror: Mirror::default(), watched: Revision::default() }
+        Self { store: ObjectStore::default(), watched: Revision::default() }
     }
 }
 
-impl<T> std::ops::Deref for Objects<T> {
-    type Target = Mirror<Key, Held<T>>;
+impl<T> std::ops::Deref for WriteThroughStore<T> {
+    type Target = ObjectStore<Key, Cached<T>>;
 
     fn deref(&self) -> &Self::Target {
-        &self.mirror
+        &self.store
     }
 }
 
-impl<T: for<'a> From<&'a Object>> Objects<T> {
-    pub(super) fn hear(&mut self, news: News) -> Vec<Changed<Key, Held<T>>> {
-        let held = |key: &Key| self.mirror.get(key).map(|held| held.object.revision());
-        let applied = |object: Object| Feed::Applied(object.key(), Held { digest: T::from(&object), object });
-        let feed = match news {
-            News::Watched(WatchEvent::ListStarted) => {
+impl<T: for<'a> From<&'a Object>> WriteThroughStore<T> {
+    pub(super) fn apply(&mut self, event: ObjectEvent) -> Vec<Changed<Key, Cached<T>>> {
+        let revision_of = |key: &Key| self.store.get(key).map(|cached| cached.object.revision());
+        let applied = |object: Object| Feed::Applied(object.key(), Cached { view: T::from(&object), object });
+        let feed = match event {
+            ObjectEvent::Watched(WatchEvent::ListStarted) => {
                 // Revisions go back when etcd is restored.
                 self.watched = Revision::default();
                 Some(Feed::ListStarted)
             }
-            News::Watched(WatchEvent::ListEnded) => Some(Feed::ListEnded),
-            News::Watched(WatchEvent::Applied(object)) => {
+            ObjectEvent::Watched(WatchEvent::ListEnded) => Some(Feed::ListEnded),
+            ObjectEvent::Watched(WatchEvent::Applied(object)) => {
                 self.watched = self.watched.max(object.revision());
-                (!self.mirror.is_whole() || held(&object.key()) < Some(object.revision()))
+                (!self.store.has_synced() || revision_of(&object.key()) < Some(object.revision()))
                     .then(|| applied(object))
             }
-            News::Watched(WatchEvent::Deleted(object)) => {
+            ObjectEvent::Watched(WatchEvent::Deleted(object)) => {
                 self.watched = self.watched.max(object.revision());
-                (held(&object.key()) <= Some(object.revision())).then(|| Feed::Deleted(object.key()))
+                (revision_of(&object.key()) <= Some(object.revision())).then(|| Feed::Deleted(object.key()))
             }
             // If the watch has passed it, the object may be gone again.
-            News::Written(object) => (held(&object.key()).max(Some(self.watched)) < Some(object.revision()))
-                .then(|| applied(object)),
-            News::Missing(key, seen) => (held(&key) == Some(seen)).then_some(Feed::Deleted(key)),
+            ObjectEvent::Written(object) => (revision_of(&object.key()).max(Some(self.watched))
+                < Some(object.revision()))
+            .then(|| applied(object)),
+            ObjectEvent::Missing(key, seen) => {
+                (revision_of(&key) == Some(seen)).then_some(Feed::Deleted(key))
+            }
         };
-        feed.map(|feed| self.mirror.follow(feed)).unwrap_or_default()
+        feed.map(|feed| self.store.apply(feed)).unwrap_or_default()
     }
 }
 
@@ -142,23 +145,23 @@ mod tests {
 
     /// `w` is an own write, `a` and `d` come from the watch, and brackets enclose a listing.
     fn after(steps: &str) -> Option<String> {
-        let mut objects = Objects::<Version>::default();
+        let mut objects = WriteThroughStore::<Version>::default();
         for step in steps.split(' ') {
             let text = format!(r#"{{"metadata":{{"name":"a","resourceVersion":"{}"}}}}"#, &step[1..]);
             let object = serde_json::from_str(&text).unwrap();
-            objects.hear(match &step[..1] {
-                "[" => News::Watched(WatchEvent::ListStarted),
-                "]" => News::Watched(WatchEvent::ListEnded),
-                "a" => News::Watched(WatchEvent::Applied(object)),
-                "d" => News::Watched(WatchEvent::Deleted(object)),
-                _ => News::Written(object),
+            objects.apply(match &step[..1] {
+                "[" => ObjectEvent::Watched(WatchEvent::ListStarted),
+                "]" => ObjectEvent::Watched(WatchEvent::ListEnded),
+                "a" => ObjectEvent::Watched(WatchEvent::Applied(object)),
+                "d" => ObjectEvent::Watched(WatchEvent::Deleted(object)),
+                _ => ObjectEvent::Written(object),
             });
         }
-        objects.get(&Key::new("", "a")).map(|held| held.digest.0.clone())
+        objects.get(&Key::new("", "a")).map(|cached| cached.view.0.clone())
     }
 
     #[test]
-    fn the_newest_news_wins_by_whichever_way_it_comes() {
+    fn the_newest_revision_wins_whether_watched_or_written() {
         let cases = [
             ("[ ] w5", Some("5")),
             ("[ ] w5 a4", Some("5")),

@@ -20,7 +20,7 @@ const BUDGET: usize = 64 << 20;
 const OVERHEAD: usize = 16 << 10;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Unread {
+pub(super) enum ReadError {
     #[error("the body must be at most {MAX_BODY_MIB} MiB, and arrive within {BODY_TIME:?}")]
     OutOfBounds,
     #[error("too many bodies are arriving, and this one was the slowest")]
@@ -28,61 +28,61 @@ pub(super) enum Unread {
 }
 
 #[derive(Default)]
-pub(super) struct Intake(Mutex<Arrivals>);
+pub(super) struct BodyReader(Mutex<PendingBodies>);
 
 #[derive(Default)]
-struct Arrivals {
+struct PendingBodies {
     /// Oldest first.
-    open: BTreeMap<u64, Arrival>,
+    open: BTreeMap<u64, PendingBody>,
     next: u64,
     bytes: usize,
 }
 
-struct Arrival {
+struct PendingBody {
     bytes: usize,
     _shed: DropGuard,
 }
 
 /// Gives its bytes back when dropped.
-struct Share<'a> {
-    intake: &'a Intake,
+struct Reservation<'a> {
+    reader: &'a BodyReader,
     number: u64,
 }
 
-impl Intake {
-    pub(super) async fn read(&self, body: Body) -> Result<Vec<u8>, Unread> {
+impl BodyReader {
+    pub(super) async fn read(&self, body: Body) -> Result<Vec<u8>, ReadError> {
         let shed = CancellationToken::new();
-        let share = self.open(shed.clone().drop_guard());
+        let reservation = self.open(shed.clone().drop_guard());
         let collect = async {
             let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
             while let Some(chunk) = chunks.next().await {
                 let chunk = chunk.ok().filter(|it| whole.len() + it.len() <= MAX_BODY_MIB << 20)?;
                 whole.extend_from_slice(&chunk);
-                share.resize(OVERHEAD + whole.capacity());
+                reservation.resize(OVERHEAD + whole.capacity());
             }
             Some(whole)
         };
-        let read = shed.run_until_cancelled(timeout(BODY_TIME, collect)).await.ok_or(Unread::Shed)?;
-        read.ok().flatten().ok_or(Unread::OutOfBounds)
+        let read = shed.run_until_cancelled(timeout(BODY_TIME, collect)).await.ok_or(ReadError::Shed)?;
+        read.ok().flatten().ok_or(ReadError::OutOfBounds)
     }
 
-    fn open(&self, shed: DropGuard) -> Share<'_> {
+    fn open(&self, shed: DropGuard) -> Reservation<'_> {
         let number = {
             let mut all = self.0.lock();
             let number = all.next;
             all.next += 1;
-            all.open.insert(number, Arrival { bytes: 0, _shed: shed });
+            all.open.insert(number, PendingBody { bytes: 0, _shed: shed });
             number
         };
-        let share = Share { intake: self, number };
-        share.resize(OVERHEAD);
-        share
+        let reservation = Reservation { reader: self, number };
+        reservation.resize(OVERHEAD);
+        reservation
     }
 }
 
-impl Share<'_> {
+impl Reservation<'_> {
     fn resize(&self, bytes: usize) {
-        let all = &mut *self.intake.0.lock();
+        let all = &mut *self.reader.0.lock();
         let Some(own) = all.open.get_mut(&self.number) else { return };
         all.bytes = all.bytes - std::mem::replace(&mut own.bytes, bytes) + bytes;
         while all.bytes > BUDGET
@@ -93,9 +93,9 @@ impl Share<'_> {
     }
 }
 
-impl Drop for Share<'_> {
+impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        let all = &mut *self.intake.0.lock();
+        let all = &mut *self.reader.0.lock();
         all.bytes -= all.open.remove(&self.number).map_or(0, |own| own.bytes);
     }
 }
@@ -115,24 +115,28 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn stalled_bodies_hold_up_no_other_and_stay_within_the_budget() {
         for (count, bytes) in [(5000, 1), (20, 6 << 20)] {
-            let intake = Intake::default();
-            let mut stalled = Vec::from_iter((0..count).map(|_| Box::pin(intake.read(stalled_after(bytes)))));
+            let reader = BodyReader::default();
+            let mut stalled = Vec::from_iter((0..count).map(|_| Box::pin(reader.read(stalled_after(bytes)))));
             for read in &mut stalled {
                 assert_eq!(read.now_or_never(), None);
-                assert!(intake.0.lock().bytes <= BUDGET);
+                assert!(reader.0.lock().bytes <= BUDGET);
             }
-            assert_eq!(intake.read("review".into()).now_or_never(), Some(Ok(b"review".to_vec())));
+            assert_eq!(reader.read("review".into()).now_or_never(), Some(Ok(b"review".to_vec())));
 
-            assert_eq!(stalled.swap_remove(0).await, Err(Unread::Shed));
-            assert_eq!(stalled.swap_remove(0).await, Err(Unread::OutOfBounds));
+            assert_eq!(stalled.swap_remove(0).await, Err(ReadError::Shed));
+            assert_eq!(stalled.swap_remove(0).await, Err(ReadError::OutOfBounds));
             drop(stalled);
-            assert_eq!(intake.0.lock().bytes, 0);
+            assert_eq!(reader.0.lock().bytes, 0);
         }
     }
 
     #[tokio::test]
     async fn a_body_has_a_greatest_size() {
-        let read = async |bytes| Intake::default().read(vec![0_u8; bytes].into()).await.map(|it| it.len());
-        assert_eq!([read(7 << 20).await, read((7 << 20) + 1).await], [Ok(7 << 20), Err(Unread::OutOfBounds)]);
+        let read =
+            async |bytes| BodyReader::default().read(vec![0_u8; bytes].into()).await.map(|it| it.len());
+        assert_eq!(
+            [read(7 << 20).await, read((7 << 20) + 1).await],
+            [Ok(7 << 20), Err(ReadError::OutOfBounds)]
+        );
     }
 }

@@ -11,10 +11,10 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep_until};
 
-use super::metrics::{History, Metrics, NODE_SAMPLING};
-use super::mirror::News;
+use super::cache::{Cache, Job, Update};
+use super::metrics::{Metrics, NODE_SAMPLING, StateHistory};
+use super::object_store::ObjectEvent;
 use super::queue::Outcome;
-use super::world::{Job, Update, World};
 use super::{Settings, autoscaler, fleet, server, set};
 use crate::events::Events;
 use crate::runtime::{Runtime, RuntimeError};
@@ -23,7 +23,7 @@ use crate::store::{Kind, Object, Store, StoreError};
 const MAX_RUNNING: usize = 32;
 
 /// What outlasts a term.
-pub(super) struct Means {
+pub(super) struct Dependencies {
     pub(super) store: Arc<dyn Store>,
     pub(super) runtime: Arc<dyn Runtime>,
     pub(super) events: Events,
@@ -31,14 +31,14 @@ pub(super) struct Means {
     pub(super) settings: Settings,
 }
 
-pub(super) struct Term {
-    pub(super) means: Arc<Means>,
-    pub(super) world: Mutex<World>,
+pub(super) struct Context {
+    pub(super) deps: Arc<Dependencies>,
+    pub(super) cache: Mutex<Cache>,
     pub(super) webhook_calls: Semaphore,
 }
 
 #[derive(Default)]
-struct Running {
+struct Workers {
     limited: JoinSet<()>,
     /// These may wait long for a webhook, so they take none of the `MAX_RUNNING` places.
     autoscalers: JoinSet<()>,
@@ -46,55 +46,58 @@ struct Running {
 
 /// Why a job must be tried again.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Setback {
+pub(super) enum ReconcileError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
     Runtime(#[from] RuntimeError),
 }
 
-impl Term {
+impl Context {
     /// Never returns. Dropping it ends every job.
-    pub(super) async fn serve(means: Arc<Means>) {
-        let stored = World::KINDS.map(|kind| {
-            means.store.watch(kind).map(move |change| Update::Stored(kind, News::Watched(change))).boxed()
+    pub(super) async fn serve(deps: Arc<Dependencies>) {
+        let stored = Cache::KINDS.map(|kind| {
+            deps.store
+                .watch(kind)
+                .map(move |change| Update::Stored(kind, ObjectEvent::Watched(change)))
+                .boxed()
         });
-        let workloads = means.runtime.watch_workloads().map(|feed| Update::Workloads(feed.into())).boxed();
-        let nodes = means.runtime.watch_nodes().map(Update::Nodes).boxed();
+        let workloads = deps.runtime.watch_workloads().map(|feed| Update::Workloads(feed.into())).boxed();
+        let nodes = deps.runtime.watch_nodes().map(Update::Nodes).boxed();
         let mut updates = stream::select_all(stored.into_iter().chain([workloads, nodes]));
 
         let webhook_calls = Semaphore::new(autoscaler::MAX_WEBHOOK_CALLS);
-        let history = History::new(means.metrics.transitions.clone(), means.settings.environment.clone());
-        let world = Mutex::new(World::new(history, means.settings.environment.clone()));
-        let (term, mut running) = (Arc::new(Self { means, world, webhook_calls }), Running::default());
-        let metrics = &term.means.metrics;
-        metrics.gauges.show(&term);
+        let history = StateHistory::new(deps.metrics.transitions.clone(), deps.settings.environment.clone());
+        let cache = Mutex::new(Cache::new(history, deps.settings.environment.clone()));
+        let (cx, mut workers) = (Arc::new(Self { deps, cache, webhook_calls }), Workers::default());
+        let metrics = &cx.deps.metrics;
+        metrics.gauges.show(&cx);
         let mut sampling = interval(NODE_SAMPLING);
         let mut gauging = interval(Duration::from_secs(1));
         loop {
-            let timer = term.start_jobs(&mut running);
+            let timer = cx.start_jobs(&mut workers);
             tokio::select! {
-                Some(update) = updates.next() => term.world.lock().apply(update),
-                Some(_) = running.limited.join_next() => {}
-                Some(_) = running.autoscalers.join_next() => {}
+                Some(update) = updates.next() => cx.cache.lock().apply(update),
+                Some(_) = workers.limited.join_next() => {}
+                Some(_) = workers.autoscalers.join_next() => {}
                 () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
-                _ = gauging.tick() => metrics.set_depth(&term.world.lock().queue.due(Instant::now())),
-                _ = sampling.tick() => metrics.sample_nodes(&term.world.lock()),
+                _ = gauging.tick() => metrics.set_depth(&cx.cache.lock().queue.due(Instant::now())),
+                _ = sampling.tick() => metrics.sample_nodes(&cx.cache.lock()),
             }
         }
     }
 
     /// Returns when to look again, if nothing else happens.
-    fn start_jobs(self: &Arc<Self>, running: &mut Running) -> Option<Instant> {
-        let mut world = self.world.lock();
-        while world.is_whole() && running.limited.len() < MAX_RUNNING {
-            let due = world.queue.next_timer()?;
-            let Some(job) = world.queue.take(Instant::now()) else { return Some(due) };
-            self.means.metrics.work.started(&job, due.elapsed());
+    fn start_jobs(self: &Arc<Self>, workers: &mut Workers) -> Option<Instant> {
+        let mut cache = self.cache.lock();
+        while cache.has_synced() && workers.limited.len() < MAX_RUNNING {
+            let due = cache.queue.next_timer()?;
+            let Some(job) = cache.queue.take(Instant::now()) else { return Some(due) };
+            self.deps.metrics.work.started(&job, due.elapsed());
             let tasks = if matches!(job, Job::Autoscaler(_)) {
-                &mut running.autoscalers
+                &mut workers.autoscalers
             } else {
-                &mut running.limited
+                &mut workers.limited
             };
             tasks.spawn(self.clone().run(job));
         }
@@ -113,16 +116,16 @@ impl Term {
         };
         let outcome = match AssertUnwindSafe(work).catch_unwind().await {
             Ok(Ok(outcome)) => outcome,
-            Ok(Err(Setback::Store(StoreError::Conflict | StoreError::NotFound))) => Outcome::Failed,
+            Ok(Err(ReconcileError::Store(StoreError::Conflict | StoreError::NotFound))) => Outcome::Failed,
             Ok(Err(error)) => {
-                self.means.metrics.errors.inc();
+                self.deps.metrics.errors.inc();
                 tracing::warn!(?job, %error, "a step failed, and will be retried");
                 Outcome::Failed
             }
             Err(_) => Outcome::Failed,
         };
-        self.means.metrics.work.finished(&job, outcome, start.elapsed());
-        self.world.lock().queue.finish(job, outcome, Instant::now());
+        self.deps.metrics.work.finished(&job, outcome, start.elapsed());
+        self.cache.lock().queue.finish(job, outcome, Instant::now());
     }
 
     /// Loses to any write since `object` was read.
@@ -132,7 +135,7 @@ impl Term {
         object: &Object,
         patch: Value,
     ) -> Result<Object, StoreError> {
-        let answer = self.means.store.update(kind, &object.key(), object.revision(), patch).await;
+        let answer = self.deps.store.update(kind, &object.key(), object.revision(), patch).await;
         self.note(kind, object, answer)
     }
 
@@ -143,7 +146,7 @@ impl Term {
         object: &Object,
         patch: Value,
     ) -> Result<Object, StoreError> {
-        let answer = self.means.store.update_status(kind, &object.key(), object.revision(), patch).await;
+        let answer = self.deps.store.update_status(kind, &object.key(), object.revision(), patch).await;
         self.note(kind, object, answer)
     }
 
@@ -154,18 +157,18 @@ impl Term {
         object: Value,
     ) -> Result<Object, StoreError> {
         let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-        let made = self.means.store.create(kind, namespace, object).await.map_err(|error| match error {
+        let made = self.deps.store.create(kind, namespace, object).await.map_err(|error| match error {
             // A refusal goes into a status, and a random name would make each one a change.
             StoreError::Refused(reason) => StoreError::Refused(reason.replace(&name, "...")),
             error => error,
         })?;
-        self.world.lock().apply(Update::Stored(kind, News::Written(made.clone())));
+        self.cache.lock().apply(Update::Stored(kind, ObjectEvent::Written(made.clone())));
         Ok(made)
     }
 
     /// Loses to any write since `object` was read.
     pub(super) async fn delete(&self, kind: Kind, object: &Object) -> Result<(), StoreError> {
-        let answer = self.means.store.delete(kind, &object.key(), object.revision()).await;
+        let answer = self.deps.store.delete(kind, &object.key(), object.revision()).await;
         self.note_absence(kind, object, answer)
     }
 
@@ -176,7 +179,7 @@ impl Term {
         answer: Result<Object, StoreError>,
     ) -> Result<Object, StoreError> {
         let after = self.note_absence(kind, before, answer)?;
-        self.world.lock().apply(Update::Stored(kind, News::Written(after.clone())));
+        self.cache.lock().apply(Update::Stored(kind, ObjectEvent::Written(after.clone())));
         Ok(after)
     }
 
@@ -187,7 +190,9 @@ impl Term {
         answer: Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         if let Err(StoreError::NotFound) = answer {
-            self.world.lock().apply(Update::Stored(kind, News::Missing(object.key(), object.revision())));
+            self.cache
+                .lock()
+                .apply(Update::Stored(kind, ObjectEvent::Missing(object.key(), object.revision())));
         }
         answer
     }

@@ -18,10 +18,10 @@ const MAX_STRETCH: u32 = 5;
 
 pub(crate) struct Monitored {
     inner: Arc<dyn Store>,
-    pulse: Mutex<Pulse>,
+    detector: Mutex<StallDetector>,
 }
 
-struct Pulse {
+struct StallDetector {
     stall_timeout: Duration,
     in_flight: usize,
     /// Since when something has been asked and nothing answered.
@@ -29,7 +29,7 @@ struct Pulse {
     latest_latencies: [Duration; 2],
 }
 
-impl Pulse {
+impl StallDetector {
     fn asked(&mut self, now: Instant) {
         self.in_flight += 1;
         self.unanswered_since.get_or_insert(now);
@@ -43,40 +43,40 @@ impl Pulse {
     /// A queue that moves is slow, not stalled. So is an API server that has lately taken this long.
     fn is_stalled(&self, now: Instant) -> bool {
         let usual = self.latest_latencies[0].min(self.latest_latencies[1]);
-        let patience = (2 * usual).clamp(self.stall_timeout, MAX_STRETCH * self.stall_timeout);
-        self.unanswered_since.is_some_and(|since| now - since >= patience)
+        let limit = (2 * usual).clamp(self.stall_timeout, MAX_STRETCH * self.stall_timeout);
+        self.unanswered_since.is_some_and(|since| now - since >= limit)
     }
 }
 
 impl Monitored {
     pub(crate) fn new(inner: Arc<dyn Store>, stall_timeout: Duration) -> Self {
-        let pulse = Pulse {
+        let detector = StallDetector {
             stall_timeout,
             in_flight: 0,
             unanswered_since: None,
             latest_latencies: Default::default(),
         };
-        Self { inner, pulse: Mutex::new(pulse) }
+        Self { inner, detector: Mutex::new(detector) }
     }
 
     pub(crate) fn is_stalled(&self) -> bool {
-        self.pulse.lock().is_stalled(Instant::now())
+        self.detector.lock().is_stalled(Instant::now())
     }
 
     async fn timed<T>(&self, call: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
-        struct InFlight<'a>(&'a Mutex<Pulse>);
+        struct InFlight<'a>(&'a Mutex<StallDetector>);
         impl Drop for InFlight<'_> {
             fn drop(&mut self) {
                 self.0.lock().in_flight -= 1;
             }
         }
         let start = Instant::now();
-        self.pulse.lock().asked(start);
-        let _in_flight = InFlight(&self.pulse);
+        self.detector.lock().asked(start);
+        let _in_flight = InFlight(&self.detector);
         let result = call.await;
         if !matches!(result, Err(StoreError::Unreachable(_) | StoreError::Throttled | StoreError::Unknown(_)))
         {
-            self.pulse.lock().answered(start.elapsed(), Instant::now());
+            self.detector.lock().answered(start.elapsed(), Instant::now());
         }
         result
     }

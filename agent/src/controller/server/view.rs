@@ -10,15 +10,15 @@ use muster_model::server::Server;
 use serde::Deserialize;
 
 use super::ports;
-use crate::controller::mirror::Held;
+use crate::controller::object_store::Cached;
 use crate::store::Object;
 
 /// A game that ends at once is not replaced faster than this.
-pub(super) const INFANCY: SignedDuration = SignedDuration::from_secs(2);
+pub(super) const MIN_LIFETIME: SignedDuration = SignedDuration::from_secs(2);
 
 /// Read narrowly, so that a server with an unreadable field can still be counted and removed.
 #[derive(Debug, Clone)]
-pub(in crate::controller) struct Digest {
+pub(in crate::controller) struct ServerView {
     pub(in crate::controller) name: String,
     /// Without its labels. One that has no state yet shows as PortAllocation.
     pub(in crate::controller) server: Server,
@@ -54,7 +54,7 @@ struct Status {
     players: Option<PlayerSums>,
 }
 
-impl From<&Object> for Digest {
+impl From<&Object> for ServerView {
     fn from(object: &Object) -> Self {
         let ports = object.spec::<Spec>().unwrap_or_default().ports.unwrap_or_default();
         // An Allocated server must never pass for an idle one, whatever else is wrong with it.
@@ -82,7 +82,7 @@ impl From<&Object> for Digest {
     }
 }
 
-impl Digest {
+impl ServerView {
     pub(in crate::controller) fn state(&self) -> State {
         self.server.state
     }
@@ -91,8 +91,8 @@ impl Digest {
         self.is_terminating || self.state() == State::Shutdown
     }
 
-    pub(in crate::controller) fn infancy_ends(&self) -> Timestamp {
-        self.created_at.checked_add(INFANCY).unwrap_or(self.created_at)
+    pub(in crate::controller) fn min_lifetime_ends(&self) -> Timestamp {
+        self.created_at.checked_add(MIN_LIFETIME).unwrap_or(self.created_at)
     }
 
     /// Whether scaling may remove it.
@@ -108,25 +108,25 @@ impl Digest {
 }
 
 /// Lets the planners take a digest, or a server that has one.
-pub(in crate::controller) trait Digested {
-    fn digest(&self) -> &Digest;
+pub(in crate::controller) trait HasServerView {
+    fn view(&self) -> &ServerView;
 }
 
-impl Digested for Arc<Held<Digest>> {
-    fn digest(&self) -> &Digest {
-        &self.digest
+impl HasServerView for Arc<Cached<ServerView>> {
+    fn view(&self) -> &ServerView {
+        &self.view
     }
 }
 
-impl<T: Digested> Digested for &T {
-    fn digest(&self) -> &Digest {
-        T::digest(self)
+impl<T: HasServerView> HasServerView for &T {
+    fn view(&self) -> &ServerView {
+        T::view(self)
     }
 }
 
 #[cfg(test)]
-impl Digested for Digest {
-    fn digest(&self) -> &Digest {
+impl HasServerView for ServerView {
+    fn view(&self) -> &ServerView {
         self
     }
 }
