@@ -4,7 +4,7 @@ use axum::Router;
 use axum::routing::get;
 use serde_json::json;
 
-use super::json_response;
+use super::response::json_response;
 
 const GROUP: &str = "allocation.agones.dev";
 

@@ -11,7 +11,7 @@ use kube::runtime::watcher::{Config, Event};
 use muster_net::{Caller, TrustedClients};
 use tokio::sync::watch;
 
-use super::refuse;
+use super::response::refuse;
 
 const NAMESPACE: &str = "kube-system";
 const NAME: &str = "extension-apiserver-authentication";

@@ -9,6 +9,7 @@ mod front_proxy;
 mod mutate;
 mod object;
 mod pod_fields;
+mod response;
 mod review;
 #[cfg(test)]
 mod tests;
@@ -18,12 +19,10 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::middleware::from_fn_with_state;
-use axum::response::{IntoResponse, Response};
 use front_proxy::FrontProxy;
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
 use muster_proto::allocation::{Service, resource_router};
-use serde_json::{Value, json};
+use response::refuse;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -52,24 +51,4 @@ impl KubernetesApi {
             .layer(from_fn_with_state(self.proxy.clone(), front_proxy::guard))
             .merge(review::router(range_names))
     }
-}
-
-fn json_response(body: &Value) -> Response {
-    ([(CONTENT_TYPE, "application/json")], body.to_string()).into_response()
-}
-
-/// A Kubernetes Status.
-fn failure(code: StatusCode, reason: &str, message: &str) -> Value {
-    json!({
-        "apiVersion": "v1",
-        "kind": "Status",
-        "status": "Failure",
-        "code": code.as_u16(),
-        "reason": reason,
-        "message": message,
-    })
-}
-
-fn refuse(code: StatusCode, reason: &str, message: &str) -> Response {
-    (code, json_response(&failure(code, reason, message))).into_response()
 }

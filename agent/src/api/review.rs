@@ -15,8 +15,9 @@ use serde_json::{Value, json};
 
 use super::body::{BodyReader, ReadError};
 use super::object::Kind;
+use super::response::{failure, json_response, refuse};
 use super::validate::Rules;
-use super::{annotations, failure, json_response, mutate, pod_fields, refuse};
+use super::{annotations, mutate, pod_fields};
 
 const MAX_CAUSES: usize = 100;
 const GROUPS: [&str; 2] = ["agones.dev", "autoscaling.agones.dev"];

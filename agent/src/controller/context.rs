@@ -11,10 +11,9 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep_until};
 
-use super::cache::{Cache, Job, Update};
-use super::metrics::{Metrics, NODE_SAMPLING, StateHistory};
-use super::object_store::ObjectEvent;
-use super::queue::Outcome;
+use super::cache::{Cache, ObjectEvent, StateHistory, Update};
+use super::metrics::{Metrics, NODE_SAMPLING};
+use super::queue::{Job, Outcome};
 use super::{Settings, autoscaler, fleet, server, set};
 use crate::events::Events;
 use crate::runtime::{Runtime, RuntimeError};

@@ -9,8 +9,7 @@ mod child;
 mod context;
 mod fleet;
 mod metrics;
-mod nodes;
-mod object_store;
+
 mod patch;
 mod queue;
 mod server;
@@ -19,10 +18,10 @@ mod set;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use cache::{PortRange, PortRangeError, PortRanges};
 use context::{Context, Dependencies};
 use metrics::Metrics;
 use prometheus::Registry;
-pub use server::{PortRange, PortRangeError, PortRanges};
 pub(crate) use set::SUPERSEDED;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;

@@ -5,8 +5,19 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::store::Key;
+
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
+
+/// An object to reconcile.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Job {
+    Server(Key),
+    Set(Key),
+    Fleet(Key),
+    Autoscaler(Key),
+}
 
 /// How a run of a job ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -10,17 +10,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use muster_model::admission::autoscaler::validate;
 use muster_model::resources::{
-    AutoscalerSpec, AutoscalerStatus, FleetAutoscaler, FleetSpec, FleetStatus, ScalingKind, ScalingRule,
+    AutoscalerSpec, AutoscalerStatus, FleetSpec, FleetStatus, ScalingKind, ScalingRule,
 };
-use muster_model::validation::Invalid;
 use serde_json::json;
 use sizing::Target;
 
+use super::cache::{AutoscalerView, Cached, FleetView};
 use super::context::{Context, ReconcileError};
-use super::fleet::FleetView;
-use super::object_store::Cached;
 use super::patch;
 use super::queue::Outcome;
 use crate::events::Severity;
@@ -31,28 +28,6 @@ pub(super) const MAX_WEBHOOK_CALLS: usize = 256;
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
 /// A Fleet is often applied just after its autoscaler, and looking for it costs nothing.
 const FLEET_RETRY: Duration = Duration::from_millis(500);
-
-pub(super) struct AutoscalerView {
-    pub(super) spec: Result<AutoscalerSpec, Invalid>,
-    pub(super) status: AutoscalerStatus,
-}
-
-impl From<&Object> for AutoscalerView {
-    fn from(object: &Object) -> Self {
-        let spec = object.spec().map_err(|error| Invalid::new("spec", error)).and_then(|spec| {
-            let whole = FleetAutoscaler { metadata: (*object.metadata).clone(), spec, status: None };
-            validate(&whole).into_iter().next().map_or(Ok(whole.spec), Err)
-        });
-        Self { spec, status: object.status().unwrap_or_default() }
-    }
-}
-
-impl Cached<AutoscalerView> {
-    /// True across status writes.
-    pub(super) fn has_same_spec(&self, other: &Self) -> bool {
-        self.object.metadata.uid == other.object.metadata.uid && self.view.spec == other.view.spec
-    }
-}
 
 /// What a policy says. Without a target, the Fleet is left alone.
 #[derive(Default)]

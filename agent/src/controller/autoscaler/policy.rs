@@ -8,7 +8,8 @@ use muster_model::server::Server;
 use muster_model::validation::quoted;
 
 use super::sizing::{self, Supply, Target};
-use crate::controller::cache::Cache;
+use crate::controller::cache::{Cache, Member};
+use crate::controller::set::RemovalOrder;
 use crate::store::Object;
 
 /// The rules to try at `now`, in order, each with its name for `lastAppliedPolicy`.
@@ -48,7 +49,7 @@ pub(super) fn evaluate(
             let fault = |reason| format!("the {noun} {} {reason}", quoted(&rule.key));
             let (sums, fresh) = sums.zip(fresh).ok_or_else(|| fault("is not in the Fleet's template"))?;
             let mut supply = Supply { replicas: totals.replicas, sums, fresh, removable: Vec::new() };
-            for server in cache.removable_of_fleet(fleet).iter().map(|it| &it.view.server) {
+            for server in removable_of_fleet(cache, fleet).iter().map(|it| &it.view.server) {
                 supply.add_removable(server.state, share(server));
             }
             sizing::for_room(rule, &supply).map_err(fault)
@@ -68,4 +69,20 @@ pub(super) fn evaluate(
         }
         other => Err(format!("a policy of type {:?} cannot be applied here", other.kind)),
     }
+}
+
+/// In the order in which a scale-down would take them.
+fn removable_of_fleet(cache: &Cache, fleet: &Object) -> Vec<Member> {
+    let mut servers = cache.servers_of_fleet(fleet);
+    servers.retain(|server| server.view.is_removable());
+    if let Some(spec) = cache.fleets.get(&fleet.key()).and_then(|cached| cached.view.spec.as_ref().ok()) {
+        RemovalOrder {
+            scheduling: spec.scheduling,
+            priorities: &spec.priorities,
+            loads: &cache.loads,
+            keeps_ready: false,
+        }
+        .sort(&mut servers);
+    }
+    servers
 }

@@ -9,31 +9,16 @@ use std::sync::Arc;
 use muster_model::admission::fleet::validate;
 use muster_model::labels::FLEET_LABEL;
 use muster_model::resources::{Fleet, FleetSpec, FleetStatus, ServerTemplate, SetSpec};
-use muster_model::validation::Invalid;
 use rollout::SetCounts;
 use serde_json::json;
 
+use super::cache::{Cached, SetView, totals};
 use super::context::{Context, ReconcileError};
-use super::object_store::Cached;
 use super::queue::Outcome;
-use super::set::{SUPERSEDED, SetView, is_displaced, totals};
+use super::set::{SUPERSEDED, is_displaced};
 use super::{child, patch};
 use crate::events::Severity;
 use crate::store::{Key, Kind, Object, StoreError};
-
-pub(super) struct FleetView {
-    pub(super) spec: Result<FleetSpec, Invalid>,
-    pub(super) status: FleetStatus,
-}
-
-impl From<&Object> for FleetView {
-    fn from(object: &Object) -> Self {
-        Self {
-            spec: object.spec().map_err(|error| Invalid::new("spec", error)),
-            status: object.status().unwrap_or_default(),
-        }
-    }
-}
 
 /// A set of the Fleet whose spec can be read.
 struct OwnedSet<'a> {

@@ -6,9 +6,8 @@ use muster_model::strategies::seeded;
 use proptest::prelude::*;
 
 use super::*;
-use crate::controller::nodes::NodeStore;
-use crate::controller::server::ServerView;
-use crate::controller::set::{NodeLoads, RemovalOrder, plan};
+use crate::controller::cache::{NodeLoads, NodeStore, ServerView};
+use crate::controller::set::{RemovalOrder, plan};
 
 /// Its servers never become Ready.
 const BAD_TEMPLATE: usize = 3;

@@ -9,14 +9,10 @@ use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{IntGaugeVec, Registry};
 
-use super::{STATES, fleet_of, servers_per_node};
-use crate::controller::autoscaler::AutoscalerView;
-use crate::controller::cache::Cache;
+use crate::controller::cache::{
+    AutoscalerView, Cache, Cached, FleetView, NO_FLEET, STATES, ServerView, SetView, fleet_of,
+};
 use crate::controller::context::Context;
-use crate::controller::fleet::FleetView;
-use crate::controller::object_store::Cached;
-use crate::controller::server::ServerView;
-use crate::controller::set::SetView;
 use crate::store::Key;
 
 const SERVERS: (&str, &str) = ("agones_gameservers_count", "Servers in each state.");
@@ -86,7 +82,7 @@ impl Snapshot {
             servers: cache.servers.iter().map(|(_, it)| it.clone()).collect(),
             fleets: cache.fleets.iter().map(|(_, it)| with_sets(it)).collect(),
             autoscalers: cache.autoscalers.iter().map(|(_, it)| it.clone()).collect(),
-            servers_per_node: servers_per_node(cache),
+            servers_per_node: cache.servers_per_node(),
         })
     }
 
@@ -178,7 +174,7 @@ impl Snapshot {
         let size = gauges("buffer_size", "A buffer's size.", &["type"])?;
         for autoscaler in &self.autoscalers {
             let (key, AutoscalerView { spec, status }) = (autoscaler.object.key(), &autoscaler.view);
-            let fleet = spec.as_ref().map_or(super::NO_FLEET, |spec| &spec.fleet_name);
+            let fleet = spec.as_ref().map_or(NO_FLEET, |spec| &spec.fleet_name);
             let set = |gauges: &IntGaugeVec, more: &[&str], value: i64| {
                 gauges.with_label_values(&[&[&*key.name, fleet, &key.namespace], more].concat()).set(value);
             };

@@ -1,39 +1,18 @@
 //! The controller's metrics. Those named `agones_` are the ones that dashboards made for Agones ask for.
 
 mod gauges;
-mod history;
 mod work;
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use gauges::Gauges;
-pub(super) use history::StateHistory;
-use history::Transitions;
-use muster_model::labels::FLEET_LABEL;
-use muster_model::resources::State;
 use prometheus::{Histogram, IntCounter, IntGauge, Registry};
 use work::QueueMetrics;
 
-use super::cache::{Cache, Job};
-use crate::store::{Key, Object};
+use super::cache::{Cache, Transitions};
+use super::queue::Job;
 
 pub(super) const NODE_SAMPLING: Duration = Duration::from_secs(15);
-const NO_FLEET: &str = "none";
-const STATES: [State; 11] = [
-    State::PortAllocation,
-    State::Creating,
-    State::Starting,
-    State::Scheduled,
-    State::RequestReady,
-    State::Ready,
-    State::Reserved,
-    State::Allocated,
-    State::Unhealthy,
-    State::Error,
-    State::Shutdown,
-];
-
 pub(super) struct Metrics {
     pub(super) active: IntGauge,
     queue_depth: IntGauge,
@@ -84,7 +63,7 @@ impl Metrics {
 
     pub(super) fn sample_nodes(&self, cache: &Cache) {
         if cache.has_ever_synced {
-            servers_per_node(cache).into_iter().for_each(|servers| self.node_loads.observe(servers.into()));
+            cache.servers_per_node().into_iter().for_each(|servers| self.node_loads.observe(servers.into()));
         }
     }
 
@@ -92,19 +71,4 @@ impl Metrics {
         self.active.set(0);
         self.set_depth(&[]);
     }
-}
-
-/// Anyone can write the label, so it counts only if it names a Fleet.
-fn fleet_of(server: &Object, exists: impl Fn(&Key) -> bool) -> Key {
-    let namespace = server.metadata.namespace.as_deref().unwrap_or_default();
-    let fleet = server.label(FLEET_LABEL).map(|name| Key::new(namespace, name));
-    fleet.filter(exists).unwrap_or_else(|| Key::new(namespace, NO_FLEET))
-}
-
-fn servers_per_node(cache: &Cache) -> Vec<u32> {
-    let mut counts: HashMap<_, _> = cache.nodes.iter().map(|(name, _)| (name, 0)).collect();
-    for (_, server) in cache.servers.iter() {
-        counts.entry(&server.view.node).and_modify(|count| *count += 1);
-    }
-    counts.into_values().collect()
 }

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use prometheus::{HistogramVec, IntCounterVec, IntGaugeVec, Registry, exponential_buckets};
 
-use crate::controller::cache::Job;
-use crate::controller::queue::Outcome;
+use crate::controller::queue::{Job, Outcome};
 
 const QUEUES: [&str; 4] = ["gameservers", "gameserversets", "fleets", "fleetautoscalers"];
 

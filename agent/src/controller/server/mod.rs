@@ -2,11 +2,9 @@
 
 mod address;
 mod lifecycle;
-mod ports;
 mod resize;
 #[cfg(test)]
 mod tests;
-mod view;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,11 +13,9 @@ use jiff::SignedDuration;
 use muster_model::admission::game_server::{apply_defaults, validate};
 use muster_model::labels::{ERRORED_AT, FINALIZER};
 use muster_model::resources::{GameServer, GameServerSpec, ResizeState, State};
-pub(super) use ports::PortAllocator;
-pub use ports::{PortRange, PortRangeError, PortRanges};
 use serde_json::json;
-pub(super) use view::{HasServerView, ServerView};
 
+use super::cache::{MIN_LIFETIME, split_tcp_udp};
 use super::context::{Context, ReconcileError};
 use super::patch;
 use super::queue::Outcome;
@@ -43,7 +39,7 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
         State::Shutdown => {
             // Its set makes no replacement while it is there.
             let left = current.view.min_lifetime_ends().duration_since(cx.deps.settings.environment.now());
-            if current.object.owner().is_some() && left.is_positive() && left <= view::MIN_LIFETIME {
+            if current.object.owner().is_some() && left.is_positive() && left <= MIN_LIFETIME {
                 return Ok(Outcome::Requeue(left.unsigned_abs()));
             }
             cx.delete(Kind::GameServer, &current.object).await?;
@@ -112,7 +108,7 @@ impl ServerReconciler<'_> {
         let (ports, random) = (&mut server.spec.ports, || settings.environment.random());
         let drawn = self.cx.cache.lock().ports.draw(self.key, ports, &settings.port_ranges, random);
         drawn.map_err(|fault| fault.to_string())?;
-        ports::split_tcp_udp(ports);
+        split_tcp_udp(ports);
         server.status.get_or_insert_default().state = Some(State::Creating);
         Ok(())
     }

@@ -4,25 +4,20 @@ mod order;
 mod plan;
 #[cfg(test)]
 mod tests;
-mod totals;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use muster_model::labels::{FLEET_LABEL, SET_LABEL};
 use muster_model::resources::{Marks, Scheduling, SetSpec, SetStatus, State};
-use muster_model::validation::Invalid;
-pub(super) use order::{NodeLoads, RemovalOrder};
+pub(super) use order::RemovalOrder;
 pub(super) use plan::{is_displaced, plan};
 use serde_json::json;
-pub(super) use totals::totals;
 
+use super::cache::{Cached, Member, SetView, totals};
 use super::context::{Context, ReconcileError};
-use super::object_store::Cached;
 use super::queue::Outcome;
-use super::server::ServerView;
 use super::{child, patch};
 use crate::events::Severity;
 use crate::store::{Key, Kind, Object, StoreError};
@@ -30,22 +25,6 @@ use crate::store::{Key, Kind, Object, StoreError};
 /// On a set whose Fleet has moved on to another template.
 pub(crate) const SUPERSEDED: &str = "muster.dev/superseded";
 const WRITES_AT_ONCE: usize = 16;
-
-pub(super) type Member = Arc<Cached<ServerView>>;
-
-pub(super) struct SetView {
-    pub(super) spec: Result<SetSpec, Invalid>,
-    pub(super) status: SetStatus,
-}
-
-impl From<&Object> for SetView {
-    fn from(object: &Object) -> Self {
-        Self {
-            spec: object.spec().map_err(|error| Invalid::new("spec", error)),
-            status: object.status().unwrap_or_default(),
-        }
-    }
-}
 
 pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
     let Some(set) = cx.cache.lock().sets.get(key).cloned() else { return Ok(Outcome::Done) };

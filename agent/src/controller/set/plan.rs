@@ -4,8 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use muster_model::resources::State;
 
 use super::order::RemovalOrder;
-use crate::controller::nodes::NodeStore;
-use crate::controller::server::{HasServerView, ServerView};
+use crate::controller::cache::{HasServerView, NodeStore, ServerView};
 
 /// For creations, and again for removals.
 pub(super) const MAX_PER_PASS: usize = 64;

@@ -3,7 +3,7 @@ use jiff::Timestamp;
 use muster_model::resources::{Counter, List, Order, Priority, PriorityKind};
 
 use super::*;
-use crate::controller::nodes::NodeStore;
+use crate::controller::cache::{NodeLoads, NodeStore, ServerView};
 use crate::runtime::{Feed, Node};
 
 fn at(second: i64) -> Timestamp {

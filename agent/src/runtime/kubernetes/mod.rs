@@ -13,18 +13,13 @@ use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Precond
 use kube::runtime::watcher::Config;
 use muster_kube::{is_absent, root_cause};
 use muster_model::resources::{GameServer, Size};
+use pod::{GAME_ROLE, ROLE_LABEL};
 pub use pod::{PodSettings, TokenHiding};
 use serde_json::json;
 
 use super::{Feed, Node, Runtime, RuntimeError, Workload};
 use crate::store::kubernetes::{call, changes};
 use crate::store::{Key, Kind, Object, WatchEvent};
-
-const ROLE_LABEL: &str = "agones.dev/role";
-const GAME_ROLE: &str = "gameserver";
-const SIDECAR: &str = "agones-gameserver-sidecar";
-/// The name of the game's container.
-const CONTAINER_ANNOTATION: &str = "agones.dev/container";
 
 pub struct KubernetesRuntime {
     client: Client,

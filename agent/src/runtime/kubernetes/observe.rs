@@ -3,7 +3,7 @@
 use muster_model::resources::{NodeAddress, ResizeState, ResizeStatus, Size, null_as_default};
 use serde::Deserialize;
 
-use super::{CONTAINER_ANNOTATION, SIDECAR};
+use super::pod::{CONTAINER_ANNOTATION, SIDECAR};
 use crate::runtime::{Exit, Game, Node, Sizing, Workload};
 use crate::store::Object;
 

@@ -7,8 +7,11 @@ use muster_model::resources::{Amounts, EvictionSafety, GameServer, Marks, PortPo
 use muster_model::validation::Invalid;
 use serde_json::{Map, Value, json};
 
-use super::{CONTAINER_ANNOTATION, GAME_ROLE, ROLE_LABEL, SIDECAR};
-
+pub(super) const ROLE_LABEL: &str = "agones.dev/role";
+pub(super) const GAME_ROLE: &str = "gameserver";
+pub(super) const SIDECAR: &str = "agones-gameserver-sidecar";
+/// The name of the game's container.
+pub(super) const CONTAINER_ANNOTATION: &str = "agones.dev/container";
 /// The chart's PodDisruptionBudget covers the Pods on which this is `false`.
 const DRAIN_MAY_EVICT: &str = "agones.dev/safe-to-evict";
 const PASSTHROUGH_PORTS: &str = "agones.dev/container-passthrough-port-assignment";

@@ -2,6 +2,7 @@ use muster_model::admission::game_server::apply_defaults;
 use muster_model::resources::{ResizeState, ResizeStatus};
 use serde_json::Value;
 
+use super::pod::SIDECAR;
 use super::*;
 use crate::runtime::{Exit, Game};
 

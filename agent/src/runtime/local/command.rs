@@ -6,8 +6,8 @@ use muster_model::resources::{Container, GameServer, Variable};
 use muster_model::validation::quoted;
 use tokio::process::Command;
 
-use super::{ADDRESS, NODE};
-
+pub(super) const NODE: &str = "localhost";
+pub(super) const ADDRESS: &str = "127.0.0.1";
 /// Expansion can double a value's length with each variable.
 const LONGEST_TEXT: usize = 128 * 1024;
 

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use command::{ADDRESS, NODE};
 use futures::stream::{self, BoxStream, StreamExt};
 use game::LocalGame;
 use muster_model::resources::{GameServer, GameServerSpec, NodeAddress, Size};
@@ -18,9 +19,6 @@ use tokio_util::task::TaskTracker;
 
 use super::{Feed, Game, Node, Runtime, RuntimeError, Sizing, Workload};
 use crate::store::{Key, Store};
-
-const NODE: &str = "localhost";
-const ADDRESS: &str = "127.0.0.1";
 
 /// Its games end with it, and with this process however that ends.
 pub struct LocalRuntime {

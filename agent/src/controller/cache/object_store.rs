@@ -6,16 +6,16 @@ use std::sync::Arc;
 use crate::runtime::Feed;
 use crate::store::{Key, Object, Revision, WatchEvent};
 
-pub(super) struct ObjectStore<K, V> {
+pub(in crate::controller) struct ObjectStore<K, V> {
     items: BTreeMap<K, Arc<V>>,
     /// During a listing, what it has not shown yet.
     unseen: Option<BTreeSet<K>>,
 }
 
-pub(super) struct Changed<K, V> {
-    pub(super) key: K,
-    pub(super) old: Option<Arc<V>>,
-    pub(super) new: Option<Arc<V>>,
+pub(in crate::controller) struct Changed<K, V> {
+    pub(in crate::controller) key: K,
+    pub(in crate::controller) old: Option<Arc<V>>,
+    pub(in crate::controller) new: Option<Arc<V>>,
 }
 
 impl<K, V> Default for ObjectStore<K, V> {
@@ -25,19 +25,19 @@ impl<K, V> Default for ObjectStore<K, V> {
 }
 
 impl<K: Ord + Clone, V> ObjectStore<K, V> {
-    pub(super) fn has_synced(&self) -> bool {
+    pub(in crate::controller) fn has_synced(&self) -> bool {
         self.unseen.is_none()
     }
 
-    pub(super) fn get(&self, key: &K) -> Option<&Arc<V>> {
+    pub(in crate::controller) fn get(&self, key: &K) -> Option<&Arc<V>> {
         self.items.get(key)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&K, &Arc<V>)> {
+    pub(in crate::controller) fn iter(&self) -> impl Iterator<Item = (&K, &Arc<V>)> {
         self.items.iter()
     }
 
-    pub(super) fn apply(&mut self, feed: Feed<K, V>) -> Vec<Changed<K, V>> {
+    pub(in crate::controller) fn apply(&mut self, feed: Feed<K, V>) -> Vec<Changed<K, V>> {
         match feed {
             Feed::ListStarted => {
                 self.unseen = Some(self.items.keys().cloned().collect());
@@ -64,13 +64,13 @@ impl<K: Ord + Clone, V> ObjectStore<K, V> {
 }
 
 /// A stored object, with the parts that are looked at often read once.
-pub(super) struct Cached<T> {
-    pub(super) object: Object,
-    pub(super) view: T,
+pub(in crate::controller) struct Cached<T> {
+    pub(in crate::controller) object: Object,
+    pub(in crate::controller) view: T,
 }
 
 /// News of a stored object.
-pub(super) enum ObjectEvent {
+pub(in crate::controller) enum ObjectEvent {
     Watched(WatchEvent),
     /// The answer to one of the controller's own calls.
     Written(Object),
@@ -79,7 +79,7 @@ pub(super) enum ObjectEvent {
 }
 
 /// A mirror that shows the controller's own writes at once, so that a lagging watch never makes it act twice.
-pub(super) struct WriteThroughStore<T> {
+pub(in crate::controller) struct WriteThroughStore<T> {
     store: ObjectStore<Key, Cached<T>>,
     /// How far the watch has come.
     watched: Revision,
@@ -100,7 +100,7 @@ impl<T> std::ops::Deref for WriteThroughStore<T> {
 }
 
 impl<T: for<'a> From<&'a Object>> WriteThroughStore<T> {
-    pub(super) fn apply(&mut self, event: ObjectEvent) -> Vec<Changed<Key, Cached<T>>> {
+    pub(in crate::controller) fn apply(&mut self, event: ObjectEvent) -> Vec<Changed<Key, Cached<T>>> {
         let revision_of = |key: &Key| self.store.get(key).map(|cached| cached.object.revision());
         let applied = |object: Object| Feed::Applied(object.key(), Cached { view: T::from(&object), object });
         let feed = match event {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_model::resources::{GameServerSpec, State, Sums, Totals};
 
-use crate::controller::server::ServerView;
+use super::server_view::ServerView;
 
 /// The counters and lists of `template` appear even when there are no servers.
 pub(in crate::controller) fn totals<'a>(

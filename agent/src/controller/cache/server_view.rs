@@ -9,12 +9,12 @@ use muster_model::resources::{Counter, List, PlayerSums, Port, State, StatusPort
 use muster_model::server::Server;
 use serde::Deserialize;
 
+use super::object_store::Cached;
 use super::ports;
-use crate::controller::object_store::Cached;
 use crate::store::Object;
 
 /// A game that ends at once is not replaced faster than this.
-pub(super) const MIN_LIFETIME: SignedDuration = SignedDuration::from_secs(2);
+pub(in crate::controller) const MIN_LIFETIME: SignedDuration = SignedDuration::from_secs(2);
 
 /// Read narrowly, so that a server with an unreadable field can still be counted and removed.
 #[derive(Debug, Clone)]
@@ -99,12 +99,6 @@ impl ServerView {
     pub(in crate::controller) fn is_removable(&self) -> bool {
         !self.is_leaving() && !self.state().is_busy()
     }
-
-    #[cfg(test)]
-    pub(in crate::controller) fn sample(name: &str, state: State) -> Self {
-        let object = serde_json::json!({ "metadata": { "name": name }, "status": { "state": state } });
-        Self::from(&serde_json::from_str(&object.to_string()).unwrap())
-    }
 }
 
 /// Lets the planners take a digest, or a server that has one.
@@ -121,12 +115,5 @@ impl HasServerView for Arc<Cached<ServerView>> {
 impl<T: HasServerView> HasServerView for &T {
     fn view(&self) -> &ServerView {
         T::view(self)
-    }
-}
-
-#[cfg(test)]
-impl HasServerView for ServerView {
-    fn view(&self) -> &ServerView {
-        self
     }
 }

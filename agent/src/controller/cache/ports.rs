@@ -8,7 +8,6 @@ use std::str::FromStr;
 use muster_model::resources::{Port, PortPolicy, Protocol, StatusPort};
 use muster_model::validation::{Invalid, quoted};
 
-use super::ServerView;
 use crate::store::Key;
 
 /// `7000-8000` for the default range, or `NAME=7000-8000`.
@@ -66,10 +65,10 @@ pub(in crate::controller) struct PortAllocator {
 }
 
 impl PortAllocator {
-    pub(in crate::controller) fn observe(&mut self, key: &Key, server: &ServerView) {
+    pub(in crate::controller) fn observe(&mut self, key: &Key, host_ports: &[u16], awaits_ports: bool) {
         // A draw whose write may yet land stays held.
-        if !server.awaits_ports || !self.holdings.contains_key(key) {
-            self.hold(key, server.host_ports.clone());
+        if !awaits_ports || !self.holdings.contains_key(key) {
+            self.hold(key, host_ports.to_vec());
         }
     }
 
@@ -80,7 +79,7 @@ impl PortAllocator {
     }
 
     /// Gives a number to each port that needs one. Asked again for a server, it gives the same numbers.
-    pub(super) fn draw(
+    pub(in crate::controller) fn draw(
         &mut self,
         key: &Key,
         ports: &mut [Port],
@@ -145,7 +144,7 @@ fn host_ports(ports: &[Port]) -> Vec<u16> {
 }
 
 /// `NAME-tcp` keeps the entry's place, and `NAME-udp` goes to the end.
-pub(super) fn split_tcp_udp(ports: &mut Vec<Port>) {
+pub(in crate::controller) fn split_tcp_udp(ports: &mut Vec<Port>) {
     let mut twins = Vec::new();
     for port in ports.iter_mut().filter(|port| port.protocol == Some(Protocol::TcpUdp)) {
         twins.push(Port {

@@ -4,15 +4,30 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use muster_model::labels::FLEET_LABEL;
 use muster_model::resources::State;
 use prometheus::{HistogramVec, IntCounterVec, Registry, exponential_buckets};
 
-use super::{NO_FLEET, STATES, fleet_of};
+use super::object_store::{Cached, Changed, WriteThroughStore};
+use super::server_view::ServerView;
+use super::views::FleetView;
 use crate::Environment;
-use crate::controller::fleet::FleetView;
-use crate::controller::object_store::{Cached, Changed, WriteThroughStore};
-use crate::controller::server::ServerView;
-use crate::store::Key;
+use crate::store::{Key, Object};
+
+pub(in crate::controller) const NO_FLEET: &str = "none";
+pub(in crate::controller) const STATES: [State; 11] = [
+    State::PortAllocation,
+    State::Creating,
+    State::Starting,
+    State::Scheduled,
+    State::RequestReady,
+    State::Ready,
+    State::Reserved,
+    State::Allocated,
+    State::Unhealthy,
+    State::Error,
+    State::Shutdown,
+];
 
 #[derive(Clone)]
 pub(in crate::controller) struct Transitions {
@@ -22,7 +37,7 @@ pub(in crate::controller) struct Transitions {
 }
 
 impl Transitions {
-    pub(super) fn register(registry: &Registry) -> prometheus::Result<Self> {
+    pub(in crate::controller) fn register(registry: &Registry) -> prometheus::Result<Self> {
         Ok(Self {
             entered: prometheus::register_int_counter_vec_with_registry!(
                 "agones_gameservers_total",
@@ -115,4 +130,11 @@ impl Drop for StateHistory {
         self.series.allocated.reset();
         self.series.stays.reset();
     }
+}
+
+/// Anyone can write the label, so it counts only if it names a Fleet.
+pub(in crate::controller) fn fleet_of(server: &Object, exists: impl Fn(&Key) -> bool) -> Key {
+    let namespace = server.metadata.namespace.as_deref().unwrap_or_default();
+    let fleet = server.label(FLEET_LABEL).map(|name| Key::new(namespace, name));
+    fleet.filter(exists).unwrap_or_else(|| Key::new(namespace, NO_FLEET))
 }

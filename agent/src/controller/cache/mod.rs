@@ -1,32 +1,36 @@
 //! All that the controller knows, and the work that each change to it brings.
 
+mod history;
+mod nodes;
+mod object_store;
+mod ports;
+mod server_view;
+#[cfg(test)]
+mod testing;
+mod totals;
+mod views;
+
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(super) use history::{NO_FLEET, STATES, StateHistory, Transitions, fleet_of};
 use muster_model::labels::FLEET_LABEL;
 use muster_model::resources::{State, Totals};
+pub(super) use nodes::{NodeLoads, NodeStore};
+pub(super) use object_store::{Cached, ObjectEvent};
+use object_store::{Changed, ObjectStore, WriteThroughStore};
+pub(super) use ports::{PortAllocator, split_tcp_udp};
+pub use ports::{PortRange, PortRangeError, PortRanges};
+pub(super) use server_view::{HasServerView, MIN_LIFETIME, ServerView};
 use tokio::time::Instant;
+pub(super) use totals::totals;
+pub(super) use views::{AutoscalerView, FleetView, Member, SetView};
 
-use super::autoscaler::AutoscalerView;
-use super::fleet::FleetView;
-use super::metrics::StateHistory;
-use super::nodes::NodeStore;
-use super::object_store::{Cached, Changed, ObjectEvent, ObjectStore, WriteThroughStore};
-use super::queue::Queue;
-use super::server::{PortAllocator, ServerView};
-use super::set::{Member, NodeLoads, RemovalOrder, SetView, totals};
+use super::queue::{Job, Queue};
 use crate::Environment;
 use crate::runtime::{Feed, Node, Workload};
 use crate::store::{Key, Kind, Object};
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Job {
-    Server(Key),
-    Set(Key),
-    Fleet(Key),
-    Autoscaler(Key),
-}
 
 pub(super) enum Update {
     Stored(Kind, ObjectEvent),
@@ -130,27 +134,19 @@ impl Cache {
         totals(spec.map(|spec| &spec.template.spec), self.servers_of_fleet(fleet).iter().map(|it| &it.view))
     }
 
-    /// In the order in which a scale-down would take them.
-    pub(super) fn removable_of_fleet(&self, fleet: &Object) -> Vec<Member> {
-        let mut servers = self.servers_of_fleet(fleet);
-        servers.retain(|server| server.view.is_removable());
-        if let Some(spec) = self.fleets.get(&fleet.key()).and_then(|cached| cached.view.spec.as_ref().ok()) {
-            RemovalOrder {
-                scheduling: spec.scheduling,
-                priorities: &spec.priorities,
-                loads: &self.loads,
-                keeps_ready: false,
-            }
-            .sort(&mut servers);
+    pub(super) fn servers_per_node(&self) -> Vec<u32> {
+        let mut counts: HashMap<_, _> = self.nodes.iter().map(|(name, _)| (name, 0)).collect();
+        for (_, server) in self.servers.iter() {
+            counts.entry(&server.view.node).and_modify(|count| *count += 1);
         }
-        servers
+        counts.into_values().collect()
     }
 
     pub(super) fn allocations_of_fleet(&self, fleet: &Key) -> i64 {
         self.allocations.get(fleet).copied().unwrap_or_default()
     }
 
-    fn servers_of_fleet(&self, fleet: &Object) -> Vec<Member> {
+    pub(super) fn servers_of_fleet(&self, fleet: &Object) -> Vec<Member> {
         self.sets_of(fleet).iter().flat_map(|set| self.members_of(&set.object)).collect()
     }
 
@@ -176,7 +172,7 @@ impl Cache {
         let [old, new] =
             [&changed.old, &changed.new].map(|cached| cached.as_ref().map(|cached| &cached.view));
         match new {
-            Some(server) => self.ports.observe(&changed.key, server),
+            Some(server) => self.ports.observe(&changed.key, &server.host_ports, server.awaits_ports),
             None => self.ports.free(&changed.key),
         }
         self.loads.replace(old, new);

@@ -1,11 +1,12 @@
-//! The nodes, and since when each has been as it is.
+//! The nodes: when each last changed, and how many servers it holds.
 
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
+use muster_model::resources::State;
 
 use super::object_store::ObjectStore;
-use super::server::ServerView;
+use super::server_view::ServerView;
 use crate::runtime::{Feed, Node};
 
 /// Allows for a scheduler that hears of a cordon late, and for clocks that differ.
@@ -14,7 +15,7 @@ const RECENT: SignedDuration = SignedDuration::from_mins(1);
 
 /// Times count from this term's first sight, so a new leader waits longer and never less.
 #[derive(Default)]
-pub(super) struct NodeStore {
+pub(in crate::controller) struct NodeStore {
     store: ObjectStore<String, Node>,
     changed_at: HashMap<String, Timestamp>,
     cordoned_at: HashMap<String, Timestamp>,
@@ -31,7 +32,7 @@ impl std::ops::Deref for NodeStore {
 
 impl NodeStore {
     /// Returns the names of those that changed.
-    pub(super) fn apply(&mut self, feed: Feed<String, Node>, now: Timestamp) -> Vec<String> {
+    pub(in crate::controller) fn apply(&mut self, feed: Feed<String, Node>, now: Timestamp) -> Vec<String> {
         let mut names = Vec::new();
         for changed in self.store.apply(feed).into_iter().filter(|it| it.old != it.new) {
             match changed.new {
@@ -48,22 +49,46 @@ impl NodeStore {
         names
     }
 
-    pub(super) fn unchanged_for(&self, name: &str, now: Timestamp) -> SignedDuration {
+    pub(in crate::controller) fn unchanged_for(&self, name: &str, now: Timestamp) -> SignedDuration {
         self.changed_at.get(name).map(|at| now.duration_since(*at)).unwrap_or_default()
     }
 
     /// A server made after the cordon got there because its Pod ignores cordons, as its replacement would.
-    pub(super) fn is_cordoned_under(&self, server: &ServerView) -> bool {
+    pub(in crate::controller) fn is_cordoned_under(&self, server: &ServerView) -> bool {
         self.cordoned_at
             .get(&server.node)
             .is_some_and(|at| server.created_at.duration_since(*at) <= CORDON_LAG)
     }
 
-    pub(super) fn is_not_ready(&self, name: &String) -> bool {
+    pub(in crate::controller) fn is_not_ready(&self, name: &String) -> bool {
         self.get(name).is_some_and(|node| node.is_not_ready)
     }
 
-    pub(super) fn has_recent_uncordon(&self, now: Timestamp) -> bool {
+    pub(in crate::controller) fn has_recent_uncordon(&self, now: Timestamp) -> bool {
         self.uncordoned_at.is_some_and(|at| now.duration_since(at) < RECENT)
+    }
+}
+
+/// The Ready and Allocated servers on each node, of every fleet.
+#[derive(Default)]
+pub(in crate::controller) struct NodeLoads(HashMap<String, usize>);
+
+impl NodeLoads {
+    pub(in crate::controller) fn get(&self, node: &str) -> usize {
+        self.0.get(node).copied().unwrap_or_default()
+    }
+
+    pub(in crate::controller) fn replace(&mut self, old: Option<&ServerView>, new: Option<&ServerView>) {
+        let counts =
+            |it: &&ServerView| matches!(it.state(), State::Ready | State::Allocated) && !it.node.is_empty();
+        if let Some(new) = new.filter(counts) {
+            *self.0.entry(new.node.clone()).or_default() += 1;
+        }
+        if let Some(old) = old.filter(counts) {
+            match self.0.get_mut(&old.node) {
+                Some(load @ 2..) => *load -= 1,
+                _ => drop(self.0.remove(&old.node)),
+            }
+        }
     }
 }
