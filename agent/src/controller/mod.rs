@@ -1,7 +1,8 @@
 //! Turns GameServers into running games, and keeps Fleets stocked with them.
 //!
-//! The replica that holds the Lease serves a `term`: watches feed its `world`, each change there queues
-//! jobs, and a job compares one object with what it should be and makes the next write.
+//! The replica that holds the Lease runs the `reconciler`. Watches fill the `cache`, and each change there
+//! puts jobs in the `queue`. A job (`server`, `set`, `fleet` or `autoscaler`) compares one object with what
+//! it should be, and makes the next write through the `context`.
 
 mod autoscaler;
 mod cache;
@@ -12,6 +13,7 @@ mod metrics;
 
 mod patch;
 mod queue;
+mod reconciler;
 mod server;
 mod set;
 
@@ -19,9 +21,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use cache::{PortRange, PortRangeError, PortRanges};
-use context::{Context, Dependencies};
+use context::Dependencies;
 use metrics::Metrics;
 use prometheus::Registry;
+use reconciler::Reconciler;
 pub(crate) use set::SUPERSEDED;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -74,19 +77,21 @@ impl Controller {
         registry: &Registry,
         settings: Settings,
     ) -> prometheus::Result<Self> {
-        let (metrics, environment) = (Metrics::register(registry)?, settings.environment.clone());
+        let Settings { lease, lease_duration, port_ranges, environment } = settings;
+        let metrics = Metrics::register(registry)?;
         let (events, write_events) =
             Events::new(store.clone(), EVENT_PACE, metrics.events_dropped.clone(), environment.clone());
         let election = Election {
             store: store.clone(),
-            lease: settings.lease.clone(),
+            lease,
             address: None,
-            lease_duration: settings.lease_duration,
-            interval: settings.lease_duration / RENEWALS_PER_LEASE,
-            environment,
+            lease_duration,
+            interval: lease_duration / RENEWALS_PER_LEASE,
+            environment: environment.clone(),
         };
-        let (leadership, stop) = (Arc::new(Leadership::default()), CancellationToken::new());
-        let deps = Arc::new(Dependencies { store, runtime, events, metrics, settings });
+        let leadership = Arc::new(Leadership::default());
+        let stop = CancellationToken::new();
+        let deps = Arc::new(Dependencies { store, runtime, events, metrics, environment, port_ranges });
         let candidate = leadership.clone();
         let tasks = [
             tokio::spawn(async move { election.run(&candidate).await }),
@@ -113,7 +118,7 @@ async fn run_while_leading(deps: Arc<Dependencies>, leadership: Arc<Leadership>,
             leadership.acquired().await;
             deps.metrics.active.set(1);
             tokio::select! {
-                () = Context::serve(deps.clone()) => {}
+                () = Reconciler::run(deps.clone()) => {}
                 () = leadership.lost() => tracing::warn!("the controller has lost its Lease, and pauses"),
             }
         })

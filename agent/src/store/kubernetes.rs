@@ -12,7 +12,7 @@ use kube::{Api, Client, Resource};
 use muster_kube::{is_absent, is_too_large, root_cause, watch};
 use serde_json::Value;
 
-use super::{Key, Kind, Object, Revision, Store, StoreError, WatchEvent};
+use super::{Key, Kind, Object, Result, Revision, Store, StoreError, WatchEvent};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -32,7 +32,7 @@ impl KubernetesStore {
         kind: Kind,
         namespace: &str,
         build: impl FnOnce(Request) -> Built,
-    ) -> Result<Object, StoreError> {
+    ) -> Result<Object> {
         call(&self.client, kind, namespace, build).await.map_err(classify)
     }
 }
@@ -83,39 +83,27 @@ impl Store for KubernetesStore {
         changes(&self.client, kind, namespace, Config::default())
     }
 
-    async fn get(&self, kind: Kind, key: &Key) -> Result<Object, StoreError> {
+    async fn get(&self, kind: Kind, key: &Key) -> Result<Object> {
         self.call(kind, &key.namespace, |at| at.get(&key.name, &GetParams::default())).await
     }
 
-    async fn create(&self, kind: Kind, namespace: &str, mut object: Value) -> Result<Object, StoreError> {
+    async fn create(&self, kind: Kind, namespace: &str, mut object: Value) -> Result<Object> {
         object["apiVersion"] = Object::api_version(&kind).into();
         object["kind"] = Object::kind(&kind).into();
         self.call(kind, namespace, |at| at.create(&PostParams::default(), object.to_string().into())).await
     }
 
-    async fn update(
-        &self,
-        kind: Kind,
-        key: &Key,
-        seen: Revision,
-        patch: Value,
-    ) -> Result<Object, StoreError> {
+    async fn update(&self, kind: Kind, key: &Key, seen: Revision, patch: Value) -> Result<Object> {
         let (params, patch) = (PatchParams::default(), conditional(patch, seen));
         self.call(kind, &key.namespace, |at| at.patch(&key.name, &params, &patch)).await
     }
 
-    async fn update_status(
-        &self,
-        kind: Kind,
-        key: &Key,
-        seen: Revision,
-        patch: Value,
-    ) -> Result<Object, StoreError> {
+    async fn update_status(&self, kind: Kind, key: &Key, seen: Revision, patch: Value) -> Result<Object> {
         let (params, patch) = (PatchParams::default(), conditional(patch, seen));
         self.call(kind, &key.namespace, |at| at.patch_subresource("status", &key.name, &params, &patch)).await
     }
 
-    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError> {
+    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<()> {
         let unchanged = Preconditions { resource_version: Some(seen.0.to_string()), uid: None };
         let params = DeleteParams::background().preconditions(unchanged);
         self.call(kind, &key.namespace, |at| at.delete(&key.name, &params)).await.map(drop)

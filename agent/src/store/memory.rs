@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::broadcast;
 
-use super::{Key, Kind, Object, Revision, Store, StoreError, WatchEvent};
+use super::{Key, Kind, Object, Result, Revision, Store, StoreError, WatchEvent};
 
 /// A watcher that falls further behind lists again, as it would with Kubernetes.
 pub(crate) const WATCH_BACKLOG: usize = 4096;
@@ -35,7 +35,7 @@ impl Contents {
         self.tables.entry(kind).or_insert_with(empty)
     }
 
-    fn commit(&mut self, kind: Kind, mut value: Value) -> Result<Object, StoreError> {
+    fn commit(&mut self, kind: Kind, mut value: Value) -> Result<Object> {
         self.revision += 1;
         value["metadata"]["resourceVersion"] = self.revision.to_string().into();
         let object = read(&value)?;
@@ -58,7 +58,7 @@ fn now() -> Value {
     format!("{:.0}", jiff::Timestamp::now()).into()
 }
 
-fn read(value: &Value) -> Result<Object, StoreError> {
+fn read(value: &Value) -> Result<Object> {
     serde_json::from_str(&value.to_string()).map_err(|error| StoreError::Refused(error.to_string()))
 }
 
@@ -93,11 +93,11 @@ impl Store for MemoryStore {
         .boxed()
     }
 
-    async fn get(&self, kind: Kind, key: &Key) -> Result<Object, StoreError> {
+    async fn get(&self, kind: Kind, key: &Key) -> Result<Object> {
         Ok(self.0.lock().table(kind).objects.get(key).ok_or(StoreError::NotFound)?.1.clone())
     }
 
-    async fn create(&self, kind: Kind, namespace: &str, mut object: Value) -> Result<Object, StoreError> {
+    async fn create(&self, kind: Kind, namespace: &str, mut object: Value) -> Result<Object> {
         let name = object["metadata"]["name"].as_str();
         let key = Key::new(namespace, name.ok_or_else(|| StoreError::Refused("it has no name".into()))?);
         let mut contents = self.0.lock();
@@ -110,13 +110,7 @@ impl Store for MemoryStore {
         contents.commit(kind, object)
     }
 
-    async fn update(
-        &self,
-        kind: Kind,
-        key: &Key,
-        seen: Revision,
-        patch: Value,
-    ) -> Result<Object, StoreError> {
+    async fn update(&self, kind: Kind, key: &Key, seen: Revision, patch: Value) -> Result<Object> {
         let mut contents = self.0.lock();
         let mut value = contents.table(kind).objects.get(key).ok_or(StoreError::NotFound)?.0.clone();
         if value["metadata"]["resourceVersion"].as_str() != Some(&seen.0.to_string()) {
@@ -126,7 +120,7 @@ impl Store for MemoryStore {
         contents.commit(kind, value)
     }
 
-    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError> {
+    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<()> {
         self.update(kind, key, seen, json!({ "metadata": { "deletionTimestamp": now() } })).await.map(drop)
     }
 }

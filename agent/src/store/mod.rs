@@ -17,33 +17,28 @@ pub use object::{Key, Kind, Object, Revision};
 use serde_json::Value;
 pub(crate) use stall::Monitored;
 
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// A listing and then every change. It never ends: after a gap it lists again.
     fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent>;
 
     /// The current object, never a cached one.
-    async fn get(&self, kind: Kind, key: &Key) -> Result<Object, StoreError>;
+    async fn get(&self, kind: Kind, key: &Key) -> Result<Object>;
 
-    async fn create(&self, kind: Kind, namespace: &str, object: Value) -> Result<Object, StoreError>;
+    async fn create(&self, kind: Kind, namespace: &str, object: Value) -> Result<Object>;
 
     /// Applies a JSON merge patch, if the object is still at revision `seen`.
-    async fn update(&self, kind: Kind, key: &Key, seen: Revision, patch: Value)
-    -> Result<Object, StoreError>;
+    async fn update(&self, kind: Kind, key: &Key, seen: Revision, patch: Value) -> Result<Object>;
 
     /// The same, for a kind whose status is a subresource.
-    async fn update_status(
-        &self,
-        kind: Kind,
-        key: &Key,
-        seen: Revision,
-        patch: Value,
-    ) -> Result<Object, StoreError> {
+    async fn update_status(&self, kind: Kind, key: &Key, seen: Revision, patch: Value) -> Result<Object> {
         self.update(kind, key, seen, patch).await
     }
 
     /// If the object is still at revision `seen`. One with finalizers stays until they are removed.
-    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError>;
+    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<()>;
 }
 
 #[derive(Debug, Clone)]

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Key, Kind, Object, Revision, Store, StoreError, WatchEvent};
+use super::{Key, Kind, Object, Result, Revision, Store, StoreError, WatchEvent};
 
 /// How far a consistently slow API server may stretch the stall timeout.
 const MAX_STRETCH: u32 = 5;
@@ -63,7 +63,7 @@ impl Monitored {
         self.detector.lock().is_stalled(Instant::now())
     }
 
-    async fn timed<T>(&self, call: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    async fn timed<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
         struct InFlight<'a>(&'a Mutex<StallDetector>);
         impl Drop for InFlight<'_> {
             fn drop(&mut self) {
@@ -88,35 +88,23 @@ impl Store for Monitored {
         self.inner.watch(kind)
     }
 
-    async fn get(&self, kind: Kind, key: &Key) -> Result<Object, StoreError> {
+    async fn get(&self, kind: Kind, key: &Key) -> Result<Object> {
         self.timed(self.inner.get(kind, key)).await
     }
 
-    async fn create(&self, kind: Kind, namespace: &str, object: Value) -> Result<Object, StoreError> {
+    async fn create(&self, kind: Kind, namespace: &str, object: Value) -> Result<Object> {
         self.timed(self.inner.create(kind, namespace, object)).await
     }
 
-    async fn update(
-        &self,
-        kind: Kind,
-        key: &Key,
-        seen: Revision,
-        patch: Value,
-    ) -> Result<Object, StoreError> {
+    async fn update(&self, kind: Kind, key: &Key, seen: Revision, patch: Value) -> Result<Object> {
         self.timed(self.inner.update(kind, key, seen, patch)).await
     }
 
-    async fn update_status(
-        &self,
-        kind: Kind,
-        key: &Key,
-        seen: Revision,
-        patch: Value,
-    ) -> Result<Object, StoreError> {
+    async fn update_status(&self, kind: Kind, key: &Key, seen: Revision, patch: Value) -> Result<Object> {
         self.timed(self.inner.update_status(kind, key, seen, patch)).await
     }
 
-    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError> {
+    async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<()> {
         self.timed(self.inner.delete(kind, key, seen)).await
     }
 }
@@ -128,7 +116,7 @@ mod tests {
     use super::*;
     use crate::store::MemoryStore;
 
-    async fn call(store: &Monitored, millis: u64, result: Result<(), StoreError>) {
+    async fn call(store: &Monitored, millis: u64, result: Result<()>) {
         let answer = async {
             sleep(Duration::from_millis(millis)).await;
             result

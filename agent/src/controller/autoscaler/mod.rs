@@ -23,8 +23,6 @@ use super::queue::Outcome;
 use crate::events::Severity;
 use crate::store::{Key, Kind, Object, StoreError};
 
-/// Jobs that wait for a webhook hold a socket each.
-pub(super) const MAX_WEBHOOK_CALLS: usize = 256;
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
 /// A Fleet is often applied just after its autoscaler, and looking for it costs nothing.
 const FLEET_RETRY: Duration = Duration::from_millis(500);
@@ -39,8 +37,7 @@ struct Decision {
 }
 
 pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
-    let Some(autoscaler) =
-        cx.cache.lock().autoscalers.get(key).filter(|it| !it.object.is_terminating()).cloned()
+    let Some(autoscaler) = cx.cache().autoscalers.get(key).filter(|it| !it.object.is_terminating()).cloned()
     else {
         return Ok(Outcome::Done);
     };
@@ -51,7 +48,7 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
     };
     let (next, retry) =
         (Outcome::Requeue(spec.interval()), Outcome::Requeue(spec.interval().min(LONGEST_RETRY)));
-    let Some(fleet) = cx.cache.lock().fleets.get(&Key::new(&key.namespace, &spec.fleet_name)).cloned() else {
+    let Some(fleet) = cx.cache().fleets.get(&Key::new(&key.namespace, &spec.fleet_name)).cloned() else {
         let message = format!("there is no Fleet named {}", spec.fleet_name);
         return reconciler.fail("FailedGetFleet", message, Outcome::Requeue(FLEET_RETRY)).await;
     };
@@ -86,7 +83,7 @@ impl AutoscalerReconciler<'_> {
         fleet_spec: &FleetSpec,
     ) -> Result<Decision, String> {
         let mut failures = Vec::new();
-        for (applied, rule) in policy::active_rules(&spec.policy, self.cx.deps.settings.environment.now()) {
+        for (applied, rule) in policy::active_rules(&spec.policy, self.cx.deps.environment.now()) {
             match self.consult(rule, fleet, fleet_spec).await {
                 Ok(target) => return Ok(Decision { applied, target, failures }),
                 Err(reason) => failures.push(format!("{applied}: {reason}")),
@@ -102,23 +99,23 @@ impl AutoscalerReconciler<'_> {
         spec: &FleetSpec,
     ) -> Result<Option<Target>, String> {
         let (ScalingKind::Webhook, Some(webhook)) = (rule.kind, &rule.webhook) else {
-            return policy::evaluate(rule, &self.cx.cache.lock(), fleet, &spec.template.spec).map(Some);
+            return policy::evaluate(rule, &self.cx.cache(), fleet, &spec.template.spec).map(Some);
         };
         let _turn = self.cx.webhook_calls.acquire().await;
         let status = {
-            let cache = self.cx.cache.lock();
+            let cache = self.cx.cache();
             let (totals, allocations) =
                 (cache.totals_of_fleet(fleet), cache.allocations_of_fleet(&fleet.key()));
             FleetStatus { totals, allocations, ..FleetStatus::default() }
         };
-        let review = webhook::review(fleet, &status, self.cx.deps.settings.environment.random());
+        let review = webhook::review(fleet, &status, self.cx.deps.environment.random());
         Ok(webhook::ask(webhook, &review).await?.map(|replicas| Target { replicas, is_limited: false }))
     }
 
     async fn apply(&self, seen: &Cached<FleetView>, decision: Decision) -> Result<(), ReconcileError> {
         // A webhook may have taken seconds, in which either object may have changed.
         let is_same = |it: &&Arc<Cached<_>>| it.object.metadata.uid == seen.object.metadata.uid;
-        let fleet = self.cx.cache.lock().fleets.get(&seen.object.key()).filter(is_same).cloned();
+        let fleet = self.cx.cache().fleets.get(&seen.object.key()).filter(is_same).cloned();
         let fleet = fleet.filter(|_| self.latest().is_some()).ok_or(StoreError::Conflict)?;
         let before = fleet.view.spec.as_ref().map_err(|_| StoreError::Conflict)?.replicas;
         let Target { replicas, is_limited } =
@@ -126,7 +123,7 @@ impl AutoscalerReconciler<'_> {
 
         let last = &self.autoscaler.view.status;
         let mut status = AutoscalerStatus {
-            current_replicas: self.cx.cache.lock().totals_of_fleet(&fleet.object).replicas,
+            current_replicas: self.cx.cache().totals_of_fleet(&fleet.object).replicas,
             desired_replicas: replicas,
             last_scale_time: last.last_scale_time.clone(),
             able_to_scale: true,
@@ -137,7 +134,7 @@ impl AutoscalerReconciler<'_> {
         let name = fleet.object.key().name;
         if replicas != before {
             self.cx.update(Kind::Fleet, &fleet.object, json!({ "spec": { "replicas": replicas } })).await?;
-            status.last_scale_time = Some(Time(self.cx.deps.settings.environment.now()));
+            status.last_scale_time = Some(Time(self.cx.deps.environment.now()));
             self.record(
                 Severity::Normal,
                 "AutoScalingFleet",
@@ -176,7 +173,7 @@ impl AutoscalerReconciler<'_> {
 
     /// `None` if the spec that this run follows is no longer in force.
     fn latest(&self) -> Option<Arc<Cached<AutoscalerView>>> {
-        let latest = self.cx.cache.lock().autoscalers.get(&self.autoscaler.object.key()).cloned();
+        let latest = self.cx.cache().autoscalers.get(&self.autoscaler.object.key()).cloned();
         latest.filter(|it| it.has_same_spec(self.autoscaler))
     }
 

@@ -11,7 +11,6 @@ use prometheus::{HistogramVec, IntCounterVec, Registry, exponential_buckets};
 use super::object_store::{Cached, Changed, WriteThroughStore};
 use super::server_view::ServerView;
 use super::views::FleetView;
-use crate::Environment;
 use crate::store::{Key, Object};
 
 pub(in crate::controller) const NO_FLEET: &str = "none";
@@ -64,20 +63,20 @@ impl Transitions {
 
 pub(in crate::controller) struct StateHistory {
     series: Transitions,
-    environment: Environment,
     /// Every server, by namespace and name, with when its state began if that is known.
     since: HashMap<Arc<str>, HashMap<Arc<str>, Option<Timestamp>>>,
 }
 
 impl StateHistory {
-    pub(in crate::controller) fn new(series: Transitions, environment: Environment) -> Self {
-        Self { series, environment, since: HashMap::new() }
+    pub(in crate::controller) fn new(series: Transitions) -> Self {
+        Self { series, since: HashMap::new() }
     }
 
     pub(in crate::controller) fn server_changed(
         &mut self,
         Changed { key, old, new }: &Changed<Key, Cached<ServerView>>,
         fleets: &WriteThroughStore<FleetView>,
+        now: Timestamp,
     ) {
         let Some(new) = new else { return self.forget_server(key) };
         let since = self.since.entry(key.namespace.clone()).or_default().entry(key.name.clone()).or_default();
@@ -90,8 +89,7 @@ impl StateHistory {
         if left == entered {
             return;
         }
-        let (fleet, now) =
-            (fleet_of(&new.object, |fleet| fleets.get(fleet).is_some()), self.environment.now());
+        let fleet = fleet_of(&new.object, |fleet| fleets.get(fleet).is_some());
         let (fleet, namespace) = (&*fleet.name, &*fleet.namespace);
         self.series.entered.with_label_values(&[&format!("{entered:?}"), fleet, namespace]).inc();
         if entered == State::Allocated {
@@ -123,7 +121,7 @@ impl StateHistory {
     }
 }
 
-/// After the term, nothing would see a Fleet go.
+/// Once the Lease is lost, nothing would remove a deleted Fleet's series.
 impl Drop for StateHistory {
     fn drop(&mut self) {
         self.series.entered.reset();

@@ -176,7 +176,7 @@ impl Cache {
             None => self.ports.free(&changed.key),
         }
         self.loads.replace(old, new);
-        self.history.server_changed(&changed, &self.fleets);
+        self.history.server_changed(&changed, &self.fleets, self.environment.now());
         self.index_by_owner(&changed, Job::Set);
         let is_allocated = |server: &ServerView| server.state() == State::Allocated;
         let fleet = changed.new.as_ref().and_then(|cached| cached.object.label(FLEET_LABEL));

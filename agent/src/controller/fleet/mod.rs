@@ -35,8 +35,7 @@ enum SetRole {
 }
 
 pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
-    let Some(fleet) = cx.cache.lock().fleets.get(key).filter(|it| !it.object.is_terminating()).cloned()
-    else {
+    let Some(fleet) = cx.cache().fleets.get(key).filter(|it| !it.object.is_terminating()).cloned() else {
         return Ok(Outcome::Done);
     };
     let scaled = match &fleet.view.spec {
@@ -50,7 +49,7 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
         Err(_) => last.clone(),
     };
     let status = {
-        let cache = cx.cache.lock();
+        let cache = cx.cache();
         FleetStatus {
             totals: cache.totals_of_fleet(&fleet.object),
             allocations: cache.allocations_of_fleet(key),
@@ -77,7 +76,7 @@ struct FleetReconciler<'a> {
 impl FleetReconciler<'_> {
     /// Returns what holds the Fleet back, if anything does.
     async fn scale_sets(&self) -> Result<String, StoreError> {
-        let sets = self.cx.cache.lock().sets_of(self.fleet);
+        let sets = self.cx.cache().sets_of(self.fleet);
         let mut old = self.owned_sets(&sets);
         let is_active = |it: &OwnedSet<'_>| {
             !it.set.object.is_terminating() && it.spec.template.means_the_same(&self.spec.template)
@@ -116,7 +115,7 @@ impl FleetReconciler<'_> {
 
     /// Newest first.
     fn owned_sets<'a>(&self, sets: &'a [Arc<Cached<SetView>>]) -> Vec<OwnedSet<'a>> {
-        let cache = self.cx.cache.lock();
+        let cache = self.cx.cache();
         let owned_set = |set: &'a Arc<Cached<SetView>>| {
             let (spec, members) = (set.view.spec.as_ref().ok()?, cache.members_of(&set.object));
             let mut counts =
@@ -134,8 +133,7 @@ impl FleetReconciler<'_> {
         let (key, template) = (self.fleet.key(), &self.spec.template);
         let mut marks = template.metadata.clone().unwrap_or_default();
         marks.labels.insert(FLEET_LABEL.into(), key.name.to_string());
-        let metadata =
-            child::metadata(Kind::Fleet, self.fleet, marks, self.cx.deps.settings.environment.random());
+        let metadata = child::metadata(Kind::Fleet, self.fleet, marks, self.cx.deps.environment.random());
         let set = json!({ "metadata": metadata, "spec": self.set_spec(template.clone(), replicas) });
         let made = self.cx.create(Kind::GameServerSet, &key.namespace, set).await?;
         self.record(

@@ -1,10 +1,10 @@
-//! Gauges that are read from the world at each scrape, so that an object's series go when it does.
+//! Gauges that are read from the cache at each scrape, so that an object's series go when it does.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 
 use muster_model::resources::{Share, State};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{IntGaugeVec, Registry};
@@ -12,14 +12,13 @@ use prometheus::{IntGaugeVec, Registry};
 use crate::controller::cache::{
     AutoscalerView, Cache, Cached, FleetView, NO_FLEET, STATES, ServerView, SetView, fleet_of,
 };
-use crate::controller::context::Context;
 use crate::store::Key;
 
 const SERVERS: (&str, &str) = ("agones_gameservers_count", "Servers in each state.");
 
 #[derive(Clone)]
 pub(in crate::controller) struct Gauges {
-    cx: Arc<Mutex<Weak<Context>>>,
+    cache: Arc<Mutex<Weak<RwLock<Cache>>>>,
     /// A registry tells collectors apart by what they describe, and one name is enough for that.
     described: Desc,
 }
@@ -27,14 +26,14 @@ pub(in crate::controller) struct Gauges {
 impl Gauges {
     pub(super) fn register(registry: &Registry) -> prometheus::Result<Self> {
         let described = Desc::new(SERVERS.0.into(), SERVERS.1.into(), Vec::new(), HashMap::new())?;
-        let gauges = Self { cx: Arc::default(), described };
+        let gauges = Self { cache: Arc::default(), described };
         registry.register(Box::new(gauges.clone()))?;
         Ok(gauges)
     }
 
-    /// For as long as the term lasts.
-    pub(in crate::controller) fn show(&self, cx: &Arc<Context>) {
-        *self.cx.lock() = Arc::downgrade(cx);
+    /// Until the cache is dropped, with the Lease.
+    pub(in crate::controller) fn read_from(&self, cache: &Arc<RwLock<Cache>>) {
+        *self.cache.lock() = Arc::downgrade(cache);
     }
 }
 
@@ -44,9 +43,9 @@ impl Collector for Gauges {
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        let cx = self.cx.lock().upgrade();
-        let snapshot = cx.map(|cx| Snapshot::of(&cx.cache.lock()));
-        snapshot.flatten().and_then(|snapshot| snapshot.families().ok()).unwrap_or_default()
+        let cache = self.cache.lock().upgrade();
+        let snapshot = cache.and_then(|cache| Snapshot::of(&cache.read()));
+        snapshot.and_then(|snapshot| snapshot.families().ok()).unwrap_or_default()
     }
 }
 

@@ -1,13 +1,13 @@
 //! The controller's metrics. Those named `agones_` are the ones that dashboards made for Agones ask for.
 
 mod gauges;
-mod work;
+mod queues;
 
 use std::time::Duration;
 
 use gauges::Gauges;
 use prometheus::{Histogram, IntCounter, IntGauge, Registry};
-use work::QueueMetrics;
+use queues::QueueMetrics;
 
 use super::cache::{Cache, Transitions};
 use super::queue::Job;
@@ -20,7 +20,7 @@ pub(super) struct Metrics {
     pub(super) events_dropped: IntCounter,
     pub(super) gauges: Gauges,
     pub(super) transitions: Transitions,
-    pub(super) work: QueueMetrics,
+    pub(super) queues: QueueMetrics,
     node_loads: Histogram,
 }
 
@@ -41,7 +41,7 @@ impl Metrics {
             )?,
             gauges: Gauges::register(registry)?,
             transitions: Transitions::register(registry)?,
-            work: QueueMetrics::register(registry)?,
+            queues: QueueMetrics::register(registry)?,
             node_loads: prometheus::register_histogram_with_registry!(
                 "agones_gameservers_node_count",
                 "Servers on a node, sampled for every node at intervals.",
@@ -58,7 +58,7 @@ impl Metrics {
 
     pub(super) fn set_depth(&self, due: &[&Job]) {
         self.queue_depth.set(due.len().try_into().unwrap_or(i64::MAX));
-        self.work.set_depths(due);
+        self.queues.set_depths(due);
     }
 
     pub(super) fn sample_nodes(&self, cache: &Cache) {

@@ -29,7 +29,7 @@ const OLD_FINALIZER: &str = "agones.dev";
 const POLL: Duration = Duration::from_secs(5);
 
 pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
-    let Some(current) = cx.cache.lock().servers.get(key).cloned() else {
+    let Some(current) = cx.cache().servers.get(key).cloned() else {
         return Ok(Outcome::Done);
     };
     let reconciler = ServerReconciler { cx, key, object: &current.object };
@@ -38,7 +38,7 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
         _ if current.object.is_terminating() => return reconciler.finalize().await,
         State::Shutdown => {
             // Its set makes no replacement while it is there.
-            let left = current.view.min_lifetime_ends().duration_since(cx.deps.settings.environment.now());
+            let left = current.view.min_lifetime_ends().duration_since(cx.deps.environment.now());
             if current.object.owner().is_some() && left.is_positive() && left <= MIN_LIFETIME {
                 return Ok(Outcome::Requeue(left.unsigned_abs()));
             }
@@ -104,17 +104,14 @@ impl ServerReconciler<'_> {
             lifecycle::register(server, &address);
             return Ok(());
         }
-        let settings = &self.cx.deps.settings;
-        let (ports, random) = (&mut server.spec.ports, || settings.environment.random());
-        let drawn = self.cx.cache.lock().ports.draw(self.key, ports, &settings.port_ranges, random);
-        drawn.map_err(|fault| fault.to_string())?;
-        split_tcp_udp(ports);
+        self.cx.draw_ports(self.key, &mut server.spec.ports).map_err(|fault| fault.to_string())?;
+        split_tcp_udp(&mut server.spec.ports);
         server.status.get_or_insert_default().state = Some(State::Creating);
         Ok(())
     }
 
     async fn reject(&self, message: &str) -> Result<(), ReconcileError> {
-        let (message, now) = (lifecycle::shortened(message), self.cx.deps.settings.environment.now());
+        let (message, now) = (lifecycle::shortened(message), self.cx.deps.environment.now());
         let patch = json!({
             "metadata": { "annotations": { ERRORED_AT: format!("{now:.0}") } },
             "status": { "state": State::Error, "message": message },
@@ -170,8 +167,8 @@ impl ServerReconciler<'_> {
 
     /// With how long it has been as it is.
     fn node_of(&self, workload: &Workload) -> Option<(Arc<Node>, SignedDuration)> {
-        let (name, cache) = (workload.node.as_ref()?, self.cx.cache.lock());
-        let now = self.cx.deps.settings.environment.now();
+        let (name, cache) = (workload.node.as_ref()?, self.cx.cache());
+        let now = self.cx.deps.environment.now();
         Some((cache.nodes.get(name)?.clone(), cache.nodes.unchanged_for(name, now)))
     }
 
@@ -192,7 +189,7 @@ impl ServerReconciler<'_> {
     }
 
     fn template_of(&self, set: &str) -> Option<GameServerSpec> {
-        let set = self.cx.cache.lock().sets.get(&Key::new(&self.key.namespace, set))?.clone();
+        let set = self.cx.cache().sets.get(&Key::new(&self.key.namespace, set))?.clone();
         Some(set.view.spec.as_ref().ok()?.template.spec.clone())
     }
 
@@ -222,7 +219,7 @@ impl ServerReconciler<'_> {
         is_usable: impl Fn(&Workload) -> bool,
     ) -> Result<(Option<Arc<Workload>>, Outcome), ReconcileError> {
         let is_own = |workload: &Arc<Workload>| workload.owner == self.object.metadata.uid;
-        let cached = self.cx.cache.lock().workloads.get(self.key).cloned();
+        let cached = self.cx.cache().workloads.get(self.key).cloned();
         if let Some(workload) = cached.filter(|workload| is_own(workload) && is_usable(workload)) {
             return Ok((Some(workload), Outcome::Done));
         }

@@ -27,17 +27,16 @@ pub(crate) const SUPERSEDED: &str = "muster.dev/superseded";
 const WRITES_AT_ONCE: usize = 16;
 
 pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
-    let Some(set) = cx.cache.lock().sets.get(key).cloned() else { return Ok(Outcome::Done) };
+    let Some(set) = cx.cache().sets.get(key).cloned() else { return Ok(Outcome::Done) };
     let spec = match &set.view.spec {
         Ok(spec) => spec,
         Err(fault) => return write_status(cx, &set, |_| fault.to_string()).await.map(|()| Outcome::Done),
     };
-    let (reconciler, now) =
-        (SetReconciler { cx, set: &set.object, spec }, cx.deps.settings.environment.now());
+    let (reconciler, now) = (SetReconciler { cx, set: &set.object, spec }, cx.deps.environment.now());
     let (replicas, marks) =
         (spec.replicas.try_into().unwrap_or_default(), spec.allocation_overflow.clone().unwrap_or_default());
     let (plan, overflow) = {
-        let cache = cx.cache.lock();
+        let cache = cx.cache();
         let members = cache.members_of(&set.object);
         let order = RemovalOrder {
             scheduling: spec.scheduling.unwrap_or(Scheduling::Distributed),
@@ -95,7 +94,7 @@ impl SetReconciler<'_> {
         let mut spec = template.spec.clone();
         spec.scheduling = self.spec.scheduling.or(spec.scheduling);
         let metadata =
-            child::metadata(Kind::GameServerSet, self.set, marks, self.cx.deps.settings.environment.random());
+            child::metadata(Kind::GameServerSet, self.set, marks, self.cx.deps.environment.random());
         self.cx
             .create(Kind::GameServer, &key.namespace, json!({ "metadata": metadata, "spec": spec }))
             .await
@@ -138,7 +137,7 @@ async fn write_status(
     message: impl FnOnce(&[Member]) -> String,
 ) -> Result<(), ReconcileError> {
     let (members, staying) = {
-        let cache = cx.cache.lock();
+        let cache = cx.cache();
         let members = cache.members_of(&set.object);
         let staying = members.iter().filter(|it| !is_displaced(&it.view, &cache.nodes));
         let staying = Vec::from_iter(staying.cloned());

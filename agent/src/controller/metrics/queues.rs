@@ -26,7 +26,7 @@ impl QueueMetrics {
             let buckets = exponential_buckets(0.001, 4.0, 8)?;
             prometheus::register_histogram_vec_with_registry!(name(end), help, labels, buckets, registry)
         };
-        let work = Self {
+        let queues = Self {
             depth: prometheus::register_int_gauge_vec_with_registry!(
                 name("depth"),
                 "Jobs that are due.",
@@ -39,13 +39,13 @@ impl QueueMetrics {
             runs: histograms("work_duration_seconds", "Time that a job took.")?,
         };
         for queue in QUEUES {
-            work.depth.with_label_values(&[queue]);
-            work.items.with_label_values(&[queue]);
-            work.retries.with_label_values(&[queue]);
-            work.waits.with_label_values(&[queue]);
-            work.runs.with_label_values(&[queue]);
+            queues.depth.with_label_values(&[queue]);
+            queues.items.with_label_values(&[queue]);
+            queues.retries.with_label_values(&[queue]);
+            queues.waits.with_label_values(&[queue]);
+            queues.runs.with_label_values(&[queue]);
         }
-        Ok(work)
+        Ok(queues)
     }
 
     pub(in crate::controller) fn started(&self, job: &Job, waited: Duration) {
