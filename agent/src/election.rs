@@ -34,6 +34,7 @@ pub(crate) struct Election {
 }
 
 /// The link between a running election and the part that it is for.
+#[derive(Default)]
 pub(crate) struct Leadership {
     pub(crate) role: watch::Sender<Role>,
     /// Until when this replica can be sure that no other leads.
@@ -62,16 +63,9 @@ struct Candidate {
     lease_uid: Option<String>,
 }
 
-impl Default for Leadership {
+impl Default for Role {
     fn default() -> Self {
-        let role = watch::Sender::new(Role::Follower(None));
-        Self {
-            role,
-            sure_until: watch::Sender::new(None),
-            lease_uid: watch::Sender::new(None),
-            resign: CancellationToken::new(),
-            recheck: Notify::new(),
-        }
+        Self::Follower(None)
     }
 }
 

@@ -8,7 +8,7 @@ use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::core::NamespaceResourceScope;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
-use muster_kube::{is_absent, is_too_large, is_unsent, root_cause, watch};
+use muster_kube::{ApiError, describe, is_too_large, status_code, watch};
 use muster_model::resources::GameServer;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -59,20 +59,18 @@ impl Handle for KubernetesHandle {
     }
 }
 
+/// Only a verdict on the patch itself is final, since a refused patch is dropped.
 fn classify(error: kube::Error) -> PatchError {
-    match error {
-        kube::Error::Api(status) => match status.code {
-            409 => PatchError::Conflict,
-            400 | 413 | 422 => PatchError::Refused(status.message),
-            404 if is_absent(&status) => PatchError::Refused(status.message),
-            500 if is_too_large(&status) => PatchError::Refused(status.message),
-            // Admission's verdict. Any other 403, such as a Role being replaced, says nothing against the patch.
-            403 if status.message.contains(" denied ") => PatchError::Refused(status.message),
-            403 | 429 => PatchError::Unavailable(status.message),
-            _ => PatchError::Unknown(status.message),
-        },
-        error if is_unsent(&error) => PatchError::Unavailable(root_cause(&error)),
-        error => PatchError::Unknown(root_cause(&error)),
+    let code = status_code(&error);
+    let message = describe(&error);
+    match (muster_kube::classify(error), code) {
+        (_, Some(409)) => PatchError::Conflict,
+        (ApiError::NotFound, _) | (_, Some(400 | 413 | 422)) => PatchError::Refused(message),
+        (ApiError::Refused(_), Some(500)) if is_too_large(&message) => PatchError::Refused(message),
+        // Admission's verdict. Any other 403, such as a Role being replaced, says nothing against the patch.
+        (_, Some(403)) if message.contains(" denied ") => PatchError::Refused(message),
+        (_, Some(403 | 429)) | (ApiError::Unreachable(_), None) => PatchError::Unavailable(message),
+        _ => PatchError::Unknown(message),
     }
 }
 

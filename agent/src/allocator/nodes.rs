@@ -3,9 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use serde::Deserialize;
-
-use crate::store::{Key, Object, WatchEvent};
+use crate::store::{Key, Node, Object, WatchEvent};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum NodeState {
@@ -20,7 +18,7 @@ pub(super) enum NodeState {
 
 #[derive(Default)]
 pub(super) struct Nodes {
-    present: HashMap<Arc<str>, Node>,
+    present: HashMap<Arc<str>, ListedNode>,
     /// Deleted, with servers still on them.
     deleted: BTreeSet<Arc<str>>,
     servers: HashMap<Arc<str>, BTreeSet<Key>>,
@@ -28,36 +26,17 @@ pub(super) struct Nodes {
     listing: u32,
 }
 
-struct Node {
+struct ListedNode {
     state: NodeState,
     listing: u32,
 }
 
-#[derive(Default, Deserialize)]
-struct Spec {
-    unschedulable: Option<bool>,
-}
-
-#[derive(Default, Deserialize)]
-struct Status {
-    conditions: Option<Vec<Condition>>,
-}
-
-#[derive(Deserialize)]
-struct Condition {
-    r#type: String,
-    status: String,
-}
-
 impl NodeState {
     fn of(node: &Object) -> Self {
-        let conditions = node.status::<Status>().unwrap_or_default().conditions;
-        if conditions.iter().flatten().any(|it| it.r#type == "Ready" && it.status != "True") {
-            Self::NotReady
-        } else if node.spec::<Spec>().unwrap_or_default().unschedulable == Some(true) {
-            Self::Cordoned
-        } else {
-            Self::Schedulable
+        match Node::read(node) {
+            node if node.is_not_ready => Self::NotReady,
+            node if node.is_cordoned => Self::Cordoned,
+            _ => Self::Schedulable,
         }
     }
 }
@@ -92,7 +71,7 @@ impl Nodes {
         let before = self.state(name);
         self.deleted.remove(name);
         match state {
-            Some(state) => _ = self.present.insert(name.clone(), Node { state, listing: self.listing }),
+            Some(state) => _ = self.present.insert(name.clone(), ListedNode { state, listing: self.listing }),
             None => {
                 self.present.remove(name);
                 self.deleted.extend(self.servers.contains_key(name).then(|| name.clone()));

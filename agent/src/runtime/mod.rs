@@ -9,16 +9,16 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 pub use kubernetes::{KubernetesRuntime, PodSettings, TokenHiding};
 pub use local::LocalRuntime;
-use muster_model::resources::{GameServer, NodeAddress, ResizeStatus, Size};
+use muster_model::resources::{GameServer, ResizeStatus, Size};
 
-use crate::store::Key;
+use crate::store::{Key, KeyedEvent, Node};
 
 /// A workload has the key of its GameServer.
 #[async_trait]
 pub trait Runtime: Send + Sync + 'static {
-    fn watch_workloads(&self) -> BoxStream<'static, Feed<Key, Workload>>;
+    fn watch_workloads(&self) -> BoxStream<'static, KeyedEvent<Key, Workload>>;
 
-    fn watch_nodes(&self) -> BoxStream<'static, Feed<String, Node>>;
+    fn watch_nodes(&self) -> BoxStream<'static, KeyedEvent<String, Node>>;
 
     /// The current workload, never a cached one.
     async fn get(&self, key: &Key) -> Result<Option<Workload>, RuntimeError>;
@@ -30,16 +30,6 @@ pub trait Runtime: Send + Sync + 'static {
     async fn stop(&self, key: &Key, workload: &Workload) -> Result<(), RuntimeError>;
 
     async fn resize(&self, key: &Key, container: &str, size: &Size) -> Result<(), RuntimeError>;
-}
-
-/// A listing and then every change, without end.
-#[derive(Debug, Clone)]
-pub enum Feed<K, V> {
-    /// Everything follows as `Applied`. What is not seen by `ListEnded` is gone.
-    ListStarted,
-    ListEnded,
-    Applied(K, V),
-    Deleted(K),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -97,13 +87,4 @@ pub(crate) struct Sizing {
     pub(crate) asked: Size,
     /// Absent until the container runs.
     pub(crate) granted: Option<Size>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Node {
-    pub(crate) addresses: Vec<NodeAddress>,
-    pub(crate) is_terminating: bool,
-    pub(crate) is_cordoned: bool,
-    /// It has a Ready condition, and that is not True.
-    pub(crate) is_not_ready: bool,
 }

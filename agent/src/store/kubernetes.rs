@@ -1,18 +1,17 @@
 //! The store of a real cluster.
 
-use std::error::Error;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
-use kube::core::{Request, Status};
+use kube::core::Request;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
-use muster_kube::{is_absent, is_too_large, root_cause, watch};
+use muster_kube::{classify, watch};
 use serde_json::Value;
 
-use super::{Key, Kind, Object, Result, Revision, Store, StoreError, WatchEvent};
+use super::{Key, Kind, Object, Result, Revision, Store, WatchEvent};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -37,7 +36,7 @@ impl KubernetesStore {
     }
 }
 
-type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+pub(crate) type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 pub(crate) async fn call(
     client: &Client,
@@ -94,12 +93,14 @@ impl Store for KubernetesStore {
     }
 
     async fn update(&self, kind: Kind, key: &Key, seen: Revision, patch: Value) -> Result<Object> {
-        let (params, patch) = (PatchParams::default(), conditional(patch, seen));
+        let params = PatchParams::default();
+        let patch = conditional(patch, seen);
         self.call(kind, &key.namespace, |at| at.patch(&key.name, &params, &patch)).await
     }
 
     async fn update_status(&self, kind: Kind, key: &Key, seen: Revision, patch: Value) -> Result<Object> {
-        let (params, patch) = (PatchParams::default(), conditional(patch, seen));
+        let params = PatchParams::default();
+        let patch = conditional(patch, seen);
         self.call(kind, &key.namespace, |at| at.patch_subresource("status", &key.name, &params, &patch)).await
     }
 
@@ -113,66 +114,4 @@ impl Store for KubernetesStore {
 fn conditional(mut patch: Value, seen: Revision) -> Patch<Value> {
     patch["metadata"]["resourceVersion"] = seen.0.to_string().into();
     Patch::Merge(patch)
-}
-
-fn classify(error: kube::Error) -> StoreError {
-    match error {
-        kube::Error::Api(status) => classify_answer(*status),
-        kube::Error::BuildRequest(error) => StoreError::Refused(error.to_string()),
-        error if was_never_sent(&error) => StoreError::Unreachable(root_cause(&error)),
-        error => StoreError::Unknown(root_cause(&error)),
-    }
-}
-
-fn classify_answer(status: Status) -> StoreError {
-    match status.code {
-        404 if is_absent(&status) => StoreError::NotFound,
-        409 if matches!(&*status.reason, "Conflict" | "AlreadyExists") => StoreError::Conflict,
-        // These say nothing of the object, and any other would fare the same.
-        401 | 404 => StoreError::Unreachable(status.message),
-        429 => StoreError::Throttled,
-        400..500 if status.code != 408 => StoreError::Refused(status.message),
-        500 if is_too_large(&status) => StoreError::Refused(status.message),
-        // Admission comes before storage.
-        500 if status.message.contains("failed calling webhook") => StoreError::Refused(status.message),
-        _ => StoreError::Unknown(status.message),
-    }
-}
-
-fn was_never_sent(error: &kube::Error) -> bool {
-    matches!(error, kube::Error::Auth(_))
-        || std::iter::successors(error.source(), |&cause| cause.source())
-            .filter_map(|cause| cause.downcast_ref())
-            .any(hyper_util::client::legacy::Error::is_connect)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_errors_that_may_hide_a_commit_are_unknown() {
-        let cases = [
-            (422, "invalid", false),
-            (429, "slow down", false),
-            (500, r#"Internal error occurred: failed calling webhook "guard.example.com""#, false),
-            (500, "rpc error: trying to send message larger than max (2400000 vs. 2097152)", false),
-            (500, "etcdserver: request timed out", true),
-            (408, "timeout", true),
-            (504, "timeout", true),
-        ];
-        for (code, message, want) in cases {
-            let error = classify(kube::Error::Api(Status::failure(message, "").with_code(code).boxed()));
-            assert_eq!(matches!(error, StoreError::Unknown(_)), want, "{code} {message}");
-        }
-    }
-
-    #[test]
-    fn only_the_api_servers_own_409_is_a_conflict() {
-        let answer = |reason| classify_answer(Status::failure("busy", reason).with_code(409));
-        assert_eq!(
-            [answer("Conflict"), answer("")],
-            [StoreError::Conflict, StoreError::Refused("busy".into())]
-        );
-    }
 }

@@ -5,6 +5,7 @@ pub(crate) mod faulty;
 pub(crate) mod kubernetes;
 pub(crate) mod memory;
 mod metered;
+mod node;
 mod object;
 mod stall;
 
@@ -13,6 +14,8 @@ use futures::stream::BoxStream;
 pub use kubernetes::KubernetesStore;
 pub use memory::MemoryStore;
 pub use metered::metered;
+pub use muster_kube::ApiError as StoreError;
+pub use node::Node;
 pub use object::{Key, Kind, Object, Revision};
 use serde_json::Value;
 pub(crate) use stall::Monitored;
@@ -42,29 +45,13 @@ pub trait Store: Send + Sync + 'static {
 }
 
 #[derive(Debug, Clone)]
-pub enum WatchEvent {
+pub enum WatchEvent<T = Object, Gone = T> {
     /// Every object follows as `Applied`. Those not seen by `ListEnded` are gone.
     ListStarted,
     ListEnded,
-    Applied(Object),
-    Deleted(Object),
+    Applied(T),
+    Deleted(Gone),
 }
 
-/// After any error but `Unknown`, nothing was written.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum StoreError {
-    #[error("the object has changed, or exists already")]
-    Conflict,
-    #[error("the object does not exist")]
-    NotFound,
-    #[error("the API server refused: {0}")]
-    Refused(String),
-    /// The wait that the API server asked for is over.
-    #[error("the API server is throttling requests")]
-    Throttled,
-    #[error("cannot reach the API server: {0}")]
-    Unreachable(String),
-    /// A write may have been committed, or may be yet.
-    #[error("no clear answer from the API server: {0}")]
-    Unknown(String),
-}
+/// An event about something that does not carry its own key.
+pub type KeyedEvent<K, V> = WatchEvent<(K, V), K>;

@@ -1,5 +1,6 @@
-//! Connections to a Kubernetes API server.
+//! Connections to a Kubernetes API server, watches on them, and what their errors mean.
 
+mod error;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -8,6 +9,7 @@ use std::error::Error;
 use std::path::Path;
 use std::time::Duration;
 
+pub use error::{ApiError, classify, describe, is_absent, is_too_large, root_cause, status_code};
 use http::header::{RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Response, StatusCode};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -16,7 +18,6 @@ pub use kube::Client;
 use kube::Config;
 use kube::client::{ClientBuilder, ConfigExt};
 use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
-use kube::core::Status;
 use tower::util::AndThenLayer;
 use tower::{BoxError, ServiceBuilder};
 pub use watch::{WatchError, watch};
@@ -127,29 +128,4 @@ async fn hold_for_retry_after<B>(response: Response<B>) -> Result<Response<B>, B
         tokio::time::sleep(Duration::from_secs(seconds).min(LONGEST_HOLD)).await;
     }
     Ok(response)
-}
-
-/// Whether an object does not exist. A 404 that names none is about the path, or comes from a proxy.
-pub fn is_absent(status: &Status) -> bool {
-    status.reason == "NotFound" && status.details.as_ref().is_some_and(|details| !details.name.is_empty())
-}
-
-/// Whether an object is too large to store. That is a 500, which otherwise may hide a commit.
-pub fn is_too_large(status: &Status) -> bool {
-    // etcd's own refusal, and that of the API server's client for it.
-    ["request is too large", "trying to send message larger than max"]
-        .iter()
-        .any(|it| status.message.contains(it))
-}
-
-/// Whether a request failed before it had a connection, so that no server can have seen it.
-pub fn is_unsent(error: &(dyn Error + 'static)) -> bool {
-    std::iter::successors(Some(error), |&error| error.source())
-        .filter_map(|error| error.downcast_ref::<hyper_util::client::legacy::Error>())
-        .any(hyper_util::client::legacy::Error::is_connect)
-}
-
-/// The innermost cause, which is the one that tells people what to do.
-pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

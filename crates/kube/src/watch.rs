@@ -9,7 +9,7 @@ use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::root_cause;
+use crate::error::root_cause;
 
 const RETRY: Duration = Duration::from_millis(250);
 /// This long without a failure ends a run of them.

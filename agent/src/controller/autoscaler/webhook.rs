@@ -1,11 +1,9 @@
 //! The Webhook policy's call.
 
-use std::error::Error;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -20,6 +18,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use serde_json::{Value, json};
 use tokio::time::timeout;
+use tower::BoxError;
 
 use crate::store::Object;
 
@@ -27,15 +26,13 @@ const TIME_LIMIT: Duration = Duration::from_secs(15);
 /// Most webhooks send the request back, with the Fleet's annotations in it.
 const LONGEST_REPLY: usize = 1 << 20;
 
-type BoxError = Box<dyn Error + Send + Sync>;
-
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> =
     LazyLock::new(|| root_store(rustls_native_certs::load_native_certs().certs));
 
 /// `random` becomes the request's UUID.
-pub(super) fn review(fleet: &Object, status: &FleetStatus, random: u128) -> Value {
-    let (meta, hex) = (&fleet.metadata, format!("{random:032x}"));
-    let uid = format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]);
+pub(super) fn review(fleet: &Object, status: &FleetStatus, random: [u8; 16]) -> Value {
+    let meta = &fleet.metadata;
+    let uid = uuid::Builder::from_random_bytes(random).into_uuid().to_string();
     let mut request = json!({ "uid": uid, "name": meta.name, "namespace": meta.namespace, "status": status });
     for (field, marks) in [("labels", &meta.labels), ("annotations", &meta.annotations)] {
         if let Some(marks) = marks.as_ref().filter(|marks| !marks.is_empty()) {
@@ -70,7 +67,7 @@ async fn post(rule: &WebhookRule, review: &Value) -> Result<Vec<u8>, BoxError> {
     if let Some((user, _)) = uri.authority().and_then(|authority| authority.as_str().rsplit_once('@')) {
         let user = if user.contains(':') { user.to_owned() } else { format!("{user}:") };
         let user: Vec<u8> = percent_decode_str(&user).collect();
-        request = request.header(AUTHORIZATION, format!("Basic {}", STANDARD.encode(user)));
+        request = request.header(AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(user)));
     }
     let client = Client::builder(TokioExecutor::new()).build(connector);
     let reply = client.request(request.body(review.to_string())?).await?;

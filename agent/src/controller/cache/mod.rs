@@ -29,13 +29,13 @@ pub(super) use views::{AutoscalerView, FleetView, Member, SetView};
 
 use super::queue::{Job, Queue};
 use crate::Environment;
-use crate::runtime::{Feed, Node, Workload};
-use crate::store::{Key, Kind, Object};
+use crate::runtime::Workload;
+use crate::store::{Key, KeyedEvent, Kind, Node, Object};
 
 pub(super) enum Update {
     Stored(Kind, ObjectEvent),
-    Workloads(Box<Feed<Key, Workload>>),
-    Nodes(Feed<String, Node>),
+    Workloads(Box<KeyedEvent<Key, Workload>>),
+    Nodes(KeyedEvent<String, Node>),
 }
 
 pub(super) struct Cache {
@@ -109,13 +109,13 @@ impl Cache {
                 }
             }
             Update::Stored(..) => {}
-            Update::Workloads(feed) => {
-                for changed in self.workloads.apply(*feed).into_iter().filter(|it| it.old != it.new) {
+            Update::Workloads(event) => {
+                for changed in self.workloads.apply(*event).into_iter().filter(|it| it.old != it.new) {
                     self.queue.add(Job::Server(changed.key));
                 }
             }
-            Update::Nodes(feed) => {
-                self.nodes.apply(feed, self.environment.now()).iter().for_each(|it| self.node_changed(it))
+            Update::Nodes(event) => {
+                self.nodes.apply(event, self.environment.now()).iter().for_each(|it| self.node_changed(it))
             }
         }
         self.has_ever_synced |= self.has_synced();

@@ -7,7 +7,7 @@ use muster_model::resources::State;
 
 use super::object_store::ObjectStore;
 use super::server_view::ServerView;
-use crate::runtime::{Feed, Node};
+use crate::store::{KeyedEvent, Node};
 
 /// Allows for a scheduler that hears of a cordon late, and for clocks that differ.
 const CORDON_LAG: SignedDuration = SignedDuration::from_secs(5);
@@ -32,9 +32,13 @@ impl std::ops::Deref for NodeStore {
 
 impl NodeStore {
     /// Returns the names of those that changed.
-    pub(in crate::controller) fn apply(&mut self, feed: Feed<String, Node>, now: Timestamp) -> Vec<String> {
+    pub(in crate::controller) fn apply(
+        &mut self,
+        event: KeyedEvent<String, Node>,
+        now: Timestamp,
+    ) -> Vec<String> {
         let mut names = Vec::new();
-        for changed in self.store.apply(feed).into_iter().filter(|it| it.old != it.new) {
+        for changed in self.store.apply(event).into_iter().filter(|it| it.old != it.new) {
             match changed.new {
                 Some(_) => self.changed_at.insert(changed.key.clone(), now),
                 None => self.changed_at.remove(&changed.key),

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::runtime::Feed;
-use crate::store::{Key, Object, Revision, WatchEvent};
+use crate::store::{Key, KeyedEvent, Object, Revision, WatchEvent};
 
 pub(in crate::controller) struct ObjectStore<K, V> {
     items: BTreeMap<K, Arc<V>>,
@@ -37,17 +36,17 @@ impl<K: Ord + Clone, V> ObjectStore<K, V> {
         self.items.iter()
     }
 
-    pub(in crate::controller) fn apply(&mut self, feed: Feed<K, V>) -> Vec<Changed<K, V>> {
-        match feed {
-            Feed::ListStarted => {
+    pub(in crate::controller) fn apply(&mut self, event: KeyedEvent<K, V>) -> Vec<Changed<K, V>> {
+        match event {
+            WatchEvent::ListStarted => {
                 self.unseen = Some(self.items.keys().cloned().collect());
                 Vec::new()
             }
-            Feed::ListEnded => {
+            WatchEvent::ListEnded => {
                 self.unseen.take().into_iter().flatten().map(|key| self.set(key, None)).collect()
             }
-            Feed::Applied(key, value) => vec![self.set(key, Some(Arc::new(value)))],
-            Feed::Deleted(key) => vec![self.set(key, None)],
+            WatchEvent::Applied((key, value)) => vec![self.set(key, Some(Arc::new(value)))],
+            WatchEvent::Deleted(key) => vec![self.set(key, None)],
         }
     }
 
@@ -102,14 +101,15 @@ impl<T> std::ops::Deref for WriteThroughStore<T> {
 impl<T: for<'a> From<&'a Object>> WriteThroughStore<T> {
     pub(in crate::controller) fn apply(&mut self, event: ObjectEvent) -> Vec<Changed<Key, Cached<T>>> {
         let revision_of = |key: &Key| self.store.get(key).map(|cached| cached.object.revision());
-        let applied = |object: Object| Feed::Applied(object.key(), Cached { view: T::from(&object), object });
-        let feed = match event {
+        let applied =
+            |object: Object| WatchEvent::Applied((object.key(), Cached { view: T::from(&object), object }));
+        let event = match event {
             ObjectEvent::Watched(WatchEvent::ListStarted) => {
                 // Revisions go back when etcd is restored.
                 self.watched = Revision::default();
-                Some(Feed::ListStarted)
+                Some(WatchEvent::ListStarted)
             }
-            ObjectEvent::Watched(WatchEvent::ListEnded) => Some(Feed::ListEnded),
+            ObjectEvent::Watched(WatchEvent::ListEnded) => Some(WatchEvent::ListEnded),
             ObjectEvent::Watched(WatchEvent::Applied(object)) => {
                 self.watched = self.watched.max(object.revision());
                 (!self.store.has_synced() || revision_of(&object.key()) < Some(object.revision()))
@@ -117,17 +117,18 @@ impl<T: for<'a> From<&'a Object>> WriteThroughStore<T> {
             }
             ObjectEvent::Watched(WatchEvent::Deleted(object)) => {
                 self.watched = self.watched.max(object.revision());
-                (revision_of(&object.key()) <= Some(object.revision())).then(|| Feed::Deleted(object.key()))
+                (revision_of(&object.key()) <= Some(object.revision()))
+                    .then(|| WatchEvent::Deleted(object.key()))
             }
             // If the watch has passed it, the object may be gone again.
             ObjectEvent::Written(object) => (revision_of(&object.key()).max(Some(self.watched))
                 < Some(object.revision()))
             .then(|| applied(object)),
             ObjectEvent::Missing(key, seen) => {
-                (revision_of(&key) == Some(seen)).then_some(Feed::Deleted(key))
+                (revision_of(&key) == Some(seen)).then_some(WatchEvent::Deleted(key))
             }
         };
-        feed.map(|feed| self.store.apply(feed)).unwrap_or_default()
+        event.map(|event| self.store.apply(event)).unwrap_or_default()
     }
 }
 

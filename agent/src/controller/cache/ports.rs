@@ -57,7 +57,7 @@ impl Extend<PortRange> for PortRanges {
     }
 }
 
-/// Rebuilt from the GameServers in each term, so nothing is stored.
+/// Rebuilt from the GameServers by each new leader, so nothing is stored.
 #[derive(Default)]
 pub(in crate::controller) struct PortAllocator {
     holdings: HashMap<Key, Vec<u16>>,
@@ -131,16 +131,14 @@ pub(super) fn held(ports: &[Port], published: &[StatusPort]) -> Vec<u16> {
         |number| ports.iter().any(|it| it.policy() == PortPolicy::None && it.container_port == Some(number));
     let published =
         published.iter().filter(|it| !opens_none(it.port)).filter_map(|it| it.port.try_into().ok());
-    host_ports(ports).into_iter().chain(published).collect::<BTreeSet<_>>().into_iter().collect()
+    Vec::from_iter(BTreeSet::from_iter(host_ports(ports).into_iter().chain(published)))
 }
 
 /// Each number once. Static ones count too, so that draws avoid them.
 fn host_ports(ports: &[Port]) -> Vec<u16> {
     let opened = ports.iter().filter(|port| port.policy() != PortPolicy::None);
-    let mut numbers: Vec<_> = opened.filter_map(|port| port.host_port?.try_into().ok()).collect();
-    numbers.sort_unstable();
-    numbers.dedup();
-    numbers
+    let numbers: BTreeSet<u16> = opened.filter_map(|port| port.host_port?.try_into().ok()).collect();
+    Vec::from_iter(numbers)
 }
 
 /// `NAME-tcp` keeps the entry's place, and `NAME-udp` goes to the end.

@@ -7,41 +7,29 @@ use muster_model::resources::{
     AutoscalerSpec, AutoscalerStatus, FleetAutoscaler, FleetSpec, FleetStatus, SetSpec, SetStatus,
 };
 use muster_model::validation::Invalid;
+use serde::de::DeserializeOwned;
 
 use super::object_store::Cached;
 use super::server_view::ServerView;
 use crate::store::Object;
 
 pub(in crate::controller) type Member = Arc<Cached<ServerView>>;
+pub(in crate::controller) type SetView = View<SetSpec, SetStatus>;
+pub(in crate::controller) type FleetView = View<FleetSpec, FleetStatus>;
 
-pub(in crate::controller) struct SetView {
-    pub(in crate::controller) spec: Result<SetSpec, Invalid>,
-    pub(in crate::controller) status: SetStatus,
+pub(in crate::controller) struct View<Spec, Status> {
+    pub(in crate::controller) spec: Result<Spec, Invalid>,
+    pub(in crate::controller) status: Status,
 }
 
-impl From<&Object> for SetView {
+impl<Spec: DeserializeOwned, Status: DeserializeOwned + Default> From<&Object> for View<Spec, Status> {
     fn from(object: &Object) -> Self {
-        Self {
-            spec: object.spec().map_err(|error| Invalid::new("spec", error)),
-            status: object.status().unwrap_or_default(),
-        }
+        let spec = object.spec().map_err(|error| Invalid::new("spec", error));
+        Self { spec, status: object.status().unwrap_or_default() }
     }
 }
 
-pub(in crate::controller) struct FleetView {
-    pub(in crate::controller) spec: Result<FleetSpec, Invalid>,
-    pub(in crate::controller) status: FleetStatus,
-}
-
-impl From<&Object> for FleetView {
-    fn from(object: &Object) -> Self {
-        Self {
-            spec: object.spec().map_err(|error| Invalid::new("spec", error)),
-            status: object.status().unwrap_or_default(),
-        }
-    }
-}
-
+/// Unlike a `View`, its spec is validated as well as parsed.
 pub(in crate::controller) struct AutoscalerView {
     pub(in crate::controller) spec: Result<AutoscalerSpec, Invalid>,
     pub(in crate::controller) status: AutoscalerStatus,

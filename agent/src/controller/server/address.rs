@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use muster_model::resources::{GameServerStatus, NodeAddress};
 
-use crate::runtime::Node;
+use crate::store::Node;
 
 const PREFERENCE: [&str; 4] = ["ExternalDNS", "ExternalIP", "InternalDNS", "InternalIP"];
 /// A node's status loses an address for a moment when a kubelet or a cloud controller restarts.

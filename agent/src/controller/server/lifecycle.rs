@@ -6,7 +6,8 @@ use jiff::SignedDuration;
 use muster_model::resources::{GameServer, NodeAddress, Port, PortPolicy, State, StatusPort};
 
 use super::address::{self, Validity};
-use crate::runtime::{Exit, Game, Node, Workload};
+use crate::runtime::{Exit, Game, Workload};
+use crate::store::Node;
 
 /// The run of the game container that became Ready, where Kubernetes may restart it.
 const READY_CONTAINER: &str = "agones.dev/ready-container-id";

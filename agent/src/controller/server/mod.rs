@@ -20,8 +20,8 @@ use super::context::{Context, ReconcileError};
 use super::patch;
 use super::queue::Outcome;
 use crate::events::Severity;
-use crate::runtime::{Node, RuntimeError, Workload};
-use crate::store::{Key, Kind, Object};
+use crate::runtime::{RuntimeError, Workload};
+use crate::store::{Key, Kind, Node, Object};
 
 /// What older Agones releases called the finalizer.
 const OLD_FINALIZER: &str = "agones.dev";

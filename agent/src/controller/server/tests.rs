@@ -3,7 +3,7 @@ use muster_model::resources::{GameServerStatus, NodeAddress, ResizeStatus, Size}
 use serde_json::Value;
 
 use super::*;
-use crate::runtime::{Exit, Game, Node, Sizing};
+use crate::runtime::{Exit, Game, Sizing};
 
 fn server(state: State) -> GameServer {
     let ports = json!([{ "name": "a", "hostPort": 7001 }, { "name": "b", "portPolicy": "None", "containerPort": 9, "hostPort": 1 }]);

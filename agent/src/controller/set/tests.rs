@@ -4,7 +4,7 @@ use muster_model::resources::{Counter, List, Order, Priority, PriorityKind};
 
 use super::*;
 use crate::controller::cache::{NodeLoads, NodeStore, ServerView};
-use crate::runtime::{Feed, Node};
+use crate::store::{Node, WatchEvent};
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
@@ -64,8 +64,11 @@ fn scaling_never_retires_a_server_in_use() {
 /// `cordoned` and `down` have been so since time 0.
 fn nodes() -> NodeStore {
     let mut nodes = NodeStore::default();
-    nodes.apply(Feed::Applied("cordoned".into(), Node { is_cordoned: true, ..Node::default() }), at(0));
-    nodes.apply(Feed::Applied("down".into(), Node { is_not_ready: true, ..Node::default() }), at(0));
+    nodes.apply(
+        WatchEvent::Applied(("cordoned".into(), Node { is_cordoned: true, ..Node::default() })),
+        at(0),
+    );
+    nodes.apply(WatchEvent::Applied(("down".into(), Node { is_not_ready: true, ..Node::default() })), at(0));
     nodes
 }
 
@@ -126,7 +129,7 @@ fn a_server_stays_on_a_cordoned_node_if_it_has_players_or_was_put_there_since() 
 #[test]
 fn an_uncordon_takes_the_replacement_and_not_the_ready_server() {
     let mut nodes = nodes();
-    nodes.apply(Feed::Applied("cordoned".into(), Node::default()), at(60));
+    nodes.apply(WatchEvent::Applied(("cordoned".into(), Node::default())), at(60));
     assert_eq!(planned(1, &placed(&[(Ready, "cordoned"), (Starting, "")]), &nodes, 60), (0, "1".into()));
 }
 

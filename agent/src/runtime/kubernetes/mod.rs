@@ -10,16 +10,17 @@ use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
 use kube::Client;
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::Request;
 use kube::runtime::watcher::Config;
-use muster_kube::{is_absent, root_cause};
+use muster_kube::{describe, is_absent, status_code};
 use muster_model::resources::{GameServer, Size};
 use pod::{GAME_ROLE, ROLE_LABEL};
 pub use pod::{PodSettings, TokenHiding};
 use serde_json::json;
 
-use super::{Feed, Node, Runtime, RuntimeError, Workload};
-use crate::store::kubernetes::{call, changes};
-use crate::store::{Key, Kind, Object, WatchEvent};
+use super::{Runtime, RuntimeError, Workload};
+use crate::store::kubernetes::{Built, call, changes};
+use crate::store::{Key, KeyedEvent, Kind, Node, Object, WatchEvent};
 
 pub struct KubernetesRuntime {
     client: Client,
@@ -33,10 +34,12 @@ impl KubernetesRuntime {
         Self { client, namespace, settings }
     }
 
+    async fn call(&self, pod: &Key, build: impl FnOnce(Request) -> Built) -> kube::Result<Object> {
+        call(&self.client, Kind::Pod, &pod.namespace, build).await
+    }
+
     async fn pod(&self, key: &Key) -> Result<Option<Object>, RuntimeError> {
-        match call(&self.client, Kind::Pod, &key.namespace, |at| at.get(&key.name, &GetParams::default()))
-            .await
-        {
+        match self.call(key, |at| at.get(&key.name, &GetParams::default())).await {
             Err(kube::Error::Api(status)) if is_absent(&status) => Ok(None),
             other => other.map(Some).map_err(|error| RuntimeError::Unavailable(describe(&error))),
         }
@@ -45,15 +48,15 @@ impl KubernetesRuntime {
 
 #[async_trait]
 impl Runtime for KubernetesRuntime {
-    fn watch_workloads(&self) -> BoxStream<'static, Feed<Key, Workload>> {
+    fn watch_workloads(&self) -> BoxStream<'static, KeyedEvent<Key, Workload>> {
         let games = Config::default().labels(&format!("{ROLE_LABEL}={GAME_ROLE}"));
         let pods = changes(&self.client, Kind::Pod, self.namespace.as_deref(), games);
         pods.map(|change| keyed(change, Object::key, observe::workload)).boxed()
     }
 
-    fn watch_nodes(&self) -> BoxStream<'static, Feed<String, Node>> {
+    fn watch_nodes(&self) -> BoxStream<'static, KeyedEvent<String, Node>> {
         let nodes = changes(&self.client, Kind::Node, None, Config::default());
-        nodes.map(|change| keyed(change, |node| node.key().name.to_string(), observe::node)).boxed()
+        nodes.map(|change| keyed(change, |node| node.key().name.to_string(), Node::read)).boxed()
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Workload>, RuntimeError> {
@@ -64,13 +67,11 @@ impl Runtime for KubernetesRuntime {
         let pod =
             pod::build(server, &self.settings).map_err(|fault| RuntimeError::Refused(fault.to_string()))?;
         let body = pod.to_string().into_bytes();
-        match call(&self.client, Kind::Pod, &key.namespace, |at| at.create(&PostParams::default(), body))
-            .await
-        {
+        match self.call(key, |at| at.create(&PostParams::default(), body)).await {
             // A race on a ResourceQuota is a 409 too, and leaves no Pod.
             Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => Ok(()),
             // Admission comes before the check of the name, so a full quota refuses even the Pod that fills it.
-            Err(error) if code(&error) == Some(403) && self.pod(key).await?.is_some() => Ok(()),
+            Err(error) if status_code(&error) == Some(403) && self.pod(key).await?.is_some() => Ok(()),
             other => other.map(drop).map_err(classify),
         }
     }
@@ -78,7 +79,7 @@ impl Runtime for KubernetesRuntime {
     async fn stop(&self, key: &Key, workload: &Workload) -> Result<(), RuntimeError> {
         let this_one = Preconditions { uid: Some(workload.uid.clone()), resource_version: None };
         let params = DeleteParams::default().preconditions(this_one);
-        match call(&self.client, Kind::Pod, &key.namespace, |at| at.delete(&key.name, &params)).await {
+        match self.call(key, |at| at.delete(&key.name, &params)).await {
             Err(kube::Error::Api(status)) if is_absent(&status) || status.reason == "Conflict" => Ok(()),
             other => other.map(drop).map_err(classify),
         }
@@ -89,34 +90,22 @@ impl Runtime for KubernetesRuntime {
         let list = if observe::is_init_container(&pod, container) { "initContainers" } else { "containers" };
         let patch = Patch::Strategic(json!({ "spec": { list: [{ "name": container, "resources": size }] } }));
         let params = PatchParams::default();
-        call(&self.client, Kind::Pod, &key.namespace, |at| {
-            at.patch_subresource("resize", &key.name, &params, &patch)
-        })
-        .await
-        .map(drop)
-        .map_err(classify)
+        let answer = self.call(key, |at| at.patch_subresource("resize", &key.name, &params, &patch)).await;
+        answer.map(drop).map_err(classify)
     }
 }
 
-fn keyed<K, V>(change: WatchEvent, key: fn(&Object) -> K, value: fn(&Object) -> V) -> Feed<K, V> {
+fn keyed<K, V>(change: WatchEvent, key: fn(&Object) -> K, value: fn(&Object) -> V) -> KeyedEvent<K, V> {
     match change {
-        WatchEvent::ListStarted => Feed::ListStarted,
-        WatchEvent::ListEnded => Feed::ListEnded,
-        WatchEvent::Applied(object) => Feed::Applied(key(&object), value(&object)),
-        WatchEvent::Deleted(object) => Feed::Deleted(key(&object)),
+        WatchEvent::ListStarted => WatchEvent::ListStarted,
+        WatchEvent::ListEnded => WatchEvent::ListEnded,
+        WatchEvent::Applied(object) => WatchEvent::Applied((key(&object), value(&object))),
+        WatchEvent::Deleted(object) => WatchEvent::Deleted(key(&object)),
     }
-}
-
-fn code(error: &kube::Error) -> Option<u16> {
-    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
-}
-
-fn describe(error: &kube::Error) -> String {
-    if let kube::Error::Api(status) = error { status.message.clone() } else { root_cause(error) }
 }
 
 fn classify(error: kube::Error) -> RuntimeError {
-    match code(&error) {
+    match status_code(&error) {
         // Newer API servers say this themselves of a resize, where older ones leave it to the kubelet.
         Some(403) if describe(&error).contains("enough allocatable resources") => {
             RuntimeError::TooLarge(describe(&error))

@@ -1,10 +1,10 @@
-//! What a Pod or a Node says of itself.
+//! What a Pod says of itself.
 
-use muster_model::resources::{NodeAddress, ResizeState, ResizeStatus, Size, null_as_default};
+use muster_model::resources::{ResizeState, ResizeStatus, Size};
 use serde::Deserialize;
 
 use super::pod::{CONTAINER_ANNOTATION, SIDECAR};
-use crate::runtime::{Exit, Game, Node, Sizing, Workload};
+use crate::runtime::{Exit, Game, Sizing, Workload};
 use crate::store::Object;
 
 /// Reasons for waiting that are part of every start.
@@ -111,27 +111,6 @@ pub(super) fn workload(pod: &Object) -> Workload {
 
 pub(super) fn is_init_container(pod: &Object, name: &str) -> bool {
     pod.spec::<Spec>().is_ok_and(|spec| spec.init_containers.iter().any(|container| container.name == name))
-}
-
-pub(super) fn node(node: &Object) -> Node {
-    #[derive(Default, Deserialize)]
-    struct Spec {
-        unschedulable: Option<bool>,
-    }
-    #[derive(Default, Deserialize)]
-    struct Status {
-        #[serde(default, deserialize_with = "null_as_default")]
-        addresses: Vec<NodeAddress>,
-        #[serde(default, deserialize_with = "null_as_default")]
-        conditions: Vec<Condition>,
-    }
-    let status = node.status::<Status>().unwrap_or_default();
-    Node {
-        addresses: status.addresses,
-        is_terminating: node.is_terminating(),
-        is_cordoned: node.spec::<Spec>().unwrap_or_default().unschedulable == Some(true),
-        is_not_ready: status.conditions.iter().any(|it| it.kind == "Ready" && it.status != "True"),
-    }
 }
 
 impl Status {

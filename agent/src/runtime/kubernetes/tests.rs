@@ -216,7 +216,7 @@ fn a_node_is_ready_and_schedulable_unless_it_says_otherwise() {
     ];
     for (fields, want) in cases {
         let object = merged(json!({ "metadata": {} }), &fields).to_string();
-        let node = observe::node(&serde_json::from_str(&object).unwrap());
+        let node = Node::read(&serde_json::from_str(&object).unwrap());
         assert_eq!((node.is_cordoned, node.is_not_ready), want, "{fields}");
     }
 }

@@ -20,7 +20,7 @@ pub(super) struct StoreHandle {
 impl Handle for StoreHandle {
     fn watch(&self) -> BoxStream<'static, GameServer> {
         let key = self.key.clone();
-        let own = move |change| match change {
+        let own = move |change: WatchEvent| match change {
             WatchEvent::Applied(object) if object.key() == key => ready(object.game_server().ok()),
             _ => ready(None),
         };

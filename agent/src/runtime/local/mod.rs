@@ -17,8 +17,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Feed, Game, Node, Runtime, RuntimeError, Sizing, Workload};
-use crate::store::{Key, Store};
+use super::{Game, Runtime, RuntimeError, Sizing, Workload};
+use crate::store::{Key, KeyedEvent, Node, Store, WatchEvent};
 
 /// Its games end with it, and with this process however that ends.
 pub struct LocalRuntime {
@@ -64,22 +64,23 @@ impl Drop for LocalRuntime {
 #[async_trait]
 impl Runtime for LocalRuntime {
     /// A whole listing for each change, which one machine's games can afford.
-    fn watch_workloads(&self) -> BoxStream<'static, Feed<Key, Workload>> {
+    fn watch_workloads(&self) -> BoxStream<'static, KeyedEvent<Key, Workload>> {
         let mut games = self.games.subscribe();
         games.mark_changed();
         let listings = stream::unfold(games, async |mut games| {
             games.changed().await.ok()?;
-            let applied =
-                |(key, entry): (&Key, &LocalWorkload)| Feed::Applied(key.clone(), entry.workload.clone());
+            let applied = |(key, entry): (&Key, &LocalWorkload)| {
+                WatchEvent::Applied((key.clone(), entry.workload.clone()))
+            };
             let all: Vec<_> = games.borrow_and_update().iter().map(applied).collect();
             Some((listing(all), games))
         });
         listings.flatten().boxed()
     }
 
-    fn watch_nodes(&self) -> BoxStream<'static, Feed<String, Node>> {
+    fn watch_nodes(&self) -> BoxStream<'static, KeyedEvent<String, Node>> {
         let addresses = vec![NodeAddress { kind: "InternalIP".into(), address: ADDRESS.into() }];
-        let node = Feed::Applied(NODE.to_owned(), Node { addresses, ..Node::default() });
+        let node = WatchEvent::Applied((NODE.to_owned(), Node { addresses, ..Node::default() }));
         listing(vec![node]).chain(stream::pending()).boxed()
     }
 
@@ -134,8 +135,8 @@ fn edit(
     games.send_if_modified(|games| games.get_mut(key).map(change).is_some());
 }
 
-fn listing<K, V>(all: Vec<Feed<K, V>>) -> impl futures::Stream<Item = Feed<K, V>> {
-    stream::iter([Feed::ListStarted].into_iter().chain(all).chain([Feed::ListEnded]))
+fn listing<K, V>(all: Vec<KeyedEvent<K, V>>) -> impl futures::Stream<Item = KeyedEvent<K, V>> {
+    stream::iter([WatchEvent::ListStarted].into_iter().chain(all).chain([WatchEvent::ListEnded]))
 }
 
 fn running(server: &GameServer) -> Workload {
