@@ -33,7 +33,7 @@ pub(crate) struct Election {
     pub(crate) environment: Environment,
 }
 
-/// The link between a running election and the part that it is for.
+/// An election's state, shared with the allocator or controller that it elects.
 #[derive(Default)]
 pub(crate) struct Leadership {
     pub(crate) role: watch::Sender<Role>,
@@ -41,7 +41,7 @@ pub(crate) struct Leadership {
     sure_until: watch::Sender<Option<Instant>>,
     /// The Lease's own, which every replica sees alike.
     pub(crate) lease_uid: watch::Sender<Option<String>>,
-    /// Gives the Lease up, and stands no more.
+    /// Gives the Lease up, and leaves the election.
     pub(crate) resign: CancellationToken,
     /// Looks at the Lease at once.
     pub(crate) recheck: Notify,
@@ -98,7 +98,8 @@ impl Election {
         // When another replica may take the Lease, unless this one has renewed it.
         let mut held_until = None;
         loop {
-            let (is_resigning, asked_at) = (leadership.resign.is_cancelled(), Instant::now());
+            let is_resigning = leadership.resign.is_cancelled();
+            let asked_at = Instant::now();
             let result =
                 self.unless_lapsed(leadership, held_until, self.step(&mut candidate, is_resigning)).await;
             leadership.lease_uid.send_replace(candidate.lease_uid.clone());

@@ -64,7 +64,8 @@ impl Events {
         let Ok(slot) = self.queue.try_reserve() else {
             return self.dropped.inc();
         };
-        let (meta, key) = (&object.metadata, object.key());
+        let meta = &object.metadata;
+        let key = object.key();
         let now = format!("{:.0}", self.environment.now());
         slot.send(json!({
             "metadata": { "name": format!("{}.{:x}", key.name, self.environment.random::<u64>()) },

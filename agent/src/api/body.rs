@@ -1,4 +1,4 @@
-//! Reads the bodies of callers that nobody vouches for, within one budget of memory.
+//! Reads the bodies of unauthenticated callers, within one budget of memory.
 //!
 //! No caller waits for another. When the budget is spent, the body that has been arriving for longest is dropped,
 //! so those that stall make way for those that come at once.
@@ -54,7 +54,8 @@ impl BodyReader {
         let shed = CancellationToken::new();
         let reservation = self.open(shed.clone().drop_guard());
         let collect = async {
-            let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
+            let mut chunks = body.into_data_stream();
+            let mut whole = Vec::new();
             while let Some(chunk) = chunks.next().await {
                 let chunk = chunk.ok().filter(|it| whole.len() + it.len() <= MAX_BODY_MIB << 20)?;
                 whole.extend_from_slice(&chunk);

@@ -122,7 +122,8 @@ fn mutation(_: &Rules, kind: Kind, request: &Request) -> Value {
 }
 
 fn validation(rules: &Rules, kind: Kind, request: &Request) -> Value {
-    let (object, old) = (&request.object, request.old_object.as_ref());
+    let object = &request.object;
+    let old = request.old_object.as_ref();
     let faults = rules.new_faults(kind, object, old);
     let status = (!faults.is_empty()).then(|| request.invalid(&faults));
     let warnings =

@@ -1,4 +1,4 @@
-//! Turns GameServers into running games, and keeps Fleets stocked with them.
+//! Turns GameServers into running games, and keeps Fleets at their size.
 //!
 //! The replica that holds the Lease runs the `reconciler`. Watches fill the `cache`, and each change there
 //! puts jobs in the `queue`. A job (`server`, `set`, `fleet` or `autoscaler`) compares one object with what
@@ -106,7 +106,7 @@ impl Controller {
         self.stop.cancel();
     }
 
-    /// The last: waits a few seconds at most for the Lease to be given up.
+    /// The second step of a clean stop: waits a few seconds at most for the Lease to be given up.
     pub async fn finish(&self) {
         timeout(FINISH_LIMIT, self.leadership.released()).await.ok();
     }

@@ -111,7 +111,8 @@ mod tests {
 
     #[test]
     fn a_job_added_while_it_runs_runs_once_more_afterwards() {
-        let (mut queue, now) = (Queue::default(), Instant::now());
+        let mut queue = Queue::default();
+        let now = Instant::now();
         ['a', 'b', 'a'].into_iter().for_each(|job| queue.add_at(job, now));
         assert_eq!(queue.take(now), Some('a'));
         ['a', 'a'].into_iter().for_each(|job| queue.add_at(job, now));
@@ -124,7 +125,8 @@ mod tests {
 
     #[test]
     fn failures_back_off_and_a_change_cuts_the_wait_short() {
-        let (mut queue, mut now) = (Queue::default(), Instant::now());
+        let mut queue = Queue::default();
+        let mut now = Instant::now();
         queue.add_at('a', now);
         let mut pauses = Vec::new();
         for _ in 0..100 {

@@ -90,7 +90,8 @@ impl Store for FaultyStore {
         }
         self.updates.lock().push(key.clone());
         let fault = self.faults.lock().pop_front().unwrap_or(Fault::Slow(WRITE_TIME));
-        let (inner, key) = (self.inner.clone(), key.clone());
+        let inner = self.inner.clone();
+        let key = key.clone();
         let commit_after = move |delay| async move {
             sleep(delay).await;
             inner.update(kind, &key, seen, patch).await

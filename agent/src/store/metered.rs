@@ -42,7 +42,8 @@ pub fn metered(client: Client, registry: &Registry) -> prometheus::Result<Client
     };
     let namespace = client.default_namespace().to_owned();
     let service = tower::service_fn(move |request: Request<Body>| {
-        let (verb, endpoint) = (request.method().clone(), resource_at(request.uri().path()));
+        let verb = request.method().clone();
+        let endpoint = resource_at(request.uri().path());
         let call = Call { series: series.clone(), verb, endpoint, start: Instant::now(), status: None };
         call.make(client.clone(), request)
     });
@@ -59,7 +60,8 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        let (verb, status) = (self.verb.as_str(), self.status.as_ref().map_or("<error>", StatusCode::as_str));
+        let verb = self.verb.as_str();
+        let status = self.status.as_ref().map_or("<error>", StatusCode::as_str);
         self.series.calls.with_label_values(&[verb, status]).inc();
         let duration = self.series.durations.with_label_values(&[verb, self.endpoint]);
         duration.observe(self.start.elapsed().as_secs_f64());

@@ -24,7 +24,7 @@ pub(crate) struct Monitored {
 struct StallDetector {
     stall_timeout: Duration,
     in_flight: usize,
-    /// Since when something has been asked and nothing answered.
+    /// Since when calls have been waiting without any answer.
     unanswered_since: Option<Instant>,
     latest_latencies: [Duration; 2],
 }

@@ -29,7 +29,8 @@ const THROTTLED: Answer = Some((429, "Too many requests, please try again later.
 /// What a watch asks and gives, in order, until the answers run out.
 async fn dialogue(answers: &[Answer]) -> String {
     let log = Arc::new(Mutex::new(Vec::<String>::new()));
-    let (asked, mut answers) = (log.clone(), VecDeque::from(answers.to_vec()));
+    let asked = log.clone();
+    let mut answers = VecDeque::from(answers.to_vec());
     let server = tower::service_fn(move |request: Request<Body>| {
         let parameters = request.uri().query().unwrap().split('&');
         let mut position =

@@ -91,7 +91,8 @@ async fn allocates(games: &Namespace) {
 }
 
 async fn follows_the_front_proxys_authorities(installed: &Installed) {
-    let (games, other) = (&installed.games, Authority::new("other"));
+    let games = &installed.games;
+    let other = Authority::new("other");
     let allocations = path(games, "allocation.", "gameserverallocations?dryRun=All");
     let status = async |client: &kube::Client| post_status(client, &allocations, &allocation()).await;
     assert_eq!(post_status(&installed.direct(None), "/validate", &json!({})).await, 400);

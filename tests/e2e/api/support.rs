@@ -20,7 +20,8 @@ pub(crate) struct Installed {
 
 impl Installed {
     pub(crate) async fn start() -> Self {
-        let (plane, folder) = (ControlPlane::start().await, Scratch::new());
+        let plane = ControlPlane::start().await;
+        let folder = Scratch::new();
         let names = ["muster-api.muster.svc".to_owned(), "127.0.0.1".to_owned()];
         let served = rcgen::generate_simple_self_signed(names).unwrap();
         let agent = Launch::agent(&plane)
@@ -32,7 +33,8 @@ impl Installed {
         let agent = agent.start().await;
         let api_in = |line: &str| serde_json::from_str::<Value>(line).ok()?["api"].as_str()?.parse().ok();
         let address = agent.log().lines().find_map(api_in).unwrap();
-        let (games, certificate) = (plane.namespace("api").await, served.cert.der().to_vec());
+        let games = plane.namespace("api").await;
+        let certificate = served.cert.der().to_vec();
         register(&games, address, &BASE64_STANDARD.encode(served.cert.pem())).await;
         Self { games, address, certificate, _agent: agent, _plane: plane, folder }
     }
@@ -69,7 +71,8 @@ async fn register(Namespace { api, .. }: &Namespace, address: SocketAddr, ca: &s
     for manifest in manifest::parse(&yaml.replace("port: 443", &format!("port: {}", address.port()))).unwrap()
     {
         let scope = manifest.namespace().map(|name| format!("namespaces/{name}/")).unwrap_or_default();
-        let (plural, mut object) = (manifest.kind().to_lowercase() + "s", manifest.object);
+        let plural = manifest.kind().to_lowercase() + "s";
+        let mut object = manifest.object;
         if let Some(client) = object.pointer_mut("/webhooks/0/clientConfig") {
             let path = client["service"].take()["path"].take();
             client["url"] = format!("https://{address}{}", path.as_str().unwrap()).into();

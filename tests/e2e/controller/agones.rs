@@ -66,7 +66,8 @@ async fn muster_refuses_to_run_beside_agones_and_adopts_its_servers_afterwards()
 
 /// A server and its running Pod, with the explicit nulls that Go writes.
 async fn leave_server(site: &Site<'_>, name: &str, state: &str, port: u16, sidecar: Sidecar) {
-    let (games, is_legacy) = (&site.games, sidecar == Sidecar::Legacy);
+    let games = &site.games;
+    let is_legacy = sidecar == Sidecar::Legacy;
     let ports = json!([{
         "name": "default", "range": "default", "portPolicy": "Dynamic", "protocol": "UDP",
         "container": "game", "containerPort": 7654, "hostPort": port,

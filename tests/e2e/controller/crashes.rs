@@ -29,7 +29,8 @@ impl Site<'_> {
         servers.retain(|name, _| want[name] != "Error");
         assert_eq!(Vec::from_iter(pods.keys()), Vec::from_iter(servers.keys()));
         for (name, server) in &servers {
-            let (pod, port) = (&pods[name], &server["spec"]["ports"][0]["hostPort"]);
+            let pod = &pods[name];
+            let port = &server["spec"]["ports"][0]["hostPort"];
             assert_eq!(pod["metadata"]["ownerReferences"], owned_by(server));
             assert_eq!(pod["spec"]["containers"][0]["ports"][0]["hostPort"], *port, "{name}");
             assert_eq!(server["status"]["ports"][0]["port"], *port, "{name}");
@@ -43,8 +44,10 @@ impl Site<'_> {
 
 #[tokio::test]
 async fn a_kill_in_any_state_loses_no_server_strands_no_pod_and_doubles_no_port() {
-    let (site, cluster) = (Site::new().await, unique_name());
-    let (games, kubelet) = (&site.games, &site.kubelet);
+    let site = Site::new().await;
+    let cluster = unique_name();
+    let games = &site.games;
+    let kubelet = &site.kubelet;
     let fates = [
         ("none", Some("Ready")),
         ("port-allocation", Some("Ready")),
@@ -115,7 +118,8 @@ async fn a_kill_in_any_state_loses_no_server_strands_no_pod_and_doubles_no_port(
         .await;
     let (servers, pods) = (games.servers().await, games.pods().await);
 
-    let (_agent, _node) = (replica().start().await, kubelet.automate(games));
+    let _agent = replica().start().await;
+    let _node = kubelet.automate(games);
     let survivors = fates.iter().filter_map(|(name, fate)| Some((name.to_string(), (*fate)?))).collect();
     site.settles_at(&survivors).await;
     for (name, pod) in games.pods().await {
@@ -129,8 +133,10 @@ async fn a_kill_in_any_state_loses_no_server_strands_no_pod_and_doubles_no_port(
 async fn kills_in_the_middle_of_a_batch_use_each_port_of_a_tight_range_once() {
     const WAVE: usize = 8;
     let triggers = ["Creating", "Starting", "Scheduled", "RequestReady", "Ready"];
-    let (site, cluster) = (Site::new().await, unique_name());
-    let (games, _node) = (&site.games, site.kubelet.automate(&site.games));
+    let site = Site::new().await;
+    let cluster = unique_name();
+    let games = &site.games;
+    let _node = site.kubelet.automate(&site.games);
     let replica = || site.replica(&cluster, WAVE * triggers.len());
     let mut want = BTreeMap::new();
     for (wave, state) in triggers.into_iter().enumerate() {
@@ -167,7 +173,8 @@ async fn kills_in_the_middle_of_a_batch_use_each_port_of_a_tight_range_once() {
 #[tokio::test]
 async fn a_pod_made_just_before_a_kill_counts_even_if_a_second_would_be_refused() {
     let site = Site::new().await;
-    let (games, agent) = (&site.games, site.controller().start().await);
+    let games = &site.games;
+    let agent = site.controller().start().await;
     games.add_servers([Server::new("last")]).await;
     games.reaches("last", "Starting").await;
     drop(agent);
@@ -189,8 +196,10 @@ async fn a_pod_made_just_before_a_kill_counts_even_if_a_second_would_be_refused(
 
 #[tokio::test]
 async fn one_replica_is_active_and_another_follows_a_stop_or_a_kill() {
-    let (site, cluster) = (Site::new().await, unique_name());
-    let (games, _node) = (&site.games, site.kubelet.automate(&site.games));
+    let site = Site::new().await;
+    let cluster = unique_name();
+    let games = &site.games;
+    let _node = site.kubelet.automate(&site.games);
     let mut want = BTreeMap::new();
     let mut add_server = async |name: &str| {
         games.add_servers([Server::new(name)]).await;

@@ -49,7 +49,8 @@ async fn the_end_of_a_pod_ends_its_server() {
 #[tokio::test]
 async fn what_happened_while_the_agent_was_down_is_noticed() {
     let site = Site::new().await;
-    let (games, agent) = (&site.games, site.controller().start().await);
+    let games = &site.games;
+    let agent = site.controller().start().await;
     bring_up_all(&site).await;
     site.bring_up(Server::new("replaced")).await;
     games.add_servers([Server::new("never-ran")]).await;
@@ -72,7 +73,8 @@ async fn what_happened_while_the_agent_was_down_is_noticed() {
 #[tokio::test]
 async fn a_foreign_pod_of_the_same_name_is_left_alone() {
     let site = Site::new().await;
-    let (games, _agent) = (&site.games, site.controller().start().await);
+    let games = &site.games;
+    let _agent = site.controller().start().await;
     let pod = json!({ "metadata": { "name": "taken" }, "spec": { "containers": [{ "name": "web", "image": "web" }] } });
     let pod = games.api.create(&games.pod_path(""), &pod).await;
     games.add_servers([Server::new("taken")]).await;
@@ -86,7 +88,8 @@ async fn a_foreign_pod_of_the_same_name_is_left_alone() {
 #[tokio::test]
 async fn a_deleted_pod_ends_an_idle_server_at_once_and_a_match_when_it_is_gone() {
     let site = Site::new().await;
-    let (games, _agent) = (&site.games, site.controller().start().await);
+    let games = &site.games;
+    let _agent = site.controller().start().await;
     tokio::join!(site.bring_up(Server::new("match")), site.bring_up(Server::new("idle")));
     games.set_state("match", "Allocated").await;
     for name in ["match", "idle"] {
@@ -101,7 +104,8 @@ async fn a_deleted_pod_ends_an_idle_server_at_once_and_a_match_when_it_is_gone()
 #[tokio::test]
 async fn a_new_node_address_ends_only_ready_servers() {
     let site = Site::new().await;
-    let (games, _agent) = (&site.games, site.controller().start().await);
+    let games = &site.games;
+    let _agent = site.controller().start().await;
     tokio::join!(site.bring_up(Server::new("ready")), site.bring_up(Server::new("match")));
     games.set_state("match", "Allocated").await;
     games.add_servers([Server::new("early")]).await;
@@ -119,7 +123,8 @@ async fn a_new_node_address_ends_only_ready_servers() {
 #[tokio::test]
 async fn a_gap_in_a_nodes_addresses_changes_no_server() {
     let site = Site::new().await;
-    let (games, _agent) = (&site.games, site.controller().start().await);
+    let games = &site.games;
+    let _agent = site.controller().start().await;
     tokio::join!(site.bring_up(Server::new("ready")), site.bring_up(Server::new("match")));
     games.set_state("match", "Allocated").await;
     let before = games.servers().await;

@@ -13,7 +13,8 @@ const DRAIN: &str = "agones.dev/safe-to-evict";
 #[tokio::test]
 async fn a_server_lives_from_its_manifest_to_its_shutdown() {
     let site = Site::new().await;
-    let (games, _agent) = (&site.games, site.controller().start().await);
+    let games = &site.games;
+    let _agent = site.controller().start().await;
     games
         .add_servers([Server::new("a.b").with("spec.counters.rooms", json!({ "count": 9, "capacity": 4 }))])
         .await;
@@ -82,7 +83,8 @@ async fn a_server_lives_from_its_manifest_to_its_shutdown() {
 #[tokio::test]
 async fn an_invalid_spec_or_a_refused_pod_is_an_error_with_its_reason() {
     let site = Site::new().await;
-    let (games, _agent) = (&site.games, site.controller().start().await);
+    let games = &site.games;
+    let _agent = site.controller().start().await;
     let two = json!([{ "name": "a", "image": "a" }, { "name": "b", "image": "b" }]);
     let cases = [
         ("spec.template.spec.containers", two, "spec.container: must name the game"),
@@ -106,7 +108,9 @@ async fn an_invalid_spec_or_a_refused_pod_is_an_error_with_its_reason() {
 #[tokio::test]
 async fn a_pod_that_cannot_start_yet_says_why_until_it_does() {
     let site = Site::new().await;
-    let (games, kubelet, _agent) = (&site.games, &site.kubelet, site.controller().start().await);
+    let games = &site.games;
+    let kubelet = &site.kubelet;
+    let _agent = site.controller().start().await;
     games.add_servers([Server::new("stuck")]).await;
     games.pod("stuck").await;
     let full = json!({ "type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no ports" });
@@ -125,7 +129,8 @@ async fn a_pod_that_cannot_start_yet_says_why_until_it_does() {
 #[tokio::test]
 async fn eviction_marks_the_pod_unless_the_template_does() {
     let site = Site::new().await;
-    let (games, _agent) = (&site.games, site.controller().start().await);
+    let games = &site.games;
+    let _agent = site.controller().start().await;
     let cases = [
         ("Never", json!({}), "false", "false"),
         ("OnUpgrade", json!({}), "false", "true"),
@@ -150,7 +155,8 @@ async fn eviction_marks_the_pod_unless_the_template_does() {
 #[tokio::test]
 async fn a_development_server_is_ready_without_a_pod() {
     let site = Site::new().await;
-    let (games, _agent) = (&site.games, site.controller().start().await);
+    let games = &site.games;
+    let _agent = site.controller().start().await;
     let server = Server::new("desk")
         .with("metadata.annotations", json!({ "agones.dev/dev-address": "192.0.2.9" }))
         .with("spec.ports", json!([{ "name": "game", "portPolicy": "Static", "hostPort": 9999 }]));

@@ -37,7 +37,8 @@ async fn each_policy_opens_and_publishes_its_port() {
 #[tokio::test]
 async fn a_range_must_exist_and_have_room_and_gets_its_ports_back() {
     let site = Site::new().await;
-    let (games, _agent) = (&site.games, site.controller().flag("--port-range", "7000-7003").start().await);
+    let games = &site.games;
+    let _agent = site.controller().flag("--port-range", "7000-7003").start().await;
     let lost = Server::new("lost").with("spec.ports", json!([{ "containerPort": 1, "range": "voice" }]));
     let five: Vec<_> = (1..=5).map(|port| json!({ "containerPort": port })).collect();
     games.add_servers([lost, Server::new("greedy").with("spec.ports", five)]).await;

@@ -103,7 +103,8 @@ async fn the_nodes_answer_reaches_the_server() {
 #[tokio::test]
 async fn a_game_and_its_native_sidecar_are_resized_together() {
     let site = Site::new().await;
-    let (_agent, _node) = (site.controller().start().await, site.kubelet.automate(&site.games));
+    let _agent = site.controller().start().await;
+    let _node = site.kubelet.automate(&site.games);
     site.games.add_servers([resizable("4")]).await;
     site.games.reaches(NAME, "Ready").await;
     site.wish(json!({ "game": cpu("2"), "relay": cpu("250m") })).await;
@@ -116,8 +117,8 @@ async fn a_game_and_its_native_sidecar_are_resized_together() {
 #[tokio::test]
 async fn the_owning_sets_bounds_outrank_the_servers_own() {
     let site = Site::new().await;
-    let (games, sets) =
-        (&site.games, format!("/apis/agones.dev/v1/namespaces/{}/gameserversets", site.games.name));
+    let games = &site.games;
+    let sets = format!("/apis/agones.dev/v1/namespaces/{}/gameserversets", site.games.name);
     let _agent = site.controller().start().await;
     site.bring_up(resizable("4")).await;
     games.set_state(NAME, "Allocated").await;

@@ -13,7 +13,8 @@ const RULES: &str = include_str!("../../../deploy/charts/muster-agent/sdk-policy
 
 /// The account, its Role and the policy, for this namespace alone.
 async fn install(Namespace { api, name, .. }: &Namespace) {
-    let (metadata, rbac) = (json!({ "name": "agones-sdk" }), "/apis/rbac.authorization.k8s.io/v1/namespaces");
+    let metadata = json!({ "name": "agones-sdk" });
+    let rbac = "/apis/rbac.authorization.k8s.io/v1/namespaces";
     let rule = json!({ "apiGroups": ["agones.dev"], "resources": ["gameservers"], "verbs": ["patch"] });
     let binding = json!({
         "metadata": metadata,
@@ -48,7 +49,8 @@ async fn client(site: &Site<'_>, pod: Option<&str>) -> Api {
 #[tokio::test]
 async fn a_pods_token_changes_only_the_sdks_fields_of_its_own_server() {
     let site = Site::new().await;
-    let (games, _agent) = (&site.games, site.controller().start().await);
+    let games = &site.games;
+    let _agent = site.controller().start().await;
     install(games).await;
     tokio::join!(site.bring_up(Server::new("own")), site.bring_up(Server::new("other")));
     let annotation = |key: &str, value: Value| json!({ "metadata": { "annotations": { key: value } } });

@@ -113,8 +113,8 @@ impl Webhook {
         let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).unwrap();
         #[allow(deprecated, reason = "ring is the only provider in this build")]
         let tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).unwrap();
-        let (tls, listener) =
-            (TlsAcceptor::from(Arc::new(tls)), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let tls = TlsAcceptor::from(Arc::new(tls));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("https://me:p%40ss@{}/scale", listener.local_addr().unwrap());
         let (sender, calls) = mpsc::channel(64);
         let service = service_fn(move |request: Request<Incoming>| {
@@ -224,7 +224,8 @@ async fn each_change_of_policy_applies_at_once() {
 
 #[tokio::test]
 async fn a_webhook_over_tls_decides_and_a_bad_reply_changes_nothing() {
-    let (site, mut webhook) = (Site::new().await, Webhook::start().await);
+    let site = Site::new().await;
+    let mut webhook = Webhook::start().await;
     site.add_fleet().await;
     site.add("a", 1, webhook.policy(&Authority::new("other"))).await;
     site.complains("certificate").await;
@@ -260,7 +261,8 @@ async fn a_webhook_over_tls_decides_and_a_bad_reply_changes_nothing() {
 
 #[tokio::test]
 async fn silent_webhooks_hold_up_no_other_work() {
-    let (site, mut webhook) = (Site::new().await, Webhook::start().await);
+    let site = Site::new().await;
+    let mut webhook = Webhook::start().await;
     site.add_fleet().await;
     let mut unanswered = Vec::new();
     for index in 0..40 {

@@ -79,7 +79,8 @@ async fn scaling_to_zero_amid_allocations_spares_every_busy_server() {
     }
     busy.extend(fleet.allocate(1).await);
 
-    let (caller, request) = (fleet.agent.caller(), request(&fleet.games.name));
+    let caller = fleet.agent.caller();
+    let request = request(&fleet.games.name);
     let allocate_until_full = async || {
         let mut names = Vec::new();
         loop {

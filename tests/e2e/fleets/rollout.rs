@@ -51,7 +51,8 @@ async fn a_busy_fleet_rolls_through_two_changes_and_keeps_its_matches_and_its_fl
 #[tokio::test]
 async fn recreate_drops_every_idle_server_at_once_and_a_revert_revives_the_old_set() {
     let mut fleet = Fleet::stocked(json!({ "replicas": 4, "strategy": { "type": "Recreate" } })).await;
-    let (playing, first) = (fleet.allocate(1).await, fleet.has_sets(&[("v1", 4)]).await);
+    let playing = fleet.allocate(1).await;
+    let first = fleet.has_sets(&[("v1", 4)]).await;
 
     fleet.automation = None;
     fleet.edit(image("v2")).await;

@@ -25,7 +25,8 @@ impl Fleet {
         let agent = Launch::agent(plane).flag("--roles", "allocator,controller");
         let agent =
             agent.flag("--watch-namespace", &games.name).flag("--sidecar-image", "example.com/muster:1");
-        let (agent, automation) = (agent.start().await, Some(kubelet.automate(&games)));
+        let agent = agent.start().await;
+        let automation = Some(kubelet.automate(&games));
 
         let mut fleet = json!({
             "apiVersion": "agones.dev/v1", "kind": "Fleet", "metadata": { "name": "arena" },
@@ -56,7 +57,9 @@ impl Fleet {
     }
 
     pub(crate) async fn allocate(&self, count: usize) -> BTreeSet<String> {
-        let (caller, request, mut names) = (self.agent.caller(), request(&self.games.name), BTreeSet::new());
+        let caller = self.agent.caller();
+        let request = request(&self.games.name);
+        let mut names = BTreeSet::new();
         for _ in 0..count {
             let reply = eventually("a server", async || caller.rest(&request).await, |it| it.is_allocated());
             names.insert(reply.await.server().to_owned());

@@ -46,8 +46,8 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
         Ok(spec) => spec,
         Err(fault) => return reconciler.fail("FleetAutoscaler", fault.to_string(), Outcome::Done).await,
     };
-    let (next, retry) =
-        (Outcome::Requeue(spec.interval()), Outcome::Requeue(spec.interval().min(LONGEST_RETRY)));
+    let next = Outcome::Requeue(spec.interval());
+    let retry = Outcome::Requeue(spec.interval().min(LONGEST_RETRY));
     let Some(fleet) = cx.cache().fleets.get(&Key::new(&key.namespace, &spec.fleet_name)).cloned() else {
         let message = format!("there is no Fleet named {}", spec.fleet_name);
         return reconciler.fail("FailedGetFleet", message, Outcome::Requeue(FLEET_RETRY)).await;
@@ -104,8 +104,8 @@ impl AutoscalerReconciler<'_> {
         let _turn = self.cx.webhook_calls.acquire().await;
         let status = {
             let cache = self.cx.cache();
-            let (totals, allocations) =
-                (cache.totals_of_fleet(fleet), cache.allocations_of_fleet(&fleet.key()));
+            let totals = cache.totals_of_fleet(fleet);
+            let allocations = cache.allocations_of_fleet(&fleet.key());
             FleetStatus { totals, allocations, ..FleetStatus::default() }
         };
         let review = webhook::review(fleet, &status, self.cx.deps.environment.random());

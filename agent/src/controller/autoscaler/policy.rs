@@ -59,12 +59,14 @@ pub(super) fn evaluate(
             Ok(sizing::for_buffer(rule, totals.allocated_replicas))
         }
         ScalingRule { kind: ScalingKind::Counter, counter: Some(rule @ RoomRule { key, .. }), .. } => {
-            let (sums, fresh) = (totals.counters.get(key).copied(), template.counters.get(key).copied());
+            let sums = totals.counters.get(key).copied();
+            let fresh = template.counters.get(key).copied();
             for_room("counter", rule, sums, fresh, &|server| server.counters.get(key).copied())
         }
         ScalingRule { kind: ScalingKind::List, list: Some(rule @ RoomRule { key, .. }), .. } => {
             let size = |list: &List| Counter { count: list.count(), capacity: list.capacity };
-            let (sums, fresh) = (totals.lists.get(key).copied(), template.lists.get(key).map(size));
+            let sums = totals.lists.get(key).copied();
+            let fresh = template.lists.get(key).map(size);
             for_room("list", rule, sums, fresh, &|server| server.lists.get(key).map(size))
         }
         other => Err(format!("a policy of type {:?} cannot be applied here", other.kind)),

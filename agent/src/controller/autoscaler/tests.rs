@@ -33,8 +33,10 @@ fn rule(buffer_size: Share, min_capacity: i64, max_capacity: i64) -> RoomRule {
 
 /// Servers of capacity 10: Allocated ones with these counts, and `idle` empty ones.
 fn supply(allocated: &[i64], idle: i32) -> Supply {
-    let (count, busy) = (allocated.iter().sum(), allocated.len() as i32);
-    let (replicas, fresh) = (busy + idle, Counter { count: 0, capacity: 10 });
+    let count = allocated.iter().sum();
+    let busy = allocated.len() as i32;
+    let replicas = busy + idle;
+    let fresh = Counter { count: 0, capacity: 10 };
     let sums = Sums { count, capacity: 10 * i64::from(replicas), allocated_count: count, ..Sums::default() };
     Supply { replicas, sums, fresh, removable: vec![fresh; idle as usize] }
 }
@@ -98,7 +100,8 @@ proptest! {
         size in 1..60_i64, min in 0..80_i64, above in 0..60_i64, idle in 0..15,
         allocated in prop::collection::vec(0..=10_i64, 0..5),
     ) {
-        let (rule, busy) = (rule(Count(size), min, min.max(size) + above), allocated.len() as i32);
+        let rule = rule(Count(size), min, min.max(size) + above);
+let busy = allocated.len() as i32;
         let step = |replicas: i32| for_room(&rule, &supply(&allocated, replicas - busy)).unwrap().replicas;
         let settled = step(step(busy + idle));
         prop_assert_eq!(step(settled), settled);

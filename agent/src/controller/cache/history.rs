@@ -1,4 +1,4 @@
-//! Counts of what has happened to servers. Each series belongs to a Fleet or a namespace, and goes with it.
+//! Metrics of servers' state changes. Each series belongs to a Fleet or a namespace, and goes with it.
 
 use std::collections::HashMap;
 use std::sync::Arc;

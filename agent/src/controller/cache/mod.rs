@@ -1,4 +1,4 @@
-//! All that the controller knows, and the work that each change to it brings.
+//! The controller's copy of the cluster, its indexes, and the jobs that each change queues.
 
 mod history;
 mod nodes;
@@ -42,7 +42,7 @@ pub(super) struct Cache {
     pub(super) servers: WriteThroughStore<ServerView>,
     pub(super) sets: WriteThroughStore<SetView>,
     pub(super) fleets: WriteThroughStore<FleetView>,
-    /// No job depends on having seen them all, so `is_whole` does not wait for them.
+    /// No job depends on having seen them all, so `has_synced` does not wait for them.
     pub(super) autoscalers: WriteThroughStore<AutoscalerView>,
     pub(super) workloads: ObjectStore<Key, Workload>,
     pub(super) nodes: NodeStore,
@@ -53,7 +53,7 @@ pub(super) struct Cache {
     children: HashMap<String, BTreeSet<Key>>,
     /// Each Fleet's stored total when it was first seen, plus those seen since.
     allocations: HashMap<Key, i64>,
-    /// From the end of the first listings. A later listing keeps what was known.
+    /// Stays true during later listings, which keep what was known.
     pub(super) has_ever_synced: bool,
     history: StateHistory,
     environment: Environment,
@@ -64,20 +64,18 @@ impl Cache {
         [Kind::GameServer, Kind::GameServerSet, Kind::Fleet, Kind::FleetAutoscaler];
 
     pub(super) fn new(history: StateHistory, environment: Environment) -> Self {
-        let (servers, sets, fleets, autoscalers, workloads, nodes) = Default::default();
-        let (ports, loads, queue, children, allocations) = Default::default();
         Self {
-            servers,
-            sets,
-            fleets,
-            autoscalers,
-            workloads,
-            nodes,
-            ports,
-            loads,
-            queue,
-            children,
-            allocations,
+            servers: Default::default(),
+            sets: Default::default(),
+            fleets: Default::default(),
+            autoscalers: Default::default(),
+            workloads: Default::default(),
+            nodes: Default::default(),
+            ports: Default::default(),
+            loads: Default::default(),
+            queue: Default::default(),
+            children: Default::default(),
+            allocations: Default::default(),
             has_ever_synced: false,
             history,
             environment,
@@ -208,7 +206,7 @@ impl Cache {
         self.queue.add_at(Job::Fleet(changed.key), own_change_due(is_same_spec));
     }
 
-    /// Keeps `children` true, and queues the owner's job.
+    /// Updates `children`, and queues the owner's job.
     fn index_by_owner<T>(&mut self, changed: &Changed<Key, Cached<T>>, job: fn(Key) -> Job) {
         let [old, new] = [&changed.old, &changed.new]
             .map(|cached| cached.as_ref().and_then(|cached| cached.object.owner()));
@@ -234,7 +232,7 @@ impl Cache {
 
 const MAX_DEBOUNCE: Duration = Duration::from_secs(1);
 
-/// How long an owner lets its children's changes gather. Each run reads them all and writes a status, and
+/// How long an owner's job waits for more of its children to change. Each run reads them all and writes a status, and
 /// those writes compete with allocations.
 fn debounce(children: usize) -> Duration {
     Duration::from_millis(100 + children as u64 / 2).min(MAX_DEBOUNCE)

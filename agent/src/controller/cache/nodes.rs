@@ -13,7 +13,7 @@ use crate::store::{KeyedEvent, Node};
 const CORDON_LAG: SignedDuration = SignedDuration::from_secs(5);
 const RECENT: SignedDuration = SignedDuration::from_mins(1);
 
-/// Times count from this term's first sight, so a new leader waits longer and never less.
+/// Times count from when this leader first saw a node, so a new leader waits longer and never less.
 #[derive(Default)]
 pub(in crate::controller) struct NodeStore {
     store: ObjectStore<String, Node>,

@@ -1,4 +1,4 @@
-//! Local copies of what the watches show.
+//! Local copies of what the watches show, like kube-rs' reflector store.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -62,13 +62,13 @@ impl<K: Ord + Clone, V> ObjectStore<K, V> {
     }
 }
 
-/// A stored object, with the parts that are looked at often read once.
+/// A stored object, with a parsed view of the parts that are read often.
 pub(in crate::controller) struct Cached<T> {
     pub(in crate::controller) object: Object,
     pub(in crate::controller) view: T,
 }
 
-/// News of a stored object.
+/// A change to a stored object, by where it was learnt.
 pub(in crate::controller) enum ObjectEvent {
     Watched(WatchEvent),
     /// The answer to one of the controller's own calls.
@@ -77,7 +77,7 @@ pub(in crate::controller) enum ObjectEvent {
     Missing(Key, Revision),
 }
 
-/// A mirror that shows the controller's own writes at once, so that a lagging watch never makes it act twice.
+/// A store that shows the controller's own writes at once, so that a lagging watch never makes it act twice.
 pub(in crate::controller) struct WriteThroughStore<T> {
     store: ObjectStore<Key, Cached<T>>,
     /// How far the watch has come.

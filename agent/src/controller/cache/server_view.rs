@@ -101,7 +101,7 @@ impl ServerView {
     }
 }
 
-/// Lets the planners take a digest, or a server that has one.
+/// Lets the planners take a view, or a server that has one.
 pub(in crate::controller) trait HasServerView {
     fn view(&self) -> &ServerView;
 }

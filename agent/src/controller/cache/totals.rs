@@ -18,7 +18,8 @@ pub(in crate::controller) fn totals<'a>(
         totals.players = template.players.map(|_| Default::default());
     }
     for member in members.into_iter().filter(|it| !it.is_leaving()) {
-        let (server, state) = (&member.server, member.state());
+        let server = &member.server;
+        let state = member.state();
         totals.replicas += 1;
         totals.ready_replicas += i32::from(state == State::Ready);
         totals.reserved_replicas += i32::from(state == State::Reserved);

@@ -84,8 +84,8 @@ impl FleetReconciler<'_> {
         let active = old.iter().rposition(is_active).map(|index| old.remove(index));
 
         let old_counts: Vec<_> = old.iter().map(|it| it.counts).collect();
-        let (strategy, counts) =
-            (self.spec.strategy.clone().unwrap_or_default(), active.as_ref().map(|it| it.counts));
+        let strategy = self.spec.strategy.clone().unwrap_or_default();
+        let counts = active.as_ref().map(|it| it.counts);
         let (wanted, left) =
             rollout::plan(self.spec.replicas.into(), &strategy, counts.unwrap_or_default(), &old_counts);
         match &active {
@@ -117,7 +117,8 @@ impl FleetReconciler<'_> {
     fn owned_sets<'a>(&self, sets: &'a [Arc<Cached<SetView>>]) -> Vec<OwnedSet<'a>> {
         let cache = self.cx.cache();
         let owned_set = |set: &'a Arc<Cached<SetView>>| {
-            let (spec, members) = (set.view.spec.as_ref().ok()?, cache.members_of(&set.object));
+            let spec = set.view.spec.as_ref().ok()?;
+            let members = cache.members_of(&set.object);
             let mut counts =
                 SetCounts::new(spec.replicas, &totals(None, members.iter().map(|member| &member.view)));
             // Those that wait for a replacement would use up the surge, and could stop a rollout that mends the template.
@@ -130,7 +131,8 @@ impl FleetReconciler<'_> {
     }
 
     async fn create(&self, replicas: i64) -> Result<(), StoreError> {
-        let (key, template) = (self.fleet.key(), &self.spec.template);
+        let key = self.fleet.key();
+        let template = &self.spec.template;
         let mut marks = template.metadata.clone().unwrap_or_default();
         marks.labels.insert(FLEET_LABEL.into(), key.name.to_string());
         let metadata = child::metadata(Kind::Fleet, self.fleet, marks, self.cx.deps.environment.random());
@@ -144,8 +146,10 @@ impl FleetReconciler<'_> {
     }
 
     async fn adjust(&self, it: &OwnedSet<'_>, replicas: i64, role: SetRole) -> Result<(), StoreError> {
-        let (set, spec) = (&it.set.object, self.set_spec(it.spec.template.clone(), replicas));
-        let (mark, change) = ((role == SetRole::Old).then_some("true"), patch::between(it.spec, &spec));
+        let set = &it.set.object;
+        let spec = self.set_spec(it.spec.template.clone(), replicas);
+        let mark = (role == SetRole::Old).then_some("true");
+        let change = patch::between(it.spec, &spec);
         if change.is_none() && set.annotation(SUPERSEDED) == mark {
             return Ok(());
         }

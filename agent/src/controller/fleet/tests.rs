@@ -93,7 +93,8 @@ impl Model {
     }
 
     fn run_set(&mut self, template: usize) {
-        let (loads, keeps_ready) = (NodeLoads::default(), template != self.template);
+        let loads = NodeLoads::default();
+        let keeps_ready = template != self.template;
         let order =
             RemovalOrder { scheduling: Scheduling::Distributed, priorities: &[], loads: &loads, keeps_ready };
         let plan = plan(

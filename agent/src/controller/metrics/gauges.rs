@@ -127,7 +127,8 @@ impl Snapshot {
         let counters = sums("agones_fleet_counters", "The sums of a Fleet's counters.", "counter")?;
         let lists = sums("agones_fleet_lists", "The sums of a Fleet's lists.", "list")?;
         for FleetWithSets { fleet, sets } in &self.fleets {
-            let (key, totals) = (fleet.object.key(), &fleet.view.status.totals);
+            let key = fleet.object.key();
+            let totals = &fleet.view.status.totals;
             let set = |gauges: &IntGaugeVec, kind: &str, value: i32| {
                 gauges.with_label_values(&[&*key.name, &key.namespace, kind]).set(value.into());
             };
@@ -172,7 +173,8 @@ impl Snapshot {
         let limits = gauges("buffer_limits", "A buffer's fewest and most servers.", &["type"])?;
         let size = gauges("buffer_size", "A buffer's size.", &["type"])?;
         for autoscaler in &self.autoscalers {
-            let (key, AutoscalerView { spec, status }) = (autoscaler.object.key(), &autoscaler.view);
+            let key = autoscaler.object.key();
+            let AutoscalerView { spec, status } = &autoscaler.view;
             let fleet = spec.as_ref().map_or(NO_FLEET, |spec| &spec.fleet_name);
             let set = |gauges: &IntGaugeVec, more: &[&str], value: i64| {
                 gauges.with_label_values(&[&[&*key.name, fleet, &key.namespace], more].concat()).set(value);

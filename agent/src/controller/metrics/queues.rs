@@ -18,7 +18,8 @@ pub(in crate::controller) struct QueueMetrics {
 
 impl QueueMetrics {
     pub(super) fn register(registry: &Registry) -> prometheus::Result<Self> {
-        let (labels, name) = (&["queue_name"], |end| format!("agones_k8s_client_workqueue_{end}"));
+        let labels = &["queue_name"];
+        let name = |end| format!("agones_k8s_client_workqueue_{end}");
         let counters = |end, help| {
             prometheus::register_int_counter_vec_with_registry!(name(end), help, labels, registry)
         };

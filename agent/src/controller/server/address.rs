@@ -1,4 +1,4 @@
-//! Whether a server's address still stands, given what its node reports.
+//! Whether a server's address is still valid, given what its node reports.
 
 use std::net::IpAddr;
 use std::time::Duration;

@@ -119,7 +119,7 @@ fn advance(server: &mut GameServer, workload: &Workload) {
     }
 }
 
-/// The first obstacle stands while there is any: a kubelet alternates between wordings, and each is a write.
+/// The first message is kept while any obstacle remains: a kubelet alternates between wordings, and each is a write.
 fn explain(server: &mut GameServer, obstacle: Option<String>) {
     let obstacle = obstacle.filter(|_| is_before_ready(server));
     let message = &mut server.status.get_or_insert_default().message;
@@ -128,7 +128,7 @@ fn explain(server: &mut GameServer, obstacle: Option<String>) {
     }
 }
 
-/// A match ends only once its game has exited, or its Pod is in a final phase. An idle server is given up on less.
+/// A match ends only once its game has exited, or its Pod is in a final phase. An idle server ends sooner.
 fn end_of(server: &GameServer, workload: &Workload) -> Option<(State, String)> {
     let unhealthy = |message: &str| Some((State::Unhealthy, message.to_owned()));
     let ready_run = server.metadata.annotations.as_ref().and_then(|all| all.get(READY_CONTAINER));

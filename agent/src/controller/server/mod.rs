@@ -111,7 +111,8 @@ impl ServerReconciler<'_> {
     }
 
     async fn reject(&self, message: &str) -> Result<(), ReconcileError> {
-        let (message, now) = (lifecycle::shortened(message), self.cx.deps.environment.now());
+        let message = lifecycle::shortened(message);
+        let now = self.cx.deps.environment.now();
         let patch = json!({
             "metadata": { "annotations": { ERRORED_AT: format!("{now:.0}") } },
             "status": { "state": State::Error, "message": message },
@@ -165,9 +166,10 @@ impl ServerReconciler<'_> {
         self.write(server, &next).await.map(|()| outcome)
     }
 
-    /// With how long it has been as it is.
+    /// The node, and the time since it last changed.
     fn node_of(&self, workload: &Workload) -> Option<(Arc<Node>, SignedDuration)> {
-        let (name, cache) = (workload.node.as_ref()?, self.cx.cache());
+        let name = workload.node.as_ref()?;
+        let cache = self.cx.cache();
         let now = self.cx.deps.environment.now();
         Some((cache.nodes.get(name)?.clone(), cache.nodes.unchanged_for(name, now)))
     }
@@ -213,7 +215,7 @@ impl ServerReconciler<'_> {
         Ok(outcome)
     }
 
-    /// The server's own workload. That there is none is never taken from the cache, which may lag.
+    /// The server's own workload. The cache may lag, so only the runtime can say that there is none.
     async fn workload(
         &self,
         is_usable: impl Fn(&Workload) -> bool,
@@ -231,9 +233,8 @@ impl ServerReconciler<'_> {
     async fn write(&self, old: &GameServer, new: &GameServer) -> Result<(), ReconcileError> {
         let Some(patch) = patch::between(old, new) else { return Ok(()) };
         self.cx.update(Kind::GameServer, self.object, patch).await?;
-        let (before, Some(after)) = (old.status.clone().unwrap_or_default(), &new.status) else {
-            return Ok(());
-        };
+        let Some(after) = &new.status else { return Ok(()) };
+        let before = old.status.clone().unwrap_or_default();
         if let Some(state) = after.state.filter(|state| Some(*state) != before.state) {
             let severity = if state == State::Unhealthy { Severity::Warning } else { Severity::Normal };
             let usual = format!("The server is {state:?}");

@@ -1,4 +1,4 @@
-//! Carries a game's wish for another size to its workload, and the answer back.
+//! Applies a game's resize request to its workload, and records the result in its status.
 
 use muster_model::resize::{Sizes, check};
 use muster_model::resources::{GameServerSpec, GameServerStatus, ResizeState, ResizeStatus, Size};
@@ -64,7 +64,7 @@ pub(super) fn step(
     None
 }
 
-/// A final answer also clears the wish.
+/// A final answer also clears the request.
 pub(super) fn answer(status: &mut GameServerStatus, container: &str, state: ResizeState, message: &str) {
     if !matches!(state, ResizeState::InProgress | ResizeState::Deferred) {
         status.resize.remove(container);

@@ -32,9 +32,10 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
         Ok(spec) => spec,
         Err(fault) => return write_status(cx, &set, |_| fault.to_string()).await.map(|()| Outcome::Done),
     };
-    let (reconciler, now) = (SetReconciler { cx, set: &set.object, spec }, cx.deps.environment.now());
-    let (replicas, marks) =
-        (spec.replicas.try_into().unwrap_or_default(), spec.allocation_overflow.clone().unwrap_or_default());
+    let reconciler = SetReconciler { cx, set: &set.object, spec };
+    let now = cx.deps.environment.now();
+    let replicas = spec.replicas.try_into().unwrap_or_default();
+    let marks = spec.allocation_overflow.clone().unwrap_or_default();
     let (plan, overflow) = {
         let cache = cx.cache();
         let members = cache.members_of(&set.object);
@@ -87,7 +88,8 @@ impl SetReconciler<'_> {
     }
 
     async fn create_one(&self) -> Result<(), StoreError> {
-        let (template, key) = (&self.spec.template, self.set.key());
+        let template = &self.spec.template;
+        let key = self.set.key();
         let mut marks = template.metadata.clone().unwrap_or_default();
         marks.labels.insert(FLEET_LABEL.into(), self.set.label(FLEET_LABEL).unwrap_or_default().into());
         marks.labels.insert(SET_LABEL.into(), key.name.to_string());
@@ -101,7 +103,7 @@ impl SetReconciler<'_> {
             .map(drop)
     }
 
-    /// A state, and never a deletion, so that an allocation in the same moment wins.
+    /// Sets Shutdown instead of deleting, so that an allocation in the same moment wins.
     async fn retire(&self, servers: Vec<Member>) -> Result<usize, StoreError> {
         let count = self.update_each(servers, json!({ "status": { "state": State::Shutdown } })).await?;
         if count > 0 {
@@ -110,7 +112,7 @@ impl SetReconciler<'_> {
         Ok(count)
     }
 
-    /// Counts the writes that landed. A server that has changed brings the job back by itself.
+    /// Counts the writes that landed. A server that has changed queues this job again anyway.
     async fn update_each(&self, servers: Vec<Member>, patch: serde_json::Value) -> Result<usize, StoreError> {
         let writes: Vec<_> =
             servers.iter().map(|it| self.cx.update(Kind::GameServer, &it.object, patch.clone())).collect();

@@ -164,7 +164,8 @@ fn removal_empties_nodes_or_takes_the_oldest() {
 
 #[test]
 fn overflow_marks_only_the_excess_and_counts_those_marked() {
-    let (members, loads) = (servers(&[Allocated, Allocated, Allocated, Reserved]), NodeLoads::default());
+    let members = servers(&[Allocated, Allocated, Allocated, Reserved]);
+    let loads = NodeLoads::default();
     for (replicas, marked, want) in [(3, "", ""), (1, "", "01"), (1, "2", "0"), (2, "1", ""), (0, "", "012")]
     {
         let picked =

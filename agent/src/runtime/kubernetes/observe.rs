@@ -85,7 +85,8 @@ struct Detail {
 }
 
 pub(super) fn workload(pod: &Object) -> Workload {
-    let (spec, status): (Spec, Status) = (pod.spec().unwrap_or_default(), pod.status().unwrap_or_default());
+    let spec: Spec = pod.spec().unwrap_or_default();
+    let status: Status = pod.status().unwrap_or_default();
     let game = pod.annotation(CONTAINER_ANNOTATION).unwrap_or_default();
     let own_policy =
         spec.containers.iter().find(|it| it.name == game).and_then(|it| it.restart_policy.as_ref());

@@ -82,7 +82,8 @@ pub(super) fn build(server: &GameServer, settings: &PodSettings) -> Result<Value
 }
 
 fn metadata(server: &GameServer, marks: Marks, passthrough: &BTreeMap<&str, Vec<usize>>) -> Value {
-    let (Marks { mut labels, mut annotations }, meta) = (marks, &server.metadata);
+    let Marks { mut labels, mut annotations } = marks;
+    let meta = &server.metadata;
     labels.insert(ROLE_LABEL.into(), GAME_ROLE.into());
     labels.insert("agones.dev/gameserver".into(), meta.name.clone().unwrap_or_default());
     annotations.insert(CONTAINER_ANNOTATION.into(), game(server).into());

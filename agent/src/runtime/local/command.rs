@@ -95,8 +95,8 @@ mod tests {
     fn arguments(container: Value) -> Result<Vec<String>, String> {
         let ports = json!([{ "name": "game", "hostPort": 7001 }, { "name": "voice-udp", "hostPort": 7002 }]);
         let server = json!({ "metadata": { "name": "a" }, "spec": { "template": {}, "ports": ports } });
-        let (server, game) =
-            (serde_json::from_value(server).unwrap(), serde_json::from_value(container).unwrap());
+        let server = serde_json::from_value(server).unwrap();
+        let game = serde_json::from_value(container).unwrap();
         let command = build(&server, &game, [1, 2])?;
         Ok(command.as_std().get_args().map(|argument| argument.display().to_string()).collect())
     }

@@ -36,8 +36,7 @@ struct LocalWorkload {
 impl LocalRuntime {
     /// The SDK servers read and write `store`.
     pub fn new(store: Arc<dyn Store>) -> Self {
-        let (games, tasks, kill) = Default::default();
-        Self { store, games, tasks, kill }
+        Self { store, games: Default::default(), tasks: TaskTracker::new(), kill: CancellationToken::new() }
     }
 
     /// Whether such a server's game can be turned into a command line.
@@ -93,7 +92,9 @@ impl Runtime for LocalRuntime {
             return Ok(());
         }
         let game = LocalGame::start(self.store.clone(), key, server).await?;
-        let (key, games, stop) = (key.clone(), self.games.clone(), CancellationToken::new());
+        let key = key.clone();
+        let games = self.games.clone();
+        let stop = CancellationToken::new();
         let entry = LocalWorkload { workload: running(server), stop: stop.clone() };
         games.send_modify(|games| drop(games.insert(key.clone(), entry)));
         let kill = self.kill.clone();
