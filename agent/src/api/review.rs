@@ -71,8 +71,9 @@ async fn answer(hooks: Arc<Webhooks>, body: Body, decide: Decide) -> Response {
         Ok(request) => request,
         Err(why) => return refuse(StatusCode::BAD_REQUEST, "BadRequest", &why),
     };
-    let mut response =
-        request.judged_as().map_or(json!({ "allowed": true }), |kind| decide(&hooks.rules, kind, &request));
+    let mut response = request
+        .reviewed_kind()
+        .map_or(json!({ "allowed": true }), |kind| decide(&hooks.rules, kind, &request));
     response["uid"] = request.uid.into();
     json_response(
         &json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response }),
@@ -89,12 +90,13 @@ fn parse(body: &[u8]) -> Result<Request, String> {
 
 impl Request {
     /// `None` for a write that passes unseen, however widely the webhooks are registered.
-    fn judged_as(&self) -> Option<Kind> {
+    fn reviewed_kind(&self) -> Option<Kind> {
         let kind = Kind::deserialize(json!(self.kind.kind)).ok()?;
-        let is_ending = !self.object["metadata"]["deletionTimestamp"].is_null();
-        let is_exempt = self.old_object.is_some() && (is_ending || kind == Kind::GameServer);
-        let is_whole = self.object.is_object() && self.sub_resource.as_deref().is_none_or(str::is_empty);
-        (GROUPS.contains(&self.kind.group.as_str()) && is_whole && !is_exempt).then_some(kind)
+        let is_terminating = !self.object["metadata"]["deletionTimestamp"].is_null();
+        let is_exempt = self.old_object.is_some() && (is_terminating || kind == Kind::GameServer);
+        let is_main_resource =
+            self.object.is_object() && self.sub_resource.as_deref().is_none_or(str::is_empty);
+        (GROUPS.contains(&self.kind.group.as_str()) && is_main_resource && !is_exempt).then_some(kind)
     }
 
     fn invalid(&self, faults: &[Invalid]) -> Value {

@@ -4,10 +4,12 @@
 
 use std::sync::Arc;
 
+use muster_model::merge_patch::difference;
 use muster_model::resources::Port;
 use muster_model::validation::Invalid;
 use parking_lot::{RwLock, RwLockReadGuard};
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use super::cache::{Cache, ObjectEvent, PortRanges, Update};
@@ -66,9 +68,16 @@ impl Context {
         self.evict_if_missing(kind, object, answer).inspect(|written| self.insert(kind, written))
     }
 
-    pub(super) async fn update_status(&self, kind: Kind, object: &Object, patch: Value) -> Result<Object> {
+    /// Returns whether the status differed, and so was written.
+    pub(super) async fn set_status(&self, kind: Kind, object: &Object, new: impl Serialize) -> Result<bool> {
+        // Against the stored JSON, so that a count of 0 is written and not left absent.
+        let Some(change) = difference(&object.status().unwrap_or_default(), &json!(new)) else {
+            return Ok(false);
+        };
+        let patch = json!({ "status": change });
         let answer = self.deps.store.update_status(kind, &object.key(), object.revision(), patch).await;
-        self.evict_if_missing(kind, object, answer).inspect(|written| self.insert(kind, written))
+        self.insert(kind, &self.evict_if_missing(kind, object, answer)?);
+        Ok(true)
     }
 
     pub(super) async fn create(&self, kind: Kind, namespace: &str, object: Value) -> Result<Object> {

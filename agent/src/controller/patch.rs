@@ -4,17 +4,9 @@ use muster_model::merge_patch::difference;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::store::Object;
-
 /// `None` if nothing differs.
 pub(super) fn between<T: Serialize + PartialEq>(old: &T, new: &T) -> Option<Value> {
     if old == new { None } else { difference(&json!(old), &json!(new)) }
-}
-
-/// Against the stored JSON, so that a count of 0 is written and not left absent.
-pub(super) fn to_status(object: &Object, status: &impl Serialize) -> Option<Value> {
-    let change = difference(&object.status().unwrap_or_default(), &json!(status))?;
-    Some(json!({ "status": change }))
 }
 
 #[cfg(test)]

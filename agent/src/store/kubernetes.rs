@@ -93,9 +93,8 @@ impl Store for KubernetesStore {
     }
 
     async fn update(&self, kind: Kind, key: &Key, seen: Revision, patch: Value) -> Result<Object> {
-        let params = PatchParams::default();
         let patch = conditional(patch, seen);
-        self.call(kind, &key.namespace, |at| at.patch(&key.name, &params, &patch)).await
+        self.call(kind, &key.namespace, |at| at.patch(&key.name, &PatchParams::default(), &patch)).await
     }
 
     async fn update_status(&self, kind: Kind, key: &Key, seen: Revision, patch: Value) -> Result<Object> {

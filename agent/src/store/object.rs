@@ -112,15 +112,11 @@ impl Object {
     }
 
     pub(crate) fn game_server(&self) -> Result<GameServer, Invalid> {
+        let status = self.status.as_ref().map(|_| self.status()).transpose();
         Ok(GameServer {
             metadata: (*self.metadata).clone(),
             spec: self.spec().map_err(|error| Invalid::new("spec", error))?,
-            status: self
-                .status
-                .as_ref()
-                .map(|_| self.status())
-                .transpose()
-                .map_err(|error| Invalid::new("status", error))?,
+            status: status.map_err(|error| Invalid::new("status", error))?,
         })
     }
 

@@ -10,15 +10,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use muster_model::resources::{
-    AutoscalerSpec, AutoscalerStatus, FleetSpec, FleetStatus, ScalingKind, ScalingRule,
-};
+use muster_model::resources::{AutoscalerSpec, AutoscalerStatus, FleetSpec, ScalingKind, ScalingRule};
 use serde_json::json;
 use sizing::Target;
 
 use super::cache::{AutoscalerView, Cached, FleetView};
 use super::context::{Context, ReconcileError};
-use super::patch;
 use super::queue::Outcome;
 use crate::events::Severity;
 use crate::store::{Key, Kind, Object, StoreError};
@@ -60,9 +57,8 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
     match decision {
         Ok(decision) => match reconciler.apply(&fleet, decision).await {
             Err(ReconcileError::Store(StoreError::Refused(reason))) => {
-                reconciler
-                    .fail("AutoScalingFleetError", format!("a write was refused: {reason}"), retry)
-                    .await
+                let message = format!("a write was refused: {reason}");
+                reconciler.fail("AutoScalingFleetError", message, retry).await
             }
             applied => applied.map(|()| next),
         },
@@ -102,12 +98,7 @@ impl AutoscalerReconciler<'_> {
             return policy::evaluate(rule, &self.cx.cache(), fleet, &spec.template.spec).map(Some);
         };
         let _turn = self.cx.webhook_calls.acquire().await;
-        let status = {
-            let cache = self.cx.cache();
-            let totals = cache.totals_of_fleet(fleet);
-            let allocations = cache.allocations_of_fleet(&fleet.key());
-            FleetStatus { totals, allocations, ..FleetStatus::default() }
-        };
+        let status = self.cx.cache().status_of_fleet(fleet);
         let review = webhook::review(fleet, &status, self.cx.deps.environment.random());
         Ok(webhook::ask(webhook, &review).await?.map(|replicas| Target { replicas, is_limited: false }))
     }
@@ -135,11 +126,8 @@ impl AutoscalerReconciler<'_> {
         if replicas != before {
             self.cx.update(Kind::Fleet, &fleet.object, json!({ "spec": { "replicas": replicas } })).await?;
             status.last_scale_time = Some(Time(self.cx.deps.environment.now()));
-            self.record(
-                Severity::Normal,
-                "AutoScalingFleet",
-                &format!("Scaled {name} from {before} to {replicas}"),
-            );
+            let message = format!("Scaled {name} from {before} to {replicas}");
+            self.record(Severity::Normal, "AutoScalingFleet", &message);
         }
         self.report(&status).await?;
         if is_limited && !last.scaling_limited {
@@ -165,10 +153,7 @@ impl AutoscalerReconciler<'_> {
 
     async fn report(&self, status: &AutoscalerStatus) -> Result<(), StoreError> {
         let latest = self.latest().ok_or(StoreError::Conflict)?;
-        if let Some(patch) = patch::to_status(&latest.object, status) {
-            self.cx.update_status(Kind::FleetAutoscaler, &latest.object, patch).await?;
-        }
-        Ok(())
+        self.cx.set_status(Kind::FleetAutoscaler, &latest.object, status).await.map(drop)
     }
 
     /// `None` if the spec that this run follows is no longer in force.

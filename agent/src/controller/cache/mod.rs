@@ -16,7 +16,7 @@ use std::time::Duration;
 
 pub(super) use history::{NO_FLEET, STATES, StateHistory, Transitions, fleet_of};
 use muster_model::labels::FLEET_LABEL;
-use muster_model::resources::{State, Totals};
+use muster_model::resources::{FleetStatus, State, Totals};
 pub(super) use nodes::{NodeLoads, NodeStore};
 pub(super) use object_store::{Cached, ObjectEvent};
 use object_store::{Changed, ObjectStore, WriteThroughStore};
@@ -140,8 +140,10 @@ impl Cache {
         counts.into_values().collect()
     }
 
-    pub(super) fn allocations_of_fleet(&self, fleet: &Key) -> i64 {
-        self.allocations.get(fleet).copied().unwrap_or_default()
+    /// With only the numbers filled in.
+    pub(super) fn status_of_fleet(&self, fleet: &Object) -> FleetStatus {
+        let allocations = self.allocations.get(&fleet.key()).copied().unwrap_or_default();
+        FleetStatus { totals: self.totals_of_fleet(fleet), allocations, ..FleetStatus::default() }
     }
 
     pub(super) fn servers_of_fleet(&self, fleet: &Object) -> Vec<Member> {

@@ -48,20 +48,11 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
         Err(StoreError::Refused(reason)) => format!("cannot write a GameServerSet: {reason}"),
         Err(_) => last.clone(),
     };
-    let status = {
-        let cache = cx.cache();
-        FleetStatus {
-            totals: cache.totals_of_fleet(&fleet.object),
-            allocations: cache.allocations_of_fleet(key),
-            label_selector: format!("{FLEET_LABEL}={}", key.name),
-            message,
-        }
-    };
-    if let Some(patch) = patch::to_status(&fleet.object, &status) {
-        cx.update_status(Kind::Fleet, &fleet.object, patch).await?;
-        if !status.message.is_empty() && status.message != *last {
-            cx.deps.events.record(Kind::Fleet, &fleet.object, Severity::Warning, "Stalled", &status.message);
-        }
+    let label_selector = format!("{FLEET_LABEL}={}", key.name);
+    let status = FleetStatus { label_selector, message, ..cx.cache().status_of_fleet(&fleet.object) };
+    let has_changed = cx.set_status(Kind::Fleet, &fleet.object, &status).await?;
+    if has_changed && !status.message.is_empty() && status.message != *last {
+        cx.deps.events.record(Kind::Fleet, &fleet.object, Severity::Warning, "Stalled", &status.message);
     }
     scaled?;
     Ok(Outcome::Done)
@@ -85,9 +76,8 @@ impl FleetReconciler<'_> {
 
         let old_counts: Vec<_> = old.iter().map(|it| it.counts).collect();
         let strategy = self.spec.strategy.clone().unwrap_or_default();
-        let counts = active.as_ref().map(|it| it.counts);
-        let (wanted, left) =
-            rollout::plan(self.spec.replicas.into(), &strategy, counts.unwrap_or_default(), &old_counts);
+        let counts = active.as_ref().map(|it| it.counts).unwrap_or_default();
+        let (wanted, left) = rollout::plan(self.spec.replicas.into(), &strategy, counts, &old_counts);
         match &active {
             Some(active) => self.adjust(active, wanted, SetRole::Active).await?,
             None => {
@@ -137,11 +127,8 @@ impl FleetReconciler<'_> {
         marks.labels.insert(FLEET_LABEL.into(), key.name.to_string());
         let metadata = child::metadata(Kind::Fleet, self.fleet, marks, self.cx.deps.environment.random());
         let set = json!({ "metadata": metadata, "spec": self.set_spec(template.clone(), replicas) });
-        let made = self.cx.create(Kind::GameServerSet, &key.namespace, set).await?;
-        self.record(
-            "CreatingGameServerSet",
-            &format!("Created {} with {replicas} replicas", made.key().name),
-        );
+        let name = self.cx.create(Kind::GameServerSet, &key.namespace, set).await?.key().name;
+        self.record("CreatingGameServerSet", &format!("Created {name} with {replicas} replicas"));
         Ok(())
     }
 
@@ -155,13 +142,10 @@ impl FleetReconciler<'_> {
         }
         let patch = json!({ "metadata": { "annotations": { SUPERSEDED: mark } }, "spec": change.unwrap_or(json!({})) });
         self.cx.update(Kind::GameServerSet, set, patch).await?;
-        match (set.key().name, it.spec.replicas) {
-            (name, before) if before == spec.replicas => {
-                self.record("UpdatingGameServerSet", &format!("Updated {name}"))
-            }
-            (name, before) => {
-                self.record("ScalingGameServerSet", &format!("Scaled {name} from {before} to {replicas}"))
-            }
+        let name = set.key().name;
+        match it.spec.replicas {
+            same if same == spec.replicas => self.record("UpdatingGameServerSet", &format!("Updated {name}")),
+            old => self.record("ScalingGameServerSet", &format!("Scaled {name} from {old} to {replicas}")),
         }
         Ok(())
     }

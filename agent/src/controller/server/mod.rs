@@ -139,12 +139,8 @@ impl ServerReconciler<'_> {
         match workload {
             Some(workload) => {
                 let (node, unchanged_for) = self.node_of(&workload).unzip();
-                let recheck = lifecycle::follow(
-                    &mut next,
-                    &workload,
-                    node.as_deref(),
-                    unchanged_for.unwrap_or_default(),
-                );
+                let unchanged_for = unchanged_for.unwrap_or_default();
+                let recheck = lifecycle::follow(&mut next, &workload, node.as_deref(), unchanged_for);
                 if let (Outcome::Done, Some(left)) = (outcome, recheck) {
                     outcome = Outcome::Requeue(left);
                 }
@@ -238,22 +234,16 @@ impl ServerReconciler<'_> {
         if let Some(state) = after.state.filter(|state| Some(*state) != before.state) {
             let severity = if state == State::Unhealthy { Severity::Warning } else { Severity::Normal };
             let usual = format!("The server is {state:?}");
-            self.record(
-                severity,
-                &format!("{state:?}"),
-                if after.message.is_empty() { &usual } else { &after.message },
-            );
+            let message = if after.message.is_empty() { &usual } else { &after.message };
+            self.record(severity, &format!("{state:?}"), message);
         }
         for (container, answer) in
             after.resize_status.iter().filter(|(name, it)| before.resize_status.get(*name) != Some(it))
         {
             let is_fine = matches!(answer.state, ResizeState::InProgress | ResizeState::Granted);
             let message = format!("container {container}: {:?} {}", answer.state, answer.message);
-            self.record(
-                if is_fine { Severity::Normal } else { Severity::Warning },
-                "Resize",
-                message.trim_end(),
-            );
+            let severity = if is_fine { Severity::Normal } else { Severity::Warning };
+            self.record(severity, "Resize", message.trim_end());
         }
         Ok(())
     }

@@ -16,9 +16,9 @@ pub(super) use plan::{is_displaced, plan};
 use serde_json::json;
 
 use super::cache::{Cached, Member, SetView, totals};
+use super::child;
 use super::context::{Context, ReconcileError};
 use super::queue::Outcome;
-use super::{child, patch};
 use crate::events::Severity;
 use crate::store::{Key, Kind, Object, StoreError};
 
@@ -146,19 +146,13 @@ async fn write_status(
         (members, staying)
     };
     let template = set.view.spec.as_ref().ok().map(|spec| &spec.template.spec);
+    let leaving = members.iter().filter(|it| it.view.is_leaving()).count();
     let status = SetStatus {
         totals: totals(template, members.iter().map(|member| &member.view)),
-        shutdown_replicas: members
-            .iter()
-            .filter(|it| it.view.is_leaving())
-            .count()
-            .try_into()
-            .unwrap_or(i32::MAX),
+        shutdown_replicas: leaving.try_into().unwrap_or(i32::MAX),
         label_selector: format!("{SET_LABEL}={}", set.object.key().name),
         message: message(&staying),
     };
-    if let Some(patch) = patch::to_status(&set.object, &status) {
-        cx.update_status(Kind::GameServerSet, &set.object, patch).await?;
-    }
+    cx.set_status(Kind::GameServerSet, &set.object, status).await?;
     Ok(())
 }
