@@ -1,11 +1,10 @@
-//! One try at allocating in one cluster, and the idempotency key that ties retries together.
-
-mod backup;
+//! One try at allocating in one cluster: its id, the idempotency key that ties retries together, and its release.
 
 use std::time::Duration;
 
-pub use backup::{Backup, ClusterRef, PendingRelease};
-use serde::{Deserialize, Serialize};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::digest::Digest;
 
@@ -78,6 +77,31 @@ pub enum Release {
     HandedOn,
     /// Players may be using what it took, so that stays.
     Kept,
+}
+
+/// An attempt that has been given up for good, so its id is no longer a secret.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PendingRelease {
+    #[serde(serialize_with = "write_id", deserialize_with = "read_id")]
+    pub attempt: AttemptId,
+    /// Where it went, by the policy's name for that cluster.
+    pub cluster: ClusterRef,
+    /// The same by the agent's id, which outlasts a renaming and means the same to every hub.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<ClusterRef>,
+}
+
+/// Names a cluster to gateways that know it, and tells the agent that stores it nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ClusterRef(pub Digest);
+
+/// A gateway leaves copies of its pending releases with the agents of other clusters, so that another gateway
+/// delivers them if it dies.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Backup {
+    Keep(PendingRelease),
+    /// It is settled.
+    Forget(AttemptId),
 }
 
 impl Attempt {
@@ -162,4 +186,19 @@ impl Release {
             Self::Kept => "kept",
         }
     }
+}
+
+impl ClusterRef {
+    pub fn by_name(policy_namespace: &str, cluster: &str) -> Self {
+        Self(Digest::of(&[b"cluster name", policy_namespace.as_bytes(), cluster.as_bytes()]))
+    }
+}
+
+fn write_id<S: Serializer>(id: &AttemptId, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&URL_SAFE_NO_PAD.encode(id.0))
+}
+
+fn read_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<AttemptId, D::Error> {
+    let bytes = URL_SAFE_NO_PAD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
+    bytes.try_into().map(AttemptId).map_err(|_| de::Error::custom("an attempt id is 16 bytes"))
 }

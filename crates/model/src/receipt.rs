@@ -3,6 +3,7 @@
 //!
 //! Version 1 only gains fields. A writer that does not know a field drops it, so its absence always means "in doubt".
 
+mod marks;
 mod occupancy;
 #[cfg(test)]
 mod properties;
@@ -11,9 +12,10 @@ mod seats;
 mod tests;
 
 use jiff::Timestamp;
+pub use marks::{Marks, SDK_COUNTS};
 use occupancy::Occupancy;
-use seats::Seats;
 pub use seats::value_mark;
+use seats::{Seats, keep_latest};
 use serde::{Deserialize, Serialize};
 
 use crate::attempt::{Delivery, Holder, KEY_LIFETIME, PendingRelease, StoredKey};
@@ -23,9 +25,6 @@ use crate::resources::State;
 use crate::server::Server;
 
 pub const ANNOTATION: &str = "muster.dev/receipt";
-/// A JSON object that Muster's SDK server keeps. `c:NAME`, `l:NAME` and `players` change with each of the game's writes
-/// to that counter or list, or to the players. `v:NAME` has the [`value_mark`] of each value that the game put in that list.
-pub const SDK_COUNTS: &str = "muster.dev/sdk-counts";
 const VERSION: u32 = 1;
 /// The most requests that one write may serve, so that a receipt always shows its whole write.
 pub const MAX_PER_WRITE: usize = 64;
@@ -69,17 +68,6 @@ struct Grant {
     sole: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     key: Option<KeyRecord>,
-}
-
-/// What shows whether others have written to a server, apart from its status.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Marks {
-    /// The `last-allocated` annotation.
-    pub stamp: Option<Box<str>>,
-    /// Kubernetes raises it with each change of the spec or the status.
-    pub generation: Option<i64>,
-    /// The annotation [`SDK_COUNTS`].
-    pub sdk_counts: Option<Box<str>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -315,11 +303,6 @@ impl Receipt {
         self.complete = false;
         self.grants.iter_mut().for_each(|grant| grant.sole = false);
     }
-}
-
-/// Whether any were dropped.
-fn keep_latest<T>(items: &mut Vec<T>, most: usize) -> bool {
-    items.drain(..items.len().saturating_sub(most)).len() > 0
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

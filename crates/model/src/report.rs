@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::attempt::{PendingRelease, Scope, StoredKey};
+use crate::attempt::{ClusterRef, PendingRelease, Scope, StoredKey};
 use crate::capacity::Summary;
 use crate::digest::Digest;
 
@@ -38,3 +38,9 @@ pub struct AgentInfo {
 /// The same for all replicas of one agent, and for no other agent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AgentId(pub Digest);
+
+impl ClusterRef {
+    pub fn by_agent(agent: AgentId) -> Self {
+        Self(Digest::of(&[b"cluster agent", agent.0.as_bytes()]))
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::labels::Labels;
-use crate::resources::{Counter, List, State};
+use crate::resources::{Counter, List, Order, Priority, PriorityKind, State};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Server {
@@ -24,5 +24,19 @@ impl Server {
             lists: BTreeMap::new(),
             players: None,
         }
+    }
+}
+
+impl Priority {
+    /// The lower rank goes first. A server without the key comes last in both directions.
+    pub fn rank(&self, server: &Server) -> i128 {
+        let available = match self.kind {
+            PriorityKind::Counter => server.counters.get(&self.key).map(|counter| counter.available()),
+            PriorityKind::List => server.lists.get(&self.key).map(List::available),
+        };
+        available.map_or(i128::MAX, |available| match self.order {
+            Order::Ascending => i128::from(available),
+            Order::Descending => -i128::from(available),
+        })
     }
 }

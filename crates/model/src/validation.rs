@@ -1,5 +1,6 @@
 //! Field-level refusals, and Kubernetes' rules for label and annotation text.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 /// A refused value, and the path of the field that holds it.
@@ -34,6 +35,16 @@ pub fn quoted(text: &str) -> String {
 /// The path of a map's entry.
 pub fn entry(map: &str, key: &str) -> String {
     format!("{map}[{}]", quoted(key))
+}
+
+pub(crate) fn validate_entries<T>(
+    field: &str,
+    entries: &BTreeMap<String, T>,
+    validate: impl Fn(&T) -> Result<(), Invalid>,
+) -> Result<(), Invalid> {
+    entries
+        .iter()
+        .try_for_each(|(key, value)| validate(value).map_err(|error| error.within(entry(field, key))))
 }
 
 const NAME_RULE: &str = "1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at both ends";

@@ -15,7 +15,7 @@ use prost_reflect::{FieldDescriptor, MessageDescriptor};
 pub(crate) use read::Reader;
 pub use syntax::check_json_limits;
 pub(crate) use syntax::object_in;
-pub(crate) use write::to_string;
+pub(crate) use write::{to_json, to_string};
 
 /// The one field of a wrapper such as `google.protobuf.Int64Value`, whose JSON form is that field's.
 fn wrapped_field(message: &MessageDescriptor) -> Option<FieldDescriptor> {

@@ -10,7 +10,11 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use super::wrapped_field;
 
 pub(crate) fn to_string(message: &DynamicMessage) -> String {
-    serde_json::to_string(&Fields(message)).expect("every key is a string, and memory takes any write")
+    to_json(&Fields(message))
+}
+
+pub(crate) fn to_json(message: &impl Serialize) -> String {
+    serde_json::to_string(message).expect("every key is a string, and memory takes any write")
 }
 
 struct Fields<'a>(&'a DynamicMessage);

@@ -19,6 +19,7 @@ use super::body::{Given, is_same_name, read};
 use super::calls::{self, Answer};
 use super::{Backend, Refusal, streams};
 use crate::generated::{alpha, beta, sdk};
+use crate::json::to_json;
 use crate::limits::in_time;
 use crate::protocol::{error_response, json_body, read_body};
 
@@ -156,10 +157,6 @@ fn unary<I: Send + 'static, O: Serialize>(
             Ok(json_body(to_json(&call(backend, request).await?)).into_response())
         })
     }))
-}
-
-pub(super) fn to_json(message: &impl Serialize) -> String {
-    serde_json::to_string(message).expect("every key is a string, and memory takes any write")
 }
 
 fn body<T: Default + Serialize + DeserializeOwned>(input: Input<'_>) -> Result<T, Invalid> {

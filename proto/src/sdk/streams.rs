@@ -11,9 +11,9 @@ use http::header::UPGRADE;
 use http::request::Parts;
 use muster_model::validation::Invalid;
 
-use super::rest::to_json;
 use super::{Backend, view};
 use crate::generated::sdk::Empty;
+use crate::json::to_json;
 use crate::limits::{invalid_body, too_large};
 use crate::protocol::json_body;
 

@@ -8,9 +8,10 @@ use muster_model::validation::{check_annotation_key, check_label_key, check_labe
 use muster_proto::sdk::{CounterChange, Refusal};
 
 use super::counts::{self, Race, holds};
+use super::mode::Mode;
 use super::refusals::{invalid, missing, not_found};
+use super::touched;
 use super::view::View;
-use super::{Mode, touched};
 
 const KEY_PREFIX: &str = "agones.dev/sdk-";
 /// Kubernetes' limit on annotations, less room for a write's id and stamp. Labels get the same.

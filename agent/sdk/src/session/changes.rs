@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_model::labels::{Annotations, Labels};
 use muster_model::resources::{GameServer, PlayersStatus, ResizeState, ResizeStatus, Size};
 
-use super::Mode;
 use super::counts::{count_of, holds};
+use super::mode::Mode;
 use super::touched::{Arrival, Count};
 use super::wish::Wish;
 

@@ -4,7 +4,7 @@ use muster_model::resources::{Counter, List, PlayersStatus};
 use muster_model::validation::quoted;
 use muster_proto::sdk::{CounterChange, ListChange, Refusal};
 
-use super::Mode;
+use super::mode::Mode;
 use super::refusals::{invalid, lost, out_of_range};
 
 /// For one list, or the players' ids. A larger one would hardly fit in an object.

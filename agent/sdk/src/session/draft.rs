@@ -11,9 +11,9 @@ use muster_model::resources::{Counter, GameServer, List, State};
 use muster_proto::sdk::{CounterChange, ListChange, Refusal};
 use serde_json::{Value, json};
 
-use super::Mode;
 use super::changes::Changes;
 use super::counts::{self, Race};
+use super::mode::Mode;
 use super::refusals::{impossible, lost, missing, not_found};
 use super::touched::{Arrival, Count};
 use super::wish::has_ended;

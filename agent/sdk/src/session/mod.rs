@@ -8,8 +8,10 @@ mod claim;
 mod counts;
 mod draft;
 mod health;
+mod mode;
 mod outbox;
 mod refusals;
+mod shared;
 #[cfg(test)]
 mod tests;
 mod touched;
@@ -27,9 +29,11 @@ use muster_model::resources::GameServer;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::{JoinSet, yield_now};
-use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
+use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use self::health::Pulse;
+use self::mode::Mode;
+use self::shared::Shared;
 use self::view::View;
 use self::wish::Target;
 use self::writer::Writer;
@@ -42,13 +46,6 @@ pub struct Session {
     pulse: Option<Arc<Mutex<Pulse>>>,
     health_checks: Once,
     tasks: Mutex<JoinSet<()>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Mode {
-    Cluster,
-    /// No store and no controller: a call takes its full effect at once.
-    Local,
 }
 
 impl Session {
@@ -157,32 +154,5 @@ impl Session {
 
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.lock().spawn(task);
-    }
-}
-
-struct Shared {
-    view: Mutex<View>,
-    work: Notify,
-    drained: Notify,
-    claim_ended: Notify,
-    is_flushing: AtomicBool,
-}
-
-impl Shared {
-    fn change<T>(&self, change: impl FnOnce(&mut View) -> T) -> T {
-        let mut view = self.view.lock();
-        let result = change(&mut view);
-        if view.mode == Mode::Local {
-            view.store_pending();
-        }
-        self.work.notify_one();
-        result
-    }
-
-    async fn wait_for_work(&self, deadline: Option<Instant>) {
-        match deadline {
-            Some(deadline) => timeout_at(deadline, self.work.notified()).await.unwrap_or_default(),
-            None => self.work.notified().await,
-        }
     }
 }

@@ -8,11 +8,11 @@ use muster_model::resources::GameServer;
 use muster_proto::sdk::Refusal;
 use serde_json::{Value, json};
 
-use super::Mode;
 use super::changes::Changes;
 use super::claim::{Answer, Claim, ClaimId, Subject};
 use super::counts::Race;
 use super::draft::Draft;
+use super::mode::Mode;
 use super::refusals::{impossible, outcome_unknown, unavailable};
 use super::touched::{self, SDK_COUNTS};
 use super::wish::stamp_of;

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use muster_model::validation::quoted;
 use muster_proto::sdk::Refusal;
 
-use super::Mode;
+use super::mode::Mode;
 
 pub(super) fn invalid(reason: impl Display) -> Refusal {
     Refusal::Invalid(format!("invalid argument: {reason}"))

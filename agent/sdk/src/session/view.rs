@@ -12,9 +12,9 @@ use muster_model::resources::{GameServer, State};
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::time::Instant;
 
-use super::Mode;
 use super::changes::Changes;
 use super::draft::Draft;
+use super::mode::Mode;
 use super::outbox::Outbox;
 use super::wish::{Target, Wish, reserved_until, stamp_of};
 

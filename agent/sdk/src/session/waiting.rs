@@ -6,12 +6,13 @@ use jiff::Timestamp;
 use muster_proto::sdk::Refusal;
 use tokio::time::{Instant, timeout};
 
+use super::Session;
 use super::claim::{Answer, ClaimId, Subject};
 use super::counts::Race;
 use super::draft::Draft;
+use super::mode::Mode;
 use super::refusals::{impossible, outcome_unknown, unavailable};
 use super::touched::Count;
-use super::{Mode, Session};
 
 /// Outlasts an election in etcd, and ends before the 15 s at which Agones' C# client gives up.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);

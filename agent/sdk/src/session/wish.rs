@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use muster_model::labels::LAST_ALLOCATED;
 use muster_model::resources::{GameServer, State};
 
-use super::Mode;
+use super::mode::Mode;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Target {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use super::Shared;
+use super::shared::Shared;
 use super::view::View;
 use crate::{Handle, PatchError};
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Marks;
+use super::marks::Marks;
 use crate::digest::Digest;
 use crate::server::Server;
 

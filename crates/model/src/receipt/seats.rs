@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Marks;
+use super::marks::Marks;
 use crate::attempt::Holder;
 use crate::digest::Digest;
 use crate::request::{Actions, CounterAction, CounterChange, ListAction, Skipped};
@@ -180,7 +180,7 @@ impl Seats {
     }
 
     pub(super) fn seal(&mut self, before: &Server, after: &Server, marks: &Marks) {
-        super::keep_latest(&mut self.permanent, MAX_PERMANENT);
+        keep_latest(&mut self.permanent, MAX_PERMANENT);
         self.counters.retain(|_, seats| !seats.changes.is_empty());
         self.lists.retain(|_, seats| !seats.is_empty());
         let share = MAX_SEATS.min(MAX_TOTAL_SEATS / (self.counters.len() + self.lists.len()).max(1));
@@ -190,7 +190,7 @@ impl Seats {
         }
         let tokens = Tokens::of(marks);
         for (name, seats) in &mut self.counters {
-            super::keep_latest(&mut seats.changes, share);
+            keep_latest(&mut seats.changes, share);
             seats.count = after.counters.get(name).map_or(0, |counter| counter.count);
             seats.token = tokens.of_counter(name);
         }
@@ -243,4 +243,9 @@ fn mark(value: Digest) -> String {
 
 fn value_digest(value: &str) -> Digest {
     Digest::of(&[b"list value", value.as_bytes()])
+}
+
+/// Whether any were dropped.
+pub(super) fn keep_latest<T>(items: &mut Vec<T>, most: usize) -> bool {
+    items.drain(..items.len().saturating_sub(most)).len() > 0
 }

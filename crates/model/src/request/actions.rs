@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::validate_entries;
 use crate::labels::{Annotations, Labels, RESERVED_PREFIX, validate_labels};
 use crate::resources::{Counter, List, State};
 use crate::server::Server;
-use crate::validation::{Invalid, check_annotation_key, entry, quoted};
+use crate::validation::{Invalid, check_annotation_key, entry, quoted, validate_entries};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Actions {

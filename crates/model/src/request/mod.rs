@@ -5,14 +5,11 @@
 mod actions;
 mod selector;
 
-use std::collections::BTreeMap;
-
 pub use actions::{Actions, CounterAction, CounterChange, ListAction, MetadataPatch, Skipped};
 pub use selector::{Bounds, CounterSelector, ListSelector, PlayerSelector, Selector, WantedState};
 
 use crate::labels::LabelSelector;
 use crate::resources::{Priority, Scheduling};
-use crate::validation::{Invalid, entry};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct AllocationRequest {
@@ -38,14 +35,4 @@ impl AllocationRequest {
             actions: Actions::default(),
         }
     }
-}
-
-fn validate_entries<T>(
-    field: &str,
-    entries: &BTreeMap<String, T>,
-    validate: impl Fn(&T) -> Result<(), Invalid>,
-) -> Result<(), Invalid> {
-    entries
-        .iter()
-        .try_for_each(|(key, value)| validate(value).map_err(|error| error.within(entry(field, key))))
 }

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::validate_entries;
 use crate::labels::LabelSelector;
 use crate::resources::State;
 use crate::server::Server;
-use crate::validation::Invalid;
+use crate::validation::{Invalid, validate_entries};
 
 /// The default takes any Ready server.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]

@@ -9,7 +9,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::status::without_defaults;
+use super::defaults::without_defaults;
 use super::{ScalingRule, null_as_default};
 
 /// Which Fleet to scale, and how.

@@ -6,7 +6,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::null_as_default;
-use crate::server::Server;
 use crate::validation::Invalid;
 
 /// A count that stays between 0 and its capacity.
@@ -121,18 +120,6 @@ pub enum Order {
 }
 
 impl Priority {
-    /// The lower rank goes first. A server without the key comes last in both directions.
-    pub fn rank(&self, server: &Server) -> i128 {
-        let available = match self.kind {
-            PriorityKind::Counter => server.counters.get(&self.key).map(|counter| counter.available()),
-            PriorityKind::List => server.lists.get(&self.key).map(List::available),
-        };
-        available.map_or(i128::MAX, |available| match self.order {
-            Order::Ascending => i128::from(available),
-            Order::Descending => -i128::from(available),
-        })
-    }
-
     pub fn validate(&self) -> Result<(), Invalid> {
         if self.key.is_empty() {
             return Err(Invalid::new("key", "must not be empty"));

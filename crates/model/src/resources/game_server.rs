@@ -15,6 +15,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::eviction::{Eviction, ImmutableReplicas};
 use super::{Counter, GameServerStatus, List, PodTemplate, Scheduling, ServerPolicy, State, null_as_default};
 use crate::labels::DEV_ADDRESS;
 use crate::validation::Invalid;
@@ -251,39 +252,12 @@ pub enum LogLevel {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Eviction {
-    /// Never (the default) blocks eviction. OnUpgrade allows node drains. Always allows the
-    /// cluster autoscaler too.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "EvictionSafety")]
-    pub safe: Option<EvictionSafety>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum EvictionSafety {
-    Always,
-    OnUpgrade,
-    #[default]
-    Never,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PlayersSpec {
     /// How many players the server starts with room for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub initial_capacity: Option<i64>,
-}
-
-/// Always 1. It backs the scale subresource, through which a PodDisruptionBudget counts the Pod.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct ImmutableReplicas(#[schemars(range(min = 1, max = 1))] i32);
-
-impl Default for ImmutableReplicas {
-    fn default() -> Self {
-        Self(1)
-    }
 }
 
 /// A typed Pod template would drop the fields of newer Kubernetes versions.

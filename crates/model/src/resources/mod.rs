@@ -4,6 +4,8 @@ mod autoscaler;
 mod autoscaler_rule;
 mod autoscaler_window;
 mod counts;
+mod defaults;
+mod eviction;
 mod fleet;
 mod game_server;
 mod policy;
@@ -26,12 +28,14 @@ pub use autoscaler::{
 pub use autoscaler_rule::{BufferRule, RoomRule, ScalingKind, ScalingRule, WebhookRule, WebhookService};
 pub use autoscaler_window::Window;
 pub use counts::{Counter, List, Order, Priority, PriorityKind, Scheduling};
+pub use defaults::null_as_default;
+pub use eviction::{Eviction, EvictionSafety, ImmutableReplicas};
 pub use fleet::{
     Fleet, FleetSpec, GameServerSet, RollingUpdate, ServerTemplate, SetSpec, Strategy, StrategyKind,
 };
 pub use game_server::{
-    Eviction, EvictionSafety, GameServer, GameServerSpec, Health, HealthTiming, ImmutableReplicas, LogLevel,
-    PlayersSpec, Port, PortPolicy, Protocol, SdkServer,
+    GameServer, GameServerSpec, Health, HealthTiming, LogLevel, PlayersSpec, Port, PortPolicy, Protocol,
+    SdkServer,
 };
 pub use policy::{ConnectionInfo, GameServerAllocationPolicy, PolicySpec};
 pub use share::Share;
@@ -64,13 +68,4 @@ fn policy_crd() -> CustomResourceDefinition {
         schema.required = None;
     }
     crd
-}
-
-/// For `deserialize_with`: Go clients write `null` for an empty list or map, and so does YAML.
-pub fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
-where
-    D: serde::Deserializer<'de>,
-    T: serde::Deserialize<'de> + Default,
-{
-    Ok(<Option<T> as serde::Deserialize>::deserialize(deserializer)?.unwrap_or_default())
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use schemars::transform::transform_subschemas;
-use schemars::{JsonSchema, Schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::defaults::without_defaults;
 use super::{Counter, Eviction, ImmutableReplicas, List, ResizeStatus, Size, null_as_default};
 
 /// The server as it is now. It is written together with the rest of the object.
@@ -125,10 +125,4 @@ pub struct PlayersStatus {
     #[serde(deserialize_with = "null_as_default")]
     #[schemars(extend("nullable" = true))]
     pub ids: Vec<String>,
-}
-
-/// Absent fields are read as zero, but the API server should not fill them in.
-pub(super) fn without_defaults(schema: &mut Schema) {
-    let mut remove_default = |field: &mut Schema| drop(field.remove("default"));
-    transform_subschemas(&mut remove_default, schema);
 }

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::null_as_default;
-use super::status::without_defaults;
+use super::defaults::{null_as_default, without_defaults};
 
 /// The sums over all of the Fleet's sets.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

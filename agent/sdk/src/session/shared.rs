@@ -1,0 +1,37 @@
+//! What a session's calls share with its tasks, and how they wake each other.
+
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use super::mode::Mode;
+use super::view::View;
+
+pub(super) struct Shared {
+    pub(super) view: Mutex<View>,
+    pub(super) work: Notify,
+    pub(super) drained: Notify,
+    pub(super) claim_ended: Notify,
+    pub(super) is_flushing: AtomicBool,
+}
+
+impl Shared {
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut View) -> T) -> T {
+        let mut view = self.view.lock();
+        let result = change(&mut view);
+        if view.mode == Mode::Local {
+            view.store_pending();
+        }
+        self.work.notify_one();
+        result
+    }
+
+    pub(super) async fn wait_for_work(&self, deadline: Option<Instant>) {
+        match deadline {
+            Some(deadline) => timeout_at(deadline, self.work.notified()).await.unwrap_or_default(),
+            None => self.work.notified().await,
+        }
+    }
+}
