@@ -130,7 +130,7 @@ impl Backend for Recorder {
         self.record("setplayercapacity").set_player_capacity(capacity);
     }
 
-    fn resize(&self, container: &str, wish: Size) -> Result<(), Refusal> {
-        self.record("resize").resize(container, wish)
+    fn resize(&self, container: &str, desired: Size) -> Result<(), Refusal> {
+        self.record("resize").resize(container, desired)
     }
 }

@@ -9,7 +9,7 @@ use crate::validation::{Invalid, entry, quoted};
 /// The size of each of the Pod's own containers, by name.
 pub type Sizes = BTreeMap<String, Size>;
 
-/// As far as the GameServer shows: the template, what was granted since, and the wishes still open.
+/// As far as the GameServer shows: the template, what was granted since, and the resizes still pending.
 pub fn sizes_of(server: &GameServer) -> Sizes {
     let template = server.spec.pod_template().unwrap_or_default();
     let mut sizes: Sizes = template.spec.all().map(|it| (it.name.clone(), it.resources.size())).collect();
@@ -21,8 +21,8 @@ pub fn sizes_of(server: &GameServer) -> Sizes {
     sizes
 }
 
-/// The size that `container` has once `wish` is granted. `spec` supplies the bounds.
-pub fn check(spec: &GameServerSpec, sizes: &Sizes, container: &str, wish: &Size) -> Result<Size, Invalid> {
+/// The size that `container` has once `desired` is granted. `spec` supplies the bounds.
+pub fn check(spec: &GameServerSpec, sizes: &Sizes, container: &str, desired: &Size) -> Result<Size, Invalid> {
     let pod = spec.pod_template()?.spec;
     let name = quoted(container);
     let (Some(found), Some(current)) = (pod.lasting().find(|it| it.name == container), sizes.get(container))
@@ -35,11 +35,11 @@ pub fn check(spec: &GameServerSpec, sizes: &Sizes, container: &str, wish: &Size)
     if min.is_none() && max.is_none() {
         return Err(Invalid::new("container", format_args!("spec.policy.resize has no bounds for {name}")));
     }
-    if *wish == Size::default() {
+    if *desired == Size::default() {
         return Err(Invalid::new("requests", "set cpu or memory, in requests or limits"));
     }
     for field in FIELDS {
-        let Some(amount) = (field.of)(wish) else { continue };
+        let Some(amount) = (field.of)(desired) else { continue };
         let restarts = |rule: &_| restarts_on(rule, field.resource);
         let reason = match (min.and_then(field.of), max.and_then(field.of)) {
             _ if !amount.is_positive() => "must be above zero".into(),
@@ -53,14 +53,15 @@ pub fn check(spec: &GameServerSpec, sizes: &Sizes, container: &str, wish: &Size)
         return Err(Invalid::new(field.path, reason));
     }
 
-    let target = current.with(&Size { requests: rounded(&wish.requests), limits: rounded(&wish.limits) });
+    let target =
+        current.with(&Size { requests: rounded(&desired.requests), limits: rounded(&desired.limits) });
     for (request, limit) in [(CPU_REQUEST, CPU_LIMIT), (MEMORY_REQUEST, MEMORY_LIMIT)] {
         if let Some((asked, most)) = (request.of)(&target).zip((limit.of)(&target)).filter(|(a, b)| a > b) {
             return Err(Invalid::new(request.path, format_args!("{asked} is above the limit of {most}")));
         }
     }
     let others = || pod.all().filter(|it| it.name != container).filter_map(|it| sizes.get(&it.name));
-    let (before, after) = (Class::of(others().chain([current])), Class::of(others().chain([&target])));
+    let (before, after) = (QosClass::of(others().chain([current])), QosClass::of(others().chain([&target])));
     if before != after {
         let reason = format!("the QoS class would change from {before:?} to {after:?}");
         return Err(Invalid::new("requests", reason));
@@ -120,13 +121,13 @@ const FIELDS: [Field; 4] = [CPU_REQUEST, MEMORY_REQUEST, CPU_LIMIT, MEMORY_LIMIT
 
 /// Judged on the template's containers alone, since the SDK server cannot see its own size.
 #[derive(Debug, PartialEq, Eq)]
-enum Class {
+enum QosClass {
     Guaranteed,
     Burstable,
     BestEffort,
 }
 
-impl Class {
+impl QosClass {
     fn of<'a>(sizes: impl Iterator<Item = &'a Size>) -> Self {
         let class = |size: &Size| match FIELDS
             .iter()
@@ -162,15 +163,15 @@ mod tests {
         serde_json::from_value(json!({ "metadata": {}, "spec": spec, "status": status })).unwrap()
     }
 
-    fn ask(server: &GameServer, container: &str, wish: Value) -> Result<Value, String> {
-        let wish = serde_json::from_value(wish).unwrap();
-        check(&server.spec, &sizes_of(server), container, &wish)
+    fn ask(server: &GameServer, container: &str, desired: Value) -> Result<Value, String> {
+        let desired = serde_json::from_value(desired).unwrap();
+        check(&server.spec, &sizes_of(server), container, &desired)
             .map(|size| json!(size))
             .map_err(|e| e.to_string())
     }
 
     #[test]
-    fn what_is_unset_stays_as_granted_or_wished() {
+    fn what_is_unset_stays_as_granted_or_requested() {
         let status = json!({
             "allocatedResources": { "game": { "limits": { "cpu": "1500m" } } },
             "resize": { "game": { "limits": { "memory": "1Gi" } } },
@@ -184,9 +185,9 @@ mod tests {
     }
 
     #[test]
-    fn a_wish_is_rounded_up_to_millicores_and_bytes() {
-        let wish = json!({ "requests": { "cpu": 0.3333333, "memory": "0.1Gi" } });
-        let size = ask(&server(json!({ "requests": { "cpu": 1 } }), json!({})), "game", wish);
+    fn a_desired_size_is_rounded_up_to_millicores_and_bytes() {
+        let desired = json!({ "requests": { "cpu": 0.3333333, "memory": "0.1Gi" } });
+        let size = ask(&server(json!({ "requests": { "cpu": 1 } }), json!({})), "game", desired);
         assert_eq!(size, Ok(json!({ "requests": { "cpu": "334m", "memory": "107374183" } })));
     }
 
@@ -208,9 +209,9 @@ mod tests {
             (&json!({}), "game", cpu("1", "1"), "from BestEffort to Burstable"),
             (&guaranteed, "fussy", cpu("2", "2"), "would restart it"),
         ];
-        for (resources, container, wish, want) in cases {
+        for (resources, container, desired, want) in cases {
             let refusal =
-                ask(&server(resources.clone(), json!({})), container, wish).err().unwrap_or_default();
+                ask(&server(resources.clone(), json!({})), container, desired).err().unwrap_or_default();
             assert!(refusal.contains(want) && refusal.is_empty() == want.is_empty(), "{want}: {refusal}");
         }
     }

@@ -15,8 +15,8 @@ use crate::limits::{MAX_BYTES, MAX_VALUES, too_large, too_many_values};
 
 /// Reads one body, and notes what it skipped on the way.
 pub(crate) struct Reader {
-    dialect: Dialect,
-    guard: Guard,
+    mapping: Mapping,
+    guard: UnknownFieldCheck,
     values: usize,
     unknown_names: usize,
     warnings: Vec<String>,
@@ -24,10 +24,10 @@ pub(crate) struct Reader {
 }
 
 /// Given a message with all its known fields, says why an unknown one cannot be skipped.
-pub(crate) type Guard = fn(&DynamicMessage, &str) -> Option<String>;
+pub(crate) type UnknownFieldCheck = fn(&DynamicMessage, &str) -> Option<String>;
 
 #[derive(Clone, Copy)]
-enum Dialect {
+enum Mapping {
     Protobuf { lenient_enums: &'static [&'static str] },
     Kubernetes { required_enums: &'static [&'static str] },
 }
@@ -40,21 +40,21 @@ impl Reader {
     /// An unknown name is refused, except for `lenient_enums` (by full name), where it is value 0.
     /// Unknown numbers are kept, as they are in the binary form.
     pub(crate) fn new(lenient_enums: &'static [&'static str]) -> Self {
-        Self::of(Dialect::Protobuf { lenient_enums })
+        Self::of(Mapping::Protobuf { lenient_enums })
     }
 
     /// Integers are numbers, enums are exact names, and a message without fields takes any object. The
     /// fields in `required_enums` (by full name) have no default.
     pub(crate) fn for_kubernetes(required_enums: &'static [&'static str]) -> Self {
-        Self::of(Dialect::Kubernetes { required_enums })
+        Self::of(Mapping::Kubernetes { required_enums })
     }
 
-    fn of(dialect: Dialect) -> Self {
-        let guard: Guard = |_, _| None;
-        Self { dialect, guard, values: 0, unknown_names: 0, warnings: Vec::new(), unlisted_warnings: 0 }
+    fn of(mapping: Mapping) -> Self {
+        let guard: UnknownFieldCheck = |_, _| None;
+        Self { mapping, guard, values: 0, unknown_names: 0, warnings: Vec::new(), unlisted_warnings: 0 }
     }
 
-    pub(crate) fn guarded_by(self, guard: Guard) -> Self {
+    pub(crate) fn guarded_by(self, guard: UnknownFieldCheck) -> Self {
         Self { guard, ..self }
     }
 
@@ -88,7 +88,7 @@ impl Reader {
             return Ok(message);
         }
         let (mut seen, mut missing, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
-        if let Dialect::Kubernetes { required_enums } = self.dialect {
+        if let Mapping::Kubernetes { required_enums } = self.mapping {
             if descriptor.fields().len() == 0 {
                 return require(json, Shape::Object, path).map(|_| message);
             }
@@ -152,7 +152,7 @@ impl Reader {
     }
 
     fn single(&mut self, json: Json<'_>, kind: Kind, path: &Path<'_>) -> Result<Value, Invalid> {
-        if matches!((self.dialect, &kind), (Dialect::Kubernetes { .. }, Kind::Int64 | Kind::Uint64)) {
+        if matches!((self.mapping, &kind), (Mapping::Kubernetes { .. }, Kind::Int64 | Kind::Uint64)) {
             require(json, Shape::Number, path)?;
         }
         Ok(match kind {
@@ -174,7 +174,7 @@ impl Reader {
         names: &EnumDescriptor,
         path: &Path<'_>,
     ) -> Result<i32, Invalid> {
-        let Dialect::Protobuf { lenient_enums } = self.dialect else {
+        let Mapping::Protobuf { lenient_enums } = self.mapping else {
             return exact_enum_number(json, names, path);
         };
         let name = match json.shape() {

@@ -10,37 +10,38 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use super::wrapped_field;
 
 pub(crate) fn to_string(message: &DynamicMessage) -> String {
-    to_json(&Fields(message))
+    to_json(&MessageJson(message))
 }
 
 pub(crate) fn to_json(message: &impl Serialize) -> String {
     serde_json::to_string(message).expect("every key is a string, and memory takes any write")
 }
 
-struct Fields<'a>(&'a DynamicMessage);
+struct MessageJson<'a>(&'a DynamicMessage);
 
-impl Serialize for Fields<'_> {
+impl Serialize for MessageJson<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self(message) = self;
         let descriptor = message.descriptor();
         if let Some(field) = wrapped_field(&descriptor) {
-            return Typed(&message.get_field(&field), &field.kind()).serialize(serializer);
+            return ValueJson(&message.get_field(&field), &field.kind()).serialize(serializer);
         }
         let mut object = serializer.serialize_map(None)?;
         for field in descriptor.fields() {
             if field.supports_presence() && !message.has_field(&field) {
                 object.serialize_entry(field.name(), &())?;
             } else {
-                object.serialize_entry(field.name(), &Typed(&message.get_field(&field), &field.kind()))?;
+                object
+                    .serialize_entry(field.name(), &ValueJson(&message.get_field(&field), &field.kind()))?;
             }
         }
         object.end()
     }
 }
 
-struct Typed<'a>(&'a Value, &'a Kind);
+struct ValueJson<'a>(&'a Value, &'a Kind);
 
-impl Serialize for Typed<'_> {
+impl Serialize for ValueJson<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self(value, kind) = *self;
         match value {
@@ -58,13 +59,14 @@ impl Serialize for Typed<'_> {
                 Some(known) => known.name().serialize(serializer),
                 None => number.serialize(serializer),
             },
-            Value::Message(message) => Fields(message).serialize(serializer),
-            Value::List(items) => serializer.collect_seq(items.iter().map(|item| Typed(item, kind))),
+            Value::Message(message) => MessageJson(message).serialize(serializer),
+            Value::List(items) => serializer.collect_seq(items.iter().map(|item| ValueJson(item, kind))),
             Value::Map(entries) => {
                 let value_kind = kind.as_message().map(|entry| entry.map_entry_value_field().kind());
                 let kind = value_kind.as_ref().unwrap_or(kind);
                 let sorted: BTreeMap<_, _> = entries.iter().collect();
-                serializer.collect_map(sorted.into_iter().map(|(key, value)| (Key(key), Typed(value, kind))))
+                serializer
+                    .collect_map(sorted.into_iter().map(|(key, value)| (Key(key), ValueJson(value, kind))))
             }
         }
     }

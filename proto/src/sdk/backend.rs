@@ -55,7 +55,7 @@ pub trait Backend: Send + Sync + 'static {
     fn set_player_capacity(&self, capacity: i64);
 
     /// An empty `container` is the game's.
-    fn resize(&self, container: &str, wish: Size) -> Result<(), Refusal>;
+    fn resize(&self, container: &str, desired: Size) -> Result<(), Refusal>;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

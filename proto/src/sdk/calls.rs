@@ -8,11 +8,11 @@ use muster_model::resources::{Amounts, Counter, List, Size};
 use muster_model::validation::{Invalid, quoted};
 use tonic::Code;
 
-use super::{Backend, CounterChange, ListChange, Refusal, StateRequest, view};
+use super::{Backend, CounterChange, ListChange, Refusal, StateRequest, convert};
 use crate::generated::{alpha, beta, sdk};
 
-pub(super) type Method<Request, Pending> = fn(Arc<dyn Backend>, Request) -> Pending;
-pub(super) type Answer<Reply> = Result<Reply, Refusal>;
+pub(super) type Handler<Request, Pending> = fn(Arc<dyn Backend>, Request) -> Pending;
+pub(super) type Result<T, E = Refusal> = std::result::Result<T, E>;
 
 impl From<Invalid> for Refusal {
     fn from(invalid: Invalid) -> Self {
@@ -33,64 +33,64 @@ pub(super) fn codes(refusal: &Refusal) -> (Code, StatusCode) {
     }
 }
 
-pub(super) async fn ready(backend: Arc<dyn Backend>, _: sdk::Empty) -> Answer<sdk::Empty> {
+pub(super) async fn ready(backend: Arc<dyn Backend>, _: sdk::Empty) -> Result<sdk::Empty> {
     backend.request_state(StateRequest::Ready).await?;
     Ok(sdk::Empty {})
 }
 
-pub(super) async fn allocate(backend: Arc<dyn Backend>, _: sdk::Empty) -> Answer<sdk::Empty> {
+pub(super) async fn allocate(backend: Arc<dyn Backend>, _: sdk::Empty) -> Result<sdk::Empty> {
     backend.request_state(StateRequest::Allocate).await?;
     Ok(sdk::Empty {})
 }
 
-pub(super) async fn shutdown(backend: Arc<dyn Backend>, _: sdk::Empty) -> Answer<sdk::Empty> {
+pub(super) async fn shutdown(backend: Arc<dyn Backend>, _: sdk::Empty) -> Result<sdk::Empty> {
     backend.request_state(StateRequest::Shutdown).await?;
     Ok(sdk::Empty {})
 }
 
-pub(super) async fn reserve(backend: Arc<dyn Backend>, request: sdk::Duration) -> Answer<sdk::Empty> {
+pub(super) async fn reserve(backend: Arc<dyn Backend>, request: sdk::Duration) -> Result<sdk::Empty> {
     let seconds = u64::try_from(request.seconds).ok().filter(|seconds| *seconds > 0);
     backend.request_state(StateRequest::Reserve(seconds.map(Duration::from_secs))).await?;
     Ok(sdk::Empty {})
 }
 
-pub(super) async fn game_server(backend: Arc<dyn Backend>, _: sdk::Empty) -> Answer<sdk::GameServer> {
-    Ok(view::game_server(&backend.game_server()))
+pub(super) async fn game_server(backend: Arc<dyn Backend>, _: sdk::Empty) -> Result<sdk::GameServer> {
+    Ok(convert::game_server(&backend.game_server()))
 }
 
-pub(super) async fn set_label(backend: Arc<dyn Backend>, request: sdk::KeyValue) -> Answer<sdk::Empty> {
+pub(super) async fn set_label(backend: Arc<dyn Backend>, request: sdk::KeyValue) -> Result<sdk::Empty> {
     backend.set_label(&request.key, &request.value).map(|()| sdk::Empty {})
 }
 
-pub(super) async fn set_annotation(backend: Arc<dyn Backend>, request: sdk::KeyValue) -> Answer<sdk::Empty> {
+pub(super) async fn set_annotation(backend: Arc<dyn Backend>, request: sdk::KeyValue) -> Result<sdk::Empty> {
     backend.set_annotation(&request.key, &request.value).map(|()| sdk::Empty {})
 }
 
 pub(super) async fn counter(
     backend: Arc<dyn Backend>,
     request: beta::GetCounterRequest,
-) -> Answer<beta::Counter> {
+) -> Result<beta::Counter> {
     backend.counter(&request.name).map(|counter| named_counter(request.name, counter))
 }
 
 pub(super) async fn update_counter(
     backend: Arc<dyn Backend>,
     request: beta::UpdateCounterRequest,
-) -> Answer<beta::Counter> {
+) -> Result<beta::Counter> {
     let update = request.counter_update_request.unwrap_or_default();
     let change =
         CounterChange { capacity: update.capacity, count: update.count, difference: update.count_diff };
     backend.update_counter(&update.name, change).await.map(|counter| named_counter(update.name, counter))
 }
 
-pub(super) async fn list(backend: Arc<dyn Backend>, request: beta::GetListRequest) -> Answer<beta::List> {
+pub(super) async fn list(backend: Arc<dyn Backend>, request: beta::GetListRequest) -> Result<beta::List> {
     backend.list(&request.name).map(|list| named_list(request.name, list))
 }
 
 pub(super) async fn update_list(
     backend: Arc<dyn Backend>,
     request: beta::UpdateListRequest,
-) -> Answer<beta::List> {
+) -> Result<beta::List> {
     let beta::List { name, capacity, values } =
         request.list.ok_or_else(|| Invalid::new("list", "is missing"))?;
     let paths = request.update_mask.ok_or_else(|| Invalid::new("update_mask", "is missing"))?.paths;
@@ -110,65 +110,65 @@ pub(super) async fn update_list(
 pub(super) async fn add_list_value(
     backend: Arc<dyn Backend>,
     request: beta::AddListValueRequest,
-) -> Answer<beta::List> {
+) -> Result<beta::List> {
     backend.add_list_value(&request.name, &request.value).await.map(|list| named_list(request.name, list))
 }
 
 pub(super) async fn remove_list_value(
     backend: Arc<dyn Backend>,
     request: beta::RemoveListValueRequest,
-) -> Answer<beta::List> {
+) -> Result<beta::List> {
     backend.remove_list_value(&request.name, &request.value).await.map(|list| named_list(request.name, list))
 }
 
 pub(super) async fn connect_player(
     backend: Arc<dyn Backend>,
     request: alpha::PlayerId,
-) -> Answer<alpha::Bool> {
+) -> Result<alpha::Bool> {
     Ok(alpha::Bool { bool: backend.connect_player(&request.player_id).await? })
 }
 
 pub(super) async fn disconnect_player(
     backend: Arc<dyn Backend>,
     request: alpha::PlayerId,
-) -> Answer<alpha::Bool> {
+) -> Result<alpha::Bool> {
     Ok(alpha::Bool { bool: backend.disconnect_player(&request.player_id).await })
 }
 
 pub(super) async fn is_player_connected(
     backend: Arc<dyn Backend>,
     request: alpha::PlayerId,
-) -> Answer<alpha::Bool> {
+) -> Result<alpha::Bool> {
     Ok(alpha::Bool { bool: backend.is_player_connected(&request.player_id) })
 }
 
 pub(super) async fn connected_players(
     backend: Arc<dyn Backend>,
     _: alpha::Empty,
-) -> Answer<alpha::PlayerIdList> {
+) -> Result<alpha::PlayerIdList> {
     Ok(alpha::PlayerIdList { list: backend.connected_players() })
 }
 
-pub(super) async fn player_count(backend: Arc<dyn Backend>, _: alpha::Empty) -> Answer<alpha::Count> {
+pub(super) async fn player_count(backend: Arc<dyn Backend>, _: alpha::Empty) -> Result<alpha::Count> {
     Ok(alpha::Count { count: backend.player_count() })
 }
 
-pub(super) async fn player_capacity(backend: Arc<dyn Backend>, _: alpha::Empty) -> Answer<alpha::Count> {
+pub(super) async fn player_capacity(backend: Arc<dyn Backend>, _: alpha::Empty) -> Result<alpha::Count> {
     Ok(alpha::Count { count: backend.player_capacity() })
 }
 
 pub(super) async fn set_player_capacity(
     backend: Arc<dyn Backend>,
     request: alpha::Count,
-) -> Answer<alpha::Empty> {
+) -> Result<alpha::Empty> {
     backend.set_player_capacity(request.count);
     Ok(alpha::Empty {})
 }
 
-pub(super) async fn resize(backend: Arc<dyn Backend>, request: alpha::ResizeRequest) -> Answer<alpha::Empty> {
-    let wish =
+pub(super) async fn resize(backend: Arc<dyn Backend>, request: alpha::ResizeRequest) -> Result<alpha::Empty> {
+    let desired =
         Size { requests: amounts("requests", request.requests)?, limits: amounts("limits", request.limits)? };
-    backend.resize(&request.container, wish).map(|()| alpha::Empty {})
+    backend.resize(&request.container, desired).map(|()| alpha::Empty {})
 }
 
 fn amounts(parent: &str, given: Option<alpha::ResizableResources>) -> Result<Amounts, Invalid> {

@@ -14,8 +14,8 @@ use tonic::codec::{BufferSettings, Codec, EncodeBuf, Encoder};
 use tonic::server::Grpc;
 use tonic::{Code, Status, Streaming};
 
-use super::calls::{self, Answer};
-use super::{Backend, Refusal, view};
+use super::calls::{self, Result};
+use super::{Backend, Refusal, convert};
 use crate::limits::{in_time, invalid_body};
 use crate::protocol::{Undecoded, buffers, error_response, grpc_message, is_grpc, only_message};
 
@@ -27,23 +27,23 @@ pub fn grpc_router(backend: Arc<dyn Backend>) -> Router {
     Router::new().fallback(handle).with_state(backend)
 }
 
-enum Method {
+enum GrpcMethod {
     Unary(Box<Unary>),
     Health,
     Watch,
 }
 
-type Unary = dyn FnOnce(Arc<dyn Backend>, Bytes) -> BoxFuture<'static, Answer<Vec<u8>>> + Send;
+type Unary = dyn FnOnce(Arc<dyn Backend>, Bytes) -> BoxFuture<'static, Result<Vec<u8>>> + Send;
 
-fn method(path: &str) -> Option<Method> {
+fn method(path: &str) -> Option<GrpcMethod> {
     Some(match path.strip_prefix("/agones.dev.sdk.")? {
         "SDK/Ready" => unary(calls::ready),
         "SDK/Allocate" => unary(calls::allocate),
         "SDK/Shutdown" => unary(calls::shutdown),
         "SDK/Reserve" => unary(calls::reserve),
-        "SDK/Health" => Method::Health,
+        "SDK/Health" => GrpcMethod::Health,
         "SDK/GetGameServer" => unary(calls::game_server),
-        "SDK/WatchGameServer" => Method::Watch,
+        "SDK/WatchGameServer" => GrpcMethod::Watch,
         "SDK/SetLabel" => unary(calls::set_label),
         "SDK/SetAnnotation" => unary(calls::set_annotation),
         "beta.SDK/GetCounter" => unary(calls::counter),
@@ -65,9 +65,9 @@ fn method(path: &str) -> Option<Method> {
 }
 
 fn unary<I: Message + Default + 'static, O: Message>(
-    call: calls::Method<I, impl Future<Output = Answer<O>> + Send + 'static>,
-) -> Method {
-    Method::Unary(Box::new(move |backend, request| {
+    call: calls::Handler<I, impl Future<Output = Result<O>> + Send + 'static>,
+) -> GrpcMethod {
+    GrpcMethod::Unary(Box::new(move |backend, request| {
         Box::pin(async move {
             let request = I::decode(request).map_err(invalid_body)?;
             Ok(call(backend, request).await?.encode_to_vec())
@@ -86,29 +86,36 @@ async fn handle(State(backend): State<Arc<dyn Backend>>, request: Request) -> Re
         let method = method(uri.path()).ok_or_else(|| Status::unimplemented("no such method"))?;
         answer(backend.clone(), method, request.into_inner()).await.map(tonic::Response::new)
     });
-    Grpc::new(Verbatim).max_decoding_message_size(MAX_BYTES).streaming(service, request).await.into_response()
+    Grpc::new(BytesCodec)
+        .max_decoding_message_size(MAX_BYTES)
+        .streaming(service, request)
+        .await
+        .into_response()
 }
 
 async fn answer(
     backend: Arc<dyn Backend>,
-    method: Method,
+    method: GrpcMethod,
     mut messages: Streaming<Bytes>,
 ) -> Result<BoxStream<'static, Result<Vec<u8>, Status>>, Status> {
     let only = async |messages| in_time(only_message(messages, MAX_BYTES)).await.map_err(Refusal::from);
     let reply = match method {
-        Method::Unary(call) => {
+        GrpcMethod::Unary(call) => {
             let request = only(messages).await.map_err(status)?;
             call(backend, request).await.map_err(status)?
         }
-        Method::Health => {
+        GrpcMethod::Health => {
             while messages.message().await?.is_some() {
                 backend.ping();
             }
             Vec::new()
         }
-        Method::Watch => {
+        GrpcMethod::Watch => {
             only(messages).await.map_err(status)?;
-            return Ok(backend.watch().map(|server| Ok(view::game_server(&server).encode_to_vec())).boxed());
+            return Ok(backend
+                .watch()
+                .map(|server| Ok(convert::game_server(&server).encode_to_vec()))
+                .boxed());
         }
     };
     Ok(stream::iter([Ok(reply)]).boxed())
@@ -119,9 +126,9 @@ fn status(refusal: Refusal) -> Status {
 }
 
 /// Moves messages as bytes in both directions.
-struct Verbatim;
+struct BytesCodec;
 
-impl Codec for Verbatim {
+impl Codec for BytesCodec {
     type Encode = Vec<u8>;
     type Decode = Bytes;
     type Encoder = Self;
@@ -136,7 +143,7 @@ impl Codec for Verbatim {
     }
 }
 
-impl Encoder for Verbatim {
+impl Encoder for BytesCodec {
     type Item = Vec<u8>;
     type Error = Status;
 

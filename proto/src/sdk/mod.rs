@@ -3,12 +3,12 @@
 mod backend;
 mod body;
 mod calls;
+mod convert;
 mod grpc;
 mod rest;
 mod streams;
 #[cfg(test)]
 mod tests;
-mod view;
 
 pub use backend::{Backend, CounterChange, ListChange, Refusal, StateRequest};
 pub use grpc::grpc_router;

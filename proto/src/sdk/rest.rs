@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use tonic::Code;
 
 use super::body::{Given, is_same_name, read};
-use super::calls::{self, Answer};
+use super::calls::{self, Result};
 use super::{Backend, Refusal, streams};
 use crate::generated::{alpha, beta, sdk};
 use crate::json::to_json;
@@ -40,24 +40,24 @@ struct Input<'a> {
     body: &'a [u8],
 }
 
-enum Route {
+enum RestMethod {
     Unary(Box<Unary>),
     Health,
     Watch,
 }
 
-type Unary = dyn FnOnce(Arc<dyn Backend>, Input<'_>) -> BoxFuture<'static, Answer<Response>> + Send;
+type Unary = dyn FnOnce(Arc<dyn Backend>, Input<'_>) -> BoxFuture<'static, Result<Response>> + Send;
 
 /// Each `{}` is the name.
-fn route(method: &Method, pattern: &str) -> Option<Route> {
+fn route(method: &Method, pattern: &str) -> Option<RestMethod> {
     Some(match (method.as_str(), pattern) {
         ("POST", "/ready") => unary(calls::ready, body),
         ("POST", "/allocate") => unary(calls::allocate, body),
         ("POST", "/shutdown") => unary(calls::shutdown, body),
         ("POST", "/reserve") => unary(calls::reserve, body),
-        ("POST", "/health") => Route::Health,
+        ("POST", "/health") => RestMethod::Health,
         ("GET", "/gameserver") => unary(calls::game_server, |_| Ok(sdk::Empty {})),
-        ("GET", "/watch/gameserver") => Route::Watch,
+        ("GET", "/watch/gameserver") => RestMethod::Watch,
         ("PUT", "/metadata/label") => unary(calls::set_label, body),
         ("PUT", "/metadata/annotation") => unary(calls::set_annotation, body),
         ("GET", "/v1beta1/counters/{}") => {
@@ -111,15 +111,15 @@ async fn handle(State(backend): State<Arc<dyn Backend>>, request: Request) -> Re
     let (pattern, name) = split(parts.uri.path());
     let whole = async |body| in_time(read_body(body, MAX_BYTES)).await.map_err(Refusal::from);
     let answer = match route(&parts.method, &pattern) {
-        Some(Route::Unary(call)) => match whole(body).await {
+        Some(RestMethod::Unary(call)) => match whole(body).await {
             Ok(body) => {
                 call(backend, Input { name, query: parts.uri.query().unwrap_or_default(), body: &body }).await
             }
             Err(refusal) => Err(refusal),
         },
-        Some(Route::Health) => streams::health(&*backend, body).await.map_err(Refusal::from),
+        Some(RestMethod::Health) => streams::health(&*backend, body).await.map_err(Refusal::from),
         // Unity sends a body even here.
-        Some(Route::Watch) => match whole(body).await {
+        Some(RestMethod::Watch) => match whole(body).await {
             Ok(_) => streams::watch(&*backend, &mut parts).await.map_err(Refusal::from),
             Err(refusal) => Err(refusal),
         },
@@ -147,10 +147,10 @@ fn no_route(pattern: &str, path: &str) -> Response {
 }
 
 fn unary<I: Send + 'static, O: Serialize>(
-    call: calls::Method<I, impl Future<Output = Answer<O>> + Send + 'static>,
+    call: calls::Handler<I, impl Future<Output = Result<O>> + Send + 'static>,
     read: fn(Input<'_>) -> Result<I, Invalid>,
-) -> Route {
-    Route::Unary(Box::new(move |backend, input| {
+) -> RestMethod {
+    RestMethod::Unary(Box::new(move |backend, input| {
         let request = read(input);
         Box::pin(async move {
             let request = request?;

@@ -11,7 +11,7 @@ use http::header::UPGRADE;
 use http::request::Parts;
 use muster_model::validation::Invalid;
 
-use super::{Backend, view};
+use super::{Backend, convert};
 use crate::generated::sdk::Empty;
 use crate::json::to_json;
 use crate::limits::{invalid_body, too_large};
@@ -48,7 +48,7 @@ pub(super) async fn health(backend: &dyn Backend, body: Body) -> Result<Response
 
 pub(super) async fn watch(backend: &dyn Backend, request: &mut Parts) -> Result<Response, Invalid> {
     let updates =
-        backend.watch().map(|server| format!(r#"{{"result":{}}}"#, to_json(&view::game_server(&server))));
+        backend.watch().map(|server| format!(r#"{{"result":{}}}"#, to_json(&convert::game_server(&server))));
     if !request.headers.get(UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
         let lines = updates.map(|update| Ok::<_, Infallible>(update + "\n"));
         return Ok(json_body(Body::from_stream(lines)).into_response());

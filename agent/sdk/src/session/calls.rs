@@ -7,17 +7,17 @@ use muster_model::resources::{Counter, List, PlayersStatus, Size};
 use muster_model::validation::{check_annotation_key, check_label_key, check_label_value};
 use muster_proto::sdk::{CounterChange, Refusal};
 
-use super::counts::{self, Race, holds};
+use super::cache::ServerCache;
+use super::counts::{self, Contention, holds};
 use super::mode::Mode;
 use super::refusals::{invalid, missing, not_found};
-use super::touched;
-use super::view::View;
+use super::sdk_counts;
 
 const KEY_PREFIX: &str = "agones.dev/sdk-";
 /// Kubernetes' limit on annotations, less room for a write's id and stamp. Labels get the same.
 const METADATA_BYTES: usize = 256 * 1024 - 128;
 
-impl View {
+impl ServerCache {
     pub(super) fn set_label(&mut self, key: &str, value: &str) -> Result<(), Refusal> {
         let key = format!("{KEY_PREFIX}{key}");
         if self.mode == Mode::Cluster {
@@ -25,7 +25,7 @@ impl View {
         }
         let all = self.stored.metadata.labels.iter().chain(self.unwritten().map(|it| &it.labels));
         check_room("labels", all, METADATA_BYTES, &key, value)?;
-        self.outbox.pending.labels.insert(key, value.into());
+        self.queue.pending.labels.insert(key, value.into());
         Ok(())
     }
 
@@ -35,9 +35,9 @@ impl View {
             check_annotation_key(&key).map_err(invalid)?;
         }
         let all = self.stored.metadata.annotations.iter().chain(self.unwritten().map(|it| &it.annotations));
-        let room = METADATA_BYTES.saturating_sub(touched::most_bytes(&self.stored));
+        let room = METADATA_BYTES.saturating_sub(sdk_counts::most_bytes(&self.stored));
         check_room("annotations", all, room, &key, value)?;
-        self.outbox.pending.annotations.insert(key, value.into());
+        self.queue.pending.annotations.insert(key, value.into());
         Ok(())
     }
 
@@ -52,8 +52,8 @@ impl View {
 
     pub(super) fn lower_counter(&mut self, name: &str, difference: i64) -> Result<Counter, Refusal> {
         let change = CounterChange { difference, ..CounterChange::default() };
-        counts::update_counter(self.counter(name)?, change, Race::Uncontested)?;
-        let sum = self.outbox.pending.counters.entry(name.into()).or_default();
+        counts::update_counter(self.counter(name)?, change, Contention::Uncontested)?;
+        let sum = self.queue.pending.counters.entry(name.into()).or_default();
         *sum = sum.saturating_add(difference);
         self.counter(name)
     }
@@ -70,7 +70,10 @@ impl View {
     /// A player whom a join listed has come. That must be written even if the game's call gives up waiting.
     pub(super) fn note_arrival(&mut self, name: &str, value: &str) {
         if self.mode == Mode::Cluster && self.list(name).is_ok_and(|list| holds(&list.values, value)) {
-            self.outbox.pending.arrivals.insert(touched::Arrival { list: name.into(), value: value.into() });
+            self.queue
+                .pending
+                .arrivals
+                .insert(sdk_counts::JoinedPlayer { list: name.into(), value: value.into() });
         }
     }
 
@@ -78,7 +81,7 @@ impl View {
         if !holds(&self.list(name)?.values, value) {
             return Err(not_found("value", value));
         }
-        self.outbox.pending.lists.entry(name.into()).or_default().insert(value.into());
+        self.queue.pending.lists.entry(name.into()).or_default().insert(value.into());
         self.list(name)
     }
 
@@ -92,25 +95,25 @@ impl View {
     pub(super) fn disconnect_player(&mut self, id: &str) -> bool {
         let was_connected = holds(&self.players().ids, id);
         if was_connected {
-            self.outbox.pending.players.get_or_insert_default().disconnected.insert(id.into());
+            self.queue.pending.players.get_or_insert_default().disconnected.insert(id.into());
         }
         was_connected
     }
 
     pub(super) fn set_player_capacity(&mut self, capacity: i64) {
         if self.players().capacity != capacity {
-            self.outbox.pending.players.get_or_insert_default().capacity = Some(capacity);
+            self.queue.pending.players.get_or_insert_default().capacity = Some(capacity);
         }
     }
 
-    pub(super) fn resize(&mut self, container: &str, wish: Size) -> Result<(), Refusal> {
+    pub(super) fn resize(&mut self, container: &str, desired: Size) -> Result<(), Refusal> {
         let server = self.draft().server;
         let pod = server.spec.pod_template().map_err(invalid)?.spec;
         let game = pod.game(server.spec.container.as_deref()).filter(|_| container.is_empty());
         let container = game.map_or(container, |game| &game.name);
-        let granted = check(&server.spec, &sizes_of(&server), container, &wish).map_err(invalid)?;
-        let size = self.outbox.pending.sizes.entry(container.into()).or_default();
-        *size = if self.mode == Mode::Local { granted } else { size.with(&wish) };
+        let granted = check(&server.spec, &sizes_of(&server), container, &desired).map_err(invalid)?;
+        let size = self.queue.pending.sizes.entry(container.into()).or_default();
+        *size = if self.mode == Mode::Local { granted } else { size.with(&desired) };
         Ok(())
     }
 }

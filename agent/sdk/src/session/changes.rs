@@ -6,9 +6,9 @@ use muster_model::labels::{Annotations, Labels};
 use muster_model::resources::{GameServer, PlayersStatus, ResizeState, ResizeStatus, Size};
 
 use super::counts::{count_of, holds};
+use super::desired_state::DesiredState;
 use super::mode::Mode;
-use super::touched::{Arrival, Count};
-use super::wish::Wish;
+use super::sdk_counts::{CountKey, JoinedPlayer};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Changes {
@@ -18,10 +18,10 @@ pub(super) struct Changes {
     pub(super) counters: BTreeMap<String, i64>,
     /// The values to remove from each list.
     pub(super) lists: BTreeMap<String, BTreeSet<String>>,
-    pub(super) arrivals: BTreeSet<Arrival>,
+    pub(super) arrivals: BTreeSet<JoinedPlayer>,
     pub(super) players: Option<PlayersEdit>,
     pub(super) sizes: BTreeMap<String, Size>,
-    pub(super) state: Option<Wish>,
+    pub(super) state: Option<DesiredState>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -76,11 +76,11 @@ impl Changes {
         self.arrivals.retain(|it| is_listed(&it.list, &it.value));
     }
 
-    pub(super) fn touched(&self) -> impl Iterator<Item = Count> {
-        let counters = self.counters.keys().cloned().map(Count::Counter);
+    pub(super) fn touched(&self) -> impl Iterator<Item = CountKey> {
+        let counters = self.counters.keys().cloned().map(CountKey::Counter);
         let lists =
-            self.lists.keys().chain(self.arrivals.iter().map(|it| &it.list)).cloned().map(Count::List);
-        counters.chain(lists).chain(self.players.is_some().then_some(Count::Players))
+            self.lists.keys().chain(self.arrivals.iter().map(|it| &it.list)).cloned().map(CountKey::List);
+        counters.chain(lists).chain(self.players.is_some().then_some(CountKey::Players))
     }
 
     /// One part for each kind of change. The state is last, so that Ready follows the labels set before it.
@@ -117,17 +117,17 @@ impl Changes {
         if let Some(edit) = &self.players {
             edit.apply(status.players.get_or_insert_default());
         }
-        for (container, wish) in &self.sizes {
+        for (container, desired) in &self.sizes {
             let (sizes, state) = match mode {
                 Mode::Cluster => (&mut status.resize, ResizeState::InProgress),
                 Mode::Local => (&mut status.allocated_resources, ResizeState::Granted),
             };
             let size = sizes.entry(container.clone()).or_default();
-            *size = size.with(wish);
+            *size = size.with(desired);
             status.resize_status.insert(container.clone(), ResizeStatus { state, message: String::new() });
         }
-        if let Some(wish) = &self.state {
-            wish.apply(server, mode);
+        if let Some(desired) = &self.state {
+            desired.apply(server, mode);
         }
     }
 }

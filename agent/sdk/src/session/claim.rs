@@ -4,21 +4,21 @@ use muster_model::resources::{GameServer, State};
 use muster_proto::sdk::Refusal;
 use tokio::sync::oneshot;
 
-use super::counts::{Race, holds};
-use super::draft::Draft;
-use super::refusals::lost;
-use super::touched::Count;
-use super::wish::stamp_of;
+use super::counts::{Contention, holds};
+use super::desired_state::last_allocated;
+use super::draft::ServerDraft;
+use super::refusals::aborted;
+use super::sdk_counts::CountKey;
 
 /// What a claim is for.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Subject {
+pub(super) enum ClaimKind {
     Allocation,
     Reservation,
-    Count(Count),
+    Count(CountKey),
 }
 
-impl Subject {
+impl ClaimKind {
     pub(super) fn is_state(&self) -> bool {
         matches!(self, Self::Allocation | Self::Reservation)
     }
@@ -31,16 +31,17 @@ impl Subject {
             // A join takes nothing from a game that only confirms that it is Allocated.
             Self::Allocation => is_allocated(after) && !is_allocated(before),
             Self::Reservation => {
-                is_allocated(after) && (!is_allocated(before) || stamp_of(before) != stamp_of(after))
+                is_allocated(after)
+                    && (!is_allocated(before) || last_allocated(before) != last_allocated(after))
             }
-            Self::Count(Count::Counter(name)) => old
+            Self::Count(CountKey::Counter(name)) => old
                 .counters
                 .get(name)
                 .zip(new.counters.get(name))
                 .is_some_and(|(old, new)| new.count != old.count),
-            Self::Count(Count::List(name)) => (old.lists.get(name).zip(new.lists.get(name)))
+            Self::Count(CountKey::List(name)) => (old.lists.get(name).zip(new.lists.get(name)))
                 .is_some_and(|(old, new)| new.values.iter().any(|value| !holds(&old.values, value))),
-            Self::Count(Count::Players) => false,
+            Self::Count(CountKey::Players) => false,
         }
     }
 }
@@ -55,31 +56,31 @@ impl ClaimId {
     }
 }
 
-pub(super) type Answer<T> = oneshot::Receiver<Result<T, Refusal>>;
+pub(super) type ClaimReply<T> = oneshot::Receiver<Result<T, Refusal>>;
 
-pub(super) struct Claim {
+pub(super) struct SdkClaim {
     pub(super) id: ClaimId,
-    pub(super) subject: Subject,
-    race: Race,
+    pub(super) kind: ClaimKind,
+    contention: Contention,
     is_replaced: bool,
-    call: Box<dyn Call>,
+    call: Box<dyn ErasedCall>,
 }
 
-impl Claim {
+impl SdkClaim {
     /// Dropping the answer withdraws the claim.
     pub(super) fn new<T: Send + 'static>(
         id: ClaimId,
-        subject: Subject,
-        apply: impl Fn(&mut Draft, Race) -> Result<T, Refusal> + Send + 'static,
-    ) -> (Self, Answer<T>) {
+        kind: ClaimKind,
+        apply: impl Fn(&mut ServerDraft, Contention) -> Result<T, Refusal> + Send + 'static,
+    ) -> (Self, ClaimReply<T>) {
         let (caller, answer) = oneshot::channel();
-        let call = Box::new(TypedCall { apply, verdict: None, caller });
-        (Self { id, subject, race: Race::Uncontested, is_replaced: false, call }, answer)
+        let call = Box::new(TypedCall { apply, result: None, caller });
+        (Self { id, kind, contention: Contention::Uncontested, is_replaced: false, call }, answer)
     }
 
     pub(super) fn observe(&mut self, before: &GameServer, after: &GameServer) {
-        if self.subject.is_taken(before, after) {
-            self.race = Race::Overtaken;
+        if self.kind.is_taken(before, after) {
+            self.contention = Contention::Overtaken;
         }
     }
 
@@ -88,11 +89,11 @@ impl Claim {
         self.is_replaced = true;
     }
 
-    pub(super) fn judge(&mut self, draft: &mut Draft) {
+    pub(super) fn evaluate(&mut self, draft: &mut ServerDraft) {
         if self.is_replaced {
-            self.call.refuse(lost("a later call asked for another state"));
+            self.call.refuse(aborted("a later call asked for another state"));
         } else {
-            self.call.judge(draft, self.race);
+            self.call.evaluate(draft, self.contention);
         }
     }
 
@@ -100,7 +101,7 @@ impl Claim {
         self.call.is_awaited()
     }
 
-    /// With its latest verdict.
+    /// With its latest result.
     pub(super) fn answer(self) {
         self.call.answer();
     }
@@ -112,8 +113,8 @@ impl Claim {
 }
 
 /// Hides the type of the reply, so that all claims share a queue.
-trait Call: Send {
-    fn judge(&mut self, draft: &mut Draft, race: Race);
+trait ErasedCall: Send {
+    fn evaluate(&mut self, draft: &mut ServerDraft, contention: Contention);
     fn refuse(&mut self, refusal: Refusal);
     fn is_awaited(&self) -> bool;
     fn answer(self: Box<Self>);
@@ -121,17 +122,19 @@ trait Call: Send {
 
 struct TypedCall<T, F> {
     apply: F,
-    verdict: Option<Result<T, Refusal>>,
+    result: Option<Result<T, Refusal>>,
     caller: oneshot::Sender<Result<T, Refusal>>,
 }
 
-impl<T: Send, F: Fn(&mut Draft, Race) -> Result<T, Refusal> + Send> Call for TypedCall<T, F> {
-    fn judge(&mut self, draft: &mut Draft, race: Race) {
-        self.verdict = Some((self.apply)(draft, race));
+impl<T: Send, F: Fn(&mut ServerDraft, Contention) -> Result<T, Refusal> + Send> ErasedCall
+    for TypedCall<T, F>
+{
+    fn evaluate(&mut self, draft: &mut ServerDraft, contention: Contention) {
+        self.result = Some((self.apply)(draft, contention));
     }
 
     fn refuse(&mut self, refusal: Refusal) {
-        self.verdict = Some(Err(refusal));
+        self.result = Some(Err(refusal));
     }
 
     fn is_awaited(&self) -> bool {
@@ -139,9 +142,9 @@ impl<T: Send, F: Fn(&mut Draft, Race) -> Result<T, Refusal> + Send> Call for Typ
     }
 
     fn answer(self: Box<Self>) {
-        if let Some(verdict) = self.verdict {
+        if let Some(result) = self.result {
             // It fails only when the caller has left.
-            self.caller.send(verdict).ok();
+            self.caller.send(result).ok();
         }
     }
 }

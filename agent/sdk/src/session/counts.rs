@@ -5,19 +5,23 @@ use muster_model::validation::quoted;
 use muster_proto::sdk::{CounterChange, ListChange, Refusal};
 
 use super::mode::Mode;
-use super::refusals::{invalid, lost, out_of_range};
+use super::refusals::{aborted, invalid, out_of_range};
 
 /// For one list, or the players' ids. A larger one would hardly fit in an object.
 const VALUES_BYTES: usize = 1024 * 1024;
 
 /// Whether somebody else has taken what a call is about, since the call was made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Race {
+pub(super) enum Contention {
     Uncontested,
     Overtaken,
 }
 
-pub(super) fn update_counter(before: Counter, change: CounterChange, race: Race) -> Result<Counter, Refusal> {
+pub(super) fn update_counter(
+    before: Counter,
+    change: CounterChange,
+    contention: Contention,
+) -> Result<Counter, Refusal> {
     if change == CounterChange::default() {
         return Err(invalid("set capacity, count or a countDiff other than 0"));
     }
@@ -31,8 +35,8 @@ pub(super) fn update_counter(before: Counter, change: CounterChange, race: Race)
     };
     let start = within(change.count.unwrap_or(before.count.min(capacity)).into())?;
     let count = within(i128::from(start) + i128::from(change.difference))?;
-    if race == Race::Overtaken && (change.count.is_some() || before.count > capacity) {
-        return Err(lost("an allocation changed the count first"));
+    if contention == Contention::Overtaken && (change.count.is_some() || before.count > capacity) {
+        return Err(aborted("an allocation changed the count first"));
     }
     Ok(Counter { count, capacity })
 }
@@ -40,7 +44,7 @@ pub(super) fn update_counter(before: Counter, change: CounterChange, race: Race)
 pub(super) fn update_list(
     before: &List,
     change: &ListChange,
-    race: Race,
+    contention: Contention,
     mode: Mode,
 ) -> Result<List, Refusal> {
     if let Some(capacity) = change.capacity.filter(|it| !(0..=List::MAX_CAPACITY).contains(it)) {
@@ -52,8 +56,8 @@ pub(super) fn update_list(
         list.values.retain(|value| mode == Mode::Cluster && values.contains(value));
     }
     list.append(change.values.as_deref().unwrap_or_default());
-    if race == Race::Overtaken && !list.values.starts_with(&before.values) {
-        return Err(lost("an allocation added to the list first"));
+    if contention == Contention::Overtaken && !list.values.starts_with(&before.values) {
+        return Err(aborted("an allocation added to the list first"));
     }
     check_size(before, list)
 }

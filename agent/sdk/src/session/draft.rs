@@ -12,26 +12,26 @@ use muster_proto::sdk::{CounterChange, ListChange, Refusal};
 use serde_json::{Value, json};
 
 use super::changes::Changes;
-use super::counts::{self, Race};
+use super::counts::{self, Contention};
+use super::desired_state::has_ended;
 use super::mode::Mode;
-use super::refusals::{impossible, lost, missing, not_found};
-use super::touched::{Arrival, Count};
-use super::wish::has_ended;
+use super::refusals::{aborted, failed_precondition, missing, not_found};
+use super::sdk_counts::{CountKey, JoinedPlayer};
 
 /// Keeps `reservedUntil` a date that every client can read.
 const LONGEST_RESERVATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
-pub(super) struct Draft {
+pub(super) struct ServerDraft {
     pub(super) server: GameServer,
-    pub(super) touched: BTreeSet<Count>,
-    pub(super) arrivals: BTreeSet<Arrival>,
+    pub(super) touched: BTreeSet<CountKey>,
+    pub(super) arrivals: BTreeSet<JoinedPlayer>,
     /// A claim has set the state. That is written even if it is the same, to prove that it still holds.
     sets_state: bool,
     mode: Mode,
     now: Timestamp,
 }
 
-impl Draft {
+impl ServerDraft {
     pub(super) fn new<'a>(
         stored: &GameServer,
         changes: impl IntoIterator<Item = &'a Changes>,
@@ -59,23 +59,32 @@ impl Draft {
         difference(&outline(stored), &outline(&self.server))
     }
 
-    pub(super) fn allocate(&mut self, race: Race) -> Result<(), Refusal> {
-        self.set_state(State::Allocated, None, race)?;
+    pub(super) fn allocate(&mut self, contention: Contention) -> Result<(), Refusal> {
+        self.set_state(State::Allocated, None, contention)?;
         let stamp = format!("{:.9}", self.now);
         self.server.metadata.annotations.get_or_insert_default().insert(LAST_ALLOCATED.into(), stamp);
         Ok(())
     }
 
-    pub(super) fn reserve(&mut self, duration: Option<Duration>, race: Race) -> Result<(), Refusal> {
-        self.set_state(State::Reserved, duration.and_then(|it| end_of(it, self.now)), race)
+    pub(super) fn reserve(
+        &mut self,
+        duration: Option<Duration>,
+        contention: Contention,
+    ) -> Result<(), Refusal> {
+        self.set_state(State::Reserved, duration.and_then(|it| end_of(it, self.now)), contention)
     }
 
-    fn set_state(&mut self, state: State, until: Option<Timestamp>, race: Race) -> Result<(), Refusal> {
+    fn set_state(
+        &mut self,
+        state: State,
+        until: Option<Timestamp>,
+        contention: Contention,
+    ) -> Result<(), Refusal> {
         if self.mode == Mode::Cluster && has_ended(&self.server) {
-            return Err(impossible("the server is Shutdown, Unhealthy or being deleted"));
+            return Err(failed_precondition("the server is Shutdown, Unhealthy or being deleted"));
         }
-        if race == Race::Overtaken {
-            return Err(lost("an allocation took the server first"));
+        if contention == Contention::Overtaken {
+            return Err(aborted("an allocation took the server first"));
         }
         let status = self.server.status.get_or_insert_default();
         (status.state, status.reserved_until) = (Some(state), until.map(Time));
@@ -87,12 +96,12 @@ impl Draft {
         &mut self,
         name: &str,
         change: CounterChange,
-        race: Race,
+        contention: Contention,
     ) -> Result<Counter, Refusal> {
         let counter = self.server.status.as_mut().and_then(|status| status.counters.get_mut(name));
         let counter = counter.ok_or_else(|| missing("counter", name, self.mode))?;
-        *counter = counts::update_counter(*counter, change, race)?;
-        self.touched.insert(Count::Counter(name.into()));
+        *counter = counts::update_counter(*counter, change, contention)?;
+        self.touched.insert(CountKey::Counter(name.into()));
         Ok(*counter)
     }
 
@@ -100,13 +109,13 @@ impl Draft {
         &mut self,
         name: &str,
         change: &ListChange,
-        race: Race,
+        contention: Contention,
     ) -> Result<List, Refusal> {
         let list = list_in(&mut self.server, name).ok_or_else(|| not_found("list", name))?;
-        *list = counts::update_list(list, change, race, self.mode)?;
-        self.touched.insert(Count::List(name.into()));
+        *list = counts::update_list(list, change, contention, self.mode)?;
+        self.touched.insert(CountKey::List(name.into()));
         let values = change.values.iter().flatten();
-        self.arrivals.extend(values.map(|value| Arrival { list: name.into(), value: value.clone() }));
+        self.arrivals.extend(values.map(|value| JoinedPlayer { list: name.into(), value: value.clone() }));
         Ok(list.clone())
     }
 
@@ -115,8 +124,8 @@ impl Draft {
         let added = counts::add_list_value(list, value).inspect(|after| list.clone_from(after));
         // Also if it was there before: the player whom a join listed has come.
         if counts::holds(&list.values, value) {
-            self.touched.insert(Count::List(name.into()));
-            self.arrivals.insert(Arrival { list: name.into(), value: value.into() });
+            self.touched.insert(CountKey::List(name.into()));
+            self.arrivals.insert(JoinedPlayer { list: name.into(), value: value.into() });
         }
         added
     }
@@ -127,7 +136,7 @@ impl Draft {
         let is_new = counts::connect_player(&mut players, id)?;
         if is_new {
             status.players = Some(players);
-            self.touched.insert(Count::Players);
+            self.touched.insert(CountKey::Players);
         }
         Ok(is_new)
     }

@@ -1,23 +1,23 @@
-//! One game's dealings with its GameServer. A call changes the `view` in memory, and the `writer` stores it.
+//! One game's dealings with its GameServer. A call changes the `cache` in memory, and the `writer` stores it.
 //! A call that can lose to an allocation is a `claim` instead, and waits for its write.
 
 mod backend;
+mod cache;
 mod calls;
 mod changes;
 mod claim;
 mod counts;
+mod desired_state;
 mod draft;
 mod health;
 mod mode;
-mod outbox;
+mod patch_queue;
 mod refusals;
+mod sdk_counts;
 mod shared;
 #[cfg(test)]
 mod tests;
-mod touched;
-mod view;
 mod waiting;
-mod wish;
 mod writer;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -31,19 +31,19 @@ use tokio::sync::Notify;
 use tokio::task::{JoinSet, yield_now};
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
-use self::health::Pulse;
+use self::cache::ServerCache;
+use self::desired_state::TargetState;
+use self::health::HealthCheck;
 use self::mode::Mode;
-use self::shared::Shared;
-use self::view::View;
-use self::wish::Target;
+use self::shared::SessionState;
 use self::writer::Writer;
 use crate::Handle;
 
 /// The back end of one SDK server. Dropping it ends its tasks.
 pub struct Session {
-    shared: Arc<Shared>,
+    shared: Arc<SessionState>,
     /// `None` when health is not checked.
-    pulse: Option<Arc<Mutex<Pulse>>>,
+    health: Option<Arc<Mutex<HealthCheck>>>,
     health_checks: Once,
     tasks: Mutex<JoinSet<()>>,
 }
@@ -54,13 +54,13 @@ impl Session {
         let mut versions = handle.watch();
         let Some(first) = versions.next().await else { return std::future::pending().await };
         let timing = first.spec.health.unwrap_or_default().timing();
-        let pulse = timing.map(|timing| Pulse::new(timing, first.state(), Instant::now()));
-        let session = Self::new(first, Mode::Cluster, pulse);
+        let health = timing.map(|timing| HealthCheck::new(timing, first.state(), Instant::now()));
+        let session = Self::new(first, Mode::Cluster, health);
         let shared = session.shared.clone();
         session.spawn(Writer::new(shared.clone(), write_interval).run(handle));
         session.spawn(async move {
             while let Some(server) = versions.next().await {
-                shared.change(|view| view.observe_watched(server));
+                shared.change(|cache| cache.observe_watched(server));
                 // Lets watchers keep up with a burst.
                 yield_now().await;
             }
@@ -75,10 +75,10 @@ impl Session {
         session.spawn(async move {
             loop {
                 let expiry = {
-                    let mut view = shared.view.lock();
-                    view.expire(Instant::now());
-                    view.store_pending();
-                    view.expiry()
+                    let mut cache = shared.cache.lock();
+                    cache.expire(Instant::now());
+                    cache.store_pending();
+                    cache.expiry()
                 };
                 shared.wait_for_work(expiry).await;
             }
@@ -88,23 +88,23 @@ impl Session {
 
     /// Puts another object in the place of a local session's, and tells the watchers.
     pub fn replace(&self, server: GameServer) {
-        self.shared.change(|view| view.store(server));
+        self.shared.change(|cache| cache.store(server));
     }
 
     /// Only the first call counts.
     pub fn start_health_checks(&self) {
-        let Some(pulse) = self.pulse.clone() else { return };
+        let Some(health) = self.health.clone() else { return };
         let shared = self.shared.clone();
         self.health_checks.call_once(|| {
-            let mut checks = interval(pulse.lock().period);
+            let mut checks = interval(health.lock().period);
             checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
             self.spawn(async move {
                 loop {
                     let due = checks.tick().await;
-                    let state = shared.view.lock().stored.state();
-                    let reason = pulse.lock().check(state, due, Instant::now());
+                    let state = shared.cache.lock().stored.state();
+                    let reason = health.lock().check(state, due, Instant::now());
                     if let Some(reason) = reason {
-                        shared.change(|view| view.request(Target::Unhealthy(reason)));
+                        shared.change(|cache| cache.request(TargetState::Unhealthy(reason)));
                     }
                 }
             });
@@ -112,7 +112,7 @@ impl Session {
     }
 
     pub fn is_healthy(&self) -> bool {
-        self.pulse.as_ref().is_none_or(|pulse| pulse.lock().is_healthy())
+        self.health.as_ref().is_none_or(|health| health.lock().is_healthy())
     }
 
     /// Writes at once, and returns when nothing is pending. That may be never, so add a timeout.
@@ -120,8 +120,8 @@ impl Session {
         loop {
             let drained = self.shared.drained.notified();
             {
-                let view = self.shared.view.lock();
-                if view.outbox.is_empty() {
+                let cache = self.shared.cache.lock();
+                if cache.queue.is_empty() {
                     return;
                 }
                 self.shared.is_flushing.store(true, Relaxed);
@@ -133,12 +133,12 @@ impl Session {
 
     /// Ends the watch streams.
     pub fn close(&self) {
-        self.shared.view.lock().close();
+        self.shared.cache.lock().close();
     }
 
-    fn new(server: GameServer, mode: Mode, pulse: Option<Pulse>) -> Arc<Self> {
-        let shared = Shared {
-            view: Mutex::new(View::new(server, mode)),
+    fn new(server: GameServer, mode: Mode, health: Option<HealthCheck>) -> Arc<Self> {
+        let shared = SessionState {
+            cache: Mutex::new(ServerCache::new(server, mode)),
             work: Notify::new(),
             drained: Notify::new(),
             claim_ended: Notify::new(),
@@ -146,7 +146,7 @@ impl Session {
         };
         Arc::new(Self {
             shared: Arc::new(shared),
-            pulse: pulse.map(|pulse| Arc::new(Mutex::new(pulse))),
+            health: health.map(|health| Arc::new(Mutex::new(health))),
             health_checks: Once::new(),
             tasks: Mutex::default(),
         })

@@ -27,11 +27,11 @@ pub(super) fn missing(kind: &str, name: &str, mode: Mode) -> Refusal {
     }
 }
 
-pub(super) fn lost(reason: impl Display) -> Refusal {
+pub(super) fn aborted(reason: impl Display) -> Refusal {
     Refusal::Aborted(format!("aborted: {reason}"))
 }
 
-pub(super) fn impossible(reason: impl Display) -> Refusal {
+pub(super) fn failed_precondition(reason: impl Display) -> Refusal {
     Refusal::FailedPrecondition(format!("failed precondition: {reason}"))
 }
 

@@ -6,23 +6,23 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
+use super::cache::ServerCache;
 use super::mode::Mode;
-use super::view::View;
 
-pub(super) struct Shared {
-    pub(super) view: Mutex<View>,
+pub(super) struct SessionState {
+    pub(super) cache: Mutex<ServerCache>,
     pub(super) work: Notify,
     pub(super) drained: Notify,
     pub(super) claim_ended: Notify,
     pub(super) is_flushing: AtomicBool,
 }
 
-impl Shared {
-    pub(super) fn change<T>(&self, change: impl FnOnce(&mut View) -> T) -> T {
-        let mut view = self.view.lock();
-        let result = change(&mut view);
-        if view.mode == Mode::Local {
-            view.store_pending();
+impl SessionState {
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut ServerCache) -> T) -> T {
+        let mut cache = self.cache.lock();
+        let result = change(&mut cache);
+        if cache.mode == Mode::Local {
+            cache.store_pending();
         }
         self.work.notify_one();
         result

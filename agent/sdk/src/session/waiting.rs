@@ -7,12 +7,12 @@ use muster_proto::sdk::Refusal;
 use tokio::time::{Instant, timeout};
 
 use super::Session;
-use super::claim::{Answer, ClaimId, Subject};
-use super::counts::Race;
-use super::draft::Draft;
+use super::claim::{ClaimId, ClaimKind, ClaimReply};
+use super::counts::Contention;
+use super::draft::ServerDraft;
 use super::mode::Mode;
-use super::refusals::{impossible, outcome_unknown, unavailable};
-use super::touched::Count;
+use super::refusals::{failed_precondition, outcome_unknown, unavailable};
+use super::sdk_counts::CountKey;
 
 /// Outlasts an election in etcd, and ends before the 15 s at which Agones' C# client gives up.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -23,40 +23,40 @@ impl Session {
     /// Answers once `apply` has been judged on the very version that its write replaced.
     pub(super) async fn claim<T: Send + 'static>(
         &self,
-        subject: Subject,
-        apply: impl Fn(&mut Draft, Race) -> Result<T, Refusal> + Send + 'static,
+        kind: ClaimKind,
+        apply: impl Fn(&mut ServerDraft, Contention) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         let (id, answer) = {
-            let mut view = self.shared.view.lock();
-            if view.mode == Mode::Local {
-                let mut draft = Draft::new(&view.stored, [], view.mode, Timestamp::now());
-                let reply = apply(&mut draft, Race::Uncontested)?;
-                view.store(draft.server);
+            let mut cache = self.shared.cache.lock();
+            if cache.mode == Mode::Local {
+                let mut draft = ServerDraft::new(&cache.stored, [], cache.mode, Timestamp::now());
+                let reply = apply(&mut draft, Contention::Uncontested)?;
+                cache.store(draft.server);
                 self.shared.work.notify_one();
                 return Ok(reply);
             }
-            // What needs no write needs no wait, unless an earlier claim may yet change the verdict.
-            if !view.outbox.claims().any(|claim| claim.subject == subject) {
-                let mut draft = Draft::new(&view.draft().server, [], view.mode, Timestamp::now());
-                let verdict = apply(&mut draft, Race::Uncontested);
+            // What needs no write needs no wait, unless an earlier claim may yet change the result.
+            if !cache.queue.claims().any(|claim| claim.kind == kind) {
+                let mut draft = ServerDraft::new(&cache.draft().server, [], cache.mode, Timestamp::now());
+                let result = apply(&mut draft, Contention::Uncontested);
                 if !draft.needs_id() {
-                    return verdict;
+                    return result;
                 }
             }
-            view.outbox.add_claim(subject, apply)?
+            cache.queue.add_claim(kind, apply)?
         };
         self.shared.work.notify_one();
         Waiting { answer, session: self }.finish(id).await
     }
 
     /// Keeps a call that frees a seat behind the calls that were to take it.
-    pub(super) async fn after_claims_on(&self, count: Count) {
-        let subject = Subject::Count(count);
-        let last = self.shared.view.lock().outbox.last_claim;
+    pub(super) async fn after_claims_on(&self, count: CountKey) {
+        let kind = ClaimKind::Count(count);
+        let last = self.shared.cache.lock().queue.last_claim;
         loop {
             let ended = self.shared.claim_ended.notified();
-            let is_behind = (self.shared.view.lock().outbox.claims())
-                .any(|claim| claim.id <= last && claim.subject == subject && claim.is_awaited());
+            let is_behind = (self.shared.cache.lock().queue.claims())
+                .any(|claim| claim.id <= last && claim.kind == kind && claim.is_awaited());
             if !is_behind {
                 return;
             }
@@ -66,7 +66,7 @@ impl Session {
 }
 
 struct Waiting<'a, T> {
-    answer: Answer<T>,
+    answer: ClaimReply<T>,
     session: &'a Session,
 }
 
@@ -75,16 +75,17 @@ impl<T> Waiting<'_, T> {
         let deadline = Instant::now() + LONGEST_WAIT;
         while Instant::now() < deadline {
             if let Ok(answer) = timeout(SLOW_WAIT, &mut self.answer).await {
-                return answer.unwrap_or_else(|_| Err(impossible("the GameServer no longer exists")));
+                return answer
+                    .unwrap_or_else(|_| Err(failed_precondition("the GameServer no longer exists")));
             }
             // The thread that waits here may be the one that pings.
-            self.session.pulse.iter().for_each(|pulse| pulse.lock().excuse(Instant::now()));
+            self.session.health.iter().for_each(|health| health.lock().restart_period(Instant::now()));
         }
         // Under the lock, so that no write takes the claim up between the look and the withdrawal.
-        let view = self.session.shared.view.lock();
+        let cache = self.session.shared.cache.lock();
         self.answer.close();
         self.answer.try_recv().unwrap_or_else(|_| {
-            Err(if view.outbox.may_have_stored(id) {
+            Err(if cache.queue.may_have_stored(id) {
                 outcome_unknown()
             } else {
                 unavailable(format_args!("the API server took no write in {LONGEST_WAIT:?}"))

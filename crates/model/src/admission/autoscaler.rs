@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Faults;
+use super::ErrorList;
 use crate::resources::{
     Cadence, ChainEntry, FixedInterval, FleetAutoscaler, RoomRule, ScalingKind, ScalingRule, ScalingStep,
     Share,
@@ -23,64 +23,64 @@ pub fn apply_defaults(autoscaler: &mut FleetAutoscaler) {
 }
 
 pub fn validate(autoscaler: &FleetAutoscaler) -> Vec<Invalid> {
-    let (mut faults, spec) = (Faults::default(), &autoscaler.spec);
+    let (mut errors, spec) = (ErrorList::default(), &autoscaler.spec);
     if spec.fleet_name.is_empty() {
-        faults.add("spec.fleetName", "must not be empty");
+        errors.add("spec.fleetName", "must not be empty");
     }
     let sync = spec.sync.clone().unwrap_or_default();
     if !["", Cadence::KIND].contains(&sync.kind.as_str()) {
-        faults.add("spec.sync.type", "must be FixedInterval");
+        errors.add("spec.sync.type", "must be FixedInterval");
     }
     if sync.fixed_interval.is_some_and(|interval| interval.seconds < 0) {
-        faults.add("spec.sync.fixedInterval.seconds", "must be above 0");
+        errors.add("spec.sync.fixedInterval.seconds", "must be above 0");
     }
     match spec.policy.step.rule.kind {
-        ScalingKind::Chain => check_chain(&mut faults, &spec.policy.chain),
-        _ => check_step(&mut faults, "spec.policy", &spec.policy.step),
+        ScalingKind::Chain => check_chain(&mut errors, &spec.policy.chain),
+        _ => check_step(&mut errors, "spec.policy", &spec.policy.step),
     }
-    faults.0
+    errors.0
 }
 
-fn check_chain(faults: &mut Faults, chain: &[ChainEntry]) {
+fn check_chain(errors: &mut ErrorList, chain: &[ChainEntry]) {
     if !(1..=LONGEST_CHAIN).contains(&chain.len()) {
-        return faults.add("spec.policy.chain", format_args!("must have 1 to {LONGEST_CHAIN} entries"));
+        return errors.add("spec.policy.chain", format_args!("must have 1 to {LONGEST_CHAIN} entries"));
     }
     let mut ids = BTreeSet::new();
     for (index, entry) in chain.iter().enumerate() {
         let path = format!("spec.policy.chain[{index}]");
         if !entry.id.is_empty() && !ids.insert(&entry.id) {
-            faults.add(format_args!("{path}.id"), format_args!("{} is used twice", quoted(&entry.id)));
+            errors.add(format_args!("{path}.id"), format_args!("{} is used twice", quoted(&entry.id)));
         }
-        check_step(faults, &path, &entry.step);
+        check_step(errors, &path, &entry.step);
     }
 }
 
-fn check_step(faults: &mut Faults, path: &str, step: &ScalingStep) {
+fn check_step(errors: &mut ErrorList, path: &str, step: &ScalingStep) {
     match (step.rule.kind, &step.schedule) {
         (ScalingKind::Schedule, Some(schedule)) => {
-            faults.add_within(&format!("{path}.schedule"), schedule.window().err());
-            faults.add_within(&format!("{path}.schedule.policy"), check_rule(&schedule.policy));
+            errors.add_within(&format!("{path}.schedule"), schedule.window().err());
+            errors.add_within(&format!("{path}.schedule.policy"), check_rule(&schedule.policy));
         }
-        (ScalingKind::Schedule, None) => faults.add(format_args!("{path}.schedule"), MISSING),
-        _ => faults.add_within(path, check_rule(&step.rule)),
+        (ScalingKind::Schedule, None) => errors.add(format_args!("{path}.schedule"), MISSING),
+        _ => errors.add_within(path, check_rule(&step.rule)),
     }
 }
 
 const MISSING: &str = "must be given for this type of policy";
 
 fn check_rule(rule: &ScalingRule) -> Vec<Invalid> {
-    let (block, faults) = match rule.kind {
+    let (block, errors) = match rule.kind {
         ScalingKind::Buffer => {
-            let faults = rule.buffer.as_ref().map(|it| {
+            let errors = rule.buffer.as_ref().map(|it| {
                 check_sizes("Replicas", it.buffer_size, it.min_replicas.into(), it.max_replicas.into())
             });
-            ("buffer", faults)
+            ("buffer", errors)
         }
         ScalingKind::Counter => ("counter", rule.counter.as_ref().map(check_room)),
         ScalingKind::List => ("list", rule.list.as_ref().map(check_room)),
         ScalingKind::Webhook => {
-            let faults = rule.webhook.as_ref().map(|it| it.uri().err().into_iter().chain(it.roots().err()));
-            ("webhook", faults.map(Iterator::collect))
+            let errors = rule.webhook.as_ref().map(|it| it.uri().err().into_iter().chain(it.roots().err()));
+            ("webhook", errors.map(Iterator::collect))
         }
         ScalingKind::Wasm => {
             return vec![Invalid::new("type", "Wasm is not supported; serve the same logic as a Webhook")];
@@ -89,8 +89,8 @@ fn check_rule(rule: &ScalingRule) -> Vec<Invalid> {
             return vec![Invalid::new("type", format_args!("a {kind:?} cannot be nested here"))];
         }
     };
-    match faults {
-        Some(faults) => faults.into_iter().map(|fault| fault.within(block)).collect(),
+    match errors {
+        Some(errors) => errors.into_iter().map(|error| error.within(block)).collect(),
         None => vec![Invalid::new(block, MISSING)],
     }
 }
@@ -100,25 +100,25 @@ fn check_room(rule: &RoomRule) -> Vec<Invalid> {
 }
 
 fn check_sizes(unit: &str, buffer: Option<Share>, min: i64, max: i64) -> Vec<Invalid> {
-    let (mut faults, min_field) = (Faults::default(), format!("min{unit}"));
+    let (mut errors, min_field) = (ErrorList::default(), format!("min{unit}"));
     let buffer = buffer.unwrap_or(Share::Count(0));
     if !(0..=max).contains(&min) {
-        faults.add(&min_field, format_args!("must be from 0 to max{unit}"));
+        errors.add(&min_field, format_args!("must be from 0 to max{unit}"));
     }
     match (buffer, buffer.check()) {
-        (_, Err(reason)) => faults.add("bufferSize", reason),
+        (_, Err(reason)) => errors.add("bufferSize", reason),
         (Share::Count(size), _) if size > max => {
-            faults.add(format_args!("max{unit}"), "must be at least bufferSize")
+            errors.add(format_args!("max{unit}"), "must be at least bufferSize")
         }
         (Share::Count(size), _) if (1..size).contains(&min) => {
-            faults.add(min_field, "must be 0, or at least bufferSize")
+            errors.add(min_field, "must be 0, or at least bufferSize")
         }
         (Share::Percent(_), _) if min == 0 => {
-            faults.add(min_field, "must be at least 1 when bufferSize is a percentage")
+            errors.add(min_field, "must be at least 1 when bufferSize is a percentage")
         }
         _ => {}
     }
-    faults.0
+    errors.0
 }
 
 #[cfg(test)]
@@ -189,9 +189,9 @@ mod tests {
             (chain(json!([{ "type": "Chain" }])), "chain[0].type"),
         ];
         for (policy, want) in cases {
-            let faults = validate(&autoscaler(&policy));
+            let errors = validate(&autoscaler(&policy));
             let fields: Vec<_> =
-                faults.iter().map(|it| it.field.trim_start_matches("spec.policy.")).collect();
+                errors.iter().map(|it| it.field.trim_start_matches("spec.policy.")).collect();
             assert_eq!(fields.join(" "), want, "{policy}");
         }
     }

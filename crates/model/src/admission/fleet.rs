@@ -1,6 +1,6 @@
 //! What a Fleet and a GameServerSet get, and must have, on every write.
 
-use super::Faults;
+use super::ErrorList;
 use super::game_server::validate_with;
 use crate::labels::{COMPATIBLE_VERSION, DEV_ADDRESS, SDK_VERSION};
 use crate::resources::{Fleet, GameServerSet, Marks, Priority, RollingUpdate, ServerTemplate, StrategyKind};
@@ -19,48 +19,48 @@ pub fn apply_defaults(fleet: &mut Fleet) {
 }
 
 pub fn validate(fleet: &Fleet) -> Vec<Invalid> {
-    let (mut faults, spec) = (Faults::default(), &fleet.spec);
-    faults.check_name(fleet.metadata.name.as_deref());
+    let (mut errors, spec) = (ErrorList::default(), &fleet.spec);
+    errors.check_name(fleet.metadata.name.as_deref());
     let strategy = spec.strategy.clone().filter(|it| it.kind != Some(StrategyKind::Recreate));
     let steps = strategy.and_then(|it| it.rolling_update).unwrap_or_default();
     for (field, step) in [("maxSurge", steps.max_surge), ("maxUnavailable", steps.max_unavailable)] {
         if let Some(Err(reason)) = step.map(|step| step.check()) {
-            faults.add(format_args!("spec.strategy.rollingUpdate.{field}"), reason);
+            errors.add(format_args!("spec.strategy.rollingUpdate.{field}"), reason);
         }
     }
-    check_common(&mut faults, &spec.template, spec.allocation_overflow.as_ref(), &spec.priorities);
-    faults.0
+    check_common(&mut errors, &spec.template, spec.allocation_overflow.as_ref(), &spec.priorities);
+    errors.0
 }
 
 /// `old` is the set before an update.
 pub fn validate_set(set: &GameServerSet, old: Option<&GameServerSet>) -> Vec<Invalid> {
-    let (mut faults, spec) = (Faults::default(), &set.spec);
-    faults.check_name(set.metadata.name.as_deref());
+    let (mut errors, spec) = (ErrorList::default(), &set.spec);
+    errors.check_name(set.metadata.name.as_deref());
     match old {
         Some(old) if !spec.template.means_the_same(&old.spec.template) => {
-            faults.add("spec.template", "cannot be changed")
+            errors.add("spec.template", "cannot be changed")
         }
         // A set that is stored must stay scalable, whatever rules it was admitted under.
         Some(_) => {}
         None => {
-            check_common(&mut faults, &spec.template, spec.allocation_overflow.as_ref(), &spec.priorities)
+            check_common(&mut errors, &spec.template, spec.allocation_overflow.as_ref(), &spec.priorities)
         }
     }
-    faults.0
+    errors.0
 }
 
 fn check_common(
-    faults: &mut Faults,
+    errors: &mut ErrorList,
     template: &ServerTemplate,
     overflow: Option<&Marks>,
     priorities: &[Priority],
 ) {
     let marks = template.metadata.clone().unwrap_or_default();
-    faults.check_marks("spec.template.metadata", &marks);
+    errors.check_marks("spec.template.metadata", &marks);
     let dev_address = marks.annotations.get(DEV_ADDRESS).map(String::as_str);
-    faults.add_within("spec.template", validate_with(&template.spec, dev_address));
-    overflow.into_iter().for_each(|marks| faults.check_marks("spec.allocationOverflow", marks));
+    errors.add_within("spec.template", validate_with(&template.spec, dev_address));
+    overflow.into_iter().for_each(|marks| errors.check_marks("spec.allocationOverflow", marks));
     for (index, priority) in priorities.iter().enumerate() {
-        faults.add_within(&format!("spec.priorities[{index}]"), priority.validate().err());
+        errors.add_within(&format!("spec.priorities[{index}]"), priority.validate().err());
     }
 }

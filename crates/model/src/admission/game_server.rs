@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::Faults;
+use super::ErrorList;
 use crate::labels::{AUTOSCALER_MAY_EVICT, COMPATIBLE_VERSION, DEV_ADDRESS, FINALIZER, SDK_VERSION};
 use crate::resources::{
     Eviction, EvictionSafety, GameServer, GameServerSpec, GameServerStatus, PlayersStatus, PodOutline, Port,
@@ -73,96 +73,96 @@ fn default_status(status: &mut GameServerStatus, spec: &GameServerSpec) {
 
 /// For a new server, with or without defaults. The controller later writes port numbers that this refuses.
 pub fn validate(server: &GameServer) -> Vec<Invalid> {
-    let mut faults = Faults::default();
-    faults.check_name(server.metadata.name.as_deref());
-    faults.0.extend(validate_with(&server.spec, server.dev_address()));
-    faults.0
+    let mut errors = ErrorList::default();
+    errors.check_name(server.metadata.name.as_deref());
+    errors.0.extend(validate_with(&server.spec, server.dev_address()));
+    errors.0
 }
 
 pub(super) fn validate_with(spec: &GameServerSpec, dev_address: Option<&str>) -> Vec<Invalid> {
-    let mut faults = Faults::default();
+    let mut errors = ErrorList::default();
     if dev_address.is_some_and(|address| address.parse::<IpAddr>().is_err()) {
-        faults.add(entry("metadata.annotations", DEV_ADDRESS), "must be an IP address");
+        errors.add(entry("metadata.annotations", DEV_ADDRESS), "must be an IP address");
     }
-    faults.add_within(
+    errors.add_within(
         "spec",
         if dev_address.is_some() { validate_dev_spec(spec) } else { validate_spec(spec) },
     );
-    faults.0
+    errors.0
 }
 
 fn validate_dev_spec(spec: &GameServerSpec) -> Vec<Invalid> {
-    let mut faults = Faults::default();
+    let mut errors = ErrorList::default();
     for (index, port) in spec.ports.iter().enumerate() {
         if port.policy() != PortPolicy::Static {
-            faults.add(format_args!("ports[{index}].portPolicy"), "must be Static for a development server");
+            errors.add(format_args!("ports[{index}].portPolicy"), "must be Static for a development server");
         }
         if port.host_port.is_none() {
-            faults.add(format_args!("ports[{index}].hostPort"), "is required for a development server");
+            errors.add(format_args!("ports[{index}].hostPort"), "is required for a development server");
         }
     }
-    faults.0
+    errors.0
 }
 
 fn validate_spec(spec: &GameServerSpec) -> Vec<Invalid> {
     let template = match spec.pod_template() {
         Ok(template) => template,
-        Err(fault) => return vec![fault],
+        Err(error) => return vec![error],
     };
-    let (mut faults, pod) = (Faults::default(), &template.spec);
+    let (mut errors, pod) = (ErrorList::default(), &template.spec);
     match (pod.game(spec.container.as_deref()), &spec.container) {
         (Some(_), _) => {}
-        _ if pod.containers.is_empty() => faults.add("template.spec.containers", "must have a container"),
-        (None, None) => faults.add("container", "must name the game, since there are several containers"),
-        (None, Some(name)) => faults.add("container", format_args!("there is no container {}", quoted(name))),
+        _ if pod.containers.is_empty() => errors.add("template.spec.containers", "must have a container"),
+        (None, None) => errors.add("container", "must name the game, since there are several containers"),
+        (None, Some(name)) => errors.add("container", format_args!("there is no container {}", quoted(name))),
     }
     for (index, port) in spec.ports.iter().enumerate() {
-        faults.add_within(&format!("ports[{index}]"), validate_port(port, pod));
+        errors.add_within(&format!("ports[{index}]"), validate_port(port, pod));
     }
-    check_resources(&mut faults, pod);
-    faults.check_marks("template.metadata", &template.metadata);
-    faults.add_within("policy.resize", crate::resize::validate_policy(spec, pod));
-    faults.0
+    check_resources(&mut errors, pod);
+    errors.check_marks("template.metadata", &template.metadata);
+    errors.add_within("policy.resize", crate::resize::validate_policy(spec, pod));
+    errors.0
 }
 
 fn validate_port(port: &Port, pod: &PodOutline) -> Vec<Invalid> {
-    let (mut faults, policy) = (Faults::default(), port.policy());
+    let (mut errors, policy) = (ErrorList::default(), port.policy());
     match (policy, port.container_port) {
         (PortPolicy::Dynamic | PortPolicy::Static, None) => {
-            faults.add("containerPort", format_args!("is required with the policy {policy:?}"));
+            errors.add("containerPort", format_args!("is required with the policy {policy:?}"));
         }
         (PortPolicy::Passthrough, Some(_)) => {
-            faults.add("containerPort", "must be left out with the policy Passthrough");
+            errors.add("containerPort", "must be left out with the policy Passthrough");
         }
         _ => {}
     }
     match port.host_port {
         Some(_) if port.is_drawn() => {
-            faults.add("hostPort", format_args!("must be left out with the policy {policy:?}"));
+            errors.add("hostPort", format_args!("must be left out with the policy {policy:?}"));
         }
-        None if policy == PortPolicy::Static => faults.add("hostPort", "is required with the policy Static"),
+        None if policy == PortPolicy::Static => errors.add("hostPort", "is required with the policy Static"),
         _ => {}
     }
     let named = port.container.as_deref().filter(|name| !name.is_empty());
     if let Some(name) = named.filter(|name| pod.lasting().all(|container| container.name != *name)) {
-        faults.add("container", format_args!("there is no container or native sidecar {}", quoted(name)));
+        errors.add("container", format_args!("there is no container or native sidecar {}", quoted(name)));
     }
-    faults.0
+    errors.0
 }
 
-fn check_resources(faults: &mut Faults, pod: &PodOutline) {
+fn check_resources(errors: &mut ErrorList, pod: &PodOutline) {
     for (list, containers) in [("containers", &pod.containers), ("initContainers", &pod.init_containers)] {
         for (index, container) in containers.iter().enumerate() {
             let (requests, limits) = (&container.resources.requests, &container.resources.limits);
             let path = |part, name| entry(&format!("template.spec.{list}[{index}].resources.{part}"), name);
             for (part, amounts) in [("requests", requests), ("limits", limits)] {
                 for (name, _) in amounts.iter().filter(|(_, amount)| amount.is_negative()) {
-                    faults.add(path(part, name), "must not be negative");
+                    errors.add(path(part, name), "must not be negative");
                 }
             }
             for (name, request) in requests {
                 if let Some(limit) = limits.get(name).filter(|limit| request > limit) {
-                    faults
+                    errors
                         .add(path("requests", name), format_args!("{request} is above the limit of {limit}"));
                 }
             }

@@ -14,17 +14,17 @@ use crate::validation::{Invalid, check_annotation_key, check_label_key, check_la
 const LONGEST_NAME: usize = 63;
 const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 
-/// The faults found so far.
+/// The errors found so far.
 #[derive(Default)]
-struct Faults(Vec<Invalid>);
+struct ErrorList(Vec<Invalid>);
 
-impl Faults {
+impl ErrorList {
     fn add(&mut self, field: impl std::fmt::Display, reason: impl std::fmt::Display) {
         self.0.push(Invalid::new(field, reason));
     }
 
     fn add_within(&mut self, parent: &str, inner: impl IntoIterator<Item = Invalid>) {
-        self.0.extend(inner.into_iter().map(|fault| fault.within(parent)));
+        self.0.extend(inner.into_iter().map(|error| error.within(parent)));
     }
 
     fn check_name(&mut self, name: Option<&str>) {

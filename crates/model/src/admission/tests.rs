@@ -125,8 +125,8 @@ fn each_fault_names_its_field() {
         (bounds(cpu("2"), cpu("1")), &[r#"spec.policy.resize.min["game"].limits.cpu"#]),
     ];
     for (change, want) in cases {
-        let faults = game_server::validate(&server(change.clone()));
-        assert_eq!(faults.iter().map(|fault| fault.field.as_str()).collect::<Vec<_>>(), *want, "{change}");
+        let errors = game_server::validate(&server(change.clone()));
+        assert_eq!(errors.iter().map(|error| error.field.as_str()).collect::<Vec<_>>(), *want, "{change}");
     }
 }
 
@@ -169,15 +169,15 @@ fn each_fault_of_a_fleet_names_its_field() {
         (json!({ "priorities": [{ "type": "List", "key": "" }] }), Some("spec.priorities[0].key")),
     ];
     for (spec, want) in cases {
-        let faults = fleet::validate(&serde_json::from_value(fleet(spec)).unwrap());
-        assert_eq!(Vec::from_iter(faults.iter().map(|fault| fault.field.as_str())), Vec::from_iter(want));
+        let errors = fleet::validate(&serde_json::from_value(fleet(spec)).unwrap());
+        assert_eq!(Vec::from_iter(errors.iter().map(|error| error.field.as_str())), Vec::from_iter(want));
     }
 }
 
 #[test]
 fn a_set_can_be_scaled_but_its_template_cannot_change() {
     let set = |spec| serde_json::from_value(fleet(spec)).unwrap();
-    let faults = |spec| fleet::validate_set(&set(spec), Some(&set(json!({})))).len();
-    assert_eq!(faults(json!({ "replicas": 5 })), 0);
-    assert_eq!(faults(json!({ "template": { "metadata": { "labels": { "a": "b" } } } })), 1);
+    let errors = |spec| fleet::validate_set(&set(spec), Some(&set(json!({})))).len();
+    assert_eq!(errors(json!({ "replicas": 5 })), 0);
+    assert_eq!(errors(json!({ "template": { "metadata": { "labels": { "a": "b" } } } })), 1);
 }

@@ -1,4 +1,4 @@
-//! Running tallies of a cluster's servers, from which a summary is read without visiting them.
+//! Running counts of a cluster's servers, from which a summary is read without visiting them.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -16,7 +16,7 @@ const MAX_SUMMARY_BYTES: usize = 256 * 1024;
 
 #[derive(Default)]
 pub struct Census {
-    groups: BTreeMap<GroupKey, Tallies>,
+    groups: BTreeMap<GroupKey, GroupCounts>,
     /// By namespace and fleet: the Reserved and the Allocated servers that are in no group.
     in_use: BTreeMap<(String, String), [i64; 2]>,
 }
@@ -36,18 +36,18 @@ struct GroupKey {
 }
 
 #[derive(Default)]
-struct Tallies {
+struct GroupCounts {
     servers: i64,
-    labels: BTreeMap<String, Tally<String>>,
-    counts: BTreeMap<String, Tally<i64>>,
-    counter_room: BTreeMap<String, Tally<i64>>,
-    list_room: BTreeMap<String, Tally<i64>>,
-    player_room: Tally<i64>,
+    labels: BTreeMap<String, Histogram<String>>,
+    counts: BTreeMap<String, Histogram<i64>>,
+    counter_room: BTreeMap<String, Histogram<i64>>,
+    list_room: BTreeMap<String, Histogram<i64>>,
+    player_room: Histogram<i64>,
 }
 
 /// How many servers have each value.
 #[derive(Default)]
-struct Tally<T> {
+struct Histogram<T> {
     total: i64,
     by_value: BTreeMap<T, i64>,
 }
@@ -83,14 +83,16 @@ impl Census {
         let fleet_and_set = [FLEET_LABEL, SET_LABEL].map(|key| server.labels.get(key).cloned());
         edit(&mut self.groups, GroupKey { namespace: namespace.into(), fleet_and_set, state }, |group| {
             for (key, value) in &server.labels {
-                edit(&mut group.labels, key.clone(), |tally| tally.shift(value.clone(), by));
+                edit(&mut group.labels, key.clone(), |histogram| histogram.shift(value.clone(), by));
             }
             for (key, counter) in &server.counters {
-                edit(&mut group.counts, key.clone(), |tally| tally.shift(counter.count, by));
-                edit(&mut group.counter_room, key.clone(), |tally| tally.shift(counter.available(), by));
+                edit(&mut group.counts, key.clone(), |histogram| histogram.shift(counter.count, by));
+                edit(&mut group.counter_room, key.clone(), |histogram| {
+                    histogram.shift(counter.available(), by)
+                });
             }
             for (key, list) in &server.lists {
-                edit(&mut group.list_room, key.clone(), |tally| tally.shift(list.available(), by));
+                edit(&mut group.list_room, key.clone(), |histogram| histogram.shift(list.available(), by));
             }
             if let Some(players) = server.players {
                 group.player_room.shift(players.available(), by);
@@ -102,7 +104,7 @@ impl Census {
 
     pub fn summary(&self) -> Summary {
         let mut bytes = 0;
-        let groups = self.groups.iter().map(|(key, tallies)| tallies.group(key));
+        let groups = self.groups.iter().map(|(key, counts)| counts.group(key));
         let groups: Vec<_> = groups
             .take_while(|group| {
                 bytes += size(group);
@@ -137,7 +139,7 @@ fn edit<K: Ord, V: Default>(map: &mut BTreeMap<K, V>, key: K, change: impl FnOnc
     }
 }
 
-impl<T: Ord> Tally<T> {
+impl<T: Ord> Histogram<T> {
     fn shift(&mut self, value: T, by: i64) -> i64 {
         edit(&mut self.by_value, value, |servers| {
             *servers += by;
@@ -148,13 +150,13 @@ impl<T: Ord> Tally<T> {
     }
 }
 
-impl Tally<i64> {
+impl Histogram<i64> {
     fn range(&self) -> Option<Range> {
         Some(Range { min: *self.by_value.first_key_value()?.0, max: *self.by_value.last_key_value()?.0 })
     }
 }
 
-impl Tallies {
+impl GroupCounts {
     fn group(&self, key: &GroupKey) -> Group {
         let counters =
             self.counts.iter().zip(self.counter_room.values()).filter_map(|((key, counts), room)| {
@@ -171,8 +173,8 @@ impl Tallies {
             partial: self.labels.len().max(self.counts.len()).max(self.list_room.len()) > MAX_KEYS,
             ..Group::default()
         };
-        for (key, tally) in self.labels.iter().take(MAX_KEYS) {
-            match tally.by_value.first_key_value() {
+        for (key, histogram) in self.labels.iter().take(MAX_KEYS) {
+            match histogram.by_value.first_key_value() {
                 Some((value, &servers)) if servers == self.servers => {
                     _ = group.labels.insert(key.clone(), value.clone())
                 }

@@ -164,7 +164,7 @@ impl Seats {
         }
         // Without the SDK's tokens, any write to the status may have been to any counter.
         let is_traceable = marks.sdk_counts.is_some() || marks.generation == self.generation;
-        let tokens = Tokens::of(marks);
+        let tokens = SdkCounts::of(marks);
         let written = self.counters.extract_if(.., |name, seats| {
             let count = server.counters.get(name).map(|counter| counter.count);
             !is_traceable || count != Some(seats.count) || tokens.of_counter(name) != seats.token
@@ -188,7 +188,7 @@ impl Seats {
             let oldest = &seats[..seats.len().saturating_sub(share)];
             forget_values(seats, &oldest.iter().map(|(_, value)| *value).collect());
         }
-        let tokens = Tokens::of(marks);
+        let tokens = SdkCounts::of(marks);
         for (name, seats) in &mut self.counters {
             keep_latest(&mut seats.changes, share);
             seats.count = after.counters.get(name).map_or(0, |counter| counter.count);
@@ -201,13 +201,13 @@ impl Seats {
     }
 }
 
-enum Tokens<'a> {
+enum SdkCounts<'a> {
     ByName(BTreeMap<String, String>),
     /// Then any change to the text counts for every counter, and every value counts as claimed.
     Unreadable(&'a str),
 }
 
-impl<'a> Tokens<'a> {
+impl<'a> SdkCounts<'a> {
     fn of(marks: &'a Marks) -> Self {
         let text = marks.sdk_counts.as_deref().unwrap_or("{}");
         serde_json::from_str(text).map_or(Self::Unreadable(text), Self::ByName)

@@ -41,14 +41,14 @@ pub struct ScalingRule {
     pub webhook: Option<WebhookRule>,
     /// Not supported. A policy of type Wasm is refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<BTreeMap<String, Unread>>")]
+    #[schemars(with = "Option<BTreeMap<String, AnyValue>>")]
     pub wasm: Option<BTreeMap<String, serde_json::Value>>,
 }
 
 /// Any value.
 #[derive(JsonSchema)]
 #[schemars(transform = keep_anything)]
-struct Unread {}
+struct AnyValue {}
 
 fn keep_anything(schema: &mut schemars::Schema) {
     *schema = schemars::json_schema!({ "x-kubernetes-preserve-unknown-fields": true });

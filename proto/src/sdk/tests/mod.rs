@@ -138,7 +138,7 @@ impl Backend for Fake {
         self.note("capacity", capacity);
     }
 
-    fn resize(&self, container: &str, wish: Size) -> Result<(), Refusal> {
-        self.answer("resize", container, format_args!("{}", json!(wish)), ())
+    fn resize(&self, container: &str, desired: Size) -> Result<(), Refusal> {
+        self.answer("resize", container, format_args!("{}", json!(desired)), ())
     }
 }

@@ -98,7 +98,7 @@ async fn players_are_counted_up_to_their_capacity() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_resize_joins_the_open_wish() {
+async fn a_resize_joins_the_pending_one() {
     let size = |size| serde_json::from_value(size).unwrap();
     let (session, api) = start(json!({ "status": {
         "resize": { "game": { "limits": { "memory": "1Gi" } } },
@@ -112,8 +112,8 @@ async fn a_resize_joins_the_open_wish() {
     session.resize("", size(json!({ "limits": { "cpu": "2" } }))).unwrap();
     session.resize("game", size(json!({ "requests": { "cpu": "2" } }))).unwrap();
     flush(&session).await;
-    let wish = json!({ "requests": { "cpu": "2" }, "limits": { "cpu": "2", "memory": "1Gi" } });
-    assert_eq!(api.read("/status/resize/game"), wish);
+    let desired = json!({ "requests": { "cpu": "2" }, "limits": { "cpu": "2", "memory": "1Gi" } });
+    assert_eq!(api.read("/status/resize/game"), desired);
     assert_eq!(api.read("/status/resizeStatus/game"), json!({ "state": "InProgress" }));
 }
 

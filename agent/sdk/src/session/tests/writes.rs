@@ -64,7 +64,7 @@ async fn pending_changes_stay_small_while_the_store_is_down() {
         session.request_state(StateRequest::Ready).await.unwrap();
         session.remove_list_value("seats", &n.to_string()).await.unwrap();
     }
-    let unwritten = format!("{:?}", Vec::from_iter(session.shared.view.lock().unwritten()));
+    let unwritten = format!("{:?}", Vec::from_iter(session.shared.cache.lock().unwritten()));
     assert!(unwritten.len() < 2000, "{unwritten:.2000}");
 }
 

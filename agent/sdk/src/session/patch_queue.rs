@@ -9,39 +9,39 @@ use muster_proto::sdk::Refusal;
 use serde_json::{Value, json};
 
 use super::changes::Changes;
-use super::claim::{Answer, Claim, ClaimId, Subject};
-use super::counts::Race;
-use super::draft::Draft;
+use super::claim::{ClaimId, ClaimKind, ClaimReply, SdkClaim};
+use super::counts::Contention;
+use super::desired_state::last_allocated;
+use super::draft::ServerDraft;
 use super::mode::Mode;
-use super::refusals::{impossible, outcome_unknown, unavailable};
-use super::touched::{self, SDK_COUNTS};
-use super::wish::stamp_of;
+use super::refusals::{failed_precondition, outcome_unknown, unavailable};
+use super::sdk_counts::{self, SDK_COUNTS};
 
 /// Names the latest write that must not be repeated, for when its answer is lost.
 const WRITE_ID: &str = "muster.dev/sdk-write";
 const MAX_WAITING_CLAIMS: usize = 1024;
 
 #[derive(Default)]
-pub(super) struct Outbox {
+pub(super) struct PatchQueue {
     sent: Option<Write>,
     /// The parts of a refused write. Each is tried alone, so that only the one at fault is lost.
-    suspects: VecDeque<Changes>,
+    isolated: VecDeque<Changes>,
     pub(super) pending: Changes,
     /// Those that no write holds yet, oldest first.
-    waiting: Vec<Claim>,
+    waiting: Vec<SdkClaim>,
     pub(super) last_claim: ClaimId,
 }
 
 struct Write {
     changes: Changes,
-    claims: Vec<Claim>,
+    claims: Vec<SdkClaim>,
     patch: Value,
     /// What the patch makes of its base.
     result: GameServer,
     /// The only version on which the patch can succeed.
     base: Option<String>,
     id: Option<String>,
-    is_suspect: bool,
+    is_isolated: bool,
     is_in_flight: bool,
     is_in_doubt: bool,
     /// A claim in it was withdrawn, so `patch` is now one that only moves the version on. Whichever of the two
@@ -56,7 +56,7 @@ impl Write {
     }
 
     fn is_withdrawn(&self) -> bool {
-        !self.claims.iter().all(Claim::is_awaited)
+        !self.claims.iter().all(SdkClaim::is_awaited)
     }
 
     fn fence(&mut self) {
@@ -66,14 +66,14 @@ impl Write {
     }
 }
 
-impl Outbox {
+impl PatchQueue {
     pub(super) fn is_empty(&self) -> bool {
         !self.is_retrying() && self.pending.is_empty() && self.waiting.is_empty()
     }
 
     /// Whether some changes have been sent and are not settled.
     fn is_retrying(&self) -> bool {
-        self.sent.is_some() || !self.suspects.is_empty()
+        self.sent.is_some() || !self.isolated.is_empty()
     }
 
     /// Whether the next write should not wait for the rate limit.
@@ -84,41 +84,42 @@ impl Outbox {
     /// What is not yet in `stored`, oldest first.
     pub(super) fn unwritten(&self, stored: &GameServer) -> impl Iterator<Item = &Changes> {
         let sent = self.sent.as_ref().filter(|write| !write.shows_in(stored));
-        sent.map(|write| &write.changes).into_iter().chain(&self.suspects).chain([&self.pending])
+        sent.map(|write| &write.changes).into_iter().chain(&self.isolated).chain([&self.pending])
     }
 
     /// Those without an answer.
-    pub(super) fn claims(&self) -> impl Iterator<Item = &Claim> {
+    pub(super) fn claims(&self) -> impl Iterator<Item = &SdkClaim> {
         self.sent.iter().flat_map(|write| &write.claims).chain(&self.waiting)
     }
 
-    fn claims_mut(&mut self) -> impl Iterator<Item = &mut Claim> {
+    fn claims_mut(&mut self) -> impl Iterator<Item = &mut SdkClaim> {
         self.sent.iter_mut().flat_map(|write| &mut write.claims).chain(&mut self.waiting)
     }
 
     pub(super) fn add_claim<T: Send + 'static>(
         &mut self,
-        subject: Subject,
-        apply: impl Fn(&mut Draft, Race) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<(ClaimId, Answer<T>), Refusal> {
-        self.waiting.retain(Claim::is_awaited);
+        kind: ClaimKind,
+        apply: impl Fn(&mut ServerDraft, Contention) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<(ClaimId, ClaimReply<T>), Refusal> {
+        self.waiting.retain(SdkClaim::is_awaited);
         if self.claims().filter(|claim| claim.is_awaited()).count() >= MAX_WAITING_CLAIMS {
             return Err(unavailable(format_args!("{MAX_WAITING_CLAIMS} calls are waiting already")));
         }
         self.last_claim = self.last_claim.next();
-        let (claim, answer) = Claim::new(self.last_claim, subject, apply);
+        let (claim, answer) = SdkClaim::new(self.last_claim, kind, apply);
         self.waiting.push(claim);
         Ok((self.last_claim, answer))
     }
 
     pub(super) fn replace_state_claims(&mut self) {
-        self.claims_mut().filter(|claim| claim.subject.is_state()).for_each(Claim::replace);
+        self.claims_mut().filter(|claim| claim.kind.is_state()).for_each(SdkClaim::replace);
     }
 
     /// The stamp of the game's own Allocate, while its write is under way.
-    pub(super) fn own_stamp(&self) -> Option<&String> {
+    pub(super) fn own_last_allocated(&self) -> Option<&String> {
         let write = self.sent.as_ref()?;
-        stamp_of(&write.result).filter(|_| write.claims.iter().any(|it| it.subject == Subject::Allocation))
+        last_allocated(&write.result)
+            .filter(|_| write.claims.iter().any(|it| it.kind == ClaimKind::Allocation))
     }
 
     pub(super) fn may_have_stored(&self, id: ClaimId) -> bool {
@@ -130,14 +131,14 @@ impl Outbox {
     pub(super) fn observe(&mut self, before: &GameServer, after: &GameServer) {
         match self.sent.as_mut().filter(|write| write.shows_in(after) && !write.shows_in(before)) {
             Some(write) => {
-                write.claims.drain(..).for_each(Claim::answer);
+                write.claims.drain(..).for_each(SdkClaim::answer);
                 self.waiting.iter_mut().for_each(|claim| claim.observe(&write.result, after));
             }
             None => self.claims_mut().for_each(|claim| claim.observe(before, after)),
         }
         let sent = self.sent.iter_mut().map(|write| &mut write.changes);
-        let all = sent.chain(&mut self.suspects).chain([&mut self.pending]);
-        all.filter_map(|changes| changes.state.as_mut()).for_each(|wish| wish.observe(after));
+        let all = sent.chain(&mut self.isolated).chain([&mut self.pending]);
+        all.filter_map(|changes| changes.state.as_mut()).for_each(|desired| desired.observe(after));
     }
 
     /// A later version settles a write that got no success: it is in that version, or never will be.
@@ -147,16 +148,16 @@ impl Outbox {
             return false;
         };
         if !write.shows_in(stored) {
-            self.take_back(write, stored);
+            self.requeue(write, stored);
         }
         true
     }
 
     /// For a write that was not stored, and never will be.
-    fn take_back(&mut self, Write { mut changes, claims, is_suspect, .. }: Write, stored: &GameServer) {
+    fn requeue(&mut self, Write { mut changes, claims, is_isolated, .. }: Write, stored: &GameServer) {
         self.waiting.splice(..0, claims);
-        if is_suspect {
-            self.suspects.push_front(changes);
+        if is_isolated {
+            self.isolated.push_front(changes);
         } else {
             changes.absorb(take(&mut self.pending));
             changes.trim(stored);
@@ -167,7 +168,7 @@ impl Outbox {
     /// The unsettled patch again, or else a new one. `None` if the next changes turn out to change nothing.
     pub(super) fn next_patch(&mut self, stored: &GameServer, now: Timestamp) -> Option<Value> {
         if let Some(write) = self.sent.take_if(|write| write.is_withdrawn() && !write.is_in_doubt) {
-            self.take_back(write, stored);
+            self.requeue(write, stored);
         }
         if self.sent.is_none() {
             self.sent = self.next_write(stored, now);
@@ -181,14 +182,14 @@ impl Outbox {
     }
 
     fn next_write(&mut self, stored: &GameServer, now: Timestamp) -> Option<Write> {
-        let is_suspect = !self.suspects.is_empty();
-        let (changes, mut claims) = match self.suspects.pop_front() {
+        let is_isolated = !self.isolated.is_empty();
+        let (changes, mut claims) = match self.isolated.pop_front() {
             Some(changes) => (changes, Vec::new()),
             None => (take(&mut self.pending), take(&mut self.waiting)),
         };
-        claims.retain(Claim::is_awaited);
-        let mut draft = Draft::new(stored, [&changes], Mode::Cluster, now);
-        claims.iter_mut().for_each(|claim| claim.judge(&mut draft));
+        claims.retain(SdkClaim::is_awaited);
+        let mut draft = ServerDraft::new(stored, [&changes], Mode::Cluster, now);
+        claims.iter_mut().for_each(|claim| claim.evaluate(&mut draft));
 
         let base = stored.metadata.resource_version.clone();
         let id = (draft.needs_id())
@@ -196,13 +197,13 @@ impl Outbox {
         match &id {
             Some(id) => {
                 let counts = (!draft.touched.is_empty())
-                    .then(|| touched::annotation(&draft.server, &draft.touched, &draft.arrivals, id));
+                    .then(|| sdk_counts::annotation(&draft.server, &draft.touched, &draft.arrivals, id));
                 let annotations = draft.server.metadata.annotations.get_or_insert_default();
                 annotations.insert(WRITE_ID.into(), id.clone());
                 annotations.extend(counts.map(|counts| (SDK_COUNTS.into(), counts)));
             }
-            // No claim changed anything, so no verdict hangs on the write.
-            None => claims.drain(..).for_each(Claim::answer),
+            // No claim changed anything, so no result hangs on the write.
+            None => claims.drain(..).for_each(SdkClaim::answer),
         }
         let mut patch = draft.patch(stored)?;
         patch["metadata"]["resourceVersion"] = json!(base);
@@ -213,7 +214,7 @@ impl Outbox {
             result: draft.server,
             base,
             id,
-            is_suspect,
+            is_isolated,
             is_in_flight: false,
             is_in_doubt: false,
             is_fenced: false,
@@ -223,7 +224,7 @@ impl Outbox {
     /// Call it once the answer has been observed. A fence's write is left for `settle`.
     pub(super) fn written(&mut self) {
         if let Some(write) = self.sent.take_if(|write| !write.is_fenced) {
-            write.claims.into_iter().for_each(Claim::answer);
+            write.claims.into_iter().for_each(SdkClaim::answer);
         }
     }
 
@@ -234,7 +235,7 @@ impl Outbox {
         }
     }
 
-    pub(super) fn doubted(&mut self) {
+    pub(super) fn mark_in_doubt(&mut self) {
         if let Some(write) = &mut self.sent {
             (write.is_in_flight, write.is_in_doubt) = (false, true);
         }
@@ -246,14 +247,14 @@ impl Outbox {
         let has_several_parts = parts.len() + usize::from(!claims.is_empty()) > 1;
         // The refusal of a repeat says nothing of the first try.
         if has_several_parts {
-            self.suspects.extend(parts.into_iter().filter(|part| part.is_repeatable() || !is_in_doubt));
+            self.isolated.extend(parts.into_iter().filter(|part| part.is_repeatable() || !is_in_doubt));
         }
         if is_in_doubt {
             claims.into_iter().for_each(|claim| claim.refuse(outcome_unknown()));
         } else if has_several_parts {
             self.waiting.splice(..0, claims);
         } else {
-            let refusal = impossible(format_args!("the API server refused the write: {reason}"));
+            let refusal = failed_precondition(format_args!("the API server refused the write: {reason}"));
             claims.into_iter().for_each(|claim| claim.refuse(refusal.clone()));
         }
     }

@@ -7,7 +7,7 @@ use muster_model::resources::{GameServer, State};
 use super::mode::Mode;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Target {
+pub(super) enum TargetState {
     Ready,
     /// Ready, if the reservation that ends at this time still stands.
     Expiry(Timestamp),
@@ -15,44 +15,44 @@ pub(super) enum Target {
     Unhealthy(String),
 }
 
-impl Target {
+impl TargetState {
     pub(super) fn is_final(&self) -> bool {
         matches!(self, Self::Shutdown | Self::Unhealthy(_))
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Wish {
-    pub(super) target: Target,
+pub(super) struct DesiredState {
+    pub(super) target: TargetState,
     /// The stamps of the allocations that were known when it was made. It may end no other.
     pub(super) known: Vec<Option<String>>,
 }
 
-impl Wish {
+impl DesiredState {
     /// An allocation made by hand leaves the stamp as it was, so a stamp counts only until its allocation ends.
     pub(super) fn observe(&mut self, server: &GameServer) {
         if server.state() != Some(State::Allocated) {
-            self.known.retain(|known| known.as_ref() != stamp_of(server));
+            self.known.retain(|known| known.as_ref() != last_allocated(server));
         }
     }
 
     pub(super) fn apply(&self, server: &mut GameServer, mode: Mode) {
         let is_overtaken = server.state() == Some(State::Allocated)
-            && !self.known.iter().any(|known| known.as_ref() == stamp_of(server));
+            && !self.known.iter().any(|known| known.as_ref() == last_allocated(server));
         if mode == Mode::Cluster && (has_ended(server) || is_overtaken && !self.target.is_final()) {
             return;
         }
         let state = match self.target {
-            Target::Expiry(until) if reserved_until(server) != Some(until) => return,
-            Target::Ready if server.state() == Some(State::Ready) => State::Ready,
-            Target::Ready | Target::Expiry(_) if mode == Mode::Local => State::Ready,
-            Target::Ready | Target::Expiry(_) => State::RequestReady,
-            Target::Shutdown => State::Shutdown,
-            Target::Unhealthy(_) => State::Unhealthy,
+            TargetState::Expiry(until) if reserved_until(server) != Some(until) => return,
+            TargetState::Ready if server.state() == Some(State::Ready) => State::Ready,
+            TargetState::Ready | TargetState::Expiry(_) if mode == Mode::Local => State::Ready,
+            TargetState::Ready | TargetState::Expiry(_) => State::RequestReady,
+            TargetState::Shutdown => State::Shutdown,
+            TargetState::Unhealthy(_) => State::Unhealthy,
         };
         let status = server.status.get_or_insert_default();
         (status.state, status.reserved_until) = (Some(state), None);
-        if let Target::Unhealthy(reason) = &self.target {
+        if let TargetState::Unhealthy(reason) = &self.target {
             status.message.clone_from(reason);
         }
     }
@@ -63,7 +63,7 @@ pub(super) fn has_ended(server: &GameServer) -> bool {
         || matches!(server.state(), Some(State::Shutdown | State::Unhealthy))
 }
 
-pub(super) fn stamp_of(server: &GameServer) -> Option<&String> {
+pub(super) fn last_allocated(server: &GameServer) -> Option<&String> {
     server.metadata.annotations.as_ref()?.get(LAST_ALLOCATED)
 }
 

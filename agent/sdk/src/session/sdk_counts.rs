@@ -14,13 +14,13 @@ const ENTRY_BYTES: usize = 48;
 const MARK_BYTES: usize = 7;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Count {
+pub(super) enum CountKey {
     Counter(String),
     List(String),
     Players,
 }
 
-impl Count {
+impl CountKey {
     fn key(&self) -> String {
         match self {
             Self::Counter(name) => format!("c:{name}"),
@@ -32,7 +32,7 @@ impl Count {
 
 /// A value that the game has put in a list, or found there as it tried to: that player has come.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Arrival {
+pub(super) struct JoinedPlayer {
     pub(super) list: String,
     pub(super) value: String,
 }
@@ -40,8 +40,8 @@ pub(super) struct Arrival {
 /// The annotation for a write that stores `server`. It has entries only for what that has, which bounds it.
 pub(super) fn annotation(
     server: &GameServer,
-    touched: &BTreeSet<Count>,
-    arrivals: &BTreeSet<Arrival>,
+    touched: &BTreeSet<CountKey>,
+    arrivals: &BTreeSet<JoinedPlayer>,
     write_id: &str,
 ) -> String {
     let text = server.metadata.annotations.as_ref().and_then(|all| all.get(SDK_COUNTS));
@@ -73,7 +73,7 @@ pub(super) fn most_bytes(server: &GameServer) -> usize {
 }
 
 fn keys(server: &GameServer) -> impl Iterator<Item = String> {
-    let counters = server.status.iter().flat_map(|it| it.counters.keys()).cloned().map(Count::Counter);
-    let lists = server.status.iter().flat_map(|it| it.lists.keys()).cloned().map(Count::List);
-    counters.chain(lists).chain([Count::Players]).map(|count| count.key())
+    let counters = server.status.iter().flat_map(|it| it.counters.keys()).cloned().map(CountKey::Counter);
+    let lists = server.status.iter().flat_map(|it| it.lists.keys()).cloned().map(CountKey::List);
+    counters.chain(lists).chain([CountKey::Players]).map(|count| count.key())
 }

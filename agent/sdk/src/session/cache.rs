@@ -13,39 +13,39 @@ use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::time::Instant;
 
 use super::changes::Changes;
-use super::draft::Draft;
+use super::desired_state::{DesiredState, TargetState, last_allocated, reserved_until};
+use super::draft::ServerDraft;
 use super::mode::Mode;
-use super::outbox::Outbox;
-use super::wish::{Target, Wish, reserved_until, stamp_of};
+use super::patch_queue::PatchQueue;
 
 /// A watcher that falls further behind skips the oldest versions.
 const WATCH_BACKLOG: usize = 32;
 /// How soon an expiry whose write was refused is tried again.
 const EXPIRY_RETRY: Duration = Duration::from_secs(5);
 
-pub(super) struct View {
+pub(super) struct ServerCache {
     pub(super) mode: Mode,
     pub(super) stored: Arc<GameServer>,
-    pub(super) outbox: Outbox,
+    pub(super) queue: PatchQueue,
     /// Another object has taken the name, so nothing can be written any more.
     pub(super) is_orphaned: bool,
     /// Counters that may count free seats, so that lowering one takes a seat.
-    pub(super) counts_down: BTreeSet<String>,
+    pub(super) free_seat_counters: BTreeSet<String>,
     /// The server was allocated, and no call or watch has shown that to the game.
     is_allocation_unseen: bool,
     /// The watch's latest version.
     watched: Option<u128>,
-    ending: Option<Target>,
+    ending: Option<TargetState>,
     reservation_ends: Option<Instant>,
     watchers: Option<broadcast::Sender<Arc<GameServer>>>,
 }
 
-impl View {
+impl ServerCache {
     pub(super) fn new(server: GameServer, mode: Mode) -> Self {
         Self {
             mode,
-            outbox: Outbox::default(),
-            counts_down: counting_down(&server, &server).cloned().collect(),
+            queue: PatchQueue::default(),
+            free_seat_counters: counters_of_free_seats(&server, &server).cloned().collect(),
             is_orphaned: false,
             is_allocation_unseen: false,
             watched: number_of(&server),
@@ -83,9 +83,9 @@ impl View {
 
     /// Stands in for a write in local mode.
     pub(super) fn store_pending(&mut self) {
-        if !self.outbox.pending.is_empty() {
+        if !self.queue.pending.is_empty() {
             let mut server = GameServer::clone(&self.stored);
-            take(&mut self.outbox.pending).apply(&mut server, self.mode);
+            take(&mut self.queue.pending).apply(&mut server, self.mode);
             self.store(server);
         }
     }
@@ -94,7 +94,8 @@ impl View {
         if reserved_until(&server) != reserved_until(&self.stored) {
             self.reservation_ends = reserved_until(&server).and_then(instant_of);
         }
-        let is_own = stamp_of(&server).is_some_and(|stamp| Some(stamp) == self.outbox.own_stamp());
+        let is_own =
+            last_allocated(&server).is_some_and(|stamp| Some(stamp) == self.queue.own_last_allocated());
         let is_watched = self.watchers.as_ref().is_some_and(|it| it.receiver_count() > 0);
         if server.state() != Some(State::Allocated) || is_own || is_watched {
             self.is_allocation_unseen = false;
@@ -102,9 +103,9 @@ impl View {
             self.is_allocation_unseen = self.mode == Mode::Cluster;
         }
         let counters = server.status.as_ref().map(|status| &status.counters);
-        self.counts_down.retain(|name| counters.is_some_and(|counters| counters.contains_key(name)));
-        self.counts_down.extend(counting_down(&self.stored, &server).cloned());
-        self.outbox.observe(&self.stored, &server);
+        self.free_seat_counters.retain(|name| counters.is_some_and(|counters| counters.contains_key(name)));
+        self.free_seat_counters.extend(counters_of_free_seats(&self.stored, &server).cloned());
+        self.queue.observe(&self.stored, &server);
         self.stored = Arc::new(server);
         if let Some(watchers) = &self.watchers {
             // It fails only when nobody watches.
@@ -142,31 +143,32 @@ impl View {
     }
 
     pub(super) fn unwritten(&self) -> impl Iterator<Item = &Changes> {
-        self.outbox.unwritten(&self.stored)
+        self.queue.unwritten(&self.stored)
     }
 
     /// The GameServer as it will be, without the claims that have no answer yet.
-    pub(super) fn draft(&self) -> Draft {
-        Draft::new(&self.stored, self.unwritten(), self.mode, Timestamp::now())
+    pub(super) fn draft(&self) -> ServerDraft {
+        ServerDraft::new(&self.stored, self.unwritten(), self.mode, Timestamp::now())
     }
 
-    pub(super) fn request(&mut self, target: Target) {
+    pub(super) fn request(&mut self, target: TargetState) {
         if self.ending.as_ref().is_some_and(|ending| *ending != target) {
             return;
         }
         if self.mode == Mode::Cluster && target.is_final() {
             self.ending = Some(target.clone());
         }
-        self.outbox.replace_state_claims();
-        let seen = (self.stored.state() == Some(State::Allocated)).then(|| stamp_of(&self.stored).cloned());
-        let known = self.outbox.own_stamp().cloned().map(Some).into_iter().chain(seen).collect();
-        self.outbox.pending.state = Some(Wish { target, known });
+        self.queue.replace_state_claims();
+        let seen =
+            (self.stored.state() == Some(State::Allocated)).then(|| last_allocated(&self.stored).cloned());
+        let known = self.queue.own_last_allocated().cloned().map(Some).into_iter().chain(seen).collect();
+        self.queue.pending.state = Some(DesiredState { target, known });
     }
 
     /// When the reservation runs out, unless the game has asked for another state.
     pub(super) fn expiry(&self) -> Option<Instant> {
         let is_asked = self.unwritten().any(|changes| changes.state.is_some())
-            || self.outbox.claims().any(|claim| claim.subject.is_state());
+            || self.queue.claims().any(|claim| claim.kind.is_state());
         self.reservation_ends.filter(|_| !is_asked)
     }
 
@@ -175,21 +177,25 @@ impl View {
             reserved_until(&self.stored).filter(|_| self.expiry().is_some_and(|at| at <= now))
         {
             self.reservation_ends = Some(now + EXPIRY_RETRY);
-            self.request(Target::Expiry(until));
+            self.request(TargetState::Expiry(until));
         }
     }
 }
 
 /// The counters that are above 0 with nobody there, or that an allocation has just lowered.
-fn counting_down<'a>(before: &'a GameServer, after: &'a GameServer) -> impl Iterator<Item = &'a String> {
+fn counters_of_free_seats<'a>(
+    before: &'a GameServer,
+    after: &'a GameServer,
+) -> impl Iterator<Item = &'a String> {
     let counters = after.status.iter().flat_map(|status| &status.counters);
-    let counts_down = counters.filter(|(name, counter)| {
+    let free_seat_counters = counters.filter(|(name, counter)| {
         let earlier = before.status.as_ref().and_then(|status| status.counters.get(*name));
         after.spec.counters.get(*name).is_some_and(|at_start| at_start.count > 0)
             || counter.count > 0 && !after.state().is_some_and(State::is_busy)
-            || stamp_of(before) != stamp_of(after) && earlier.is_some_and(|it| it.count > counter.count)
+            || last_allocated(before) != last_allocated(after)
+                && earlier.is_some_and(|it| it.count > counter.count)
     });
-    counts_down.map(|(name, _)| name)
+    free_seat_counters.map(|(name, _)| name)
 }
 
 fn instant_of(time: Timestamp) -> Option<Instant> {
@@ -220,11 +226,11 @@ mod tests {
                 json!({ "metadata": { "resourceVersion": version.to_string() }, "spec": { "template": {} } });
             serde_json::from_value(server).unwrap()
         };
-        let mut view = View::new(at(5), Mode::Cluster);
-        view.observe(at(9));
+        let mut cache = ServerCache::new(at(5), Mode::Cluster);
+        cache.observe(at(9));
         for (watched, want) in [(7, 9), (3, 3), (4, 4)] {
-            view.observe_watched(at(watched));
-            assert_eq!(number_of(&view.stored), Some(want));
+            cache.observe_watched(at(watched));
+            assert_eq!(number_of(&cache.stored), Some(want));
         }
     }
 }
