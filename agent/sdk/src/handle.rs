@@ -14,16 +14,14 @@ pub trait Handle: Send + Sync + 'static {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
 pub enum PatchError {
     #[error("the GameServer has changed")]
     Conflict,
     /// Nothing was written, and trying again will not help.
-    #[error("{0}")]
     Refused(String),
     /// Nothing was written, and trying again may help.
-    #[error("{0}")]
     Unavailable(String),
     /// It may have been written.
-    #[error("{0}")]
     Unknown(String),
 }

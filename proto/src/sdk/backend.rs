@@ -84,24 +84,17 @@ pub struct ListChange {
 
 /// Each holds the whole message that the game gets.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
 pub enum Refusal {
-    #[error("{0}")]
     Invalid(String),
-    #[error("{0}")]
     NotFound(String),
-    #[error("{0}")]
     AlreadyExists(String),
-    #[error("{0}")]
     OutOfRange(String),
     /// An allocation or a later call came in between.
-    #[error("{0}")]
     Aborted(String),
-    #[error("{0}")]
     FailedPrecondition(String),
     /// Nothing was stored, and nothing will be.
-    #[error("{0}")]
     Unavailable(String),
     /// A write went out, and no answer came.
-    #[error("{0}")]
     OutcomeUnknown(String),
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use muster_model::resources::{Counter, GameServer, List, Size};
-use muster_proto::sdk::{Backend, CounterChange, ListChange, Refusal, StateRequest};
+use muster_proto::sdk::{Backend, CounterChange, ListChange, StateRequest};
 use tokio::time::Instant;
 
 use super::Session;
@@ -13,12 +13,12 @@ use super::claim::ClaimKind;
 use super::counts::{count_of, holds};
 use super::desired_state::TargetState;
 use super::draft::ServerDraft;
-use super::refusals::aborted;
+use super::refusals::{Result, aborted};
 use super::sdk_counts::CountKey;
 
 #[async_trait]
 impl Backend for Session {
-    async fn request_state(&self, state: StateRequest) -> Result<(), Refusal> {
+    async fn request_state(&self, state: StateRequest) -> Result<()> {
         let target = match state {
             StateRequest::Allocate => return self.claim(ClaimKind::Allocation, ServerDraft::allocate).await,
             StateRequest::Reserve(_) if self.shared.cache.lock().has_unseen_allocation() => {
@@ -52,19 +52,19 @@ impl Backend for Session {
         self.shared.cache.lock().watch()
     }
 
-    fn set_label(&self, key: &str, value: &str) -> Result<(), Refusal> {
+    fn set_label(&self, key: &str, value: &str) -> Result<()> {
         self.shared.change(|cache| cache.set_label(key, value))
     }
 
-    fn set_annotation(&self, key: &str, value: &str) -> Result<(), Refusal> {
+    fn set_annotation(&self, key: &str, value: &str) -> Result<()> {
         self.shared.change(|cache| cache.set_annotation(key, value))
     }
 
-    fn counter(&self, name: &str) -> Result<Counter, Refusal> {
+    fn counter(&self, name: &str) -> Result<Counter> {
         self.shared.cache.lock().counter(name)
     }
 
-    async fn update_counter(&self, name: &str, change: CounterChange) -> Result<Counter, Refusal> {
+    async fn update_counter(&self, name: &str, change: CounterChange) -> Result<Counter> {
         let counter = CountKey::Counter(name.into());
         let frees_seats = matches!(change, CounterChange { capacity: None, count: None, difference: ..=0 });
         if frees_seats && !self.shared.cache.lock().free_seat_counters.contains(name) {
@@ -78,11 +78,11 @@ impl Backend for Session {
         .await
     }
 
-    fn list(&self, name: &str) -> Result<List, Refusal> {
+    fn list(&self, name: &str) -> Result<List> {
         self.shared.cache.lock().list(name)
     }
 
-    async fn update_list(&self, name: &str, change: ListChange) -> Result<List, Refusal> {
+    async fn update_list(&self, name: &str, change: ListChange) -> Result<List> {
         let (list, name) = (CountKey::List(name.into()), name.to_owned());
         self.claim(ClaimKind::Count(list), move |draft, contention| {
             draft.update_list(&name, &change, contention)
@@ -90,18 +90,18 @@ impl Backend for Session {
         .await
     }
 
-    async fn add_list_value(&self, name: &str, value: &str) -> Result<List, Refusal> {
+    async fn add_list_value(&self, name: &str, value: &str) -> Result<List> {
         self.shared.change(|cache| cache.note_arrival(name, value));
         let (list, name, value) = (CountKey::List(name.into()), name.to_owned(), value.to_owned());
         self.claim(ClaimKind::Count(list), move |draft, _| draft.add_list_value(&name, &value)).await
     }
 
-    async fn remove_list_value(&self, name: &str, value: &str) -> Result<List, Refusal> {
+    async fn remove_list_value(&self, name: &str, value: &str) -> Result<List> {
         self.after_claims_on(CountKey::List(name.into())).await;
         self.shared.change(|cache| cache.remove_list_value(name, value))
     }
 
-    async fn connect_player(&self, id: &str) -> Result<bool, Refusal> {
+    async fn connect_player(&self, id: &str) -> Result<bool> {
         let id = id.to_owned();
         self.claim(ClaimKind::Count(CountKey::Players), move |draft, _| draft.connect_player(&id)).await
     }
@@ -131,7 +131,7 @@ impl Backend for Session {
         self.shared.change(|cache| cache.set_player_capacity(capacity));
     }
 
-    fn resize(&self, container: &str, desired: Size) -> Result<(), Refusal> {
+    fn resize(&self, container: &str, desired: Size) -> Result<()> {
         self.shared.change(|cache| cache.resize(container, desired))
     }
 }

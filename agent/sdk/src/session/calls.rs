@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use muster_model::resize::{check, sizes_of};
 use muster_model::resources::{Counter, List, PlayersStatus, Size};
 use muster_model::validation::{check_annotation_key, check_label_key, check_label_value};
-use muster_proto::sdk::{CounterChange, Refusal};
+use muster_proto::sdk::CounterChange;
 
 use super::cache::ServerCache;
 use super::counts::{self, Contention, holds};
 use super::mode::Mode;
-use super::refusals::{invalid, missing, not_found};
+use super::refusals::{Result, invalid, missing, not_found};
 use super::sdk_counts;
 
 const KEY_PREFIX: &str = "agones.dev/sdk-";
@@ -18,7 +18,7 @@ const KEY_PREFIX: &str = "agones.dev/sdk-";
 const METADATA_BYTES: usize = 256 * 1024 - 128;
 
 impl ServerCache {
-    pub(super) fn set_label(&mut self, key: &str, value: &str) -> Result<(), Refusal> {
+    pub(super) fn set_label(&mut self, key: &str, value: &str) -> Result<()> {
         let key = format!("{KEY_PREFIX}{key}");
         if self.mode == Mode::Cluster {
             check_label_key(&key).and_then(|()| check_label_value(value)).map_err(invalid)?;
@@ -29,7 +29,7 @@ impl ServerCache {
         Ok(())
     }
 
-    pub(super) fn set_annotation(&mut self, key: &str, value: &str) -> Result<(), Refusal> {
+    pub(super) fn set_annotation(&mut self, key: &str, value: &str) -> Result<()> {
         let key = format!("{KEY_PREFIX}{key}");
         if self.mode == Mode::Cluster {
             check_annotation_key(&key).map_err(invalid)?;
@@ -41,7 +41,7 @@ impl ServerCache {
         Ok(())
     }
 
-    pub(super) fn counter(&self, name: &str) -> Result<Counter, Refusal> {
+    pub(super) fn counter(&self, name: &str) -> Result<Counter> {
         let stored = self.stored.status.as_ref().and_then(|status| status.counters.get(name));
         let mut counter = *stored.ok_or_else(|| missing("counter", name, self.mode))?;
         self.unwritten()
@@ -50,7 +50,7 @@ impl ServerCache {
         Ok(counter)
     }
 
-    pub(super) fn lower_counter(&mut self, name: &str, difference: i64) -> Result<Counter, Refusal> {
+    pub(super) fn lower_counter(&mut self, name: &str, difference: i64) -> Result<Counter> {
         let change = CounterChange { difference, ..CounterChange::default() };
         counts::update_counter(self.counter(name)?, change, Contention::Uncontested)?;
         let sum = self.queue.pending.counters.entry(name.into()).or_default();
@@ -58,7 +58,7 @@ impl ServerCache {
         self.counter(name)
     }
 
-    pub(super) fn list(&self, name: &str) -> Result<List, Refusal> {
+    pub(super) fn list(&self, name: &str) -> Result<List> {
         let stored = self.stored.status.as_ref().and_then(|status| status.lists.get(name));
         let mut list = stored.ok_or_else(|| missing("list", name, self.mode))?.clone();
         for removed in self.unwritten().filter_map(|changes| changes.lists.get(name)) {
@@ -77,7 +77,7 @@ impl ServerCache {
         }
     }
 
-    pub(super) fn remove_list_value(&mut self, name: &str, value: &str) -> Result<List, Refusal> {
+    pub(super) fn remove_list_value(&mut self, name: &str, value: &str) -> Result<List> {
         if !holds(&self.list(name)?.values, value) {
             return Err(not_found("value", value));
         }
@@ -106,7 +106,7 @@ impl ServerCache {
         }
     }
 
-    pub(super) fn resize(&mut self, container: &str, desired: Size) -> Result<(), Refusal> {
+    pub(super) fn resize(&mut self, container: &str, desired: Size) -> Result<()> {
         let server = self.draft().server;
         let pod = server.spec.pod_template().map_err(invalid)?.spec;
         let game = pod.game(server.spec.container.as_deref()).filter(|_| container.is_empty());
@@ -124,7 +124,7 @@ fn check_room<'a>(
     room: usize,
     key: &'a str,
     value: &str,
-) -> Result<(), Refusal> {
+) -> Result<()> {
     let mut lengths = BTreeMap::new();
     lengths.extend(layers.flatten().map(|(key, value)| (key.as_str(), value.len())));
     let grows = lengths.insert(key, value.len()).is_none_or(|before| before < value.len());

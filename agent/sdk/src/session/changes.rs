@@ -65,13 +65,8 @@ impl Changes {
 
     /// Forgets removals that would do nothing to `stored`, so that changes joined again and again stay small.
     pub(super) fn trim(&mut self, stored: &GameServer) {
-        let is_listed = |name: &str, value: &str| {
-            stored
-                .status
-                .as_ref()
-                .and_then(|status| status.lists.get(name))
-                .is_some_and(|list| holds(&list.values, value))
-        };
+        let list = |name: &str| stored.status.as_ref()?.lists.get(name);
+        let is_listed = |name: &str, value: &str| list(name).is_some_and(|list| holds(&list.values, value));
         self.lists.iter_mut().for_each(|(name, removed)| removed.retain(|value| is_listed(name, value)));
         self.arrivals.retain(|it| is_listed(&it.list, &it.value));
     }

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use super::counts::{Contention, holds};
 use super::desired_state::last_allocated;
 use super::draft::ServerDraft;
-use super::refusals::aborted;
+use super::refusals::{Result, aborted};
 use super::sdk_counts::CountKey;
 
 /// What a claim is for.
@@ -56,26 +56,27 @@ impl ClaimId {
     }
 }
 
-pub(super) type ClaimReply<T> = oneshot::Receiver<Result<T, Refusal>>;
+/// Makes a call's change to a draft, or refuses it.
+pub(super) type Mutation = Box<dyn Fn(&mut ServerDraft, Contention) -> Result<()> + Send>;
+/// Dropping it withdraws the claim.
+pub(super) type ClaimReply = oneshot::Receiver<Result<()>>;
 
 pub(super) struct SdkClaim {
     pub(super) id: ClaimId,
     pub(super) kind: ClaimKind,
     contention: Contention,
     is_replaced: bool,
-    call: Box<dyn ErasedCall>,
+    mutation: Mutation,
+    /// Of the latest evaluation.
+    result: Option<Result<()>>,
+    caller: oneshot::Sender<Result<()>>,
 }
 
 impl SdkClaim {
-    /// Dropping the answer withdraws the claim.
-    pub(super) fn new<T: Send + 'static>(
-        id: ClaimId,
-        kind: ClaimKind,
-        apply: impl Fn(&mut ServerDraft, Contention) -> Result<T, Refusal> + Send + 'static,
-    ) -> (Self, ClaimReply<T>) {
-        let (caller, answer) = oneshot::channel();
-        let call = Box::new(TypedCall { apply, result: None, caller });
-        (Self { id, kind, contention: Contention::Uncontested, is_replaced: false, call }, answer)
+    pub(super) fn new(id: ClaimId, kind: ClaimKind, mutation: Mutation) -> (Self, ClaimReply) {
+        let (caller, reply) = oneshot::channel();
+        let contention = Contention::Uncontested;
+        (Self { id, kind, contention, is_replaced: false, mutation, result: None, caller }, reply)
     }
 
     pub(super) fn observe(&mut self, before: &GameServer, after: &GameServer) {
@@ -90,61 +91,25 @@ impl SdkClaim {
     }
 
     pub(super) fn evaluate(&mut self, draft: &mut ServerDraft) {
-        if self.is_replaced {
-            self.call.refuse(aborted("a later call asked for another state"));
+        self.result = Some(if self.is_replaced {
+            Err(aborted("a later call asked for another state"))
         } else {
-            self.call.evaluate(draft, self.contention);
-        }
+            (self.mutation)(draft, self.contention)
+        });
     }
 
     pub(super) fn is_awaited(&self) -> bool {
-        self.call.is_awaited()
-    }
-
-    /// With its latest result.
-    pub(super) fn answer(self) {
-        self.call.answer();
-    }
-
-    pub(super) fn refuse(mut self, refusal: Refusal) {
-        self.call.refuse(refusal);
-        self.answer();
-    }
-}
-
-/// Hides the type of the reply, so that all claims share a queue.
-trait ErasedCall: Send {
-    fn evaluate(&mut self, draft: &mut ServerDraft, contention: Contention);
-    fn refuse(&mut self, refusal: Refusal);
-    fn is_awaited(&self) -> bool;
-    fn answer(self: Box<Self>);
-}
-
-struct TypedCall<T, F> {
-    apply: F,
-    result: Option<Result<T, Refusal>>,
-    caller: oneshot::Sender<Result<T, Refusal>>,
-}
-
-impl<T: Send, F: Fn(&mut ServerDraft, Contention) -> Result<T, Refusal> + Send> ErasedCall
-    for TypedCall<T, F>
-{
-    fn evaluate(&mut self, draft: &mut ServerDraft, contention: Contention) {
-        self.result = Some((self.apply)(draft, contention));
-    }
-
-    fn refuse(&mut self, refusal: Refusal) {
-        self.result = Some(Err(refusal));
-    }
-
-    fn is_awaited(&self) -> bool {
         !self.caller.is_closed()
     }
 
-    fn answer(self: Box<Self>) {
+    pub(super) fn answer(self) {
         if let Some(result) = self.result {
             // It fails only when the caller has left.
             self.caller.send(result).ok();
         }
+    }
+
+    pub(super) fn refuse(self, refusal: Refusal) {
+        Self { result: Some(Err(refusal)), ..self }.answer();
     }
 }

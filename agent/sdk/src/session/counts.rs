@@ -5,7 +5,7 @@ use muster_model::validation::quoted;
 use muster_proto::sdk::{CounterChange, ListChange, Refusal};
 
 use super::mode::Mode;
-use super::refusals::{aborted, invalid, out_of_range};
+use super::refusals::{Result, aborted, invalid, out_of_range};
 
 /// For one list, or the players' ids. A larger one would hardly fit in an object.
 const VALUES_BYTES: usize = 1024 * 1024;
@@ -21,7 +21,7 @@ pub(super) fn update_counter(
     before: Counter,
     change: CounterChange,
     contention: Contention,
-) -> Result<Counter, Refusal> {
+) -> Result<Counter> {
     if change == CounterChange::default() {
         return Err(invalid("set capacity, count or a countDiff other than 0"));
     }
@@ -46,7 +46,7 @@ pub(super) fn update_list(
     change: &ListChange,
     contention: Contention,
     mode: Mode,
-) -> Result<List, Refusal> {
+) -> Result<List> {
     if let Some(capacity) = change.capacity.filter(|it| !(0..=List::MAX_CAPACITY).contains(it)) {
         let most = List::MAX_CAPACITY;
         return Err(out_of_range(format_args!("the capacity {capacity} is not from 0 to {most}")));
@@ -62,7 +62,7 @@ pub(super) fn update_list(
     check_size(before, list)
 }
 
-pub(super) fn add_list_value(before: &List, value: &str) -> Result<List, Refusal> {
+pub(super) fn add_list_value(before: &List, value: &str) -> Result<List> {
     if before.available() <= 0 {
         return Err(out_of_range(format_args!("the list is at its capacity of {}", before.capacity)));
     }
@@ -75,7 +75,7 @@ pub(super) fn add_list_value(before: &List, value: &str) -> Result<List, Refusal
 }
 
 /// False if the player was connected already.
-pub(super) fn connect_player(players: &mut PlayersStatus, id: &str) -> Result<bool, Refusal> {
+pub(super) fn connect_player(players: &mut PlayersStatus, id: &str) -> Result<bool> {
     if holds(&players.ids, id) {
         return Ok(false);
     }
@@ -98,7 +98,7 @@ pub(super) fn count_of(values: &[String]) -> i64 {
     values.len().try_into().unwrap_or(i64::MAX)
 }
 
-fn check_size(before: &List, after: List) -> Result<List, Refusal> {
+fn check_size(before: &List, after: List) -> Result<List> {
     if bytes_of(&after.values) > VALUES_BYTES.max(bytes_of(&before.values)) {
         return Err(out_of_range("the list's values would pass 1 MiB"));
     }

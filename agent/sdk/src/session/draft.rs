@@ -8,14 +8,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use muster_model::labels::LAST_ALLOCATED;
 use muster_model::merge_patch::difference;
 use muster_model::resources::{Counter, GameServer, List, State};
-use muster_proto::sdk::{CounterChange, ListChange, Refusal};
+use muster_proto::sdk::{CounterChange, ListChange};
 use serde_json::{Value, json};
 
 use super::changes::Changes;
 use super::counts::{self, Contention};
 use super::desired_state::has_ended;
 use super::mode::Mode;
-use super::refusals::{aborted, failed_precondition, missing, not_found};
+use super::refusals::{Result, aborted, failed_precondition, missing, not_found};
 use super::sdk_counts::{CountKey, JoinedPlayer};
 
 /// Keeps `reservedUntil` a date that every client can read.
@@ -59,27 +59,18 @@ impl ServerDraft {
         difference(&outline(stored), &outline(&self.server))
     }
 
-    pub(super) fn allocate(&mut self, contention: Contention) -> Result<(), Refusal> {
+    pub(super) fn allocate(&mut self, contention: Contention) -> Result<()> {
         self.set_state(State::Allocated, None, contention)?;
         let stamp = format!("{:.9}", self.now);
         self.server.metadata.annotations.get_or_insert_default().insert(LAST_ALLOCATED.into(), stamp);
         Ok(())
     }
 
-    pub(super) fn reserve(
-        &mut self,
-        duration: Option<Duration>,
-        contention: Contention,
-    ) -> Result<(), Refusal> {
+    pub(super) fn reserve(&mut self, duration: Option<Duration>, contention: Contention) -> Result<()> {
         self.set_state(State::Reserved, duration.and_then(|it| end_of(it, self.now)), contention)
     }
 
-    fn set_state(
-        &mut self,
-        state: State,
-        until: Option<Timestamp>,
-        contention: Contention,
-    ) -> Result<(), Refusal> {
+    fn set_state(&mut self, state: State, until: Option<Timestamp>, contention: Contention) -> Result<()> {
         if self.mode == Mode::Cluster && has_ended(&self.server) {
             return Err(failed_precondition("the server is Shutdown, Unhealthy or being deleted"));
         }
@@ -97,7 +88,7 @@ impl ServerDraft {
         name: &str,
         change: CounterChange,
         contention: Contention,
-    ) -> Result<Counter, Refusal> {
+    ) -> Result<Counter> {
         let counter = self.server.status.as_mut().and_then(|status| status.counters.get_mut(name));
         let counter = counter.ok_or_else(|| missing("counter", name, self.mode))?;
         *counter = counts::update_counter(*counter, change, contention)?;
@@ -110,7 +101,7 @@ impl ServerDraft {
         name: &str,
         change: &ListChange,
         contention: Contention,
-    ) -> Result<List, Refusal> {
+    ) -> Result<List> {
         let list = list_in(&mut self.server, name).ok_or_else(|| not_found("list", name))?;
         *list = counts::update_list(list, change, contention, self.mode)?;
         self.touched.insert(CountKey::List(name.into()));
@@ -119,7 +110,7 @@ impl ServerDraft {
         Ok(list.clone())
     }
 
-    pub(super) fn add_list_value(&mut self, name: &str, value: &str) -> Result<List, Refusal> {
+    pub(super) fn add_list_value(&mut self, name: &str, value: &str) -> Result<List> {
         let list = list_in(&mut self.server, name).ok_or_else(|| missing("list", name, self.mode))?;
         let added = counts::add_list_value(list, value).inspect(|after| list.clone_from(after));
         // Also if it was there before: the player whom a join listed has come.
@@ -130,7 +121,7 @@ impl ServerDraft {
         added
     }
 
-    pub(super) fn connect_player(&mut self, id: &str) -> Result<bool, Refusal> {
+    pub(super) fn connect_player(&mut self, id: &str) -> Result<bool> {
         let status = self.server.status.get_or_insert_default();
         let mut players = status.players.clone().unwrap_or_default();
         let is_new = counts::connect_player(&mut players, id)?;

@@ -5,16 +5,14 @@ use std::mem::take;
 
 use jiff::Timestamp;
 use muster_model::resources::GameServer;
-use muster_proto::sdk::Refusal;
 use serde_json::{Value, json};
 
 use super::changes::Changes;
-use super::claim::{ClaimId, ClaimKind, ClaimReply, SdkClaim};
-use super::counts::Contention;
+use super::claim::{ClaimId, ClaimKind, ClaimReply, Mutation, SdkClaim};
 use super::desired_state::last_allocated;
 use super::draft::ServerDraft;
 use super::mode::Mode;
-use super::refusals::{failed_precondition, outcome_unknown, unavailable};
+use super::refusals::{Result, failed_precondition, outcome_unknown, unavailable};
 use super::sdk_counts::{self, SDK_COUNTS};
 
 /// Names the latest write that must not be repeated, for when its answer is lost.
@@ -96,17 +94,13 @@ impl PatchQueue {
         self.sent.iter_mut().flat_map(|write| &mut write.claims).chain(&mut self.waiting)
     }
 
-    pub(super) fn add_claim<T: Send + 'static>(
-        &mut self,
-        kind: ClaimKind,
-        apply: impl Fn(&mut ServerDraft, Contention) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<(ClaimId, ClaimReply<T>), Refusal> {
+    pub(super) fn add_claim(&mut self, kind: ClaimKind, mutation: Mutation) -> Result<(ClaimId, ClaimReply)> {
         self.waiting.retain(SdkClaim::is_awaited);
         if self.claims().filter(|claim| claim.is_awaited()).count() >= MAX_WAITING_CLAIMS {
             return Err(unavailable(format_args!("{MAX_WAITING_CLAIMS} calls are waiting already")));
         }
         self.last_claim = self.last_claim.next();
-        let (claim, answer) = SdkClaim::new(self.last_claim, kind, apply);
+        let (claim, answer) = SdkClaim::new(self.last_claim, kind, mutation);
         self.waiting.push(claim);
         Ok((self.last_claim, answer))
     }

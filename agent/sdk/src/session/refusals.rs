@@ -7,6 +7,8 @@ use muster_proto::sdk::Refusal;
 
 use super::mode::Mode;
 
+pub(super) type Result<T> = std::result::Result<T, Refusal>;
+
 pub(super) fn invalid(reason: impl Display) -> Refusal {
     Refusal::Invalid(format!("invalid argument: {reason}"))
 }

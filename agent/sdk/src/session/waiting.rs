@@ -1,9 +1,10 @@
 //! How a call waits for a write.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use muster_proto::sdk::Refusal;
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::Session;
@@ -11,7 +12,7 @@ use super::claim::{ClaimId, ClaimKind, ClaimReply};
 use super::counts::Contention;
 use super::draft::ServerDraft;
 use super::mode::Mode;
-use super::refusals::{failed_precondition, outcome_unknown, unavailable};
+use super::refusals::{Result, failed_precondition, outcome_unknown, unavailable};
 use super::sdk_counts::CountKey;
 
 /// Outlasts an election in etcd, and ends before the 15 s at which Agones' C# client gives up.
@@ -24,8 +25,10 @@ impl Session {
     pub(super) async fn claim<T: Send + 'static>(
         &self,
         kind: ClaimKind,
-        apply: impl Fn(&mut ServerDraft, Contention) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
+        apply: impl Fn(&mut ServerDraft, Contention) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        // Claims of all types share one queue, so the reply comes back beside it.
+        let reply = Arc::new(Mutex::new(None));
         let (id, answer) = {
             let mut cache = self.shared.cache.lock();
             if cache.mode == Mode::Local {
@@ -43,10 +46,15 @@ impl Session {
                     return result;
                 }
             }
-            cache.queue.add_claim(kind, apply)?
+            let reply = reply.clone();
+            let mutation = move |draft: &mut ServerDraft, contention| {
+                apply(draft, contention).map(|it| *reply.lock() = Some(it))
+            };
+            cache.queue.add_claim(kind, Box::new(mutation))?
         };
         self.shared.work.notify_one();
-        Waiting { answer, session: self }.finish(id).await
+        Waiting { answer, session: self }.finish(id).await?;
+        Ok(reply.lock().take().expect("a claim that succeeded has left its reply"))
     }
 
     /// Keeps a call that frees a seat behind the calls that were to take it.
@@ -65,13 +73,13 @@ impl Session {
     }
 }
 
-struct Waiting<'a, T> {
-    answer: ClaimReply<T>,
+struct Waiting<'a> {
+    answer: ClaimReply,
     session: &'a Session,
 }
 
-impl<T> Waiting<'_, T> {
-    async fn finish(mut self, id: ClaimId) -> Result<T, Refusal> {
+impl Waiting<'_> {
+    async fn finish(mut self, id: ClaimId) -> Result<()> {
         let deadline = Instant::now() + LONGEST_WAIT;
         while Instant::now() < deadline {
             if let Ok(answer) = timeout(SLOW_WAIT, &mut self.answer).await {
@@ -94,7 +102,7 @@ impl<T> Waiting<'_, T> {
     }
 }
 
-impl<T> Drop for Waiting<'_, T> {
+impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         self.answer.close();
         self.session.shared.claim_ended.notify_waiters();
