@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::digest::Digest;
+use crate::digest::{Digest, from_base64};
 
 /// How long a key leads back to its server.
 pub const KEY_LIFETIME: Duration = Duration::from_mins(10);
@@ -199,6 +199,5 @@ fn write_id<S: Serializer>(id: &AttemptId, serializer: S) -> Result<S::Ok, S::Er
 }
 
 fn read_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<AttemptId, D::Error> {
-    let bytes = URL_SAFE_NO_PAD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
-    bytes.try_into().map(AttemptId).map_err(|_| de::Error::custom("an attempt id is 16 bytes"))
+    from_base64(deserializer).map(AttemptId)
 }

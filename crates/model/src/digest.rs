@@ -46,7 +46,11 @@ impl Serialize for Digest {
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let bytes = URL_SAFE_NO_PAD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
-        Self::from_bytes(&bytes).ok_or_else(|| de::Error::custom("a digest is 12 bytes"))
+        from_base64(deserializer).map(Self)
     }
+}
+
+pub(crate) fn from_base64<'de, D: Deserializer<'de>, const N: usize>(text: D) -> Result<[u8; N], D::Error> {
+    let bytes = URL_SAFE_NO_PAD.decode(String::deserialize(text)?).map_err(de::Error::custom)?;
+    bytes.try_into().map_err(|_| de::Error::custom(format_args!("must be {N} bytes")))
 }

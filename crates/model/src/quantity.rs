@@ -1,4 +1,6 @@
 //! Kubernetes resource quantities, such as `500m` and `1.5Gi`.
+//!
+//! `k8s-openapi` has only their text. A resize must compare and round them exactly as a node does.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;

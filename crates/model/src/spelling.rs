@@ -3,6 +3,11 @@
 /// Longer text is no slip of any name, and comparing it would only take time.
 const LONGEST: usize = 64;
 
+/// Whether they differ only in letter case and underscores, as a field's protobuf and JSON names do.
+pub fn is_same_name(one: &str, other: &str) -> bool {
+    letters(one).eq(letters(other))
+}
+
 /// Letter case and separators do not count. `None` only if nothing is known.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = folded(name);
@@ -18,7 +23,11 @@ pub fn resembles(name: &str, known: &str) -> bool {
 }
 
 fn folded(name: &str) -> String {
-    name.chars().filter(|c| !matches!(c, '-' | '_')).take(LONGEST).map(|c| c.to_ascii_lowercase()).collect()
+    letters(name).filter(|c| *c != '-').take(LONGEST).collect()
+}
+
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|c| *c != '_').map(|c| c.to_ascii_lowercase())
 }
 
 #[cfg(test)]

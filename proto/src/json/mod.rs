@@ -1,7 +1,7 @@
 //! Protobuf's JSON form as Agones' REST APIs speak it, driven by message descriptors.
 //!
-//! The stock mapping differs where it matters: it reads `3.0` through a float, matches names
-//! exactly, cannot say which fields it skipped, and leaves unset messages out.
+//! It is written by hand, since the stock mapping differs where it matters: that reads `3.0` through a
+//! float, matches names exactly, cannot say which fields it skipped, and leaves unset messages out.
 
 mod derived;
 mod integer;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use muster_model::spelling::is_same_name;
 use muster_model::validation::{Invalid, quoted};
 use prost_reflect::{
     DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, MapKey, MessageDescriptor, Value,
@@ -96,7 +97,8 @@ impl Reader {
         }
         for (name, json) in self.children(json, Shape::Object, path)? {
             let path = Path::Field(path, &name);
-            let Some(field) = descriptor.fields().find(|field| folded(field.name()).eq(folded(&name))) else {
+            // A misspelt selector must not quietly become "any server".
+            let Some(field) = descriptor.fields().find(|field| is_same_name(field.name(), &name)) else {
                 self.warn(format_args!("skipped {path}: there is no such field"));
                 self.unknown_names += 1;
                 if json.shape() != Shape::Null && self.unknown_names <= Self::MAX_GUARDED {
@@ -231,11 +233,6 @@ fn exact_enum_number(json: Json<'_>, names: &EnumDescriptor, path: &Path<'_>) ->
         let known: Vec<_> = names.values().map(|value| spelling(value.name())).collect();
         Invalid::new(path, format_args!("{} is not one of {}", quoted(&name), known.join(", ")))
     })
-}
-
-/// A misspelt selector must not quietly become "any server", so case and underscores do not count.
-fn folded(name: &str) -> impl Iterator<Item = u8> {
-    name.bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase())
 }
 
 fn require<'a>(json: Json<'a>, wanted: Shape, path: &Path<'_>) -> Result<Json<'a>, Invalid> {

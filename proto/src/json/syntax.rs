@@ -43,8 +43,16 @@ impl<'a> Json<'a> {
         Ok(json)
     }
 
-    /// For a value that is about to be built whole.
-    pub(super) fn check_value_count(self) -> Result<(), Invalid> {
+    /// For a body that must be an object, and is about to be built whole.
+    pub(super) fn object(self) -> Result<Self, Invalid> {
+        self.check_value_count()?;
+        match self.shape() {
+            Shape::Object => Ok(self),
+            other => Err(invalid_body(format_args!("must be an object, not {other}"))),
+        }
+    }
+
+    fn check_value_count(self) -> Result<(), Invalid> {
         if self.check_depth_and_escapes()? > MAX_VALUES {
             return Err(too_many_values());
         }
@@ -117,11 +125,7 @@ pub(crate) fn object_in(body: &[u8]) -> Result<Value, Invalid> {
         return Err(too_large(MAX_BYTES));
     }
     let json: Json<'_> = serde_json::from_slice(body).map_err(not_json)?;
-    json.check_value_count()?;
-    match json.shape() {
-        Shape::Object => serde_json::from_str(json.0).map_err(not_json),
-        other => Err(invalid_body(format_args!("must be an object, not {other}"))),
-    }
+    serde_json::from_str(json.object()?.0).map_err(not_json)
 }
 
 /// Whether a body may be built whole: a few megabytes of small objects would take a gigabyte.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use prost_reflect::{DynamicMessage, Kind, MapKey, ReflectMessage, Value};
+use prost_reflect::{DynamicMessage, Kind, ReflectMessage, Value};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::wrapped_field;
@@ -64,25 +64,11 @@ impl Serialize for ValueJson<'_> {
             Value::Map(entries) => {
                 let value_kind = kind.as_message().map(|entry| entry.map_entry_value_field().kind());
                 let kind = value_kind.as_ref().unwrap_or(kind);
-                let sorted: BTreeMap<_, _> = entries.iter().collect();
-                serializer
-                    .collect_map(sorted.into_iter().map(|(key, value)| (Key(key), ValueJson(value, kind))))
+                // Every map in Muster's messages has string keys.
+                let entries =
+                    entries.iter().filter_map(|(key, value)| Some((key.as_str()?, ValueJson(value, kind))));
+                BTreeMap::from_iter(entries).serialize(serializer)
             }
-        }
-    }
-}
-
-struct Key<'a>(&'a MapKey);
-
-impl Serialize for Key<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            MapKey::String(key) => key.serialize(serializer),
-            MapKey::Bool(key) => serializer.collect_str(key),
-            MapKey::I32(key) => serializer.collect_str(key),
-            MapKey::I64(key) => serializer.collect_str(key),
-            MapKey::U32(key) => serializer.collect_str(key),
-            MapKey::U64(key) => serializer.collect_str(key),
         }
     }
 }

@@ -34,24 +34,23 @@ pub(super) fn codes(refusal: &Refusal) -> (Code, StatusCode) {
 }
 
 pub(super) async fn ready(backend: Arc<dyn Backend>, _: sdk::Empty) -> Result<sdk::Empty> {
-    backend.request_state(StateRequest::Ready).await?;
-    Ok(sdk::Empty {})
+    backend.request_state(StateRequest::Ready).await.map(|()| sdk::Empty {})
 }
 
 pub(super) async fn allocate(backend: Arc<dyn Backend>, _: sdk::Empty) -> Result<sdk::Empty> {
-    backend.request_state(StateRequest::Allocate).await?;
-    Ok(sdk::Empty {})
+    backend.request_state(StateRequest::Allocate).await.map(|()| sdk::Empty {})
 }
 
 pub(super) async fn shutdown(backend: Arc<dyn Backend>, _: sdk::Empty) -> Result<sdk::Empty> {
-    backend.request_state(StateRequest::Shutdown).await?;
-    Ok(sdk::Empty {})
+    backend.request_state(StateRequest::Shutdown).await.map(|()| sdk::Empty {})
 }
 
 pub(super) async fn reserve(backend: Arc<dyn Backend>, request: sdk::Duration) -> Result<sdk::Empty> {
     let seconds = u64::try_from(request.seconds).ok().filter(|seconds| *seconds > 0);
-    backend.request_state(StateRequest::Reserve(seconds.map(Duration::from_secs))).await?;
-    Ok(sdk::Empty {})
+    backend
+        .request_state(StateRequest::Reserve(seconds.map(Duration::from_secs)))
+        .await
+        .map(|()| sdk::Empty {})
 }
 
 pub(super) async fn game_server(backend: Arc<dyn Backend>, _: sdk::Empty) -> Result<sdk::GameServer> {

@@ -1,7 +1,6 @@
 //! The game server SDK: its stable, beta and alpha services, over gRPC and REST.
 
 mod backend;
-mod body;
 mod calls;
 mod convert;
 mod grpc;

@@ -1,6 +1,5 @@
 //! The REST paths, and how each makes a request message of its path, query and body.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::Router;
@@ -8,6 +7,7 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use futures::future::BoxFuture;
 use http::{Method, StatusCode};
+use muster_model::spelling::is_same_name;
 use muster_model::validation::{Invalid, quoted};
 use percent_encoding::percent_decode_str;
 use prost_types::FieldMask;
@@ -15,11 +15,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tonic::Code;
 
-use super::body::{Given, is_same_name, read};
 use super::calls::{self, Result};
-use super::{Backend, Refusal, streams};
+use super::{Backend, streams};
 use crate::generated::{alpha, beta, sdk};
-use crate::json::to_json;
+use crate::json::{from_body, to_json};
 use crate::limits::in_time;
 use crate::protocol::{error_response, json_body, read_body};
 
@@ -36,7 +35,7 @@ pub fn rest_router(backend: Arc<dyn Backend>) -> Router {
 struct Input<'a> {
     /// The last segment of the path, decoded and without its verb.
     name: String,
-    query: &'a str,
+    query: form_urlencoded::Parse<'a>,
     body: &'a [u8],
 }
 
@@ -95,7 +94,7 @@ fn split(path: &str) -> (String, String) {
         Some((parent @ (LISTS | "/v1beta1/counters" | "/alpha/player/connected"), last))
             if !last.is_empty() =>
         {
-            let last = decoded(last);
+            let last = percent_decode_str(last).decode_utf8_lossy();
             let verb = [":addValue", ":removeValue"]
                 .into_iter()
                 .find(|verb| parent == LISTS && last.ends_with(verb));
@@ -107,28 +106,36 @@ fn split(path: &str) -> (String, String) {
 }
 
 async fn handle(State(backend): State<Arc<dyn Backend>>, request: Request) -> Response {
-    let (mut parts, body) = request.into_parts();
-    let (pattern, name) = split(parts.uri.path());
-    let whole = async |body| in_time(read_body(body, MAX_BYTES)).await.map_err(Refusal::from);
-    let answer = match route(&parts.method, &pattern) {
-        Some(RestMethod::Unary(call)) => match whole(body).await {
-            Ok(body) => {
-                call(backend, Input { name, query: parts.uri.query().unwrap_or_default(), body: &body }).await
-            }
-            Err(refusal) => Err(refusal),
-        },
-        Some(RestMethod::Health) => streams::health(&*backend, body).await.map_err(Refusal::from),
-        // Unity sends a body even here.
-        Some(RestMethod::Watch) => match whole(body).await {
-            Ok(_) => streams::watch(&*backend, &mut parts).await.map_err(Refusal::from),
-            Err(refusal) => Err(refusal),
-        },
-        None => return no_route(&pattern, parts.uri.path()),
+    let (pattern, name) = split(request.uri().path());
+    let Some(method) = route(request.method(), &pattern) else {
+        return no_route(&pattern, request.uri().path());
     };
-    answer.unwrap_or_else(|refusal| {
+    answer(backend, method, name, request).await.unwrap_or_else(|refusal| {
         let (code, status) = calls::codes(&refusal);
         error_response(code, status, &refusal.to_string())
     })
+}
+
+async fn answer(
+    backend: Arc<dyn Backend>,
+    method: RestMethod,
+    name: String,
+    request: Request,
+) -> Result<Response> {
+    let (mut parts, body) = request.into_parts();
+    match method {
+        RestMethod::Unary(call) => {
+            let body = in_time(read_body(body, MAX_BYTES)).await?;
+            let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+            call(backend, Input { name, query, body: &body }).await
+        }
+        RestMethod::Health => Ok(streams::health(&*backend, body).await?),
+        RestMethod::Watch => {
+            // Unity sends a body even here.
+            in_time(read_body(body, MAX_BYTES)).await?;
+            Ok(streams::watch(&*backend, &mut parts).await?)
+        }
+    }
 }
 
 fn no_route(pattern: &str, path: &str) -> Response {
@@ -163,10 +170,10 @@ fn body<T: Default + Serialize + DeserializeOwned>(input: Input<'_>) -> Result<T
     body_like(input, &T::default())
 }
 
-fn body_like<T: Serialize + DeserializeOwned>(input: Input<'_>, outline: &T) -> Result<T, Invalid> {
-    match parameters(input.query).next() {
-        Some((name, _)) => Err(unknown_parameter(name)),
-        None => Ok(read(input.body, outline)?.message),
+fn body_like<T: Serialize + DeserializeOwned>(mut input: Input<'_>, outline: &T) -> Result<T, Invalid> {
+    match input.query.next() {
+        Some((name, _)) => Err(unknown_parameter(&name)),
+        None => from_body(input.body, outline).map(|(message, _)| message),
     }
 }
 
@@ -185,26 +192,18 @@ fn counter_update(input: Input<'_>) -> Result<beta::UpdateCounterRequest, Invali
 
 fn list_update(input: Input<'_>) -> Result<beta::UpdateListRequest, Invalid> {
     let mut paths = Vec::new();
-    for (name, mask) in parameters(input.query) {
-        if !is_same_name(name, "update_mask") {
-            return Err(unknown_parameter(name));
+    for (name, mask) in input.query {
+        if !is_same_name(&name, "update_mask") {
+            return Err(unknown_parameter(&name));
         }
-        paths.extend(decoded(mask).split(',').filter(|path| !path.is_empty()).map(str::to_ascii_lowercase));
+        paths.extend(mask.split(',').filter(|path| !path.is_empty()).map(str::to_ascii_lowercase));
     }
-    let Given { message, fields } = read(input.body, &beta::List::default())?;
+    let (message, fields) = from_body(input.body, &beta::List::default())?;
     let paths = if paths.is_empty() { fields } else { paths };
     let list = beta::List { name: input.name, ..message };
     Ok(beta::UpdateListRequest { list: Some(list), update_mask: Some(FieldMask { paths }) })
 }
 
-fn parameters(query: &str) -> impl Iterator<Item = (&str, &str)> {
-    query.split('&').filter(|it| !it.is_empty()).map(|it| it.split_once('=').unwrap_or((it, "")))
-}
-
 fn unknown_parameter(name: &str) -> Invalid {
     Invalid::new("query", format_args!("has no parameter {}; give fields in the JSON body", quoted(name)))
-}
-
-fn decoded(text: &str) -> Cow<'_, str> {
-    percent_decode_str(text).decode_utf8_lossy()
 }
