@@ -8,7 +8,7 @@ use crate::labels::Labels;
 /// On a policy. Its value is the reason why no new match starts there.
 pub const DRAIN_ANNOTATION: &str = "muster.dev/drain";
 
-/// One request's way through the clusters.
+/// How one request was routed.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Decision {

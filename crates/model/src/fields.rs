@@ -110,8 +110,9 @@ fn walk(value: &Value, schema: &'static Value, path: &str, pointer: &str, found:
                     && let Some(nearest) = nearest(name, known.keys().map(String::as_str))
                 {
                     let is_unambiguous = known.len() == 1 && fields.len() == 1 && resembles(name, nearest);
-                    let (parent, name, pointer) = (path.into(), name.clone(), pointer.into());
-                    found.push(UnknownField { parent, name, nearest, is_unambiguous, pointer });
+                    let parent = path.into();
+                    let pointer = pointer.into();
+                    found.push(UnknownField { parent, name: name.clone(), nearest, is_unambiguous, pointer });
                 }
             }
         }
@@ -134,7 +135,8 @@ fn resource(spec: Value) -> Value {
 }
 
 fn game_server_spec() -> Value {
-    let (mut spec, mut pod) = (schema_of::<GameServerSpec>(), schema_of::<PodTemplateSpec>());
+    let mut spec = schema_of::<GameServerSpec>();
+    let mut pod = schema_of::<PodTemplateSpec>();
     add_newer_fields("template", &mut pod);
     spec["properties"]["template"] = pod;
     spec

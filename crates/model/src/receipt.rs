@@ -45,7 +45,7 @@ pub struct Receipt {
     /// The latest of the others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     joins: Vec<Holder>,
-    /// What `sole` says of one grant, for all grants and joins together.
+    /// Nobody but the holders of the grants and joins can have been sent to the server.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     complete: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -79,7 +79,7 @@ pub struct KeyRecord {
     pub expires: i64,
 }
 
-/// What giving up a holder takes.
+/// How a holder's allocation can be undone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Undo {
     /// Nobody else has the address, so the server can be shut down.
@@ -200,7 +200,7 @@ impl Receipt {
         now: Timestamp,
     ) -> Vec<Skipped> {
         if server.state == State::Ready {
-            // It starts a new life, so nothing earlier is kept.
+            // A Ready server has no players, so the earlier record is dropped.
             let grants = vec![Grant { holders: vec![holder], sole: true, key }];
             *self = Self { grants, occupancy: Occupancy::when_ready(server), ..Self::default() };
         } else {

@@ -88,7 +88,9 @@ impl Reader {
             message.set_field(&field, self.single(json, field.kind(), path)?);
             return Ok(message);
         }
-        let (mut seen, mut missing, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
+        let mut seen = Vec::new();
+        let mut missing = Vec::new();
+        let mut unknown = Vec::new();
         if let Mapping::Kubernetes { required_enums } = self.mapping {
             if descriptor.fields().len() == 0 {
                 return require(json, Shape::Object, path).map(|_| message);

@@ -32,7 +32,8 @@ impl<'a> Json<'a> {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
         let mut values = serde_json::Deserializer::from_slice(body).into_iter::<&RawValue>();
         let Some(first) = values.next() else { return Ok(Self("{}")) };
-        let (json, end) = (Self(first.map_err(not_json)?.get()), values.byte_offset());
+        let json = Self(first.map_err(not_json)?.get());
+        let end = values.byte_offset();
         // After a brace too many, what follows may be the selector.
         if !body[end..].trim_ascii().is_empty() {
             return Err(invalid_body(format_args!(
@@ -61,7 +62,8 @@ impl<'a> Json<'a> {
 
     /// `RawValue` checks neither, and skipped fields are never read again. Counts the values too.
     fn check_depth_and_escapes(self) -> Result<usize, Invalid> {
-        let (mut depth, mut values) = (0, 0);
+        let mut depth = 0;
+        let mut values = 0;
         let mut bytes = self.0.bytes().enumerate();
         while let Some((start, byte)) = bytes.next() {
             match byte {

@@ -22,7 +22,9 @@ const MAX_IGNORED_BYTES: usize = 4096;
 
 /// Counts each JSON value as it arrives, for as long as the body lasts.
 pub(super) async fn health(backend: &dyn Backend, body: Body) -> Result<Response, Invalid> {
-    let (mut chunks, mut unread, mut pinged) = (body.into_data_stream(), Vec::new(), false);
+    let mut chunks = body.into_data_stream();
+    let mut unread = Vec::new();
+    let mut pinged = false;
     while let Some(chunk) = chunks.next().await {
         unread.extend_from_slice(&chunk.map_err(invalid_body)?);
         let mut pings = serde_json::Deserializer::from_slice(&unread).into_iter::<Empty>();

@@ -23,7 +23,8 @@ async fn states_labels_and_annotations_are_stored() {
     let mut sdk = sidecar.sdk().await;
 
     let server = sdk.get_gameserver().await.unwrap();
-    let (meta, status) = (server.object_meta.unwrap(), server.status.unwrap());
+    let meta = server.object_meta.unwrap();
+    let status = server.status.unwrap();
     assert_eq!(stored.get().await["metadata"]["uid"], meta.uid);
     assert_eq!((&*status.state, &*status.address, status.ports[0].port), ("Scheduled", "192.0.2.1", 7001));
 

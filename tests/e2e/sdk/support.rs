@@ -29,7 +29,8 @@ impl Stored {
     }
 
     pub(crate) async fn new(server: Server) -> Self {
-        let (plane, folder) = (ControlPlane::shared().await, Scratch::new());
+        let plane = ControlPlane::shared().await;
+        let folder = Scratch::new();
         let namespace = plane.namespace("sdk").await;
         namespace.add_servers([server]).await;
         let mut config: Value = serde_json::from_slice(&fs::read(plane.kubeconfig()).unwrap()).unwrap();

@@ -83,7 +83,8 @@ impl Backend for Session {
     }
 
     async fn update_list(&self, name: &str, change: ListChange) -> Result<List> {
-        let (list, name) = (CountKey::List(name.into()), name.to_owned());
+        let name = name.to_owned();
+        let list = CountKey::List(name.clone());
         self.claim(ClaimKind::Count(list), move |draft, contention| {
             draft.update_list(&name, &change, contention)
         })
@@ -92,7 +93,9 @@ impl Backend for Session {
 
     async fn add_list_value(&self, name: &str, value: &str) -> Result<List> {
         self.shared.change(|cache| cache.note_arrival(name, value));
-        let (list, name, value) = (CountKey::List(name.into()), name.to_owned(), value.to_owned());
+        let list = CountKey::List(name.into());
+        let name = name.to_owned();
+        let value = value.to_owned();
         self.claim(ClaimKind::Count(list), move |draft, _| draft.add_list_value(&name, &value)).await
     }
 

@@ -67,7 +67,7 @@ impl ServerCache {
         Ok(list)
     }
 
-    /// A player whom a join listed has come. That must be written even if the game's call gives up waiting.
+    /// The game confirms a value that an allocation added. That is written even if the call times out.
     pub(super) fn note_arrival(&mut self, name: &str, value: &str) {
         if self.mode == Mode::Cluster && self.list(name).is_ok_and(|list| holds(&list.values, value)) {
             self.queue

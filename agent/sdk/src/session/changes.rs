@@ -1,4 +1,4 @@
-//! What a game was granted at once, and is not yet stored. No allocation can make any of it false.
+//! Changes that were acknowledged to the game before being stored, since no allocation can conflict with them.
 
 use std::collections::{BTreeMap, BTreeSet};
 

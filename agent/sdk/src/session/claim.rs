@@ -1,4 +1,4 @@
-//! A call that can lose to an allocation. It is judged anew for each write, and answered when one is stored.
+//! A call that can lose to an allocation. It is evaluated again for each write, and answered when one is stored.
 
 use muster_model::resources::{GameServer, State};
 use muster_proto::sdk::Refusal;
@@ -23,7 +23,7 @@ impl ClaimKind {
         matches!(self, Self::Allocation | Self::Reservation)
     }
 
-    /// Whether another writer's step from `before` to `after` took some of it.
+    /// Whether another writer took what is claimed, between `before` and `after`.
     fn is_taken(&self, before: &GameServer, after: &GameServer) -> bool {
         let is_allocated = |server: &GameServer| server.state() == Some(State::Allocated);
         let (Some(old), Some(new)) = (&before.status, &after.status) else { return false };

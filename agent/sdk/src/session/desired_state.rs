@@ -24,12 +24,12 @@ impl TargetState {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct DesiredState {
     pub(super) target: TargetState,
-    /// The stamps of the allocations that were known when it was made. It may end no other.
+    /// `last-allocated` of each allocation that the game knew of when it asked. Ready must not end any other.
     pub(super) known: Vec<Option<String>>,
 }
 
 impl DesiredState {
-    /// An allocation made by hand leaves the stamp as it was, so a stamp counts only until its allocation ends.
+    /// Allocating by hand leaves `last-allocated` unchanged, so a value is forgotten once its allocation ends.
     pub(super) fn observe(&mut self, server: &GameServer) {
         if server.state() != Some(State::Allocated) {
             self.known.retain(|known| known.as_ref() != last_allocated(server));

@@ -38,7 +38,8 @@ impl ServerDraft {
         mode: Mode,
         now: Timestamp,
     ) -> Self {
-        let (mut server, mut touched) = (stored.clone(), BTreeSet::new());
+        let mut server = stored.clone();
+        let mut touched = BTreeSet::new();
         let mut arrivals = BTreeSet::new();
         for changes in changes {
             arrivals.extend(changes.arrivals.iter().cloned());
@@ -113,7 +114,7 @@ impl ServerDraft {
     pub(super) fn add_list_value(&mut self, name: &str, value: &str) -> Result<List> {
         let list = list_in(&mut self.server, name).ok_or_else(|| missing("list", name, self.mode))?;
         let added = counts::add_list_value(list, value).inspect(|after| list.clone_from(after));
-        // Also if it was there before: the player whom a join listed has come.
+        // Also if an allocation added it before: the game now confirms that this player has joined.
         if counts::holds(&list.values, value) {
             self.touched.insert(CountKey::List(name.into()));
             self.arrivals.insert(JoinedPlayer { list: name.into(), value: value.into() });

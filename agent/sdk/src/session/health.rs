@@ -38,7 +38,7 @@ impl HealthCheck {
         }
     }
 
-    /// The silence up to now is not the game's fault. Earlier failures still count.
+    /// For when pings could not be received. Earlier failures still count.
     pub(super) fn restart_period(&mut self, now: Instant) {
         self.last_ping = now;
     }
@@ -52,9 +52,9 @@ impl HealthCheck {
         if self.is_healthy() && now.duration_since(self.last_ping) > self.period {
             self.failures += 1;
         }
-        let (checks, seconds) = (self.threshold, self.period.as_secs());
+        let seconds = self.period.as_secs();
         (!self.is_healthy())
-            .then(|| format!("the game sent no health ping for {checks} periods of {seconds} s"))
+            .then(|| format!("the game sent no health ping for {} periods of {seconds} s", self.threshold))
     }
 }
 

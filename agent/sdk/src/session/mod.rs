@@ -1,4 +1,4 @@
-//! One game's dealings with its GameServer. A call changes the `cache` in memory, and the `writer` stores it.
+//! Serves one game's SDK calls. A call changes the `cache` in memory, and the `writer` stores it.
 //! A call that can lose to an allocation is a `claim` instead, and waits for its write.
 
 mod backend;

@@ -1,4 +1,4 @@
-//! Takes changes and claims through conflicts, doubt and refusal to the store, each at most once.
+//! The changes and claims that wait to be written. Each is stored at most once, however its patch fails.
 
 use std::collections::VecDeque;
 use std::mem::take;
@@ -25,7 +25,7 @@ pub(super) struct PatchQueue {
     /// The parts of a refused write. Each is tried alone, so that only the one at fault is lost.
     isolated: VecDeque<Changes>,
     pub(super) pending: Changes,
-    /// Those that no write holds yet, oldest first.
+    /// The claims that no write holds yet, oldest first.
     waiting: Vec<SdkClaim>,
     pub(super) last_claim: ClaimId,
 }
@@ -85,7 +85,7 @@ impl PatchQueue {
         sent.map(|write| &write.changes).into_iter().chain(&self.isolated).chain([&self.pending])
     }
 
-    /// Those without an answer.
+    /// The claims that have no answer yet.
     pub(super) fn claims(&self) -> impl Iterator<Item = &SdkClaim> {
         self.sent.iter().flat_map(|write| &write.claims).chain(&self.waiting)
     }
@@ -109,7 +109,7 @@ impl PatchQueue {
         self.claims_mut().filter(|claim| claim.kind.is_state()).for_each(SdkClaim::replace);
     }
 
-    /// The stamp of the game's own Allocate, while its write is under way.
+    /// The `last-allocated` value of the game's own Allocate, while its write is under way.
     pub(super) fn own_last_allocated(&self) -> Option<&String> {
         let write = self.sent.as_ref()?;
         last_allocated(&write.result)
@@ -196,7 +196,7 @@ impl PatchQueue {
                 annotations.insert(WRITE_ID.into(), id.clone());
                 annotations.extend(counts.map(|counts| (SDK_COUNTS.into(), counts)));
             }
-            // No claim changed anything, so no result hangs on the write.
+            // No claim changed anything, so their results do not depend on the write.
             None => claims.drain(..).for_each(SdkClaim::answer),
         }
         let mut patch = draft.patch(stored)?;
@@ -222,7 +222,7 @@ impl PatchQueue {
         }
     }
 
-    /// This try stored nothing.
+    /// The patch in flight was not stored.
     pub(super) fn failed(&mut self) {
         if let Some(write) = &mut self.sent {
             write.is_in_flight = false;
@@ -239,7 +239,7 @@ impl PatchQueue {
         let Some(Write { changes, claims, is_in_doubt, .. }) = self.sent.take() else { return };
         let parts = changes.split();
         let has_several_parts = parts.len() + usize::from(!claims.is_empty()) > 1;
-        // The refusal of a repeat says nothing of the first try.
+        // A retry was refused, but the first try may still have been stored.
         if has_several_parts {
             self.isolated.extend(parts.into_iter().filter(|part| part.is_repeatable() || !is_in_doubt));
         }

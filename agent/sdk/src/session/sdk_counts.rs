@@ -1,6 +1,6 @@
 //! The annotation that shows the allocator every write of the game's to a counter, a list or the players.
 //!
-//! A value that is as it was proves nothing: the game may have set it so.
+//! Comparing values is not enough: the game may have written the value that was already there.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -21,7 +21,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const SLOW_WAIT: Duration = Duration::from_millis(500);
 
 impl Session {
-    /// Answers once `apply` has been judged on the very version that its write replaced.
+    /// Answers once `apply` has run on the exact version that its write replaced.
     pub(super) async fn claim<T: Send + 'static>(
         &self,
         kind: ClaimKind,
@@ -38,7 +38,7 @@ impl Session {
                 self.shared.work.notify_one();
                 return Ok(reply);
             }
-            // What needs no write needs no wait, unless an earlier claim may yet change the result.
+            // A call that changes nothing returns at once, unless an earlier claim may change its result.
             if !cache.queue.claims().any(|claim| claim.kind == kind) {
                 let mut draft = ServerDraft::new(&cache.draft().server, [], cache.mode, Timestamp::now());
                 let result = apply(&mut draft, Contention::Uncontested);
@@ -89,7 +89,7 @@ impl Waiting<'_> {
             // The thread that waits here may be the one that pings.
             self.session.health.iter().for_each(|health| health.lock().restart_period(Instant::now()));
         }
-        // Under the lock, so that no write takes the claim up between the look and the withdrawal.
+        // Under the lock, so that no write takes the claim up between this check and its withdrawal.
         let cache = self.session.shared.cache.lock();
         self.answer.close();
         self.answer.try_recv().unwrap_or_else(|_| {

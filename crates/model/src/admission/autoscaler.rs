@@ -23,7 +23,8 @@ pub fn apply_defaults(autoscaler: &mut FleetAutoscaler) {
 }
 
 pub fn validate(autoscaler: &FleetAutoscaler) -> Vec<Invalid> {
-    let (mut errors, spec) = (ErrorList::default(), &autoscaler.spec);
+    let mut errors = ErrorList::default();
+    let spec = &autoscaler.spec;
     if spec.fleet_name.is_empty() {
         errors.add("spec.fleetName", "must not be empty");
     }
@@ -100,7 +101,8 @@ fn check_room(rule: &RoomRule) -> Vec<Invalid> {
 }
 
 fn check_sizes(unit: &str, buffer: Option<Share>, min: i64, max: i64) -> Vec<Invalid> {
-    let (mut errors, min_field) = (ErrorList::default(), format!("min{unit}"));
+    let mut errors = ErrorList::default();
+    let min_field = format!("min{unit}");
     let buffer = buffer.unwrap_or(Share::Count(0));
     if !(0..=max).contains(&min) {
         errors.add(&min_field, format_args!("must be from 0 to max{unit}"));

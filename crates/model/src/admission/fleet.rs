@@ -19,7 +19,8 @@ pub fn apply_defaults(fleet: &mut Fleet) {
 }
 
 pub fn validate(fleet: &Fleet) -> Vec<Invalid> {
-    let (mut errors, spec) = (ErrorList::default(), &fleet.spec);
+    let mut errors = ErrorList::default();
+    let spec = &fleet.spec;
     errors.check_name(fleet.metadata.name.as_deref());
     let strategy = spec.strategy.clone().filter(|it| it.kind != Some(StrategyKind::Recreate));
     let steps = strategy.and_then(|it| it.rolling_update).unwrap_or_default();
@@ -34,7 +35,8 @@ pub fn validate(fleet: &Fleet) -> Vec<Invalid> {
 
 /// `old` is the set before an update.
 pub fn validate_set(set: &GameServerSet, old: Option<&GameServerSet>) -> Vec<Invalid> {
-    let (mut errors, spec) = (ErrorList::default(), &set.spec);
+    let mut errors = ErrorList::default();
+    let spec = &set.spec;
     errors.check_name(set.metadata.name.as_deref());
     match old {
         Some(old) if !spec.template.means_the_same(&old.spec.template) => {

@@ -109,7 +109,8 @@ fn validate_spec(spec: &GameServerSpec) -> Vec<Invalid> {
         Ok(template) => template,
         Err(error) => return vec![error],
     };
-    let (mut errors, pod) = (ErrorList::default(), &template.spec);
+    let mut errors = ErrorList::default();
+    let pod = &template.spec;
     match (pod.game(spec.container.as_deref()), &spec.container) {
         (Some(_), _) => {}
         _ if pod.containers.is_empty() => errors.add("template.spec.containers", "must have a container"),
@@ -126,7 +127,8 @@ fn validate_spec(spec: &GameServerSpec) -> Vec<Invalid> {
 }
 
 fn validate_port(port: &Port, pod: &PodOutline) -> Vec<Invalid> {
-    let (mut errors, policy) = (ErrorList::default(), port.policy());
+    let mut errors = ErrorList::default();
+    let policy = port.policy();
     match (policy, port.container_port) {
         (PortPolicy::Dynamic | PortPolicy::Static, None) => {
             errors.add("containerPort", format_args!("is required with the policy {policy:?}"));

@@ -26,8 +26,8 @@ impl Occupancy {
         Self { left: (counts != self.ready).then(|| with_tokens(counts, marks)), ..self }
     }
 
-    /// A counter may count taken seats or free ones, so a change either way is a sign. So is a write that confirms
-    /// the allocator's own numbers. A return to those of the Ready server is none.
+    /// A counter may count taken seats or free ones, so any change shows players. So does a write that
+    /// repeats the allocator's numbers. A return to the Ready server's numbers does not.
     pub(super) fn shows_players(self, server: &Server, marks: &Marks) -> bool {
         let counts = counts(server);
         counts != self.ready && self.left != Some(with_tokens(counts, marks))

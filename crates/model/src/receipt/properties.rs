@@ -86,7 +86,8 @@ proptest! {
 
     #[test]
     fn no_history_ends_a_match_or_overbooks(steps in steps()) {
-        let (mut stored, mut truth) = (Stored::new(State::Ready, CAPACITY), Truth::default());
+        let mut stored = Stored::new(State::Ready, CAPACITY);
+        let mut truth = Truth::default();
         let mut is_exact = true;
         for (n, step) in (0..).zip(&steps) {
             truth.follow(&mut stored, n, step);
@@ -94,7 +95,8 @@ proptest! {
                 prop_assert_eq!(truth.holders.len(), 0);
                 break;
             }
-            let (rooms, list) = (stored.taken().0, &stored.server.lists["seats"]);
+            let rooms = stored.taken().0;
+            let list = &stored.server.lists["seats"];
             let players = BTreeSet::from_iter(truth.holders.values().map(|(_, player)| player.to_string()));
             prop_assert!(rooms >= truth.rooms());
             prop_assert!(list.available() == 0 || players.iter().all(|it| list.values.contains(it)));

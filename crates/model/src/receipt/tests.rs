@@ -50,7 +50,8 @@ impl Stored {
     }
 
     pub(super) fn write(&mut self, change: impl FnOnce(&mut Receipt, &mut Server)) {
-        let (mut receipt, mut server) = (self.receipt(), self.server.clone());
+        let mut receipt = self.receipt();
+        let mut server = self.server.clone();
         let stamp = receipt.stamp.clone();
         change(&mut receipt, &mut server);
         receipt.seal(&self.server, &server, &self.marks);
@@ -257,7 +258,8 @@ fn many_tries_and_many_joins_are_all_remembered() {
 
 #[test]
 fn a_forgotten_holder_keeps_the_server_and_its_seat_for_good() {
-    let (mut stored, last) = (Stored::new(State::Ready, 9), MAX_RETRIES as u16 + 1);
+    let mut stored = Stored::new(State::Ready, 9);
+    let last = MAX_RETRIES as u16 + 1;
     stored.allocate(0, Some("k"), &seat("ann"));
     stored.write(|receipt, _| (1..=last).for_each(|n| receipt.replay(holder(n), record("k").key)));
     stored.write(|receipt, server| (1..=last).for_each(|n| receipt.give_up(holder(n), server)));
@@ -281,7 +283,8 @@ fn keys_expire_and_a_busy_receipt_stays_bounded() {
     assert!(stored.receipt().find_key(record("k").key, NOW + 2 * KEY_LIFETIME).is_none());
     stored.write(|receipt, server| {
         for n in 1..1500 {
-            let (name, key) = (n.to_string(), (n % 2 == 0).then(|| record(&n.to_string())));
+            let name = n.to_string();
+            let key = (n % 2 == 0).then(|| record(&n.to_string()));
             receipt.allocate(server, &seat(&name), holder(n), key, NOW);
             receipt.replay(holder(2000 + n), record(&name).key);
             receipt.note(holder(n), Delivery(u64::MAX), &[]);

@@ -181,8 +181,8 @@ mod tests {
             (None, None, (4, 5)),
         ];
         for (capacity, change, want) in cases {
-            let (action, mut counter) =
-                (CounterAction { capacity, change }, Counter { count: 4, capacity: 5 });
+            let action = CounterAction { capacity, change };
+            let mut counter = Counter { count: 4, capacity: 5 };
             action.apply("seats", &mut counter);
             assert_eq!((counter.count, counter.capacity), want, "{action:?}");
         }

@@ -63,8 +63,8 @@ async fn a_call_is_judged_again_when_an_allocation_is_stored_first() {
         let (session, api) = start(in_state(from)).await;
         api.store.lock().lag();
         api.store.lock().allocate("theirs");
-        let (counters, lists) =
-            (json!({ "rooms": { "count": 6 } }), json!({ "seats": { "values": ["a", "b", "z"] } }));
+        let counters = json!({ "rooms": { "count": 6 } });
+        let lists = json!({ "seats": { "values": ["a", "b", "z"] } });
         api.store.lock().write(&json!({ "status": { "counters": counters, "lists": lists } }));
         let answer = begin(make(session.clone(), call)).await;
         pass(1000).await;

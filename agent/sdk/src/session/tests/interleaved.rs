@@ -40,8 +40,10 @@ async fn play(events: Vec<Event>) {
     let lists = json!({ "seats": { "capacity": 99, "values": [] } });
     let (session, api) = start(json!({ "status": { "counters": counters, "lists": lists } })).await;
     let stamp = |server: &Value| server["metadata"]["annotations"][LAST_ALLOCATED].clone();
-    let (mut count, mut ended_knowingly) = (1000, Vec::new());
-    let (mut differences, mut additions) = (Vec::new(), Vec::new());
+    let mut count = 1000;
+    let mut ended_knowingly = Vec::new();
+    let mut differences = Vec::new();
+    let mut additions = Vec::new();
     for (n, event) in events.into_iter().enumerate() {
         let caller = session.clone();
         match event {

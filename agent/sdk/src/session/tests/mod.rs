@@ -150,7 +150,8 @@ fn object(change: Value) -> Value {
 }
 
 async fn start(change: Value) -> (Arc<Session>, Arc<Api>) {
-    let (object, (events, receiver)) = (object(change), unbounded_channel());
+    let object = object(change);
+    let (events, receiver) = unbounded_channel();
     events.send(serde_json::from_value(object.clone()).unwrap()).unwrap();
     let (faults, patches, steps) = Default::default();
     let store = Store { object, faults, forbidden: None, patches, steps, held: None, events };

@@ -87,7 +87,8 @@ async fn a_lagging_watch_never_takes_the_view_back() {
 #[tokio::test(start_paused = true)]
 async fn a_slow_watcher_skips_ahead_and_holds_nobody_up() {
     let (session, api) = start(json!({})).await;
-    let (slow, quick) = (session.watch(), tokio::spawn(session.watch().count()));
+    let slow = session.watch();
+    let quick = tokio::spawn(session.watch().count());
     for _ in 0..500 {
         api.store.lock().write(&json!({}));
     }
