@@ -23,7 +23,7 @@ async fn the_crds_are_fresh() {
 
 #[test]
 fn the_charts_share_their_common_templates_and_the_version() {
-    let file = "templates/_common.tpl";
+    let file = "charts/muster-common/templates/_common.tpl";
     assert!(read("muster-agent", file) == read("muster-gateway", file), "the copies of {file} differ");
     for chart in ["muster-agent", "muster-gateway"] {
         let version = env!("CARGO_PKG_VERSION");

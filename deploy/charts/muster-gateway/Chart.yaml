@@ -5,3 +5,6 @@ version: 0.1.0
 appVersion: 0.1.0
 annotations:
   licenses: Apache-2.0
+dependencies:
+  - name: muster-common
+    version: 0.0.0

@@ -1,4 +1,4 @@
-{{/* Both charts hold this file. A test keeps the copies equal, so that neither needs a dependency. */}}
+{{/* What the agent and gateway charts share. Each links to this chart, so a checkout installs as it is. */}}
 
 {{- define "muster.name" -}}
 {{- $name := contains .Chart.Name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) -}}
