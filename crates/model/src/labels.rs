@@ -9,6 +9,8 @@ pub type Annotations = BTreeMap<String, String>;
 
 /// Keys under this prefix are Muster's own: requests cannot set them and replies do not show them.
 pub const RESERVED_PREFIX: &str = "muster.dev/";
+/// Kubernetes' limit on an object's annotations, keys and values together.
+pub const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 pub const FLEET_LABEL: &str = "agones.dev/fleet";
 pub const SET_LABEL: &str = "agones.dev/gameserverset";
 pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";

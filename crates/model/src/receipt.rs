@@ -25,7 +25,6 @@ use crate::resources::State;
 use crate::server::Server;
 
 pub const ANNOTATION: &str = "muster.dev/receipt";
-const VERSION: u32 = 1;
 /// The most requests that one write may serve, so that a receipt always shows its whole write.
 pub const MAX_PER_WRITE: usize = 64;
 const MAX_JOINS: usize = 2 * MAX_PER_WRITE;
@@ -33,9 +32,9 @@ const MAX_GRANTS: usize = 256;
 /// Holders besides each grant's first, over all grants.
 const MAX_RETRIES: usize = 256;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
-    v: u32,
+    v: FormatVersion,
     /// The `last-allocated` stamp of the latest allocation recorded here.
     #[serde(default)]
     stamp: String,
@@ -92,19 +91,12 @@ pub enum Undo {
     Impossible,
 }
 
-impl Default for Receipt {
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct FormatVersion(u32);
+
+impl Default for FormatVersion {
     fn default() -> Self {
-        Self {
-            v: VERSION,
-            stamp: String::new(),
-            grants: Vec::new(),
-            joins: Vec::new(),
-            complete: false,
-            occupancy: Occupancy::default(),
-            seats: Seats::default(),
-            deliveries: Vec::new(),
-            replaces: Vec::new(),
-        }
+        Self(1)
     }
 }
 
@@ -121,7 +113,7 @@ impl KeyRecord {
 impl Receipt {
     /// A receipt that this version cannot read is as good as none: its server is never reclaimed.
     pub fn parse(text: &str) -> Option<Self> {
-        serde_json::from_str(text).ok().filter(|receipt: &Self| receipt.v == VERSION)
+        serde_json::from_str(text).ok().filter(|receipt: &Self| is_default(&receipt.v))
     }
 
     pub fn to_text(&self) -> String {

@@ -129,12 +129,9 @@ enum QosClass {
 
 impl QosClass {
     fn of<'a>(sizes: impl Iterator<Item = &'a Size>) -> Self {
-        let class = |size: &Size| match FIELDS
-            .iter()
-            .filter_map(|it| (it.of)(size))
-            .filter(|it| it.is_positive())
-            .count()
-        {
+        let amounts =
+            |size| FIELDS.iter().filter_map(|it| (it.of)(size)).filter(|it| it.is_positive()).count();
+        let class = |size: &'a Size| match amounts(size) {
             0 => Self::BestEffort,
             4 if size.requests == size.limits => Self::Guaranteed,
             _ => Self::Burstable,

@@ -47,6 +47,13 @@ pub(crate) fn validate_entries<T>(
         .try_for_each(|(key, value)| validate(value).map_err(|error| error.within(entry(field, key))))
 }
 
+pub(crate) fn not_negative(field: &str, value: Option<i64>) -> Result<(), Invalid> {
+    match value {
+        Some(..0) => Err(Invalid::new(field, "must not be negative")),
+        _ => Ok(()),
+    }
+}
+
 const NAME_RULE: &str = "1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at both ends";
 
 pub fn check_label_key(key: &str) -> Result<(), String> {

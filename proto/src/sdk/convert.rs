@@ -44,15 +44,12 @@ fn health(health: Health) -> spec::Health {
 }
 
 fn status(stored: &GameServerStatus) -> Status {
+    let ports = stored.ports.iter();
     let addresses = stored.addresses.iter();
     Status {
         state: stored.state.map(|state| format!("{state:?}")).unwrap_or_default(),
         address: stored.address.clone(),
-        ports: stored
-            .ports
-            .iter()
-            .map(|port| status::Port { name: port.name.clone(), port: port.port })
-            .collect(),
+        ports: ports.map(|port| status::Port { name: port.name.clone(), port: port.port }).collect(),
         players: stored.players.as_ref().map(|players| status::PlayerStatus {
             count: players.count,
             capacity: players.capacity,

@@ -25,11 +25,7 @@ impl Backend for Session {
                 return Err(aborted("an allocation took the server first; GetGameServer shows it"));
             }
             StateRequest::Reserve(duration) => {
-                return self
-                    .claim(ClaimKind::Reservation, move |draft, contention| {
-                        draft.reserve(duration, contention)
-                    })
-                    .await;
+                return self.claim(ClaimKind::Reservation, move |draft| draft.reserve(duration)).await;
             }
             StateRequest::Ready => TargetState::Ready,
             StateRequest::Shutdown => TargetState::Shutdown,
@@ -72,10 +68,7 @@ impl Backend for Session {
             return self.shared.change(|cache| cache.lower_counter(name, change.difference));
         }
         let name = name.to_owned();
-        self.claim(ClaimKind::Count(counter), move |draft, contention| {
-            draft.update_counter(&name, change, contention)
-        })
-        .await
+        self.claim(ClaimKind::Count(counter), move |draft| draft.update_counter(&name, change)).await
     }
 
     fn list(&self, name: &str) -> Result<List> {
@@ -85,10 +78,7 @@ impl Backend for Session {
     async fn update_list(&self, name: &str, change: ListChange) -> Result<List> {
         let name = name.to_owned();
         let list = CountKey::List(name.clone());
-        self.claim(ClaimKind::Count(list), move |draft, contention| {
-            draft.update_list(&name, &change, contention)
-        })
-        .await
+        self.claim(ClaimKind::Count(list), move |draft| draft.update_list(&name, &change)).await
     }
 
     async fn add_list_value(&self, name: &str, value: &str) -> Result<List> {
@@ -96,7 +86,7 @@ impl Backend for Session {
         let list = CountKey::List(name.into());
         let name = name.to_owned();
         let value = value.to_owned();
-        self.claim(ClaimKind::Count(list), move |draft, _| draft.add_list_value(&name, &value)).await
+        self.claim(ClaimKind::Count(list), move |draft| draft.add_list_value(&name, &value)).await
     }
 
     async fn remove_list_value(&self, name: &str, value: &str) -> Result<List> {
@@ -106,7 +96,7 @@ impl Backend for Session {
 
     async fn connect_player(&self, id: &str) -> Result<bool> {
         let id = id.to_owned();
-        self.claim(ClaimKind::Count(CountKey::Players), move |draft, _| draft.connect_player(&id)).await
+        self.claim(ClaimKind::Count(CountKey::Players), move |draft| draft.connect_player(&id)).await
     }
 
     async fn disconnect_player(&self, id: &str) -> bool {

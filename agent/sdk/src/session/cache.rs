@@ -45,7 +45,7 @@ impl ServerCache {
         Self {
             mode,
             queue: PatchQueue::default(),
-            free_seat_counters: counters_of_free_seats(&server, &server).cloned().collect(),
+            free_seat_counters: free_seat_counters(&server, &server).cloned().collect(),
             is_orphaned: false,
             is_allocation_unseen: false,
             watched: number_of(&server),
@@ -104,7 +104,7 @@ impl ServerCache {
         }
         let counters = server.status.as_ref().map(|status| &status.counters);
         self.free_seat_counters.retain(|name| counters.is_some_and(|counters| counters.contains_key(name)));
-        self.free_seat_counters.extend(counters_of_free_seats(&self.stored, &server).cloned());
+        self.free_seat_counters.extend(free_seat_counters(&self.stored, &server).cloned());
         self.queue.observe(&self.stored, &server);
         self.stored = Arc::new(server);
         if let Some(watchers) = &self.watchers {
@@ -183,19 +183,16 @@ impl ServerCache {
 }
 
 /// The counters that are above 0 with nobody there, or that an allocation has just lowered.
-fn counters_of_free_seats<'a>(
-    before: &'a GameServer,
-    after: &'a GameServer,
-) -> impl Iterator<Item = &'a String> {
+fn free_seat_counters<'a>(before: &'a GameServer, after: &'a GameServer) -> impl Iterator<Item = &'a String> {
     let counters = after.status.iter().flat_map(|status| &status.counters);
-    let free_seat_counters = counters.filter(|(name, counter)| {
+    let found = counters.filter(|(name, counter)| {
         let earlier = before.status.as_ref().and_then(|status| status.counters.get(*name));
         after.spec.counters.get(*name).is_some_and(|at_start| at_start.count > 0)
             || counter.count > 0 && !after.state().is_some_and(State::is_busy)
             || last_allocated(before) != last_allocated(after)
                 && earlier.is_some_and(|it| it.count > counter.count)
     });
-    free_seat_counters.map(|(name, _)| name)
+    found.map(|(name, _)| name)
 }
 
 fn instant_of(time: Timestamp) -> Option<Instant> {

@@ -48,16 +48,10 @@ impl ClaimKind {
 
 /// Claims are numbered in their order of arrival.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct ClaimId(u64);
-
-impl ClaimId {
-    pub(super) fn next(self) -> Self {
-        Self(self.0 + 1)
-    }
-}
+pub(super) struct ClaimId(pub(super) u64);
 
 /// Makes a call's change to a draft, or refuses it.
-pub(super) type Mutation = Box<dyn Fn(&mut ServerDraft, Contention) -> Result<()> + Send>;
+pub(super) type Mutation = Box<dyn Fn(&mut ServerDraft) -> Result<()> + Send>;
 /// Dropping it withdraws the claim.
 pub(super) type ClaimReply = oneshot::Receiver<Result<()>>;
 
@@ -94,7 +88,8 @@ impl SdkClaim {
         self.result = Some(if self.is_replaced {
             Err(aborted("a later call asked for another state"))
         } else {
-            (self.mutation)(draft, self.contention)
+            draft.contention = self.contention;
+            (self.mutation)(draft)
         });
     }
 

@@ -25,6 +25,8 @@ pub(super) struct ServerDraft {
     pub(super) server: GameServer,
     pub(super) touched: BTreeSet<CountKey>,
     pub(super) arrivals: BTreeSet<JoinedPlayer>,
+    /// That of the claim being applied.
+    pub(super) contention: Contention,
     /// A claim has set the state. That is written even if it is the same, to prove that it still holds.
     sets_state: bool,
     mode: Mode,
@@ -46,7 +48,7 @@ impl ServerDraft {
             changes.apply(&mut server, mode);
             touched.extend(changes.touched());
         }
-        Self { server, touched, arrivals, sets_state: false, mode, now }
+        Self { server, touched, arrivals, contention: Contention::Uncontested, sets_state: false, mode, now }
     }
 
     /// Whether it must be written, once, even if it differs in nothing.
@@ -56,26 +58,26 @@ impl ServerDraft {
 
     /// A merge patch that names only what differs, so that fields unknown to Muster survive.
     pub(super) fn patch(&self, stored: &GameServer) -> Option<Value> {
-        let outline = |server: &GameServer| json!({ "metadata": server.metadata, "status": server.status.clone().unwrap_or_default() });
+        let outline = |it: &GameServer| json!({ "metadata": it.metadata, "status": it.status.clone().unwrap_or_default() });
         difference(&outline(stored), &outline(&self.server))
     }
 
-    pub(super) fn allocate(&mut self, contention: Contention) -> Result<()> {
-        self.set_state(State::Allocated, None, contention)?;
+    pub(super) fn allocate(&mut self) -> Result<()> {
+        self.set_state(State::Allocated, None)?;
         let stamp = format!("{:.9}", self.now);
         self.server.metadata.annotations.get_or_insert_default().insert(LAST_ALLOCATED.into(), stamp);
         Ok(())
     }
 
-    pub(super) fn reserve(&mut self, duration: Option<Duration>, contention: Contention) -> Result<()> {
-        self.set_state(State::Reserved, duration.and_then(|it| end_of(it, self.now)), contention)
+    pub(super) fn reserve(&mut self, duration: Option<Duration>) -> Result<()> {
+        self.set_state(State::Reserved, duration.and_then(|it| end_of(it, self.now)))
     }
 
-    fn set_state(&mut self, state: State, until: Option<Timestamp>, contention: Contention) -> Result<()> {
+    fn set_state(&mut self, state: State, until: Option<Timestamp>) -> Result<()> {
         if self.mode == Mode::Cluster && has_ended(&self.server) {
             return Err(failed_precondition("the server is Shutdown, Unhealthy or being deleted"));
         }
-        if contention == Contention::Overtaken {
+        if self.contention == Contention::Overtaken {
             return Err(aborted("an allocation took the server first"));
         }
         let status = self.server.status.get_or_insert_default();
@@ -84,27 +86,17 @@ impl ServerDraft {
         Ok(())
     }
 
-    pub(super) fn update_counter(
-        &mut self,
-        name: &str,
-        change: CounterChange,
-        contention: Contention,
-    ) -> Result<Counter> {
+    pub(super) fn update_counter(&mut self, name: &str, change: CounterChange) -> Result<Counter> {
         let counter = self.server.status.as_mut().and_then(|status| status.counters.get_mut(name));
         let counter = counter.ok_or_else(|| missing("counter", name, self.mode))?;
-        *counter = counts::update_counter(*counter, change, contention)?;
+        *counter = counts::update_counter(*counter, change, self.contention)?;
         self.touched.insert(CountKey::Counter(name.into()));
         Ok(*counter)
     }
 
-    pub(super) fn update_list(
-        &mut self,
-        name: &str,
-        change: &ListChange,
-        contention: Contention,
-    ) -> Result<List> {
+    pub(super) fn update_list(&mut self, name: &str, change: &ListChange) -> Result<List> {
         let list = list_in(&mut self.server, name).ok_or_else(|| not_found("list", name))?;
-        *list = counts::update_list(list, change, contention, self.mode)?;
+        *list = counts::update_list(list, change, self.contention, self.mode)?;
         self.touched.insert(CountKey::List(name.into()));
         let values = change.values.iter().flatten();
         self.arrivals.extend(values.map(|value| JoinedPlayer { list: name.into(), value: value.clone() }));

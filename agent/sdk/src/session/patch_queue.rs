@@ -99,7 +99,7 @@ impl PatchQueue {
         if self.claims().filter(|claim| claim.is_awaited()).count() >= MAX_WAITING_CLAIMS {
             return Err(unavailable(format_args!("{MAX_WAITING_CLAIMS} calls are waiting already")));
         }
-        self.last_claim = self.last_claim.next();
+        self.last_claim.0 += 1;
         let (claim, answer) = SdkClaim::new(self.last_claim, kind, mutation);
         self.waiting.push(claim);
         Ok((self.last_claim, answer))

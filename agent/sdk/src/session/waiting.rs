@@ -9,7 +9,6 @@ use tokio::time::{Instant, timeout};
 
 use super::Session;
 use super::claim::{ClaimId, ClaimKind, ClaimReply};
-use super::counts::Contention;
 use super::draft::ServerDraft;
 use super::mode::Mode;
 use super::refusals::{Result, failed_precondition, outcome_unknown, unavailable};
@@ -25,7 +24,7 @@ impl Session {
     pub(super) async fn claim<T: Send + 'static>(
         &self,
         kind: ClaimKind,
-        apply: impl Fn(&mut ServerDraft, Contention) -> Result<T> + Send + 'static,
+        apply: impl Fn(&mut ServerDraft) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         // Claims of all types share one queue, so the reply comes back beside it.
         let reply = Arc::new(Mutex::new(None));
@@ -33,7 +32,7 @@ impl Session {
             let mut cache = self.shared.cache.lock();
             if cache.mode == Mode::Local {
                 let mut draft = ServerDraft::new(&cache.stored, [], cache.mode, Timestamp::now());
-                let reply = apply(&mut draft, Contention::Uncontested)?;
+                let reply = apply(&mut draft)?;
                 cache.store(draft.server);
                 self.shared.work.notify_one();
                 return Ok(reply);
@@ -41,15 +40,13 @@ impl Session {
             // A call that changes nothing returns at once, unless an earlier claim may change its result.
             if !cache.queue.claims().any(|claim| claim.kind == kind) {
                 let mut draft = ServerDraft::new(&cache.draft().server, [], cache.mode, Timestamp::now());
-                let result = apply(&mut draft, Contention::Uncontested);
+                let result = apply(&mut draft);
                 if !draft.needs_id() {
                     return result;
                 }
             }
             let reply = reply.clone();
-            let mutation = move |draft: &mut ServerDraft, contention| {
-                apply(draft, contention).map(|it| *reply.lock() = Some(it))
-            };
+            let mutation = move |draft: &mut ServerDraft| apply(draft).map(|it| *reply.lock() = Some(it));
             cache.queue.add_claim(kind, Box::new(mutation))?
         };
         self.shared.work.notify_one();

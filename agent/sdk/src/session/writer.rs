@@ -83,36 +83,30 @@ impl Writer {
         let answer = timeout(PATCH_TIMEOUT, handle.patch(patch)).await;
         let mut cache = self.shared.cache.lock();
         self.last_write = Some(Instant::now());
-        self.failures = match answer.unwrap_or_else(|_| Err(PatchError::Unknown("no answer in time".into())))
-        {
+        let answer = answer.unwrap_or_else(|_| Err(PatchError::Unknown("no answer in time".into())));
+        let is_first_failure = self.failures == 0;
+        let is_settled = matches!(answer, Ok(_) | Err(PatchError::Refused(_)));
+        self.failures = if is_settled { 0 } else { self.failures.saturating_add(1) };
+        match answer {
             Ok(server) => {
                 cache.observe(server);
                 cache.queue.written();
-                0
             }
             Err(PatchError::Refused(reason)) => {
                 tracing::warn!(reason, "a write to the GameServer was refused");
                 cache.queue.refused(&reason);
-                0
             }
             Err(PatchError::Unknown(reason)) => {
-                if self.failures == 0 {
+                if is_first_failure {
                     tracing::warn!(reason, "a write to the GameServer failed; retrying");
                 }
                 cache.queue.mark_in_doubt();
-                self.failures.saturating_add(1)
             }
-            Err(PatchError::Unavailable(reason)) => {
-                if self.failures == 0 {
-                    tracing::warn!(reason, "the API server took no write; retrying");
-                }
+            Err(PatchError::Unavailable(reason)) if is_first_failure => {
+                tracing::warn!(reason, "the API server took no write; retrying");
                 cache.queue.failed();
-                self.failures.saturating_add(1)
             }
-            Err(PatchError::Conflict) => {
-                cache.queue.failed();
-                self.failures.saturating_add(1)
-            }
-        };
+            Err(PatchError::Unavailable(_) | PatchError::Conflict) => cache.queue.failed(),
+        }
     }
 }

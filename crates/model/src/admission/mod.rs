@@ -7,12 +7,12 @@ pub mod game_server;
 #[cfg(test)]
 mod tests;
 
+use crate::labels::MAX_ANNOTATION_BYTES;
 use crate::resources::Marks;
 use crate::validation::{Invalid, check_annotation_key, check_label_key, check_label_value, entry};
 
 /// Names become label values.
 const LONGEST_NAME: usize = 63;
-const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 
 /// The errors found so far.
 #[derive(Default)]

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::labels::{Annotations, Labels, RESERVED_PREFIX, validate_labels};
+use crate::labels::{Annotations, Labels, MAX_ANNOTATION_BYTES, RESERVED_PREFIX, validate_labels};
 use crate::resources::{Counter, List, State};
 use crate::server::Server;
-use crate::validation::{Invalid, check_annotation_key, entry, quoted, validate_entries};
+use crate::validation::{Invalid, check_annotation_key, entry, not_negative, quoted, validate_entries};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Actions {
@@ -81,17 +81,7 @@ impl Actions {
     }
 }
 
-fn not_negative(field: &str, value: Option<i64>) -> Result<(), Invalid> {
-    match value {
-        Some(..0) => Err(Invalid::new(field, "must not be negative")),
-        _ => Ok(()),
-    }
-}
-
 impl MetadataPatch {
-    /// Kubernetes' limit on an object's annotations, keys and values together.
-    const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
-
     pub fn validate(&self) -> Result<(), Invalid> {
         validate_labels("labels", &self.labels)?;
         for key in self.annotations.keys() {
@@ -104,8 +94,8 @@ impl MetadataPatch {
             }
         }
         let bytes: usize = self.annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
-        if bytes > Self::MAX_ANNOTATION_BYTES {
-            let reason = format_args!("{bytes} bytes is above the limit of {}", Self::MAX_ANNOTATION_BYTES);
+        if bytes > MAX_ANNOTATION_BYTES {
+            let reason = format_args!("{bytes} bytes is above the limit of {MAX_ANNOTATION_BYTES}");
             return Err(Invalid::new("annotations", reason));
         }
         Ok(())

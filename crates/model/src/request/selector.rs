@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::labels::LabelSelector;
 use crate::resources::State;
 use crate::server::Server;
-use crate::validation::{Invalid, validate_entries};
+use crate::validation::{Invalid, not_negative, validate_entries};
 
 /// The default takes any Ready server.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -95,15 +95,12 @@ impl Bounds {
     }
 
     fn validate(self, min: &str, max: &str) -> Result<(), Invalid> {
-        if self.min < 0 {
-            Err(Invalid::new(min, "must not be negative"))
-        } else if self.max < 0 {
-            Err(Invalid::new(max, "must not be negative"))
-        } else if self.max != 0 && self.max < self.min {
-            Err(Invalid::new(max, format_args!("must be 0 (no maximum) or at least {min}")))
-        } else {
-            Ok(())
+        not_negative(min, Some(self.min))?;
+        not_negative(max, Some(self.max))?;
+        if self.max != 0 && self.max < self.min {
+            return Err(Invalid::new(max, format_args!("must be 0 (no maximum) or at least {min}")));
         }
+        Ok(())
     }
 }
 
