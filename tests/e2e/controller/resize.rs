@@ -33,8 +33,8 @@ fn asked_of<'a>(pod: &'a Value, container: &str) -> &'a Value {
 }
 
 impl Site<'_> {
-    async fn wish(&self, wishes: Value) {
-        let patch = json!({ "status": { "resize": wishes, "resizeStatus": null } });
+    async fn request_resize(&self, sizes: Value) {
+        let patch = json!({ "status": { "resize": sizes, "resizeStatus": null } });
         self.games.api.patch(&self.games.server_path(NAME), &patch).await;
     }
 
@@ -50,7 +50,7 @@ impl Site<'_> {
 
     async fn refuses(&self, cores: &str, reason: &str) {
         let before = self.games.pod(NAME).await;
-        self.wish(json!({ "game": cpu(cores) })).await;
+        self.request_resize(json!({ "game": cpu(cores) })).await;
         let status = self.answers("game", "Refused").await;
         assert!(status["resizeStatus"]["game"]["message"].as_str().unwrap().contains(reason), "{status}");
         assert!(status["resize"]["game"].is_null(), "{status}");
@@ -66,7 +66,7 @@ async fn the_nodes_answer_reaches_the_server() {
     site.games.set_state(NAME, "Allocated").await;
     let uid = site.games.pod(NAME).await["metadata"]["uid"].take();
 
-    site.wish(json!({ "game": cpu("1500m") })).await;
+    site.request_resize(json!({ "game": cpu("1500m") })).await;
     site.sees_asked("game", "1500m").await;
     site.answers("game", "InProgress").await;
     site.kubelet.hold_resize(NAME, "Deferred", "no room yet").await;
@@ -80,7 +80,7 @@ async fn the_nodes_answer_reaches_the_server() {
     let settled = json!({ "state": "Allocated", "resize": { "game": null }, "allocatedResources": { "game": size("1500m") } });
     assert_holds(&site.answers("game", "Granted").await, settled.clone());
 
-    site.wish(json!({ "game": cpu("4") })).await;
+    site.request_resize(json!({ "game": cpu("4") })).await;
     site.sees_asked("game", "4").await;
     site.kubelet.hold_resize(NAME, "Infeasible", "the node has 2 cores").await;
     site.sees_asked("game", "1500m").await;
@@ -88,8 +88,8 @@ async fn the_nodes_answer_reaches_the_server() {
     assert_eq!(status["resizeStatus"]["game"]["message"], "the node has 2 cores");
     assert_holds(&status, settled);
 
-    // The kubelet has not yet withdrawn its condition, which is no answer to this wish.
-    site.wish(json!({ "game": cpu("1") })).await;
+    // The kubelet has not yet withdrawn its condition, which is no answer to this request.
+    site.request_resize(json!({ "game": cpu("1") })).await;
     site.sees_asked("game", "1").await;
     site.answers("game", "InProgress").await;
     site.kubelet.run(NAME).await;
@@ -107,7 +107,7 @@ async fn a_game_and_its_native_sidecar_are_resized_together() {
     let _node = site.kubelet.automate(&site.games);
     site.games.add_servers([resizable("4")]).await;
     site.games.reaches(NAME, "Ready").await;
-    site.wish(json!({ "game": cpu("2"), "relay": cpu("250m") })).await;
+    site.request_resize(json!({ "game": cpu("2"), "relay": cpu("250m") })).await;
     site.answers("game", "Granted").await;
     let sizes = json!({ "game": size("2"), "relay": size("250m") });
     assert_eq!(site.answers("relay", "Granted").await["allocatedResources"], sizes);
@@ -133,6 +133,6 @@ async fn the_owning_sets_bounds_outrank_the_servers_own() {
         .await;
 
     site.refuses("2", "above the policy's maximum of 1").await;
-    site.wish(json!({ "game": cpu("1") })).await;
+    site.request_resize(json!({ "game": cpu("1") })).await;
     site.sees_asked("game", "1").await;
 }

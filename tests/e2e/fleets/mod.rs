@@ -1,4 +1,4 @@
-//! A Fleet's stock and status.
+//! A Fleet's replicas and status.
 
 mod autoscaling;
 mod cordon;

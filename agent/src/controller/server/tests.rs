@@ -155,7 +155,7 @@ fn cpu(amount: &str) -> Size {
     serde_json::from_value(json!({ "requests": { "cpu": amount } })).unwrap()
 }
 
-/// One step for a container that has one core. Gives the size ordered, the answer, and whether the wish stands.
+/// One step for a container that has one core. Gives the size ordered, the answer, and whether the request remains.
 fn resized(
     desired: Option<&str>,
     last: Option<ResizeState>,
