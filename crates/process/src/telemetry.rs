@@ -1,28 +1,32 @@
-//! Sends spans to an OpenTelemetry collector, by OTLP over gRPC.
+//! The trace flags, and the export of spans to an OpenTelemetry collector by OTLP over gRPC.
 
-use std::time::{Duration, SystemTime};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use http::uri::PathAndQuery;
-use muster_model::allocation::FailureKind;
 use muster_net::{Address, Channel, ClientSecurity, ClientTls};
-use muster_proto::trace::{self, Outcome, Side, Span};
+use opentelemetry::KeyValue;
+use opentelemetry::trace::TracerProvider;
 use opentelemetry_proto::tonic::collector::trace::v1::{
     ExportTraceServiceRequest, ExportTraceServiceResponse,
 };
-use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
-use opentelemetry_proto::tonic::resource::v1::Resource;
-use opentelemetry_proto::tonic::trace::v1 as otlp;
-use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
+use opentelemetry_sdk::trace::{
+    BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracerProvider, SpanData, SpanExporter, SpanLimits,
+};
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 use tonic_prost::ProstCodec;
 
 const EXPORT: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
 const STANDARD_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 const MAX_QUEUED: usize = 8192;
 const MAX_BATCH: usize = 1024;
-const GATHER: Duration = Duration::from_millis(200);
+const BATCH_DELAY: Duration = Duration::from_millis(200);
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -53,145 +57,94 @@ fn standard_endpoint() -> Option<Address> {
 impl TraceArgs {
     /// `cluster` is the one that an agent serves.
     pub fn export(&self, service: &str, cluster: Option<&str>) -> anyhow::Result<Export> {
-        let stop = CancellationToken::new();
         let Some(address) = self.otlp_endpoint.clone().or_else(standard_endpoint) else {
-            return Ok(Export { stop, task: None });
+            return Ok(Export(None));
         };
         let security = if address.asks_plaintext() {
             ClientSecurity::Plaintext
         } else {
             ClientSecurity::Tls(ClientTls::new(None, &[])?)
         };
-        let attributes = attributes([
-            ("service.name", Some(service)),
-            ("service.version", Some(env!("CARGO_PKG_VERSION"))),
-            ("muster.cluster", cluster),
-        ]);
-        let resource = Resource { attributes, ..Default::default() };
-        let collector = Collector { channel: Channel::new(address, security), resource };
-        let (queue, spans) = mpsc::channel(MAX_QUEUED);
-        trace::record(queue, self.trace_ratio);
-        let task = AbortOnDropHandle::new(tokio::spawn(collector.feed(spans, stop.clone())));
-        Ok(Export { stop, task: Some(task) })
+        let resource = Resource::builder_empty()
+            .with_service_name(service.to_owned())
+            .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")))
+            .with_attributes(cluster.map(|name| KeyValue::new("muster.cluster", name.to_owned())))
+            .build();
+        let collector =
+            Collector { channel: Channel::new(address, security), resource, is_failing: false.into() };
+        let exporter = Exporter { collector: Arc::new(collector), runtime: Handle::current() };
+        // Every setting is given, or the SDK would take it from an `OTEL_` variable.
+        let batches = BatchConfigBuilder::default()
+            .with_max_queue_size(MAX_QUEUED)
+            .with_max_export_batch_size(MAX_BATCH)
+            .with_scheduled_delay(BATCH_DELAY);
+        let provider = SdkTracerProvider::builder()
+            .with_span_processor(BatchSpanProcessor::new(exporter, batches.build()))
+            .with_sampler(Sampler::ParentBased(Box::new(Sampler::TraceIdRatioBased(self.trace_ratio))))
+            .with_span_limits(SpanLimits::default())
+            .build();
+        muster_proto::trace::record(provider.tracer("muster"));
+        Ok(Export(Some(provider)))
     }
 }
 
-pub struct Export {
-    stop: CancellationToken,
-    task: Option<AbortOnDropHandle<()>>,
-}
+pub struct Export(Option<SdkTracerProvider>);
 
 impl Export {
     /// Sends what is queued, and ends.
     pub async fn flush(self) {
-        self.stop.cancel();
-        if let Some(task) = self.task
-            && timeout(FLUSH_TIMEOUT, task).await.is_err()
+        let Some(provider) = self.0 else { return };
+        if !matches!(spawn_blocking(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT)).await, Ok(Ok(())))
         {
             tracing::warn!("the collector did not take the last spans");
         }
     }
 }
 
+/// `opentelemetry-otlp` would bring tonic's transport and a TLS set-up of its own, so this uses a [`Channel`].
+#[derive(Debug)]
+struct Exporter {
+    collector: Arc<Collector>,
+    /// The SDK exports from a thread of its own, which has no timers or sockets.
+    runtime: Handle,
+}
+
+impl SpanExporter for Exporter {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let task = self.runtime.spawn(self.collector.clone().send_or_drop(batch));
+        task.await.map_err(|_| OTelSdkError::AlreadyShutdown)
+    }
+}
+
+#[derive(Debug)]
 struct Collector {
     channel: Channel,
     resource: Resource,
+    is_failing: AtomicBool,
 }
 
 impl Collector {
-    async fn feed(self, mut spans: mpsc::Receiver<Span>, stop: CancellationToken) {
-        let mut is_failing = false;
-        loop {
-            let mut batch = Vec::new();
-            if stop.run_until_cancelled(spans.recv_many(&mut batch, MAX_BATCH)).await.is_none() {
-                spans.close();
-                if spans.recv_many(&mut batch, MAX_BATCH).await == 0 {
-                    return;
-                }
-            }
-            let sent = timeout(EXPORT_TIMEOUT, self.send(batch)).await.unwrap_or_else(|_| {
-                self.channel.reset();
-                Err(anyhow::anyhow!("no answer"))
-            });
-            match &sent {
-                Ok(()) if is_failing => tracing::info!("the collector takes spans again"),
-                Err(cause) if !is_failing => tracing::warn!(%cause, "spans are dropped: the collector fails"),
-                _ => {}
-            }
-            is_failing = sent.is_err();
-            if is_failing || spans.len() < MAX_BATCH {
-                stop.run_until_cancelled(sleep(GATHER)).await;
-            }
+    /// Warns once for each outage.
+    async fn send_or_drop(self: Arc<Self>, batch: Vec<SpanData>) {
+        let sent = timeout(EXPORT_TIMEOUT, self.send(batch)).await.unwrap_or_else(|_| {
+            self.channel.reset();
+            Err(anyhow::anyhow!("no answer"))
+        });
+        let was_failing = self.is_failing.swap(sent.is_err(), Ordering::Relaxed);
+        match sent {
+            Ok(()) if was_failing => tracing::info!("the collector takes spans again"),
+            Err(cause) if !was_failing => tracing::warn!(%cause, "spans are dropped: the collector fails"),
+            _ => {}
         }
     }
 
-    async fn send(&self, batch: Vec<Span>) -> anyhow::Result<()> {
+    async fn send(&self, batch: Vec<SpanData>) -> anyhow::Result<()> {
         let mut client = tonic::client::Grpc::new(self.channel.connect().await?);
-        let spans = otlp::ScopeSpans {
-            scope: Some(InstrumentationScope { name: "muster".into(), ..Default::default() }),
-            spans: batch.into_iter().map(encode).collect(),
-            ..Default::default()
-        };
-        let resource_spans = vec![otlp::ResourceSpans {
-            resource: Some(self.resource.clone()),
-            scope_spans: vec![spans],
-            ..Default::default()
-        }];
+        let resource_spans = group_spans_by_resource_and_scope(batch, &(&self.resource).into());
         let request = tonic::Request::new(ExportTraceServiceRequest { resource_spans });
         let codec = ProstCodec::<_, ExportTraceServiceResponse>::default();
         client.ready().await?;
         client.unary(request, PathAndQuery::from_static(EXPORT), codec).await?;
         Ok(())
     }
-}
-
-fn encode(span: Span) -> otlp::Span {
-    let (outcome, code) = match span.outcome {
-        Outcome::Allocated => ("allocated", None),
-        Outcome::Refused(kind) => (kind.as_str(), None),
-        Outcome::Failed(code) => ("failed", Some(format!("{code:?}"))),
-        Outcome::Cancelled => ("cancelled", None),
-    };
-    // A full cluster is an answer, and no fault.
-    let is_error = !matches!(
-        span.outcome,
-        Outcome::Allocated
-            | Outcome::Refused(FailureKind::Full)
-            | Outcome::Failed(tonic::Code::ResourceExhausted)
-    );
-    let kind = match span.side {
-        Side::Server => otlp::span::SpanKind::Server,
-        Side::Client => otlp::span::SpanKind::Client,
-    };
-    otlp::Span {
-        trace_id: span.context.trace_id.to_be_bytes().into(),
-        span_id: span.context.span_id.to_be_bytes().into(),
-        parent_span_id: span.parent_id.map(|id| id.to_be_bytes().into()).unwrap_or_default(),
-        trace_state: span.context.state,
-        name: "allocation.AllocationService/Allocate".into(),
-        kind: kind.into(),
-        start_time_unix_nano: unix_nanos(span.start),
-        end_time_unix_nano: unix_nanos(span.start + span.took),
-        attributes: attributes([
-            ("muster.outcome", Some(outcome)),
-            ("muster.code", code.as_deref()),
-            ("muster.endpoint", span.endpoint.as_deref()),
-            ("muster.cluster", span.cluster.as_deref()),
-        ]),
-        status: is_error
-            .then(|| otlp::Status { code: otlp::status::StatusCode::Error.into(), message: outcome.into() }),
-        ..Default::default()
-    }
-}
-
-fn unix_nanos(time: SystemTime) -> u64 {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos().try_into().unwrap_or(u64::MAX)
-}
-
-fn attributes<const N: usize>(pairs: [(&str, Option<&str>); N]) -> Vec<KeyValue> {
-    let attribute = |(key, text): (&str, Option<&str>)| {
-        let value = AnyValue { value: Some(any_value::Value::StringValue(text?.into())) };
-        Some(KeyValue { key: key.into(), value: Some(value), ..Default::default() })
-    };
-    pairs.into_iter().filter_map(attribute).collect()
 }
