@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use muster_agent::api::KubernetesApi;
 use muster_net::{Listener, OpenTls, Security};
 
-use super::Role;
 use muster_process::flags::listen_address;
 use muster_process::serving::{Part, ServingArgs};
 
@@ -32,9 +31,9 @@ pub(super) struct ApiArgs {
 }
 
 impl ApiArgs {
-    pub(super) fn tls(&self, roles: &[Role], serving: &ServingArgs) -> anyhow::Result<OpenTls> {
+    pub(super) fn tls(&self, has_allocator: bool, serving: &ServingArgs) -> anyhow::Result<OpenTls> {
         anyhow::ensure!(
-            roles.contains(&Role::Allocator),
+            has_allocator,
             "the api role allocates through the allocator role; give --roles allocator,api"
         );
         let own = self.api_tls_cert.clone().zip(self.api_tls_key.clone());

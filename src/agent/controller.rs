@@ -89,12 +89,13 @@ impl ControllerArgs {
 
     pub(super) async fn start(
         self,
-        agent: &super::Cluster,
+        cluster_name: &str,
+        watch_namespace: Option<String>,
         client: Client,
         store: Arc<dyn Store>,
         registry: &Registry,
     ) -> anyhow::Result<Controller> {
-        let mut settings = Settings::new(&agent.cluster_name, client.default_namespace());
+        let mut settings = Settings::new(cluster_name, client.default_namespace());
         settings.lease_duration = self.controller_lease;
         settings.port_ranges.extend(self.port_range);
 
@@ -107,7 +108,7 @@ impl ControllerArgs {
         if !self.hide_token_from_all {
             pods.token_hiding = TokenHiding::FromGame;
         }
-        let runtime = KubernetesRuntime::new(client, agent.watch_namespace.clone(), pods);
+        let runtime = KubernetesRuntime::new(client, watch_namespace, pods);
         ensure_no_agones(&runtime).await?;
         Ok(Controller::start(store, Arc::new(runtime), registry, settings)?)
     }

@@ -32,8 +32,15 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    #[command(flatten)]
-    cluster: Cluster,
+    /// This cluster's name, in its Leases and metrics. Replicas share it
+    #[arg(long, env = "MUSTER_CLUSTER_NAME", value_name = "NAME", value_parser = cluster_name)]
+    cluster_name: String,
+    /// The cluster to serve [default: the one this Pod runs in]
+    #[arg(long, env = "MUSTER_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Serve only this namespace [default: all]
+    #[arg(long, env = "MUSTER_WATCH_NAMESPACE", value_name = "NAMESPACE", value_parser = muster_process::flags::namespace)]
+    watch_namespace: Option<String>,
     /// What this agent does, separated by commas
     #[arg(
         long,
@@ -65,19 +72,6 @@ pub(crate) struct Args {
     traces: TraceArgs,
 }
 
-#[derive(clap::Args)]
-struct Cluster {
-    /// This cluster's name, in its Leases and metrics. Replicas share it
-    #[arg(long, env = "MUSTER_CLUSTER_NAME", value_name = "NAME", value_parser = cluster_name)]
-    cluster_name: String,
-    /// The cluster to serve [default: the one this Pod runs in]
-    #[arg(long, env = "MUSTER_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// Serve only this namespace [default: all]
-    #[arg(long, env = "MUSTER_WATCH_NAMESPACE", value_name = "NAMESPACE", value_parser = muster_process::flags::namespace)]
-    watch_namespace: Option<String>,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Role {
     /// Hand out GameServers
@@ -97,21 +91,25 @@ fn cluster_name(text: &str) -> Result<String, &'static str> {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
-    let traces = args.traces.export("muster-agent", Some(&args.cluster.cluster_name))?;
-    let security = args.roles.contains(&Role::Allocator).then(|| args.serving.security()).transpose()?;
+    let traces = args.traces.export("muster-agent", Some(&args.cluster_name))?;
+    let has_allocator = args.roles.contains(&Role::Allocator);
+    let security = has_allocator.then(|| args.serving.security()).transpose()?;
     let api_tls =
-        args.roles.contains(&Role::Api).then(|| args.api.tls(&args.roles, &args.serving)).transpose()?;
+        args.roles.contains(&Role::Api).then(|| args.api.tls(has_allocator, &args.serving)).transpose()?;
     let range_names = args.controller.range_names();
-    let client = muster_kube::connect(args.cluster.kubeconfig.as_deref()).await?;
-    let registry = muster_agent::registry_for(&args.cluster.cluster_name)?;
+    let client = muster_kube::connect(args.kubeconfig.as_deref()).await?;
+    let registry = muster_agent::registry_for(&args.cluster_name)?;
     let client = metered(client, &registry)?;
-    let store = Arc::new(KubernetesStore::new(client.clone(), args.cluster.watch_namespace.clone()));
-    let mut settings = Settings::new(&args.cluster.cluster_name, client.default_namespace());
+    let store = Arc::new(KubernetesStore::new(client.clone(), args.watch_namespace.clone()));
+    let mut settings = Settings::new(&args.cluster_name, client.default_namespace());
 
     let mut controller = None;
     if args.roles.contains(&Role::Controller) {
-        controller =
-            Some(args.controller.start(&args.cluster, client.clone(), store.clone(), &registry).await?);
+        controller = Some(
+            args.controller
+                .start(&args.cluster_name, args.watch_namespace, client.clone(), store.clone(), &registry)
+                .await?,
+        );
     }
     let (mut ports, mut allocator) = (args.serving.bind_admin().await?, None);
     if let Some(security) = security {

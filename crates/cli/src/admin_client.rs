@@ -20,7 +20,7 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 /// Where `muster dev` listens.
-const DEFAULT_ADMIN: &str = "127.0.0.1:9351";
+pub(crate) const DEFAULT_ADMIN: &str = "127.0.0.1:9351";
 const PATIENCE: Duration = Duration::from_secs(5);
 const MAX_REPLY_BYTES: usize = 32 << 20;
 const MAX_REPLICAS: usize = 256;

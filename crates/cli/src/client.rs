@@ -8,7 +8,7 @@ use muster_net::text_files::is_pem_text;
 use muster_net::{Address, Channel, ClientIdentity, ClientSecurity, ClientTls, Connection};
 
 /// Where `muster dev` listens.
-const DEFAULT_SERVER: &str = "127.0.0.1:9350";
+pub(crate) const DEFAULT_SERVER: &str = "127.0.0.1:9350";
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Connection")]

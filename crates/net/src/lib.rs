@@ -15,8 +15,8 @@ mod tls;
 pub use address::{Address, AddressError};
 pub use admin::{Readiness, admin_router};
 pub use dial::{Channel, Connection, DialError, SendError};
-pub use serve::{BindError, Caller, Listener};
+pub use serve::{BindError, Listener};
 pub use tls::{
-    Certificate, ClientIdentity, ClientSecurity, ClientTls, OpenTls, Security, ServerTls, TlsError, TlsFiles,
-    TrustedClients,
+    Caller, Certificate, ClientIdentity, ClientSecurity, ClientTls, OpenTls, Security, ServerTls, TlsError,
+    TlsFiles, TrustedClients,
 };

@@ -15,7 +15,7 @@ use muster_model::validation::{Invalid, is_dns_subdomain, quoted};
 use serde_json::{Value, json};
 
 use super::ports::PER_REGION;
-use super::region::Name;
+use super::region_name::Name;
 
 const KINDS: [(&str, Kind); 3] =
     [("GameServer", Kind::GameServer), ("Fleet", Kind::Fleet), ("FleetAutoscaler", Kind::FleetAutoscaler)];

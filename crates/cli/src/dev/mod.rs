@@ -7,6 +7,7 @@ mod network;
 mod policies;
 mod ports;
 mod region;
+mod region_name;
 mod stock;
 mod switches;
 mod terminal;
@@ -25,16 +26,17 @@ use network::Reach;
 use policies::Policies;
 pub(crate) use policies::drain;
 use prometheus::Registry;
-use region::{Name, Region};
+use region::Region;
+use region_name::Name;
 use switches::Switches;
 use welcome::Welcome;
 
+use crate::admin_client::DEFAULT_ADMIN;
+use crate::client::DEFAULT_SERVER;
 use crate::output::say;
 use muster_process::flags::listen_address;
 use muster_process::logging::LogArgs;
 use muster_process::serving::{Part, Ports};
-
-const DEFAULT_LISTEN: &str = "127.0.0.1:9350";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,10 +53,10 @@ pub struct Args {
     #[arg(short, long, env = "MUSTER_FILE", value_name = "FILE_OR_DIR")]
     file: Vec<PathBuf>,
     /// Where to serve gRPC and REST, without TLS
-    #[arg(long, env = "MUSTER_LISTEN", value_name = "ADDR", default_value = DEFAULT_LISTEN, value_parser = listen_address)]
+    #[arg(long, env = "MUSTER_LISTEN", value_name = "ADDR", default_value = DEFAULT_SERVER, value_parser = listen_address)]
     listen: SocketAddr,
     /// Where to serve /live, /ready and /metrics
-    #[arg(long, env = "MUSTER_ADMIN_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9351", value_parser = listen_address)]
+    #[arg(long, env = "MUSTER_ADMIN_LISTEN", value_name = "ADDR", default_value = DEFAULT_ADMIN, value_parser = listen_address)]
     admin_listen: SocketAddr,
     #[command(flatten)]
     logs: LogArgs,

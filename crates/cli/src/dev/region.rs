@@ -1,6 +1,5 @@
 //! One region of `muster dev`: an agent over an in-memory store and child processes.
 
-use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
@@ -19,37 +18,8 @@ use tokio_util::sync::CancellationToken;
 use super::games::Games;
 use super::network::{self, Reach};
 use super::ports::PortBlock;
+use super::region_name::Name;
 use super::stock::{self, Stock};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum Name {
-    EuWest,
-    UsEast,
-    ApSouth,
-}
-
-impl Name {
-    /// Where the things go that can exist only once.
-    pub(super) const FIRST: Self = Self::EuWest;
-
-    pub(super) fn priority_and_weight(self) -> (u32, u32) {
-        match self {
-            Self::EuWest => (1, 70),
-            Self::UsEast => (1, 30),
-            Self::ApSouth => (2, 100),
-        }
-    }
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::EuWest => "eu-west",
-            Self::UsEast => "us-east",
-            Self::ApSouth => "ap-south",
-        })
-    }
-}
 
 pub(super) struct Region {
     pub(super) name: Name,

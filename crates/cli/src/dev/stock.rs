@@ -9,7 +9,7 @@ use muster_model::resources::{FleetSpec, GameServerStatus, State};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::region::Name;
+use super::region_name::Name;
 
 /// How long the start waits for one more server.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tonic::codegen::Service;
 
 use super::network::Reach;
-use super::region::Name;
+use super::region_name::Name;
 use crate::client::ConnectionArgs;
 use crate::output::say;
 

@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 
-use super::DEFAULT_LISTEN;
 use super::games::Games;
 use super::region::Region;
 use super::stock::Stock;
+use crate::client::DEFAULT_SERVER;
 
 const DEMO_GAME: &str =
     "Talk to the game on the port that you got. It answers each line, and EXIT ends the match:";
@@ -22,7 +22,7 @@ impl Welcome {
         let Self { listen, admin, is_demo } = self;
         let regions: String = regions.iter().zip(stocks).map(|(region, stock)| row(region, stock)).collect();
         let notes: String = games.notes.iter().map(|note| format!("\nNote: {note}.\n")).collect();
-        let is_default = listen.to_string() == DEFAULT_LISTEN;
+        let is_default = listen.to_string() == DEFAULT_SERVER;
         let server = if is_default { String::new() } else { format!(" --server {listen} --insecure") };
         let at = if is_default { String::new() } else { format!(" --admin {admin}") };
         let namespace = games.namespaces().first().copied().unwrap_or("default");

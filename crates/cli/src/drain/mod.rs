@@ -5,13 +5,11 @@ mod policies;
 mod progress;
 mod scope;
 
-use std::path::PathBuf;
-
 use anyhow::ensure;
+use policies::Target;
 use scope::Change;
 
 use crate::admin_client::AdminArgs;
-use crate::client::ConnectionArgs;
 use crate::output::{printable, say};
 
 pub const EXAMPLES: &str = "\
@@ -45,27 +43,6 @@ pub struct UndrainArgs {
     // Last, since its heading would cover the flags that follow.
     #[command(flatten)]
     target: Target,
-}
-
-/// A cluster, and where its policies are. With no flag, that is `muster dev`.
-#[derive(clap::Args)]
-struct Target {
-    /// The cluster's name, as `muster status` shows it
-    cluster: String,
-    /// The kube context of the gateway's cluster
-    #[arg(long, env = "MUSTER_CONTEXT", value_name = "NAME")]
-    context: Option<String>,
-    /// The kubeconfig that leads there
-    #[arg(long, env = "MUSTER_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The gateway's policy files, in place of Kubernetes
-    #[arg(long, env = "MUSTER_POLICIES", value_name = "FILE_OR_DIR", conflicts_with_all = ["context", "kubeconfig"])]
-    policies: Option<PathBuf>,
-    /// Only the policies of this namespace [default: all]
-    #[arg(long, env = "MUSTER_POLICY_NAMESPACE", value_name = "NAMESPACE", value_parser = muster_process::flags::namespace)]
-    policy_namespace: Option<String>,
-    #[command(flatten)]
-    connection: ConnectionArgs,
 }
 
 fn reason(text: &str) -> Result<String, &'static str> {

@@ -1,6 +1,6 @@
 //! Puts the drain annotation on a cluster's policies, or takes it off, wherever they are kept.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use muster_gateway::config::PolicyFiles;
@@ -8,10 +8,31 @@ use muster_model::admin_api::{DRAIN_ANNOTATION, Status};
 use muster_model::manifest;
 use serde_json::json;
 
-use super::Target;
 use super::annotate::annotated;
 use super::scope::{Change, Policy, Scope};
+use crate::client::ConnectionArgs;
 use crate::kubernetes::{Cluster, Object, POLICIES};
+
+/// A cluster, and where its policies are. With no flag, that is `muster dev`.
+#[derive(clap::Args)]
+pub(super) struct Target {
+    /// The cluster's name, as `muster status` shows it
+    pub(super) cluster: String,
+    /// The kube context of the gateway's cluster
+    #[arg(long, env = "MUSTER_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+    /// The kubeconfig that leads there
+    #[arg(long, env = "MUSTER_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The gateway's policy files, in place of Kubernetes
+    #[arg(long, env = "MUSTER_POLICIES", value_name = "FILE_OR_DIR", conflicts_with_all = ["context", "kubeconfig"])]
+    policies: Option<PathBuf>,
+    /// Only the policies of this namespace [default: all]
+    #[arg(long, env = "MUSTER_POLICY_NAMESPACE", value_name = "NAMESPACE", value_parser = muster_process::flags::namespace)]
+    pub(super) policy_namespace: Option<String>,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+}
 
 pub(super) async fn mark(
     target: &Target,

@@ -8,7 +8,8 @@ use muster_net::Certificate;
 use serde_json::{Value, json};
 
 use super::clients::Clients;
-use super::{Args, Plan, identity};
+use super::plan::Plan;
+use super::{Args, identity};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
-use super::establish::establish;
+use super::tcp::establish;
 use super::{Connection, DialError};
 use crate::{Address, ClientSecurity};
 

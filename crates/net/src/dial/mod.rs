@@ -3,8 +3,8 @@
 mod channel;
 mod connection;
 mod error;
-mod establish;
-mod frames;
+mod preface;
+mod tcp;
 
 pub use channel::Channel;
 pub use connection::{Connection, SendError};

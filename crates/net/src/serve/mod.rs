@@ -1,6 +1,5 @@
 //! Serving: [`Listener`] accepts, `handshake` admits, and `http` speaks to one client.
 
-mod caller;
 mod handshake;
 mod http;
 mod limits;
@@ -9,7 +8,6 @@ mod listener;
 mod socket;
 mod throttle;
 
-pub use caller::Caller;
 #[cfg(test)]
 pub(crate) use limits::Limits;
 pub use listener::{BindError, Listener};

@@ -1,6 +1,7 @@
 //! Which clients a listener admits, under one reading of its files.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::NoServerSessionStorage;
@@ -8,8 +9,45 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{DistinguishedName, Error, ServerConfig};
 
+use super::certificate::fingerprint;
+use super::files::{ClientCas, Contents};
 use super::trust::{Trust, verify_exactly};
-use super::{KeyHash, PROVIDER, signature};
+use super::{KeyHash, PROVIDER, TlsError, signature};
+
+const MAX_LOGGED: usize = 500;
+
+/// What one reading of the files gave.
+pub(super) struct Settings {
+    pub(super) certified: Arc<CertifiedKey>,
+    pub(super) expires_at: SystemTime,
+    clients_only: Gate,
+    with_replicas: Gate,
+}
+
+impl Settings {
+    pub(super) fn new(contents: &Contents) -> Result<Self, TlsError> {
+        let pair = contents.pair()?;
+        let client_cas = contents.client_cas.as_ref().map(ClientCas::certificates).transpose()?;
+        let is_open = client_cas.is_none();
+        if let Some(certificates) = &client_cas {
+            // `muster join --rotate` reads this line.
+            let clients: Vec<_> = certificates.iter().take(MAX_LOGGED).map(|der| fingerprint(der)).collect();
+            tracing::info!(clients = clients.join(" "), "trusting");
+        }
+        let trust = Arc::new(Trust::new(client_cas.unwrap_or_default()));
+        if pair.expires_at < SystemTime::now() {
+            tracing::warn!("the serving certificate has expired; clients will refuse it");
+        }
+        let certified = Arc::new(pair.certified);
+        let gate = |replica| Gate::new(&certified, Verifier { trust: trust.clone(), replica, is_open });
+        let (clients_only, with_replicas) = (gate(None), gate(certified.cert.first().cloned()));
+        Ok(Self { certified, expires_at: pair.expires_at, clients_only, with_replicas })
+    }
+
+    pub(super) fn gate(&self, accepts_replicas: bool) -> &Gate {
+        if accepts_replicas { &self.with_replicas } else { &self.clients_only }
+    }
+}
 
 #[derive(Clone)]
 pub(super) struct Gate {
@@ -18,7 +56,7 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    pub(super) fn new(certified: &Arc<CertifiedKey>, verifier: Verifier) -> Self {
+    fn new(certified: &Arc<CertifiedKey>, verifier: Verifier) -> Self {
         let verifier = Arc::new(verifier);
         let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()

@@ -1,5 +1,6 @@
 //! Certificates: reading them, deciding whom to trust, and the settings for both ends of a connection.
 
+mod caller;
 mod certificate;
 mod client;
 mod explain;
@@ -8,6 +9,7 @@ mod gate;
 mod identity;
 mod open;
 mod pem;
+mod security;
 mod server;
 mod session;
 mod signature;
@@ -18,13 +20,15 @@ use std::sync::{Arc, LazyLock};
 
 use rustls::crypto::CryptoProvider;
 
+pub use caller::Caller;
 pub use certificate::Certificate;
 pub use client::{ClientIdentity, ClientSecurity, ClientTls};
 pub(crate) use explain::explain;
 pub use files::TlsFiles;
 pub(crate) use identity::KeyHash;
 pub use open::{OpenTls, TrustedClients};
-pub use server::{Security, ServerTls};
+pub use security::Security;
+pub use server::ServerTls;
 pub(crate) use session::{Session, Withdrawal};
 
 /// Passed explicitly everywhere, so nothing depends on a process-wide default.

@@ -8,52 +8,14 @@ use parking_lot::Mutex;
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
-use super::certificate::fingerprint;
-use super::files::{ClientCas, Contents, Files, TlsFiles};
-use super::gate::{Gate, Verifier};
+use super::files::{Contents, Files, TlsFiles};
+use super::gate::Settings;
 use super::trust::Trust;
-use super::{ClientSecurity, ClientTls, OpenTls, Session, TlsError};
+use super::{Session, TlsError};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A half-written CA bundle can be valid PEM, and acting on it would cut trusted clients off.
 const SETTLE_TIME: Duration = Duration::from_millis(100);
-const MAX_LOGGED: usize = 500;
-
-/// How a listener protects its connections.
-#[derive(Clone, Debug)]
-pub enum Security {
-    /// TLS, for clients with a trusted certificate only.
-    Mutual(ServerTls),
-    /// TLS, for anyone. A client may show a certificate, for a handler to judge.
-    Open(OpenTls),
-    /// Plaintext, for anyone.
-    Insecure,
-}
-
-impl Security {
-    pub(crate) fn tls(&self) -> Option<&ServerTls> {
-        match self {
-            Self::Mutual(tls) | Self::Open(OpenTls(tls)) => Some(tls),
-            Self::Insecure => None,
-        }
-    }
-
-    /// How to call a replica that serves the same certificate; see [`ServerTls::accepting_replicas`].
-    pub fn for_replicas(&self) -> ClientSecurity {
-        match self.tls() {
-            Some(tls) => ClientSecurity::Tls(ClientTls::for_replicas(tls.clone())),
-            None => ClientSecurity::Plaintext,
-        }
-    }
-
-    /// How to call a server of the same installation: with the serving certificate, trusting the client CAs.
-    pub fn for_neighbours(&self) -> ClientSecurity {
-        match self.tls() {
-            Some(tls) => ClientSecurity::Tls(ClientTls::for_neighbours(tls.clone())),
-            None => ClientSecurity::Plaintext,
-        }
-    }
-}
 
 /// A serving certificate and the clients to trust. They reload while a listener serves with any clone.
 #[derive(Clone)]
@@ -67,13 +29,6 @@ struct Source {
     /// Good or bad, so that each change is acted on and logged once.
     last_read: Mutex<Result<Contents, TlsError>>,
     settings: watch::Sender<Settings>,
-}
-
-pub(super) struct Settings {
-    certified: Arc<CertifiedKey>,
-    expires_at: SystemTime,
-    clients_only: Gate,
-    with_replicas: Gate,
 }
 
 impl ServerTls {
@@ -108,7 +63,7 @@ impl ServerTls {
     }
 
     pub(super) fn client_cas(&self) -> Arc<Trust> {
-        self.source.settings.borrow().clients_only.verifier.trust.clone()
+        self.source.settings.borrow().gate(false).verifier.trust.clone()
     }
 
     /// The settings for one new connection.
@@ -153,30 +108,5 @@ impl ServerTls {
 impl fmt::Debug for ServerTls {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ServerTls").field("files", self.files()).finish_non_exhaustive()
-    }
-}
-
-impl Settings {
-    fn new(contents: &Contents) -> Result<Self, TlsError> {
-        let pair = contents.pair()?;
-        let client_cas = contents.client_cas.as_ref().map(ClientCas::certificates).transpose()?;
-        let is_open = client_cas.is_none();
-        if let Some(certificates) = &client_cas {
-            // `muster join --rotate` reads this line.
-            let clients: Vec<_> = certificates.iter().take(MAX_LOGGED).map(|der| fingerprint(der)).collect();
-            tracing::info!(clients = clients.join(" "), "trusting");
-        }
-        let trust = Arc::new(Trust::new(client_cas.unwrap_or_default()));
-        if pair.expires_at < SystemTime::now() {
-            tracing::warn!("the serving certificate has expired; clients will refuse it");
-        }
-        let certified = Arc::new(pair.certified);
-        let gate = |replica| Gate::new(&certified, Verifier { trust: trust.clone(), replica, is_open });
-        let (clients_only, with_replicas) = (gate(None), gate(certified.cert.first().cloned()));
-        Ok(Self { certified, expires_at: pair.expires_at, clients_only, with_replicas })
-    }
-
-    pub(super) fn gate(&self, accepts_replicas: bool) -> &Gate {
-        if accepts_replicas { &self.with_replicas } else { &self.clients_only }
     }
 }

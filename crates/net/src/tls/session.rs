@@ -7,9 +7,8 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-use super::gate::Gate;
+use super::gate::{Gate, Settings};
 use super::identity::{KeyHash, identity};
-use super::server::Settings;
 use super::signature;
 use crate::Caller;
 

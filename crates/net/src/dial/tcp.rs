@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::Connection;
 use super::error::Cause;
-use super::frames::Watched;
+use super::preface::Watched;
 use crate::address::Host;
 use crate::{Address, ClientSecurity};
 

@@ -1,8 +1,10 @@
+//! The client of a request, as its certificate names it.
+
 use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
 
-use crate::tls::KeyHash;
+use super::KeyHash;
 
 /// Who sent a request. Every request carries one as an extension.
 #[derive(Clone, Debug)]
@@ -23,7 +25,7 @@ impl Caller {
         Self { unverified_chain: chain.into(), ..Self::new(String::new(), None, false) }
     }
 
-    pub(super) fn insecure() -> Self {
+    pub(crate) fn insecure() -> Self {
         Self::new(String::new(), None, true)
     }
 

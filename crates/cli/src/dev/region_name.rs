@@ -1,0 +1,33 @@
+//! The three regions of `muster dev`, and their priorities and weights.
+
+use std::fmt;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Name {
+    EuWest,
+    UsEast,
+    ApSouth,
+}
+
+impl Name {
+    /// Where the things go that can exist only once.
+    pub(super) const FIRST: Self = Self::EuWest;
+
+    pub(super) fn priority_and_weight(self) -> (u32, u32) {
+        match self {
+            Self::EuWest => (1, 70),
+            Self::UsEast => (1, 30),
+            Self::ApSouth => (2, 100),
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::EuWest => "eu-west",
+            Self::UsEast => "us-east",
+            Self::ApSouth => "ap-south",
+        })
+    }
+}

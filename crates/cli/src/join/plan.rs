@@ -1,0 +1,78 @@
+//! Everything that is read or decided before the first write.
+
+use anyhow::{Context, anyhow};
+use muster_net::Address;
+use serde_json::Value;
+
+use super::args::{self, Args};
+use super::game_namespace::{self, Offered};
+use super::installation::{self, Installation};
+use super::policy::{self, Region};
+use super::progress::Wait;
+use super::{access, identity};
+use crate::kubernetes::{Object, POLICIES, secret_entry};
+
+pub(super) struct Plan {
+    pub(super) policy_id: Object,
+    pub(super) policy: Value,
+    pub(super) endpoints: Vec<Address>,
+    pub(super) secret_id: Object,
+    /// As the gateway's cluster has it now.
+    pub(super) secret: Option<Value>,
+    pub(super) access: Vec<(Object, Value)>,
+}
+
+pub(super) async fn plan(agent: &Installation, gateway: &Installation, args: &Args) -> anyhow::Result<Plan> {
+    let name = args.name.as_deref().or(agent.annotation("cluster-name")).unwrap_or_default();
+    let name = args::name(name)
+        .map_err(|_| anyhow!("the cluster name {name:?} cannot name a policy; give --name"))?;
+    let watched = gateway.annotation("policy-namespaces").unwrap_or_default();
+    let mut namespaces = watched.split(',').map(str::trim);
+    let namespace = namespaces
+        .find(|namespace| args.policy_namespace.as_ref().is_none_or(|wanted| wanted == namespace))
+        .with_context(|| format!("the gateway reads policies only from: {watched}"))?;
+    let policy_id = Object::new(POLICIES, namespace, &name);
+    let secret_id = Object::new("secrets", namespace, &format!("muster-{name}"));
+    let existing = gateway.cluster.find(&policy_id).await?;
+    let secret = if args.client_cert.is_none() { gateway.cluster.find(&secret_id).await? } else { None };
+
+    let offered = match agent.annotation("game-namespaces") {
+        Some(all) => Offered::All(all),
+        None => Offered::First(agent.annotation("game-namespace").unwrap_or("default")),
+    };
+    let stated = args.game_namespace.as_deref().or(existing.as_ref().and_then(policy::game_namespace));
+    let games = game_namespace::choose(offered, stated, namespace, args.policy_namespace.is_some())?;
+
+    let endpoints = match existing.as_ref().and_then(policy::fixed_endpoints) {
+        _ if !args.endpoint.is_empty() => args.endpoint.clone(),
+        Some(endpoints) => endpoints,
+        None => service_addresses(agent, args).await?,
+    };
+    let mut region = Region {
+        endpoints,
+        service_name: format!("{}.{}.svc", agent.id.name, agent.id.namespace),
+        game_namespace: games.into(),
+        certificate: None,
+        ca: None,
+    };
+    if let Some(name) = agent.annotation("tls-secret") {
+        let id = agent.beside("secrets", name);
+        let serving = agent.cluster.get(&id).await?;
+        region.certificate = Some(identity::certificate_in(&id, &serving)?);
+        region.ca = secret_entry(&serving, "ca.crt")?;
+    }
+    let policy = policy::build(&policy_id, existing, &secret_id.name, &region, args);
+    let access = access::objects(gateway, &secret_id);
+    Ok(Plan { policy_id, policy, endpoints: region.endpoints, secret_id, secret, access })
+}
+
+async fn service_addresses(agent: &Installation, args: &Args) -> anyhow::Result<Vec<Address>> {
+    let mut wait = Wait::new(args.timeout);
+    loop {
+        if let Some(addresses) = installation::addresses(&agent.cluster.get(&agent.id).await?)? {
+            return Ok(addresses);
+        }
+        let obstacle = "the agent's load balancer has no address yet".into();
+        wait.again(obstacle).await.map_err(|obstacle| anyhow!("{obstacle}; give one with --endpoint"))?;
+    }
+}

@@ -1,0 +1,39 @@
+//! The three ways to protect a listener, and how its process calls others.
+
+use super::{ClientSecurity, ClientTls, OpenTls, ServerTls};
+
+/// How a listener protects its connections.
+#[derive(Clone, Debug)]
+pub enum Security {
+    /// TLS, for clients with a trusted certificate only.
+    Mutual(ServerTls),
+    /// TLS, for anyone. A client may show a certificate, for a handler to judge.
+    Open(OpenTls),
+    /// Plaintext, for anyone.
+    Insecure,
+}
+
+impl Security {
+    pub(crate) fn tls(&self) -> Option<&ServerTls> {
+        match self {
+            Self::Mutual(tls) | Self::Open(OpenTls(tls)) => Some(tls),
+            Self::Insecure => None,
+        }
+    }
+
+    /// How to call a replica that serves the same certificate; see [`ServerTls::accepting_replicas`].
+    pub fn for_replicas(&self) -> ClientSecurity {
+        match self.tls() {
+            Some(tls) => ClientSecurity::Tls(ClientTls::for_replicas(tls.clone())),
+            None => ClientSecurity::Plaintext,
+        }
+    }
+
+    /// How to call a server of the same installation: with the serving certificate, trusting the client CAs.
+    pub fn for_neighbours(&self) -> ClientSecurity {
+        match self.tls() {
+            Some(tls) => ClientSecurity::Tls(ClientTls::for_neighbours(tls.clone())),
+            None => ClientSecurity::Plaintext,
+        }
+    }
+}
