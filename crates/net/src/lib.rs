@@ -1,7 +1,7 @@
 //! Muster's listeners, connections and files. Nothing here knows of allocation.
 //!
 //! A [`Listener`] serves an [`axum::Router`] over HTTP/1.1 and HTTP/2, with mutual TLS that reloads from disk.
-//! A [`Channel`] keeps one HTTP/2 connection open to an [`Address`].
+//! A [`Channel`] keeps one HTTP/2 connection open, by TCP to an [`Address`] or through any [`Connector`].
 
 mod address;
 mod admin;
@@ -14,7 +14,7 @@ mod tls;
 
 pub use address::{Address, AddressError};
 pub use admin::{Readiness, admin_router};
-pub use dial::{Channel, Connection, DialError, SendError};
+pub use dial::{Channel, Connection, Connector, DialError, SendError};
 pub use serve::{BindError, Listener};
 pub use tls::{
     Caller, Certificate, ClientIdentity, ClientSecurity, ClientTls, OpenTls, Security, ServerTls, TlsError,

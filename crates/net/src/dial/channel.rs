@@ -1,10 +1,12 @@
+//! Keeps one connection open, and shares each dial among its callers.
+
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
-use super::tcp::establish;
-use super::{Connection, DialError};
+use super::tcp::TcpConnector;
+use super::{Connection, Connector, DialError};
 use crate::{Address, ClientSecurity};
 
 /// A dial's result, unset while it is under way.
@@ -15,17 +17,21 @@ type Dial = SetOnce<Result<Connection, DialError>>;
 /// Dropping the channel has the effect of [`reset`](Self::reset).
 #[derive(Debug)]
 pub struct Channel {
-    address: Address,
-    security: ClientSecurity,
+    connector: Arc<dyn Connector>,
     current: Mutex<Option<Arc<Dial>>>,
 }
 
 impl Channel {
+    /// Over TCP, where a dial takes up to 5 s.
     pub fn new(address: Address, security: ClientSecurity) -> Self {
-        Self { address, security, current: Mutex::new(None) }
+        Self::with_connector(TcpConnector { address, security })
     }
 
-    /// Returns the open connection, or dials for up to 5 s.
+    pub fn with_connector(connector: impl Connector) -> Self {
+        Self { connector: Arc::new(connector), current: Mutex::new(None) }
+    }
+
+    /// Returns the open connection, or dials.
     ///
     /// Concurrent callers share one dial, which goes on if they leave. There is no backoff: the call after a
     /// failure dials again.
@@ -50,10 +56,9 @@ impl Channel {
 
     fn dial(&self) -> Arc<Dial> {
         let dial = Arc::new(Dial::new());
-        let (result, address, security) = (dial.clone(), self.address.clone(), self.security.clone());
-        tokio::spawn(async move {
-            let _ = result.set(establish(&address, &security).await.map_err(DialError::from));
-        });
+        let result = dial.clone();
+        let connector = self.connector.clone();
+        tokio::spawn(async move { result.set(connector.connect().await).ok() });
         dial
     }
 }

@@ -1,10 +1,9 @@
-//! Sends requests on an open connection, and says which failures are safe to retry.
+//! Starts HTTP/2 on a stream, sends requests on it, and says which failures are safe to retry.
 
 use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use futures::future::BoxFuture;
 use h2::RecvStream;
@@ -13,9 +12,19 @@ use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{HeaderName, Request, Response, Uri};
 use http_body_util::BodyExt;
 use hyper::body::{Bytes, Frame};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::Status;
 use tonic::body::Body;
 
+use super::error::{Cause, DialError};
+use super::preface::PrefaceCheck;
+use crate::{Address, ClientSecurity};
+
+const STREAM_WINDOW: u32 = 2 << 20;
+const CONNECTION_WINDOW: u32 = 16 << 20;
+const MAX_HEADER_BYTES: u32 = 64 << 10;
+/// Cancelled calls to remember, so that replies which cross the cancellation are ignored.
+const REMEMBERED_RESETS: usize = 10_000;
 /// Nothing here reads it, and tonic panics when it is not base64.
 const STATUS_DETAILS: HeaderName = HeaderName::from_static("grpc-status-details-bin");
 
@@ -33,21 +42,50 @@ struct Server {
     sender: SendRequest<Bytes>,
     scheme: Scheme,
     authority: Authority,
-    going_away: Arc<AtomicBool>,
 }
 
 impl Connection {
-    pub(super) fn new(
-        sender: SendRequest<Bytes>,
-        scheme: Scheme,
-        authority: Authority,
-        going_away: Arc<AtomicBool>,
-    ) -> Self {
-        Self { server: Arc::new(Server { sender, scheme, authority, going_away }) }
+    /// Speaks TLS, if `security` asks for it, and then HTTP/2 over any stream to the server at `address`.
+    pub async fn handshake(
+        io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        address: &Address,
+        security: &ClientSecurity,
+    ) -> Result<Self, DialError> {
+        let ClientSecurity::Tls(tls) = security else {
+            return Self::start_http2(io, Scheme::HTTP, address).await;
+        };
+        let io = tls.connector().connect(tls.server_name(address), io).await;
+        Self::start_http2(io.map_err(|error| Cause::of_handshake(&error))?, Scheme::HTTPS, address).await
     }
 
+    /// TLS 1.3 reports a rejected client certificate only after the handshake, in place of the first frame.
+    async fn start_http2(
+        io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        scheme: Scheme,
+        address: &Address,
+    ) -> Result<Self, DialError> {
+        let (io, verdict) = PrefaceCheck::new(io);
+        let (sender, driver) = h2::client::Builder::new()
+            .enable_push(false)
+            .initial_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .max_concurrent_reset_streams(REMEMBERED_RESETS)
+            // This count never falls, so any limit would in time end a healthy connection.
+            .max_local_error_reset_streams(None)
+            .handshake(io)
+            .await
+            .map_err(|error| Cause::Handshake(error.to_string()))?;
+        tokio::spawn(driver);
+        verdict.await.unwrap_or(Err(Cause::Closed))?;
+        let authority = Authority::try_from(address.to_string()).expect("an Address prints as host:port");
+        Ok(Self { server: Arc::new(Server { sender, scheme, authority }) })
+    }
+
+    /// False once the connection has failed, has had GOAWAY or has used up its stream ids.
     pub(crate) fn is_open(&self) -> bool {
-        !self.server.going_away.load(Ordering::Relaxed)
+        let readiness = self.server.sender.clone().poll_ready(&mut Context::from_waker(Waker::noop()));
+        matches!(readiness, Poll::Ready(Ok(())))
     }
 }
 
@@ -73,11 +111,7 @@ impl tower::Service<Request<Body>> for Connection {
             let (head, body) = request.into_parts();
             let body = body.collect().await.map_err(|error| SendError::unsent(&error))?.to_bytes();
             let opened = server.sender.clone().send_request(Request::from_parts(head, ()), false);
-            let (response, mut stream) = opened.map_err(|error| {
-                // A connection that has used up its stream ids stays open, and is of no more use.
-                server.going_away.store(true, Ordering::Relaxed);
-                SendError::unsent(&error)
-            })?;
+            let (response, mut stream) = opened.map_err(|error| SendError::unsent(&error))?;
             // If the stream has failed already, the response says why.
             stream.send_data(body, true).ok();
             let mut response = response.await.map_err(|error| SendError::unanswered(&error))?;

@@ -1,10 +1,19 @@
+//! Why a dial failed.
+
 use std::io;
 use std::time::Duration;
 
 /// Why a server could not be reached. No request was sent. The message leaves the address to the caller.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct DialError(#[from] Cause);
+pub struct DialError(#[from] pub(super) Cause);
+
+/// For a connector that could get no stream.
+impl From<io::Error> for DialError {
+    fn from(error: io::Error) -> Self {
+        Self(Cause::of_connect(error))
+    }
+}
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Cause {

@@ -1,11 +1,15 @@
-//! Dialling: a [`Channel`] keeps a [`Connection`], which `establish` makes and `frames` watches.
+//! Dialling: a [`Channel`] keeps a [`Connection`], which a [`Connector`] makes.
+//!
+//! tonic's channel cannot say that a request was never sent, and only such a request is safe to send again.
 
 mod channel;
 mod connection;
+mod connector;
 mod error;
 mod preface;
 mod tcp;
 
 pub use channel::Channel;
 pub use connection::{Connection, SendError};
+pub use connector::Connector;
 pub use error::DialError;

@@ -1,12 +1,10 @@
-//! Watches a server's HTTP/2 frame headers for two events that h2 does not report.
+//! Reads the start of a server's first HTTP/2 frame, which shows whether the dial worked.
 //!
-//! The first SETTINGS frame proves that the dial worked. GOAWAY means that the next call needs a new
-//! connection, which h2 would find out only by failing that call.
+//! h2's `poll_ready` cannot do this: it is ready before the server has sent anything. Nor do h2's errors tell
+//! a TLS alert from a server that speaks HTTP/1.1.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -18,65 +16,40 @@ const SETTINGS: u8 = 4;
 const GOAWAY: u8 = 7;
 const TLS_ALERT: u8 = 21;
 
-/// A frame's 24-bit payload length, then its type.
-type Head = [u8; 4];
-/// The flags and stream id that complete a frame header.
-const AFTER_HEAD: usize = 5;
+type Verdict = Result<(), Cause>;
 
-type Greeting = Result<(), Cause>;
-
-pub(super) struct Watched<Io> {
+pub(super) struct PrefaceCheck<Io> {
     io: Io,
-    frames: Frames,
-    greeting: Option<oneshot::Sender<Greeting>>,
-    going_away: Arc<AtomicBool>,
+    /// The first frame's 24-bit payload length and its type, as far as they have arrived.
+    head: Vec<u8>,
+    verdict: Option<oneshot::Sender<Verdict>>,
 }
 
-impl<Io> Watched<Io> {
-    pub(super) fn new(io: Io) -> (Self, oneshot::Receiver<Greeting>, Arc<AtomicBool>) {
-        let (sender, greeting) = oneshot::channel();
-        let going_away = Arc::new(AtomicBool::new(false));
-        let watched =
-            Self { io, frames: Frames::default(), greeting: Some(sender), going_away: going_away.clone() };
-        (watched, greeting, going_away)
+impl<Io> PrefaceCheck<Io> {
+    pub(super) fn new(io: Io) -> (Self, oneshot::Receiver<Verdict>) {
+        let (sender, verdict) = oneshot::channel();
+        (Self { io, head: Vec::new(), verdict: Some(sender) }, verdict)
     }
 
-    fn observe(&mut self, mut bytes: &[u8]) {
-        while let Some(head) = self.frames.next_head(&mut bytes) {
-            if head[3] == GOAWAY {
-                self.going_away.store(true, Ordering::Relaxed);
-            }
-            self.greet(|| match head {
-                [0, _, _, SETTINGS] => Ok(()),
-                [0, _, _, GOAWAY] => Err(Cause::Closed),
-                [TLS_ALERT, 3, _, _] => Err(Cause::ExpectsTls),
-                _ => Err(Cause::NotHttp2),
-            });
-        }
-    }
-
-    fn greet(&mut self, greeting: impl FnOnce() -> Greeting) {
-        if let Some(sender) = self.greeting.take() {
-            let _ = sender.send(greeting());
+    fn judge(&mut self, bytes: &[u8]) -> Option<Verdict> {
+        self.head.extend(bytes.iter().take(4 - self.head.len()));
+        match self.head[..] {
+            [0, _, _, SETTINGS] => Some(Ok(())),
+            [0, _, _, GOAWAY] => Some(Err(Cause::Closed)),
+            [TLS_ALERT, 3, _, _] => Some(Err(Cause::ExpectsTls)),
+            [_, _, _, _] => Some(Err(Cause::NotHttp2)),
+            _ => None,
         }
     }
 
     /// A server that refuses us may close before our preface is written. Its reason is still there to be
-    /// read, so until the greeting a failed write is passed over and the read reports the failure.
+    /// read, so until the verdict a failed write is passed over and the read reports the failure.
     fn written<T>(&self, result: io::Result<T>, pretended: impl FnOnce() -> T) -> Poll<io::Result<T>> {
-        Poll::Ready(
-            result.or_else(|error| if self.greeting.is_some() { Ok(pretended()) } else { Err(error) }),
-        )
+        Poll::Ready(result.or_else(|error| if self.verdict.is_some() { Ok(pretended()) } else { Err(error) }))
     }
 }
 
-impl<Io> Drop for Watched<Io> {
-    fn drop(&mut self) {
-        self.going_away.store(true, Ordering::Relaxed);
-    }
-}
-
-impl<Io: AsyncRead + Unpin> AsyncRead for Watched<Io> {
+impl<Io: AsyncRead + Unpin> AsyncRead for PrefaceCheck<Io> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -84,19 +57,22 @@ impl<Io: AsyncRead + Unpin> AsyncRead for Watched<Io> {
     ) -> Poll<io::Result<()>> {
         let start = buf.filled().len();
         let result = ready!(Pin::new(&mut self.io).poll_read(cx, buf));
-        match &result {
-            Ok(()) => self.observe(&buf.filled()[start..]),
-            Err(error) => self.greet(|| Err(Cause::of_handshake(error))),
-        }
-        // Marked before h2 fails the calls in flight, so that their retries dial afresh.
-        if buf.filled().len() == start && buf.remaining() > 0 {
-            self.going_away.store(true, Ordering::Relaxed);
+        if self.verdict.is_some() {
+            let verdict = match &result {
+                Ok(()) => self.judge(&buf.filled()[start..]),
+                Err(error) => Some(Err(Cause::of_handshake(error))),
+            };
+            if let Some(verdict) = verdict
+                && let Some(sender) = self.verdict.take()
+            {
+                let _ = sender.send(verdict);
+            }
         }
         Poll::Ready(result)
     }
 }
 
-impl<Io: AsyncWrite + Unpin> AsyncWrite for Watched<Io> {
+impl<Io: AsyncWrite + Unpin> AsyncWrite for PrefaceCheck<Io> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         let result = ready!(Pin::new(&mut self.io).poll_write(cx, buf));
         self.written(result, || buf.len())
@@ -122,51 +98,5 @@ impl<Io: AsyncWrite + Unpin> AsyncWrite for Watched<Io> {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.io).poll_shutdown(cx)
-    }
-}
-
-/// Finds the start of each frame in a stream that arrives in arbitrary pieces.
-#[derive(Default)]
-struct Frames {
-    head: Head,
-    filled: usize,
-    skip: usize,
-}
-
-impl Frames {
-    fn next_head(&mut self, bytes: &mut &[u8]) -> Option<Head> {
-        let skipped = self.skip.min(bytes.len());
-        self.skip -= skipped;
-        *bytes = &bytes[skipped..];
-        while self.filled < self.head.len() {
-            self.head[self.filled] = *bytes.split_off_first()?;
-            self.filled += 1;
-        }
-        let [high, middle, low, _] = self.head;
-        self.skip = AFTER_HEAD + u32::from_be_bytes([0, high, middle, low]) as usize;
-        self.filled = 0;
-        Some(self.head)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn finds_every_frame_however_the_bytes_are_split() {
-        let mut stream = Vec::new();
-        for (kind, length) in [(SETTINGS, 0_u32), (0, 300), (1, 1), (GOAWAY, 8)] {
-            stream.extend(&length.to_be_bytes()[1..]);
-            stream.push(kind);
-            stream.extend(vec![GOAWAY; AFTER_HEAD + length as usize]);
-        }
-        for size in 1..=stream.len() {
-            let (mut frames, mut kinds) = (Frames::default(), Vec::new());
-            for mut piece in stream.chunks(size) {
-                kinds.extend(std::iter::from_fn(|| frames.next_head(&mut piece)).map(|head| head[3]));
-            }
-            assert_eq!(kinds, [SETTINGS, 0, 1, GOAWAY], "pieces of {size}");
-        }
     }
 }

@@ -1,20 +1,18 @@
-//! One dial: resolve, connect, shake hands, and wait for the server's first HTTP/2 frame.
+//! The TCP connector: resolves a host, and takes the first of its addresses to finish the handshake.
 
 use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
-use http::uri::{Authority, Scheme};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::Connection;
 use super::error::Cause;
-use super::preface::Watched;
+use super::{Connection, Connector, DialError};
 use crate::address::Host;
 use crate::{Address, ClientSecurity};
 
@@ -24,13 +22,19 @@ const HEAD_START: Duration = Duration::from_millis(300);
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(15);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
 
-const STREAM_WINDOW: u32 = 2 << 20;
-const CONNECTION_WINDOW: u32 = 16 << 20;
-const MAX_HEADER_BYTES: u32 = 64 << 10;
-/// Cancelled calls to remember, so that replies which cross the cancellation are ignored.
-const REMEMBERED_RESETS: usize = 10_000;
+#[derive(Debug)]
+pub(super) struct TcpConnector {
+    pub(super) address: Address,
+    pub(super) security: ClientSecurity,
+}
 
-pub(super) async fn establish(address: &Address, security: &ClientSecurity) -> Result<Connection, Cause> {
+impl Connector for TcpConnector {
+    fn connect(&self) -> BoxFuture<'_, Result<Connection, DialError>> {
+        Box::pin(async { Ok(resolve_and_connect(&self.address, &self.security).await?) })
+    }
+}
+
+async fn resolve_and_connect(address: &Address, security: &ClientSecurity) -> Result<Connection, Cause> {
     let deadline = Instant::now() + DIAL_LIMIT;
     let targets = match address.host() {
         Host::Ip(ip) => vec![SocketAddr::new(*ip, address.port())],
@@ -77,12 +81,7 @@ async fn attempt(
     if let Err(error) = tune(&stream) {
         tracing::debug!(%target, %error, "cannot set socket options");
     }
-    let ClientSecurity::Tls(tls) = security else {
-        return greet(stream, Scheme::HTTP, address).await;
-    };
-    let name = tls.server_name(address);
-    let stream = tls.connector().connect(name, stream).await.map_err(|error| Cause::of_handshake(&error))?;
-    greet(stream, Scheme::HTTPS, address).await
+    Connection::handshake(stream, address, security).await.map_err(|DialError(cause)| cause)
 }
 
 /// Agones hangs up on frequent HTTP/2 pings, so a dead peer is left to TCP to notice.
@@ -96,30 +95,6 @@ fn tune(stream: &TcpStream) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     socket.set_tcp_user_timeout(Some(KEEPALIVE_IDLE + 3 * KEEPALIVE_INTERVAL))?;
     Ok(())
-}
-
-/// TLS 1.3 reports a rejected client certificate only after the handshake, in place of the first frame.
-async fn greet(
-    io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    scheme: Scheme,
-    address: &Address,
-) -> Result<Connection, Cause> {
-    let (io, greeting, going_away) = Watched::new(io);
-    let (sender, driver) = h2::client::Builder::new()
-        .enable_push(false)
-        .initial_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW)
-        .max_header_list_size(MAX_HEADER_BYTES)
-        .max_concurrent_reset_streams(REMEMBERED_RESETS)
-        // This count never falls, so any limit would in time end a healthy connection.
-        .max_local_error_reset_streams(None)
-        .handshake(io)
-        .await
-        .map_err(|error| Cause::Handshake(error.to_string()))?;
-    tokio::spawn(driver);
-    greeting.await.unwrap_or(Err(Cause::Closed))?;
-    let authority = Authority::try_from(address.to_string()).expect("an Address prints as host:port");
-    Ok(Connection::new(sender, scheme, authority, going_away))
 }
 
 #[cfg(test)]

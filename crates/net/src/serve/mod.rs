@@ -1,4 +1,6 @@
 //! Serving: [`Listener`] accepts, `handshake` admits, and `http` speaks to one client.
+//!
+//! The servers of tonic and axum can neither reload certificates nor close a connection whose client has lost trust.
 
 mod handshake;
 mod http;

@@ -1,4 +1,4 @@
-//! Links: sharing, redialling, and what their errors say.
+//! Channels: sharing, redialling, and what their errors say.
 
 use futures::FutureExt;
 use tokio::io::AsyncWriteExt;
@@ -34,7 +34,7 @@ async fn read_until_headers(stream: &mut TcpStream) {
 }
 
 #[tokio::test]
-async fn a_tonic_client_calls_through_a_link_and_redials_after_a_restart() {
+async fn a_tonic_client_calls_through_a_channel_and_redials_after_a_restart() {
     let site = Site::new();
     let mut server = site.start().await;
     let channel =
@@ -54,6 +54,30 @@ async fn a_tonic_client_calls_through_a_link_and_redials_after_a_restart() {
 
     let _server = Server::serve(Listener::bind(server.address, Security::Mutual(site.load())).await.unwrap());
     check(channel.connect().await.unwrap()).await.unwrap();
+}
+
+/// Hands out a stream that was opened beforehand.
+#[derive(Debug)]
+struct Opened(parking_lot::Mutex<Option<TcpStream>>, ClientSecurity);
+
+impl crate::Connector for Opened {
+    fn connect(&self) -> futures::future::BoxFuture<'_, Result<crate::Connection, crate::DialError>> {
+        Box::pin(async {
+            let stream = self.0.lock().take().ok_or_else(|| std::io::Error::other("no stream is left"))?;
+            crate::Connection::handshake(stream, &"localhost".parse().unwrap(), &self.1).await
+        })
+    }
+}
+
+#[tokio::test]
+async fn a_channel_works_over_any_connector() {
+    let site = Site::new();
+    let server = site.start().await;
+    let stream = TcpStream::connect(server.address).await.unwrap();
+    let channel = Channel::with_connector(Opened(Some(stream).into(), site.member()));
+    assert_eq!(fetch(&channel.connect().await.unwrap(), "/replica").await.unwrap(), "false");
+    channel.reset();
+    assert_says(channel.connect().await.unwrap_err(), "no stream is left");
 }
 
 #[tokio::test]
