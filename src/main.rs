@@ -78,9 +78,10 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     let runtime = match &command {
-        Command::DemoGame(args) => return dev::game::play(args).map(|()| ExitCode::SUCCESS),
-        // Every game has a sidecar, so its memory must not grow with the node's cores.
-        Command::Sidecar(_) => Builder::new_current_thread().max_blocking_threads(1).enable_all().build()?,
+        // There are many sidecars and demo games, so their memory must not grow with the node's cores.
+        Command::Sidecar(_) | Command::DemoGame(_) => {
+            Builder::new_current_thread().max_blocking_threads(1).enable_all().build()?
+        }
         // One connection carries every call, so more threads would only pass them around.
         Command::Load(_) => Builder::new_current_thread().enable_all().build()?,
         _ => Runtime::new()?,
@@ -100,7 +101,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Status(args) => status::run(args).await?,
             Command::Completions { shell } => print_completions(shell)?,
             Command::Crds(args) => crds::print(&args)?,
-            Command::DemoGame(_) => unreachable!("it needs no runtime"),
+            Command::DemoGame(args) => dev::game::play(&args).await?,
         }
         Ok(ExitCode::SUCCESS)
     });

@@ -8,21 +8,16 @@ use anyhow::{Context, anyhow, bail, ensure};
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
-use http::header::HOST;
 use http::uri::Authority;
 use http::{HeaderMap, Request, StatusCode};
-use http_body_util::{BodyExt, Limited};
-use hyper_util::rt::TokioIo;
 use muster_model::admin_api::Status;
 use serde::de::DeserializeOwned;
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::lookup_host;
 use tokio::time::timeout;
-use tokio_util::task::AbortOnDropHandle;
 
 /// Where `muster dev` listens.
 pub(crate) const DEFAULT_ADMIN: &str = "127.0.0.1:9351";
 const PATIENCE: Duration = Duration::from_secs(5);
-const MAX_REPLY_BYTES: usize = 32 << 20;
 const MAX_REPLICAS: usize = 256;
 
 #[derive(Debug, clap::Args)]
@@ -113,15 +108,10 @@ async fn ask<T: DeserializeOwned>(replica: SocketAddr, path: &str, headers: &Hea
 }
 
 async fn get<T: DeserializeOwned>(replica: SocketAddr, path: &str, headers: &HeaderMap) -> anyhow::Result<T> {
-    let stream = TokioIo::new(TcpStream::connect(replica).await?);
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-    let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
-    let mut request = Request::get(path).header(HOST, replica.to_string()).body(String::new())?;
+    let mut request = Request::get(path).body(String::new())?;
     request.headers_mut().extend(headers.clone());
-    let (head, body) = sender.send_request(request).await?.into_parts();
-    let body =
-        Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?.to_bytes();
-    match head.status {
+    let (status, body) = crate::http1::send(replica, request).await?;
+    match status {
         StatusCode::OK => serde_json::from_slice(&body).context("the reply is not a gateway's"),
         StatusCode::BAD_REQUEST if !body.is_empty() => {
             let words = String::from_utf8_lossy(&body);

@@ -30,8 +30,13 @@ pub(crate) struct Object {
 }
 
 /// The user's credentials do not allow a call, so waiting will not help.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(crate) struct Forbidden(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct NotFound(String);
 
 impl Object {
     pub(crate) fn new(resource: &'static str, namespace: &str, name: &str) -> Self {
@@ -63,11 +68,10 @@ impl Cluster {
     }
 
     pub(crate) async fn find(&self, object: &Object) -> anyhow::Result<Option<Value>> {
-        let (status, body) = self.send("get", object, "", None).await?;
-        if status == StatusCode::NOT_FOUND {
-            return Ok(None);
+        match self.get(object).await {
+            Err(error) if error.is::<NotFound>() => Ok(None),
+            found => found.map(Some),
         }
-        Ok(Some(serde_json::from_slice(&self.accept("get", object, status, body)?)?))
     }
 
     pub(crate) async fn get(&self, object: &Object) -> anyhow::Result<Value> {
@@ -106,17 +110,6 @@ impl Cluster {
         suffix: &str,
         body: Option<&Value>,
     ) -> anyhow::Result<Vec<u8>> {
-        let (status, answer) = self.send(verb, object, suffix, body).await?;
-        self.accept(verb, object, status, answer)
-    }
-
-    async fn send(
-        &self,
-        verb: &str,
-        object: &Object,
-        suffix: &str,
-        body: Option<&Value>,
-    ) -> anyhow::Result<(StatusCode, Vec<u8>)> {
         let (method, media) = match verb {
             "create" => (Method::POST, "application/json"),
             "update" => (Method::PUT, "application/json"),
@@ -131,39 +124,28 @@ impl Cluster {
                 self.client.send(request).await.map_err(|error| root_cause(&error))?.into_parts();
             let body =
                 Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(|error| error.to_string())?;
-            Ok((head.status, body.to_bytes().into()))
+            Ok((head.status, Vec::from(body.to_bytes())))
         };
+        let context = &self.context;
+        let failure = |cause| format!("context {context}: cannot {verb} {object}: {cause}");
         let answer = tokio::time::timeout(CALL_LIMIT, exchange).await;
-        answer
-            .unwrap_or_else(|_| Err(format!("no answer in {CALL_LIMIT:?}")))
-            .map_err(|cause| anyhow!("context {}: cannot {verb} {object}: {cause}", self.context))
-    }
-
-    fn accept(
-        &self,
-        verb: &str,
-        object: &Object,
-        status: StatusCode,
-        body: Vec<u8>,
-    ) -> anyhow::Result<Vec<u8>> {
+        let answer = answer.unwrap_or_else(|_| Err(format!("no answer in {CALL_LIMIT:?}")));
+        let (status, body) = answer.map_err(|cause| anyhow!(failure(cause)))?;
         if status.is_success() {
             return Ok(body);
         }
         let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let (context, cause) =
-            (&self.context, answer["message"].as_str().map_or(status.to_string(), Into::into));
+        let cause = answer["message"].as_str().map_or(status.to_string(), Into::into);
+        let lacks_crd = object.resource == POLICIES && answer["details"]["kind"] != "namespaces";
         match status {
             StatusCode::FORBIDDEN | StatusCode::UNAUTHORIZED => {
-                Err(Forbidden(format!("context {context} may not {verb} {object}: {cause}")).into())
+                bail!(Forbidden(format!("context {context} may not {verb} {object}: {cause}")))
             }
-            StatusCode::NOT_FOUND
-                if object.resource == POLICIES && answer["details"]["kind"] != "namespaces" =>
-            {
-                bail!(
-                    "context {context} does not know {POLICIES}; install the CRDs that `muster crds` prints"
-                )
-            }
-            _ => bail!("context {context}: cannot {verb} {object}: {cause}"),
+            StatusCode::NOT_FOUND if lacks_crd => bail!(NotFound(format!(
+                "context {context} does not know {POLICIES}; install the CRDs that `muster crds` prints"
+            ))),
+            StatusCode::NOT_FOUND => bail!(NotFound(failure(cause))),
+            _ => bail!(failure(cause)),
         }
     }
 }
@@ -177,14 +159,6 @@ impl fmt::Display for Object {
         }
     }
 }
-
-impl fmt::Display for Forbidden {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Forbidden {}
 
 fn escaped(text: &str) -> String {
     const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');

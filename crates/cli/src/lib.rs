@@ -7,6 +7,7 @@ pub mod crds;
 pub mod dev;
 pub mod drain;
 pub mod explain;
+mod http1;
 pub mod join;
 mod kubernetes;
 pub mod load;

@@ -1,17 +1,17 @@
-//! The demo's game. There are many of it, so it has one thread and no async runtime.
+//! The demo's game: it answers datagrams, and calls the SDK over REST.
 
-use std::io::{Read, Write};
-use std::net::{IpAddr, Ipv4Addr, TcpStream, UdpSocket};
-use std::time::{Duration, Instant};
+use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use serde_json::Value;
-
+use http::Request;
 use muster_process::flags::patience;
+use serde_json::Value;
+use tokio::net::UdpSocket;
+use tokio::time::{Instant, timeout, timeout_at};
 
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const SDK_LIMIT: Duration = Duration::from_secs(30);
-const LONGEST_REPLY: u64 = 4 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,38 +32,45 @@ pub struct Args {
     sdk_port: u16,
 }
 
-pub fn play(args: &Args) -> anyhow::Result<()> {
+pub async fn play(args: &Args) -> anyhow::Result<()> {
     let socket = UdpSocket::bind((args.ip, args.port))
+        .await
         .with_context(|| format!("cannot listen on UDP port {}", args.port))?;
     let interval = PING_INTERVAL.min(args.idle);
     let sdk = Sdk { port: args.sdk_port };
-    let server = sdk.game_server()?;
+    let server = sdk.game_server().await?;
     let who = format!("{} in {}", server["object_meta"]["name"].as_str().unwrap_or_default(), args.region);
-    sdk.post("ready")?;
+    sdk.post("ready").await?;
 
-    // `active_at` is set once there is a match.
-    let (mut next_ping, mut active_at) = (Instant::now() + interval, None::<Instant>);
+    let mut next_ping = Instant::now() + interval;
+    // Set once there is a match.
+    let mut active_at = None::<Instant>;
     let mut datagram = [0; 1500];
     while active_at.is_none_or(|at| at.elapsed() < args.idle) {
-        let Some(wait) = next_ping.checked_duration_since(Instant::now()).filter(|it| !it.is_zero()) else {
+        if Instant::now() >= next_ping {
             next_ping = Instant::now() + interval;
             // A lost ping is made good by the next.
-            sdk.post("health").ok();
-            if active_at.is_none() && sdk.game_server().is_ok_and(|it| it["status"]["state"] == "Allocated") {
+            sdk.post("health").await.ok();
+            if active_at.is_none()
+                && sdk.game_server().await.is_ok_and(|it| it["status"]["state"] == "Allocated")
+            {
                 active_at = Some(Instant::now());
             }
+        }
+        let Ok(Ok((length, player))) = timeout_at(next_ping, socket.recv_from(&mut datagram)).await else {
             continue;
         };
-        socket.set_read_timeout(Some(wait))?;
-        let Ok((length, player)) = socket.recv_from(&mut datagram) else { continue };
         if datagram[..length].trim_ascii().eq_ignore_ascii_case(b"EXIT") {
-            socket.send_to(format!("Goodbye from {who}.\n").as_bytes(), player).ok();
+            socket.send_to(format!("Goodbye from {who}.\n").as_bytes(), player).await.ok();
             break;
         }
-        socket.send_to(format!("Hello from {who}. Send EXIT to end the match.\n").as_bytes(), player).ok();
+        socket
+            .send_to(format!("Hello from {who}. Send EXIT to end the match.\n").as_bytes(), player)
+            .await
+            .ok();
         active_at = active_at.map(|_| Instant::now());
     }
-    sdk.post("shutdown")
+    sdk.post("shutdown").await
 }
 
 struct Sdk {
@@ -71,25 +78,19 @@ struct Sdk {
 }
 
 impl Sdk {
-    fn post(&self, path: &str) -> anyhow::Result<()> {
-        self.call("POST", path, "{}").map(drop)
+    async fn post(&self, path: &str) -> anyhow::Result<()> {
+        self.call(Request::post(format!("/{path}")).body("{}".into())?).await.map(drop)
     }
 
-    fn game_server(&self) -> anyhow::Result<Value> {
-        self.call("GET", "gameserver", "")
+    async fn game_server(&self) -> anyhow::Result<Value> {
+        self.call(Request::get("/gameserver").body(String::new())?).await
     }
 
-    /// In HTTP/1.0, whose reply is simply all that comes before the connection closes.
-    fn call(&self, method: &str, path: &str, body: &str) -> anyhow::Result<Value> {
-        let mut stream =
-            TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).context("cannot reach the SDK server")?;
-        stream.set_read_timeout(Some(SDK_LIMIT))?;
-        let request = format!("{method} /{path} HTTP/1.0\r\ncontent-length: {}\r\n\r\n{body}", body.len());
-        stream.write_all(request.as_bytes())?;
-        let mut reply = String::new();
-        stream.take(LONGEST_REPLY).read_to_string(&mut reply)?;
-        let (head, body) = reply.split_once("\r\n\r\n").unwrap_or_default();
-        ensure!(head.split(' ').nth(1) == Some("200"), "the SDK server refused /{path}: {body}");
-        Ok(serde_json::from_str(body)?)
+    async fn call(&self, request: Request<String>) -> anyhow::Result<Value> {
+        let path = request.uri().clone();
+        let call = crate::http1::send((Ipv4Addr::LOCALHOST, self.port).into(), request);
+        let (status, body) = timeout(SDK_LIMIT, call).await?.context("cannot reach the SDK server")?;
+        ensure!(status.is_success(), "the SDK server refused {path}: {}", String::from_utf8_lossy(&body));
+        Ok(serde_json::from_slice(&body)?)
     }
 }

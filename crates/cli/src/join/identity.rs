@@ -4,6 +4,7 @@ use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use muster_net::Certificate;
+use pem::{EncodeConfig, LineEnding, Pem};
 use rcgen::{CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
 use serde_json::{Value, json};
 
@@ -43,6 +44,6 @@ pub(super) fn certificate_in(id: &Object, secret: &Value) -> anyhow::Result<Cert
 
 /// Written afresh, since the file that it came from may also hold its key.
 pub(super) fn pem(certificate: &Certificate) -> String {
-    let lines: Vec<_> = certificate.der().chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk)).collect();
-    format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+    let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
+    pem::encode_config(&Pem::new("CERTIFICATE", certificate.der()), config)
 }
