@@ -1,14 +1,18 @@
 //! How the client commands reach a gateway or an agent.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use clap::builder::BoolishValueParser;
-use muster_net::text_files::is_pem_text;
+use http::{Request, StatusCode};
+use muster_net::text_files::read_pem;
 use muster_net::{Address, Channel, ClientIdentity, ClientSecurity, ClientTls, Connection};
+use tonic::codegen::Service;
 
 /// Where `muster dev` listens.
 pub(crate) const DEFAULT_SERVER: &str = "127.0.0.1:9350";
+const POST_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -44,6 +48,13 @@ impl ConnectionArgs {
         Ok(Client { channel: Channel::new(self.server.clone(), security), server: self.server.clone() })
     }
 
+    /// Calls one of the routes that only `muster dev` has.
+    pub(crate) async fn post(&self, path: &str) -> anyhow::Result<StatusCode> {
+        let request = Request::post(path).body(tonic::body::Body::empty())?;
+        let reply = tokio::time::timeout(POST_TIMEOUT, self.client()?.connect().await?.call(request)).await;
+        Ok(reply.context("the server does not answer")??.status())
+    }
+
     /// With TLS, the default address is a tunnel to something else.
     pub(crate) fn is_dev(&self) -> bool {
         is_default(&self.server) && self.is_plaintext().unwrap_or(false)
@@ -63,7 +74,7 @@ impl ConnectionArgs {
 
     fn tls(&self) -> anyhow::Result<ClientSecurity> {
         let files = [&self.tls_cert, &self.tls_key, &self.server_ca].map(Option::as_deref);
-        let [cert, key, ca] = files.map(|path| path.map(read).transpose());
+        let [cert, key, ca] = files.map(|path| path.map(|path| read_pem("TLS file", path)).transpose());
         let (cert, key, ca) = (cert?, key?, ca?);
         let identity = cert.as_deref().zip(key.as_deref()).map(|(cert, key)| ClientIdentity { cert, key });
         let tls = ClientTls::new(identity, ca.as_deref().as_slice()).with_context(|| {
@@ -99,11 +110,6 @@ impl Client {
 
 fn is_default(server: &Address) -> bool {
     server.to_string() == DEFAULT_SERVER
-}
-
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    anyhow::ensure!(!is_pem_text(path), "expected the path of a file, not its PEM text");
-    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! `muster crds`.
 
-use std::io::{ErrorKind, Write};
+use crate::output::show;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,8 +22,6 @@ pub fn print(args: &Args) -> anyhow::Result<()> {
         text += "---\n";
         text += &serde_saphyr::to_string(&crd)?;
     }
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    show(&text)?;
+    Ok(())
 }

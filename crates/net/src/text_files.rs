@@ -5,16 +5,22 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+const MAX_PEM_MIB: u64 = 4;
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{}: {cause}", path.display())]
+#[error("{name}: {cause}")]
 pub struct FileError {
-    path: PathBuf,
-    cause: String,
+    pub(crate) name: String,
+    pub(crate) cause: String,
 }
 
 impl FileError {
     pub fn new(path: &Path, cause: impl Display) -> Self {
-        Self { path: path.to_owned(), cause: cause.to_string() }
+        Self::named(path.display(), cause)
+    }
+
+    fn named(name: impl Display, cause: impl Display) -> Self {
+        Self { name: name.to_string(), cause: cause.to_string() }
     }
 }
 
@@ -30,18 +36,28 @@ pub fn read(path: &Path, max_mib: u64) -> Result<String, FileError> {
 }
 
 pub fn read_from(source: impl Read, max_mib: u64) -> io::Result<String> {
-    let (mut bytes, limit) = (Vec::new(), max_mib << 20);
+    String::from_utf8(read_bytes(source, max_mib)?)
+        .map_err(|_| io::Error::other("is not UTF-8 text; save it as UTF-8"))
+}
+
+/// A certificate or key. An error reads `ROLE PATH: CAUSE`, unless the path is itself PEM or its base64.
+///
+/// A flag for a key also needs `allow_hyphen_values` and `hide_env_values`, or clap prints it.
+pub fn read_pem(role: &str, path: &Path) -> Result<Vec<u8>, FileError> {
+    if ["-----BEGIN", "LS0tLS1CRUdJT"].iter().any(|start| path.to_string_lossy().contains(start)) {
+        return Err(FileError::named(role, "expected the path of a file, not its PEM text"));
+    }
+    let bytes = File::open(path).and_then(|file| read_bytes(file, MAX_PEM_MIB));
+    bytes.map_err(|error| FileError::named(format_args!("{role} {}", path.display()), error))
+}
+
+fn read_bytes(source: impl Read, max_mib: u64) -> io::Result<Vec<u8>> {
+    let limit = max_mib << 20;
+    let mut bytes = Vec::new();
     if source.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
         return Err(io::Error::other(format!("is larger than {max_mib} MiB")));
     }
-    String::from_utf8(bytes).map_err(|_| io::Error::other("is not UTF-8 text; save it as UTF-8"))
-}
-
-/// Whether PEM, or its base64 as in a Secret, was given in place of a path. An error must not repeat it.
-///
-/// A flag for a key also needs `allow_hyphen_values` and `hide_env_values`, or clap prints it.
-pub fn is_pem_text(path: &Path) -> bool {
-    ["-----BEGIN", "LS0tLS1CRUdJT"].iter().any(|start| path.to_string_lossy().contains(start))
+    Ok(bytes)
 }
 
 /// Leaves out hidden entries: editors' swap files, and the `..data` of a mounted ConfigMap. A broken link

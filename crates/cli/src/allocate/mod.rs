@@ -17,7 +17,7 @@ use tonic::{Code, Status};
 
 pub(crate) use self::request::RequestArgs;
 use crate::client::ConnectionArgs;
-use crate::output::printable;
+use crate::output::{Format, OutputArgs, printable};
 
 const REQUEST_ID: &str = "muster-request-id";
 /// 2 is taken by usage errors.
@@ -39,30 +39,12 @@ pub struct Args {
     /// How long the call may take
     #[arg(long, env = "MUSTER_TIMEOUT", value_name = "TIME", default_value = "10s")]
     timeout: humantime::Duration,
-    /// What to print
-    #[arg(
-        short,
-        long,
-        env = "MUSTER_OUTPUT",
-        value_name = "FORMAT",
-        value_enum,
-        ignore_case = true,
-        default_value_t
-    )]
-    output: Output,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     request: RequestArgs,
     #[command(flatten)]
     connection: ConnectionArgs,
-}
-
-#[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
-enum Output {
-    /// The server, its address, its cluster and the request id
-    #[default]
-    Text,
-    /// The REST response or error
-    Json,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -75,12 +57,12 @@ async fn allocate_and_print(args: &Args, out: &mut impl Write, err: &mut impl Wr
     for warning in warnings {
         writeln!(err, "warning: {}", printable(&warning))?;
     }
-    match (&outcome, args.output) {
-        (Ok(answer), Output::Text) => describe(answer, out)?,
-        (Ok(answer), Output::Json) => {
+    match (&outcome, args.output.format) {
+        (Ok(answer), Format::Text) => describe(answer, out)?,
+        (Ok(answer), Format::Json) => {
             writeln!(out, "{}", allocation::allocation_to_json(&answer.allocation))?
         }
-        (Err(status), Output::Text) => {
+        (Err(status), Format::Text) => {
             writeln!(
                 err,
                 "error: {}",
@@ -90,7 +72,7 @@ async fn allocate_and_print(args: &Args, out: &mut impl Write, err: &mut impl Wr
                 writeln!(err, "`muster explain {id}` tells more")?;
             }
         }
-        (Err(status), Output::Json) => {
+        (Err(status), Format::Json) => {
             let error =
                 json!({ "code": i32::from(status.code()), "message": message(status), "details": [] });
             writeln!(out, "{error}")?;

@@ -1,6 +1,7 @@
 //! What the regions run: the demo, or the user's manifests, checked as an API server and its webhooks would.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use muster_agent::runtime::LocalRuntime;
@@ -12,11 +13,13 @@ use muster_model::manifest::{self, Manifest};
 use muster_model::resources::{Fleet, GameServer, GameServerSpec, Port};
 use muster_model::spelling::nearest;
 use muster_model::validation::{Invalid, is_dns_subdomain, quoted};
+use muster_net::text_files;
 use serde_json::{Value, json};
 
 use super::ports::PER_REGION;
 use super::region_name::Name;
 
+const MAX_FILE_MIB: u64 = 16;
 const KINDS: [(&str, Kind); 3] =
     [("GameServer", Kind::GameServer), ("Fleet", Kind::Fleet), ("FleetAutoscaler", Kind::FleetAutoscaler)];
 /// The other kinds of the same API groups.
@@ -55,11 +58,17 @@ impl Games {
         Self::parse(&[("demo.yaml".into(), include_str!("demo.yaml").replace("[muster]", &command))])
     }
 
-    /// From each file's name and text.
-    pub(super) fn parse(files: &[(String, String)]) -> anyhow::Result<Self> {
+    /// From each file, and the YAML and JSON files of each directory.
+    pub(super) fn read(paths: &[PathBuf]) -> anyhow::Result<Self> {
+        let files = paths.iter().map(|path| text_files::read_manifests(path, MAX_FILE_MIB));
+        Self::parse(&files.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    fn parse(files: &[(PathBuf, String)]) -> anyhow::Result<Self> {
         let mut games = Self::default();
         for (file, text) in files {
-            for manifest in manifest::parse(text).with_context(|| file.clone())? {
+            let file = file.display();
+            for manifest in manifest::parse(text).with_context(|| file.to_string())? {
                 let (line, kind) = (manifest.line, manifest.kind().escape_debug());
                 let origin = format!("{file}: line {line}: {kind:.80} {}", quoted(manifest.name()));
                 match KINDS.iter().find(|(name, _)| manifest.is(name)) {
@@ -77,7 +86,8 @@ impl Games {
         }
         if games.entries.is_empty() {
             let notes: String = games.notes.iter().map(|note| format!("\n{note}")).collect();
-            let names: String = files.iter().map(|(name, _)| format!("\n{name} has none")).collect();
+            let names: String =
+                files.iter().map(|(name, _)| format!("\n{} has none", name.display())).collect();
             bail!("-f names no GameServer or Fleet{names}{notes}");
         }
         Ok(games)

@@ -1,6 +1,5 @@
 //! `muster dev`: a gateway and three regions in one process, on loopback, with games as child processes.
 
-mod files;
 pub mod game;
 mod games;
 mod network;
@@ -81,7 +80,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 async fn serve(args: Args) -> anyhow::Result<()> {
     args.logs.install_without(&["muster_agent::election", "muster_gateway::decisions"]);
     let is_demo = args.file.is_empty();
-    let games = if is_demo { Games::demo()? } else { Games::parse(&files::read(&args.file)?)? };
+    let games = if is_demo { Games::demo()? } else { Games::read(&args.file)? };
     let listener = Listener::bind(args.listen, Security::Insecure).await?;
     let mut ports = Ports::bind(args.admin_listen).await?;
     let mut regions = Vec::new();

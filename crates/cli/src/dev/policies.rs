@@ -1,22 +1,18 @@
 //! The demo's policies, which live in memory, and the route through which `muster drain` changes them.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use axum::Router;
 use axum::extract::Query;
 use axum::routing::post;
-use http::{Request, StatusCode};
+use http::StatusCode;
 use muster_gateway::Gateway;
 use muster_model::admin_api::DRAIN_ANNOTATION;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use tonic::codegen::Service;
 
 use crate::client::ConnectionArgs;
-
-const CALL_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Policies {
     gateway: Arc<Gateway>,
@@ -61,12 +57,9 @@ pub(crate) async fn drain(
 ) -> anyhow::Result<()> {
     let escaped = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
     let reason = reason.map(|reason| format!("&reason={}", escaped(reason))).unwrap_or_default();
-    let request = Request::post(format!("/dev/drain?cluster={}{reason}", escaped(cluster)))
-        .body(tonic::body::Body::empty())?;
-    let reply = tokio::time::timeout(CALL_LIMIT, server.client()?.connect().await?.call(request)).await;
-    let is_done = reply.context("the server does not answer")??.status().is_success();
+    let status = server.post(&format!("/dev/drain?cluster={}{reason}", escaped(cluster))).await?;
     ensure!(
-        is_done,
+        status.is_success(),
         "either this server is something else, or the cluster is none of eu-west, us-east and ap-south"
     );
     Ok(())

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+use clap::ValueEnum;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(super) enum Name {
     EuWest,
     UsEast,
@@ -24,10 +26,6 @@ impl Name {
 
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::EuWest => "eu-west",
-            Self::UsEast => "us-east",
-            Self::ApSouth => "ap-south",
-        })
+        f.pad(self.to_possible_value().expect("no variant is skipped").get_name())
     }
 }

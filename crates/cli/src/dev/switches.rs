@@ -1,16 +1,14 @@
 //! Taking a region down and up: by typing, by a route, and by the command that calls that route.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use axum::Router;
 use axum::extract::Path;
 use axum::routing::post;
 use clap::ValueEnum;
-use http::{Request, StatusCode};
+use http::StatusCode;
 use tokio::sync::watch;
-use tonic::codegen::Service;
 
 use super::network::Reach;
 use super::region_name::Name;
@@ -18,7 +16,6 @@ use crate::client::ConnectionArgs;
 use crate::output::say;
 
 const HELP: &str = "Type `down REGION` or `up REGION`. The regions are eu-west, us-east and ap-south.";
-const CALL_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -29,11 +26,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn call(args: Args, reach: Reach) -> anyhow::Result<()> {
-    let path = format!("/dev/{}/{}", reach.as_str(), args.region);
-    let request = Request::post(path).body(tonic::body::Body::empty())?;
-    let mut connection = args.connection.client()?.connect().await?;
-    let reply = tokio::time::timeout(CALL_LIMIT, connection.call(request)).await;
-    let status = reply.context("the server does not answer")??.status();
+    let status = args.connection.post(&format!("/dev/{}/{}", reach.as_str(), args.region)).await?;
     ensure!(status.is_success(), "the server answered {status}: only `muster dev` takes this command");
     say(news(args.region, reach));
     Ok(())

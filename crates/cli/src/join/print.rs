@@ -1,17 +1,14 @@
 //! The objects as YAML, for those who apply them from a repository.
 
-use std::io::{ErrorKind, Read, Write};
-use std::path::Path;
-
-use anyhow::{Context, bail};
+use anyhow::bail;
 use muster_net::Certificate;
+use muster_net::text_files::read_pem;
 use serde_json::{Value, json};
 
 use super::clients::Clients;
 use super::plan::Plan;
 use super::{Args, identity};
-
-const MAX_FILE_BYTES: u64 = 4 << 20;
+use crate::output::show;
 
 pub(super) async fn print(plan: &Plan, clients: &Clients<'_>, args: &Args) -> anyhow::Result<()> {
     let id = &plan.secret_id;
@@ -20,7 +17,10 @@ pub(super) async fn print(plan: &Plan, clients: &Clients<'_>, args: &Args) -> an
         secret => secret.clone(),
     };
     let certificate = match (&args.client_cert, &secret) {
-        (Some(path), _) => read_certificate(path)?,
+        (Some(path), _) => Certificate::from_pem(
+            &format!("--client-cert {}", path.display()),
+            &read_pem("--client-cert", path)?,
+        )?,
         (None, Some(secret)) => identity::certificate_in(id, secret)?,
         (None, None) => bail!(
             "there is no client certificate yet. Add --print-key to make one and print it with its private key, \
@@ -44,18 +44,8 @@ pub(super) async fn print(plan: &Plan, clients: &Clients<'_>, args: &Args) -> an
     for (_, object) in &plan.access {
         text += &document(&gateway, object.clone())?;
     }
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-fn read_certificate(path: &Path) -> anyhow::Result<Certificate> {
-    let (name, mut pem) = (format!("--client-cert {}", path.display()), Vec::new());
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut pem))
-        .context(name.clone())?;
-    Ok(Certificate::from_pem(&name, &pem)?)
+    show(&text)?;
+    Ok(())
 }
 
 /// Leaves out what an API server or kubectl added.

@@ -82,18 +82,17 @@ impl ClientTls {
         self.server_name.clone().unwrap_or_else(|| address.server_name())
     }
 
-    pub(super) fn for_replicas(tls: ServerTls) -> Self {
-        let inputs = [b"replica", tls.files().cert.as_os_str().as_encoded_bytes()];
-        Self::build(Verifier::Replica(tls.clone()), Some(Arc::new(ServingCertificate(tls.clone()))), &inputs)
+    pub(super) fn for_replicas(tls: &ServerTls) -> Self {
+        Self::presenting(tls, b"replica", Verifier::Replica(tls.clone()))
     }
 
-    pub(super) fn for_neighbours(tls: ServerTls) -> Self {
-        let inputs = [b"neighbour", tls.files().cert.as_os_str().as_encoded_bytes()];
-        Self::build(
-            Verifier::Neighbour(tls.clone()),
-            Some(Arc::new(ServingCertificate(tls.clone()))),
-            &inputs,
-        )
+    pub(super) fn for_neighbours(tls: &ServerTls) -> Self {
+        Self::presenting(tls, b"neighbour", Verifier::Neighbour(tls.clone()))
+    }
+
+    fn presenting(tls: &ServerTls, purpose: &[u8], verifier: Verifier) -> Self {
+        let inputs = [purpose, tls.files().cert.as_os_str().as_encoded_bytes()];
+        Self::build(verifier, Some(Arc::new(ServingCertificate(tls.clone()))), &inputs)
     }
 
     fn build(verifier: Verifier, certificate: Option<Arc<dyn ResolvesClientCert>>, inputs: &[&[u8]]) -> Self {

@@ -1,15 +1,12 @@
 //! Reads a listener's TLS files.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use rustls::pki_types::CertificateDer;
 
 use super::TlsError;
 use super::pem::{Pair, Pem};
-
-const MAX_FILE_MIB: u64 = 4;
 
 /// Where a listener's certificate, key and trusted clients are kept, all as PEM.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,17 +94,7 @@ fn ca_paths(path: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn read(role: &str, path: &Path) -> Result<Pem, TlsError> {
-    if crate::text_files::is_pem_text(path) {
-        return Err(TlsError::new(role, "expected the path of a file, not its PEM text"));
-    }
-    let name = format!("{role} {}", path.display());
-    let limit = MAX_FILE_MIB << 20;
-    let mut raw = Vec::new();
-    match File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut raw)) {
-        Ok(size) if size as u64 > limit => {
-            Err(TlsError::new(name, format!("larger than {MAX_FILE_MIB} MiB")))
-        }
-        Ok(_) => Ok(Pem::new(name, &raw)),
-        Err(error) => Err(TlsError::new(name, error)),
-    }
+    let raw =
+        crate::text_files::read_pem(role, path).map_err(|error| TlsError::new(error.name, error.cause))?;
+    Ok(Pem::new(format!("{role} {}", path.display()), &raw))
 }

@@ -23,17 +23,11 @@ impl Security {
 
     /// How to call a replica that serves the same certificate; see [`ServerTls::accepting_replicas`].
     pub fn for_replicas(&self) -> ClientSecurity {
-        match self.tls() {
-            Some(tls) => ClientSecurity::Tls(ClientTls::for_replicas(tls.clone())),
-            None => ClientSecurity::Plaintext,
-        }
+        self.tls().map(ClientTls::for_replicas).map_or(ClientSecurity::Plaintext, ClientSecurity::Tls)
     }
 
     /// How to call a server of the same installation: with the serving certificate, trusting the client CAs.
     pub fn for_neighbours(&self) -> ClientSecurity {
-        match self.tls() {
-            Some(tls) => ClientSecurity::Tls(ClientTls::for_neighbours(tls.clone())),
-            None => ClientSecurity::Plaintext,
-        }
+        self.tls().map(ClientTls::for_neighbours).map_or(ClientSecurity::Plaintext, ClientSecurity::Tls)
     }
 }
