@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use muster_process::flags::{duration, namespace, patience, positive};
 use muster_process::logging::LogArgs;
-use muster_process::serving::{Part, ServingArgs};
+use muster_process::serving::{Lifecycle, ServingArgs};
 use muster_process::telemetry::TraceArgs;
 
 const EXAMPLES: &str = "\
@@ -65,9 +65,10 @@ pub(crate) struct Args {
     traces: TraceArgs,
 }
 
-struct Serving(Arc<Gateway>);
+struct GatewayRole(Arc<Gateway>);
 
-impl Part for Serving {
+#[async_trait::async_trait]
+impl Lifecycle for GatewayRole {
     async fn ready(&self) {
         self.0.ready().await;
     }
@@ -108,7 +109,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut ports = args.serving.bind_admin().await?;
     ports.add(args.serving.bind(security).await?, gateway.routes(ports.serving.subscribe()));
     ports.admin_routes = gateway.admin_routes();
-    ports.serve(vec![registry], &Serving(gateway)).await;
+    ports.serve(vec![registry], &[Box::new(GatewayRole(gateway))]).await;
     traces.flush().await;
     Ok(())
 }

@@ -7,7 +7,7 @@ use muster_agent::api::KubernetesApi;
 use muster_net::{Listener, OpenTls, Security};
 
 use muster_process::flags::listen_address;
-use muster_process::serving::{Part, ServingArgs};
+use muster_process::serving::{Lifecycle, ServingArgs};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "API")]
@@ -50,10 +50,9 @@ impl ApiArgs {
 
 pub(super) struct ApiRole(pub(super) KubernetesApi);
 
-impl Part for ApiRole {
+#[async_trait::async_trait]
+impl Lifecycle for ApiRole {
     async fn ready(&self) {
         self.0.ready().await;
     }
-
-    async fn finish(&self) {}
 }

@@ -12,7 +12,7 @@ use muster_model::resources::{Amounts, Size};
 use prometheus::Registry;
 
 use muster_process::flags::duration;
-use muster_process::serving::Part;
+use muster_process::serving::Lifecycle;
 
 const DEFAULT_IMAGE: &str = concat!("muster:", env!("CARGO_PKG_VERSION"));
 const RETRY: Duration = Duration::from_secs(2);
@@ -130,9 +130,8 @@ async fn ensure_no_agones(runtime: &KubernetesRuntime) -> anyhow::Result<()> {
 
 pub(super) struct ControllerRole(pub(super) Controller);
 
-impl Part for ControllerRole {
-    async fn ready(&self) {}
-
+#[async_trait::async_trait]
+impl Lifecycle for ControllerRole {
     fn stopping(&self) {
         self.0.resign();
     }

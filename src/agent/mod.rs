@@ -19,7 +19,7 @@ use muster_net::{Address, ClientSecurity, Security};
 
 use muster_process::flags::patience;
 use muster_process::logging::LogArgs;
-use muster_process::serving::{Part, ServingArgs};
+use muster_process::serving::{Lifecycle, ServingArgs};
 use muster_process::telemetry::TraceArgs;
 
 const EXAMPLES: &str = "\
@@ -103,15 +103,18 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let store = Arc::new(KubernetesStore::new(client.clone(), args.watch_namespace.clone()));
     let mut settings = Settings::new(&args.cluster_name, client.default_namespace());
 
-    let mut controller = None;
+    let mut roles: Vec<Box<dyn Lifecycle>> = Vec::new();
     if args.roles.contains(&Role::Controller) {
-        controller = Some(
-            args.controller
-                .start(&args.cluster_name, args.watch_namespace, client.clone(), store.clone(), &registry)
-                .await?,
+        let controller = args.controller.start(
+            &args.cluster_name,
+            args.watch_namespace,
+            client.clone(),
+            store.clone(),
+            &registry,
         );
+        roles.push(Box::new(ControllerRole(controller.await?)));
     }
-    let (mut ports, mut allocator) = (args.serving.bind_admin().await?, None);
+    let mut ports = args.serving.bind_admin().await?;
     if let Some(security) = security {
         let security = match security {
             Security::Mutual(tls) => Security::Mutual(tls.accepting_replicas()),
@@ -126,20 +129,16 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         settings.stall_timeout = args.stall_timeout;
         let listener = args.serving.bind(security).await?;
         settings.advertise = advertised(args.advertise_ip, listener.local_addr());
-        let started = allocator.insert(Arc::new(Allocator::start(store, &registry, settings)?));
-        ports.add(listener, started.routes(ports.serving.subscribe()));
+        let allocator = Arc::new(Allocator::start(store, &registry, settings)?);
+        ports.add(listener, allocator.routes(ports.serving.subscribe()));
+        if let Some(tls) = api_tls {
+            let api = KubernetesApi::start(client);
+            ports.add_api(args.api.bind(tls).await?, api.router(allocator.clone(), range_names));
+            roles.push(Box::new(ApiRole(api)));
+        }
+        roles.push(Box::new(AllocatorRole(allocator)));
     }
-    let mut api = None;
-    if let Some((tls, allocator)) = api_tls.zip(allocator.clone()) {
-        let started = api.insert(KubernetesApi::start(client));
-        ports.add_api(args.api.bind(tls).await?, started.router(allocator, range_names));
-    }
-    ports
-        .serve(
-            vec![registry],
-            &(allocator.map(AllocatorRole), (controller.map(ControllerRole), api.map(ApiRole))),
-        )
-        .await;
+    ports.serve(vec![registry], &roles).await;
     traces.flush().await;
     Ok(())
 }
@@ -154,7 +153,8 @@ fn advertised(ip: Option<IpAddr>, listening: SocketAddr) -> Option<Address> {
 
 struct AllocatorRole(Arc<Allocator>);
 
-impl Part for AllocatorRole {
+#[async_trait::async_trait]
+impl Lifecycle for AllocatorRole {
     async fn ready(&self) {
         self.0.ready().await;
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use axum::Router;
 use expiry::Expiry;
-use futures::future::OptionFuture;
+use futures::future::join_all;
 use muster_net::{Listener, Readiness, Security, ServerTls, TlsFiles, admin_router};
 use prometheus::Registry;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -86,9 +86,10 @@ impl ServingArgs {
     }
 }
 
-/// What a process serves, and its steps from start to stop.
-pub trait Part {
-    fn ready(&self) -> impl Future<Output = ()>;
+/// The steps from start to stop of something that a process serves.
+#[async_trait::async_trait]
+pub trait Lifecycle: Sync {
+    async fn ready(&self) {}
 
     /// The process was told to stop, and still takes calls.
     fn stopping(&self) {}
@@ -97,46 +98,7 @@ pub trait Part {
     fn closing(&self) {}
 
     /// The last call has ended.
-    fn finish(&self) -> impl Future<Output = ()>;
-}
-
-/// A role that the process may not have.
-impl<P: Part> Part for Option<P> {
-    async fn ready(&self) {
-        OptionFuture::from(self.as_ref().map(P::ready)).await;
-    }
-
-    fn stopping(&self) {
-        self.iter().for_each(P::stopping);
-    }
-
-    fn closing(&self) {
-        self.iter().for_each(P::closing);
-    }
-
-    async fn finish(&self) {
-        OptionFuture::from(self.as_ref().map(P::finish)).await;
-    }
-}
-
-impl<A: Part, B: Part> Part for (A, B) {
-    async fn ready(&self) {
-        tokio::join!(self.0.ready(), self.1.ready());
-    }
-
-    fn stopping(&self) {
-        self.0.stopping();
-        self.1.stopping();
-    }
-
-    fn closing(&self) {
-        self.0.closing();
-        self.1.closing();
-    }
-
-    async fn finish(&self) {
-        tokio::join!(self.0.finish(), self.1.finish());
-    }
+    async fn finish(&self) {}
 }
 
 pub struct Ports {
@@ -177,8 +139,8 @@ impl Ports {
         self.add(listener, app);
     }
 
-    /// Serves `part` until SIGTERM or SIGINT, and then finishes the calls in flight. A second signal cuts that short.
-    pub async fn serve(mut self, registries: Vec<Registry>, part: &impl Part) {
+    /// Serves until SIGTERM or SIGINT, and then finishes the calls in flight. A second signal cuts that short.
+    pub async fn serve(mut self, registries: Vec<Registry>, roles: &[Box<dyn Lifecycle>]) {
         let listen = self.apps.first().map(|(listener, _)| listener.local_addr().to_string());
         let api = self.api.map(|address| address.to_string());
         tracing::info!(listen, api, admin = %self.admin.local_addr(), "listening");
@@ -200,7 +162,7 @@ impl Ports {
             readiness.set(is_ready);
         };
         let become_ready = async {
-            part.ready().await;
+            join_all(roles.iter().map(|role| role.ready())).await;
             announce(true);
             tracing::info!("ready");
             std::future::pending().await
@@ -208,12 +170,12 @@ impl Ports {
         let finish = async {
             tracing::info!("stopping");
             announce(false);
-            part.stopping();
+            roles.iter().for_each(|role| role.stopping());
             tokio::time::sleep(self.shutdown_delay).await;
             stop.cancel();
-            part.closing();
+            roles.iter().for_each(|role| role.closing());
             apps.join_all().await;
-            part.finish().await;
+            join_all(roles.iter().map(|role| role.finish())).await;
         };
         tokio::select! {
             () = become_ready => {}

@@ -35,7 +35,7 @@ use crate::client::DEFAULT_SERVER;
 use crate::output::say;
 use muster_process::flags::listen_address;
 use muster_process::logging::LogArgs;
-use muster_process::serving::{Part, Ports};
+use muster_process::serving::{Lifecycle, Ports};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -104,7 +104,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
 
     let registries = regions.iter().map(|it| it.registry.clone()).chain([registry]).collect();
     ports.admin_routes = gateway.admin_routes();
-    ports.serve(registries, &Demo { gateway, policies, regions, games, welcome }).await;
+    ports.serve(registries, &[Box::new(Demo { gateway, policies, regions, games, welcome })]).await;
     Ok(())
 }
 
@@ -116,7 +116,8 @@ struct Demo {
     welcome: Welcome,
 }
 
-impl Part for Demo {
+#[async_trait::async_trait]
+impl Lifecycle for Demo {
     async fn ready(&self) {
         let stocks = join_all(self.regions.iter().map(Region::stocked)).await;
         // Only now, so that a machine busy starting games does not pass for an outage.
