@@ -10,7 +10,7 @@ use muster_net::{Address, ClientSecurity};
 use prometheus::Registry;
 use tokio_util::task::AbortOnDropHandle;
 
-use muster_process::flags::{duration, namespace, patience, positive};
+use muster_process::flags::{duration, liveness_timeout, namespace, positive};
 use muster_process::logging::LogArgs;
 use muster_process::serving::{Lifecycle, ServingArgs};
 use muster_process::telemetry::TraceArgs;
@@ -49,7 +49,7 @@ pub(crate) struct Args {
     #[arg(long, env = "MUSTER_ATTEMPT_TIMEOUT", value_name = "TIME", default_value = "5s", value_parser = positive)]
     attempt_timeout: Duration,
     /// How long a cluster may say nothing before it is down
-    #[arg(long, env = "MUSTER_SILENCE_TIMEOUT", value_name = "TIME", default_value = "1s", value_parser = patience)]
+    #[arg(long, env = "MUSTER_SILENCE_TIMEOUT", value_name = "TIME", default_value = "1s", value_parser = liveness_timeout)]
     silence_timeout: Duration,
     /// The longest that a cluster takes to get its whole share back after an outage
     #[arg(long, env = "MUSTER_RECOVERY_TIME", value_name = "TIME", default_value = "5s", value_parser = duration)]

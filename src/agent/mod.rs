@@ -17,7 +17,7 @@ use muster_agent::store::{KubernetesStore, metered};
 use muster_model::validation::is_dns_subdomain;
 use muster_net::{Address, ClientSecurity, Security};
 
-use muster_process::flags::patience;
+use muster_process::flags::liveness_timeout;
 use muster_process::logging::LogArgs;
 use muster_process::serving::{Lifecycle, ServingArgs};
 use muster_process::telemetry::TraceArgs;
@@ -54,7 +54,7 @@ pub(crate) struct Args {
     #[arg(long, env = "MUSTER_ADVERTISE_IP", value_name = "IP")]
     advertise_ip: Option<IpAddr>,
     /// How long the API server may leave every call unanswered before gateways turn elsewhere
-    #[arg(long, env = "MUSTER_STALL_TIMEOUT", value_name = "TIME", default_value = "1s", value_parser = patience)]
+    #[arg(long, env = "MUSTER_STALL_TIMEOUT", value_name = "TIME", default_value = "1s", value_parser = liveness_timeout)]
     stall_timeout: Duration,
     /// The gateway for requests with multiClusterSetting. It is called with this agent's own TLS files,
     /// or in plaintext after --insecure or as http://ADDR

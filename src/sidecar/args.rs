@@ -7,7 +7,7 @@ use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction};
 use muster_model::validation::is_dns_subdomain;
 
-use super::ports::Host;
+use super::ports::BindAddress;
 use muster_process::flags::duration;
 use muster_process::logging::LogArgs;
 
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     pub(super) request_rate_limit: Duration,
     /// Where to serve the SDK: an IP address, localhost for both loopbacks, or empty for all interfaces
     #[arg(long, env = "MUSTER_ADDRESS", value_name = "HOST", default_value = "localhost")]
-    pub(super) address: Host,
+    pub(super) address: BindAddress,
     /// The SDK's gRPC port
     #[arg(long, env = "MUSTER_GRPC_PORT", value_name = "PORT", default_value_t = 9357)]
     pub(super) grpc_port: u16,

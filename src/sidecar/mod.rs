@@ -22,7 +22,7 @@ use probes::Probes;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Mode {
+enum SidecarMode {
     Cluster,
     Local,
     Test,
@@ -38,9 +38,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     args.logs.install();
     let mode = match (args.local, args.test.is_empty()) {
-        (true, _) => Mode::Local,
-        (false, false) => Mode::Test,
-        (false, true) => Mode::Cluster,
+        (true, _) => SidecarMode::Local,
+        (false, false) => SidecarMode::Test,
+        (false, true) => SidecarMode::Cluster,
     };
     let mut stop = std::pin::pin!(async {
         let lifetime = Duration::from_secs(u64::from(args.delay) + u64::from(args.timeout));
@@ -59,7 +59,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         }
         () = &mut stop => {}
     }
-    if mode == Mode::Test {
+    if mode == SidecarMode::Test {
         compare(&args.test, &calls)?;
         tracing::info!(sdk = args.sdk_name, "the game made exactly the expected calls");
     }
@@ -67,20 +67,20 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 impl Sidecar {
-    async fn start(args: &Args, mode: Mode) -> anyhow::Result<Self> {
+    async fn start(args: &Args, mode: SidecarMode) -> anyhow::Result<Self> {
         sleep(Duration::from_secs(args.delay.into())).await;
         let (probes, mut health) = (Arc::new(Probes::default()), None);
-        if mode == Mode::Cluster {
+        if mode == SidecarMode::Cluster {
             health = Some(ports::serve_probes(args.health_port, probes.clone().router()).await?);
             tracing::info!(health, "answering probes");
         }
         let session = match (mode, &args.file) {
-            (Mode::Cluster, _) => join_cluster(args).await?,
+            (SidecarMode::Cluster, _) => join_cluster(args).await?,
             (_, Some(file)) => local::from_file(file).await?,
-            (Mode::Local, None) => Session::local(local::built_in()?),
-            (Mode::Test, None) => Session::local(local::for_test()?),
+            (SidecarMode::Local, None) => Session::local(local::built_in()?),
+            (SidecarMode::Test, None) => Session::local(local::for_test()?),
         };
-        let recorder = (mode == Mode::Test).then(|| Arc::new(Recorder::new(session.clone())));
+        let recorder = (mode == SidecarMode::Test).then(|| Arc::new(Recorder::new(session.clone())));
         let backend: Arc<dyn Backend> = match &recorder {
             Some(recorder) => recorder.clone(),
             None => session.clone(),

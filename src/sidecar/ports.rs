@@ -9,13 +9,13 @@ use tokio::net::TcpSocket;
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, Copy)]
-pub(super) enum Host {
+pub(super) enum BindAddress {
     Loopbacks,
     All,
     One(IpAddr),
 }
 
-impl FromStr for Host {
+impl FromStr for BindAddress {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -29,11 +29,11 @@ impl FromStr for Host {
 }
 
 /// Serves until the process ends, and returns the port.
-pub(super) async fn serve_sdk(host: Host, port: u16, app: Router) -> Result<u16, BindError> {
+pub(super) async fn serve_sdk(host: BindAddress, port: u16, app: Router) -> Result<u16, BindError> {
     let (first, second) = match host {
-        Host::Loopbacks => (Ipv4Addr::LOCALHOST.into(), usable(Ipv6Addr::LOCALHOST)),
-        Host::All => (all_interfaces(), None),
-        Host::One(ip) => (ip, None),
+        BindAddress::Loopbacks => (Ipv4Addr::LOCALHOST.into(), usable(Ipv6Addr::LOCALHOST)),
+        BindAddress::All => (all_interfaces(), None),
+        BindAddress::One(ip) => (ip, None),
     };
     let port = serve(bind(first, port).await?.patient(), app.clone());
     if let Some(ip) = second {

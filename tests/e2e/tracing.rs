@@ -99,10 +99,10 @@ async fn traced(server: &Muster, protocol: Protocol, id: u128, flags: &str) {
             let (client, ca) = (Authority::usual().client(), Authority::usual().certificate());
             let identity = ClientIdentity { cert: client.certificate.as_bytes(), key: client.key.as_bytes() };
             let tls = ClientTls::new(Some(identity), &[ca.as_bytes()]).unwrap();
-            let link = muster_net::Channel::new(server.address.into(), ClientSecurity::Tls(tls));
+            let channel = muster_net::Channel::new(server.address.into(), ClientSecurity::Tls(tls));
             let (request, _) = request_from_json(json.as_bytes()).unwrap();
             let headers = head.headers_ref().unwrap().clone();
-            allocate(link.connect().await.unwrap(), &request, PATIENCE, headers).await.unwrap();
+            allocate(channel.connect().await.unwrap(), &request, PATIENCE, headers).await.unwrap();
         }
     }
 }

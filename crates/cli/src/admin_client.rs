@@ -17,7 +17,7 @@ use tokio::time::timeout;
 
 /// Where `muster dev` listens.
 pub(crate) const DEFAULT_ADMIN: &str = "127.0.0.1:9351";
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REPLICAS: usize = 256;
 
 #[derive(Debug, clap::Args)]
@@ -27,16 +27,16 @@ pub(crate) struct AdminArgs {
     admin: Vec<String>,
 }
 
-pub(crate) struct Answers<T> {
+pub(crate) struct Replies<T> {
     pub(crate) replies: Vec<T>,
     /// Each replica that gave none, and why.
     pub(crate) missing: Vec<String>,
 }
 
-/// The gateway understood the question and said no, as every replica would.
+/// The gateway rejected the request, as every replica would.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct Refusal(String);
+struct BadRequest(String);
 
 impl AdminArgs {
     /// As the first replica to answer sees it.
@@ -55,7 +55,7 @@ impl AdminArgs {
         while let Some(outcome) = calls.next().await {
             match outcome {
                 Ok(reply) => return Ok(reply),
-                Err(error) => match error.downcast::<Refusal>() {
+                Err(error) => match error.downcast::<BadRequest>() {
                     Ok(refusal) => bail!(refusal),
                     Err(error) => missing.push(format!("{error:#}")),
                 },
@@ -65,9 +65,9 @@ impl AdminArgs {
     }
 
     /// Fails only if no replica answers.
-    pub(crate) async fn ask_all<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Answers<T>> {
+    pub(crate) async fn ask_all<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Replies<T>> {
         let (replicas, missing) = self.replicas().await;
-        let (mut answers, headers) = (Answers { replies: Vec::new(), missing }, HeaderMap::new());
+        let (mut answers, headers) = (Replies { replies: Vec::new(), missing }, HeaderMap::new());
         for outcome in join_all(replicas.iter().map(|replica| ask(*replica, path, &headers))).await {
             match outcome {
                 Ok(reply) => answers.replies.push(reply),
@@ -81,7 +81,7 @@ impl AdminArgs {
     /// Also returns the names that gave no address.
     async fn replicas(&self) -> (BTreeSet<SocketAddr>, Vec<String>) {
         let (mut replicas, mut missing) = (BTreeSet::new(), Vec::new());
-        let lookups = self.admin.iter().map(|name| timeout(PATIENCE, lookup_host(name.as_str())));
+        let lookups = self.admin.iter().map(|name| timeout(TIMEOUT, lookup_host(name.as_str())));
         for (name, found) in self.admin.iter().zip(join_all(lookups).await) {
             match found {
                 Ok(Ok(addresses)) => replicas.extend(addresses.take(MAX_REPLICAS)),
@@ -103,8 +103,8 @@ impl AdminArgs {
 }
 
 async fn ask<T: DeserializeOwned>(replica: SocketAddr, path: &str, headers: &HeaderMap) -> anyhow::Result<T> {
-    let outcome = timeout(PATIENCE, get(replica, path, headers)).await;
-    outcome.unwrap_or_else(|_| Err(anyhow!("no answer within {} s", PATIENCE.as_secs()))).context(replica)
+    let outcome = timeout(TIMEOUT, get(replica, path, headers)).await;
+    outcome.unwrap_or_else(|_| Err(anyhow!("no answer within {} s", TIMEOUT.as_secs()))).context(replica)
 }
 
 async fn get<T: DeserializeOwned>(replica: SocketAddr, path: &str, headers: &HeaderMap) -> anyhow::Result<T> {
@@ -115,7 +115,7 @@ async fn get<T: DeserializeOwned>(replica: SocketAddr, path: &str, headers: &Hea
         StatusCode::OK => serde_json::from_slice(&body).context("the reply is not a gateway's"),
         StatusCode::BAD_REQUEST if !body.is_empty() => {
             let words = String::from_utf8_lossy(&body);
-            bail!(Refusal(words.trim().chars().filter(|c| !c.is_control()).take(1000).collect()))
+            bail!(BadRequest(words.trim().chars().filter(|c| !c.is_control()).take(1000).collect()))
         }
         other => bail!("it answered {other}"),
     }

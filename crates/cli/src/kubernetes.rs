@@ -1,4 +1,4 @@
-//! One cluster's API as plain JSON, so that fields of others survive. Errors name the context and the act.
+//! One cluster's API as plain JSON, so that fields of others survive. Errors name the context and the verb.
 
 use std::fmt;
 use std::path::Path;

@@ -25,7 +25,7 @@ pub(crate) struct OutputArgs {
     pub(crate) format: Format,
 }
 
-/// Unlike `println!`, it bears a closed pipe.
+/// Unlike `println!`, it does not panic on a closed pipe.
 pub(crate) fn say(text: impl std::fmt::Display) {
     writeln!(io::stdout(), "{text}").ok();
 }
@@ -33,7 +33,7 @@ pub(crate) fn say(text: impl std::fmt::Display) {
 /// On one line, and with nothing that a terminal would obey.
 pub(crate) fn printable(text: &str) -> String {
     text.chars()
-        .map(|c| if steers(c) { if c.is_whitespace() { ' ' } else { '\u{fffd}' } } else { c })
+        .map(|c| if is_terminal_control(c) { if c.is_whitespace() { ' ' } else { '\u{fffd}' } } else { c })
         .collect()
 }
 
@@ -41,13 +41,13 @@ pub(crate) fn printable(text: &str) -> String {
 pub(crate) fn json_line(value: &impl serde::Serialize) -> serde_json::Result<String> {
     let mut line = String::new();
     for c in serde_json::to_string(value)?.chars() {
-        if steers(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
+        if is_terminal_control(c) { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
     }
     Ok(line + "\n")
 }
 
 /// Control characters, and those that turn the direction of writing.
-fn steers(c: char) -> bool {
+fn is_terminal_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -82,7 +82,7 @@ mod tests {
         let text = "é\u{1b}[2J\r\n\u{9b}\u{202e}.";
         assert_eq!(printable(text), "é\u{fffd}[2J  \u{fffd}\u{fffd}.");
         let line = json_line(&text).unwrap();
-        assert!(!line.trim_end().contains(steers), "{line:?}");
+        assert!(!line.trim_end().contains(is_terminal_control), "{line:?}");
         assert_eq!(serde_json::from_str::<String>(&line).unwrap(), text);
     }
 }

@@ -28,11 +28,11 @@ pub(crate) enum Host {
 #[error("{text:?} is not an address: {fault}")]
 pub struct AddressError {
     text: String,
-    fault: Fault,
+    fault: AddressErrorKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-enum Fault {
+enum AddressErrorKind {
     #[error("the host is missing")]
     NoHost,
     #[error("the host must be a DNS name or an IP address")]
@@ -77,17 +77,17 @@ impl FromStr for Address {
     }
 }
 
-fn parse(text: &str) -> Result<Address, Fault> {
+fn parse(text: &str) -> Result<Address, AddressErrorKind> {
     let (rest, asks_plaintext) = match text.split_once("://") {
         None => (text, false),
         Some(("http", rest)) => (rest, true),
         Some(("https" | "grpc" | "grpcs", rest)) => (rest, false),
-        Some(("dns", rest)) => (rest.strip_prefix('/').ok_or(Fault::Scheme)?, false),
-        Some(_) => return Err(Fault::Scheme),
+        Some(("dns", rest)) => (rest.strip_prefix('/').ok_or(AddressErrorKind::Scheme)?, false),
+        Some(_) => return Err(AddressErrorKind::Scheme),
     };
     let authority = rest.trim_end_matches('/');
     if authority.contains('/') {
-        return Err(Fault::Path);
+        return Err(AddressErrorKind::Path);
     }
     let (host, port) = match authority.rsplit_once(':') {
         Some((host, port)) if host.ends_with(']') || !host.contains(':') => (host, parse_port(port)?),
@@ -96,20 +96,20 @@ fn parse(text: &str) -> Result<Address, Fault> {
     Ok(Address { host: parse_host(host)?, port, asks_plaintext })
 }
 
-fn parse_host(host: &str) -> Result<Host, Fault> {
+fn parse_host(host: &str) -> Result<Host, AddressErrorKind> {
     if host.is_empty() {
-        Err(Fault::NoHost)
+        Err(AddressErrorKind::NoHost)
     } else if let Some(inner) = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        inner.parse::<Ipv6Addr>().map(|ip| Host::Ip(ip.into())).map_err(|_| Fault::Host)
+        inner.parse::<Ipv6Addr>().map(|ip| Host::Ip(ip.into())).map_err(|_| AddressErrorKind::Host)
     } else if let Ok(ip) = host.parse() {
         Ok(Host::Ip(ip))
     } else {
-        DnsName::try_from(host).map(|_| Host::Name(host.into())).map_err(|_| Fault::Host)
+        DnsName::try_from(host).map(|_| Host::Name(host.into())).map_err(|_| AddressErrorKind::Host)
     }
 }
 
-fn parse_port(port: &str) -> Result<u16, Fault> {
-    port.parse().ok().filter(|&number| number != 0 && !port.starts_with('+')).ok_or(Fault::Port)
+fn parse_port(port: &str) -> Result<u16, AddressErrorKind> {
+    port.parse().ok().filter(|&number| number != 0 && !port.starts_with('+')).ok_or(AddressErrorKind::Port)
 }
 
 impl From<SocketAddr> for Address {
@@ -157,22 +157,22 @@ mod tests {
     #[test]
     fn names_what_is_wrong() {
         for (text, want) in [
-            ("", Fault::NoHost),
-            ("https://", Fault::NoHost),
-            (":443", Fault::NoHost),
-            ("two words", Fault::Host),
-            ("user@agent", Fault::Host),
-            ("192.0.2.256", Fault::Host),
-            ("[agent]:1", Fault::Host),
-            ("[::1", Fault::Host),
-            ("a:1:2", Fault::Host),
-            ("agent:", Fault::Port),
-            ("agent:0", Fault::Port),
-            ("agent:+1", Fault::Port),
-            ("agent:65536", Fault::Port),
-            ("ftp://agent", Fault::Scheme),
-            ("dns://resolver/agent", Fault::Scheme),
-            ("https://agent/gameserverallocation", Fault::Path),
+            ("", AddressErrorKind::NoHost),
+            ("https://", AddressErrorKind::NoHost),
+            (":443", AddressErrorKind::NoHost),
+            ("two words", AddressErrorKind::Host),
+            ("user@agent", AddressErrorKind::Host),
+            ("192.0.2.256", AddressErrorKind::Host),
+            ("[agent]:1", AddressErrorKind::Host),
+            ("[::1", AddressErrorKind::Host),
+            ("a:1:2", AddressErrorKind::Host),
+            ("agent:", AddressErrorKind::Port),
+            ("agent:0", AddressErrorKind::Port),
+            ("agent:+1", AddressErrorKind::Port),
+            ("agent:65536", AddressErrorKind::Port),
+            ("ftp://agent", AddressErrorKind::Scheme),
+            ("dns://resolver/agent", AddressErrorKind::Scheme),
+            ("https://agent/gameserverallocation", AddressErrorKind::Path),
         ] {
             assert_eq!(text.parse::<Address>().unwrap_err().fault, want, "{text}");
         }

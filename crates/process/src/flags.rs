@@ -23,8 +23,8 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-/// Agents beat four times a second, so anything shorter would call a healthy one down.
-pub fn patience(text: &str) -> Result<Duration, String> {
+/// Agents report four times a second, so a shorter timeout would mark a healthy one as down.
+pub fn liveness_timeout(text: &str) -> Result<Duration, String> {
     Some(duration(text)?)
         .filter(|time| time.as_millis() >= 500)
         .ok_or_else(|| "the least allowed is 500ms".into())

@@ -15,11 +15,11 @@ pub struct LogArgs {
     log_level: Level,
     /// The form of each line [default: text on a terminal, otherwise json]
     #[arg(long, env = "MUSTER_LOG_FORMAT", value_name = "FORMAT", ignore_case = true)]
-    log_format: Option<Format>,
+    log_format: Option<LogFormat>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum LogFormat {
     Json,
     Text,
 }
@@ -49,10 +49,11 @@ impl LogArgs {
             .with_target(false)
             .log_internal_errors(false);
         let is_terminal = stderr().is_terminal();
-        let lines = match self.log_format.unwrap_or(if is_terminal { Format::Text } else { Format::Json }) {
-            Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
-            Format::Text => lines.with_ansi(is_terminal).boxed(),
-        };
+        let lines =
+            match self.log_format.unwrap_or(if is_terminal { LogFormat::Text } else { LogFormat::Json }) {
+                LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+                LogFormat::Text => lines.with_ansi(is_terminal).boxed(),
+            };
         tracing_subscriber::registry().with(lines).with(filter).init();
     }
 }

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use axum::Router;
-use expiry::Expiry;
+use expiry::CertificateExpiry;
 use futures::future::join_all;
 use muster_net::{Listener, Readiness, Security, ServerTls, TlsFiles, admin_router};
 use prometheus::Registry;
@@ -81,7 +81,7 @@ impl ServingArgs {
     }
 
     pub async fn bind_admin(&self) -> anyhow::Result<Ports> {
-        let expiry = self.loaded.get().cloned().map(Expiry::of).transpose()?;
+        let expiry = self.loaded.get().cloned().map(CertificateExpiry::of).transpose()?;
         Ok(Ports { shutdown_delay: self.shutdown_delay, expiry, ..Ports::bind(self.admin_listen).await? })
     }
 }
@@ -110,7 +110,7 @@ pub struct Ports {
     /// True from readiness until the process is asked to stop.
     pub serving: watch::Sender<bool>,
     shutdown_delay: Duration,
-    expiry: Option<Expiry>,
+    expiry: Option<CertificateExpiry>,
     signals: [Signal; 2],
 }
 

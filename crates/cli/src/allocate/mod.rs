@@ -80,7 +80,7 @@ async fn allocate_and_print(args: &Args, out: &mut impl Write, err: &mut impl Wr
     }
     Ok(match outcome {
         Ok(_) => 0,
-        // With a source, the code is tonic's guess at a broken connection and not the server's word.
+        // With a source, the code is tonic's guess at a broken connection and not the server's answer.
         Err(status) if status.code() == Code::ResourceExhausted && status.source().is_none() => NO_SERVER,
         Err(_) => 1,
     })

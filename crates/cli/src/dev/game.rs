@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use http::Request;
-use muster_process::flags::patience;
+use muster_process::flags::liveness_timeout;
 use serde_json::Value;
 use tokio::net::UdpSocket;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long)]
     region: String,
     /// How long a match may go without a datagram
-    #[arg(long, default_value = "2m", value_parser = patience)]
+    #[arg(long, default_value = "2m", value_parser = liveness_timeout)]
     idle: Duration,
     /// Where the SDK server takes REST calls
     #[arg(long, env = "AGONES_SDK_HTTP_PORT")]
@@ -49,7 +49,7 @@ pub async fn play(args: &Args) -> anyhow::Result<()> {
     while active_at.is_none_or(|at| at.elapsed() < args.idle) {
         if Instant::now() >= next_ping {
             next_ping = Instant::now() + interval;
-            // A lost ping is made good by the next.
+            // The next ping makes up for a lost one.
             sdk.post("health").await.ok();
             if active_at.is_none()
                 && sdk.game_server().await.is_ok_and(|it| it["status"]["state"] == "Allocated")

@@ -17,7 +17,7 @@ use muster_net::text_files;
 use serde_json::{Value, json};
 
 use super::ports::PER_REGION;
-use super::region_name::Name;
+use super::region_name::RegionName;
 
 const MAX_FILE_MIB: u64 = 16;
 const KINDS: [(&str, Kind); 3] =
@@ -27,25 +27,25 @@ const KINDS_NOT_RUN: [&str; 3] = ["GameServerSet", "GameServerAllocation", "Game
 
 #[derive(Default)]
 pub(super) struct Games {
-    entries: Vec<Entry>,
+    entries: Vec<GameObject>,
     port_ranges: BTreeSet<String>,
     /// In each region, at the start. A server without ports counts as one.
     ports_needed: usize,
-    /// What was done otherwise than a cluster would.
+    /// Where this differs from what a cluster would do.
     pub(super) notes: Vec<String>,
 }
 
-struct Entry {
+struct GameObject {
     /// File, line, kind and name.
     origin: String,
     kind: Kind,
     key: Key,
     object: Value,
-    spread: Spread,
+    scope: RegionScope,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Spread {
+enum RegionScope {
     EveryRegion,
     FirstRegion,
 }
@@ -116,7 +116,7 @@ impl Games {
             },
             "spec": manifest.object.get("spec").context("spec: is required")?,
         });
-        let spread = match kind {
+        let scope = match kind {
             Kind::GameServer => {
                 let server: GameServer = manifest.decode()?;
                 refuse(&game_server::validate(&server))?;
@@ -134,13 +134,14 @@ impl Games {
             }
             _ => {
                 refuse(&autoscaler::validate(&manifest.decode()?))?;
-                Spread::EveryRegion
+                RegionScope::EveryRegion
             }
         };
-        if spread == Spread::FirstRegion {
-            self.notes.push(format!("{origin} has a fixed port or address, so only {} has it", Name::FIRST));
+        if scope == RegionScope::FirstRegion {
+            self.notes
+                .push(format!("{origin} has a fixed port or address, so only {} has it", RegionName::FIRST));
         }
-        self.entries.push(Entry { origin, kind, key, object: manifest.object, spread });
+        self.entries.push(GameObject { origin, kind, key, object: manifest.object, scope });
         Ok(())
     }
 
@@ -164,7 +165,12 @@ impl Games {
         refuse(&faults)
     }
 
-    fn place(&mut self, spec: &GameServerSpec, is_elsewhere: bool, count: usize) -> anyhow::Result<Spread> {
+    fn place(
+        &mut self,
+        spec: &GameServerSpec,
+        is_elsewhere: bool,
+        count: usize,
+    ) -> anyhow::Result<RegionScope> {
         self.ports_needed = self.ports_needed.saturating_add(count.saturating_mul(spec.ports.len().max(1)));
         ensure!(
             self.ports_needed <= PER_REGION.into(),
@@ -172,28 +178,29 @@ impl Games {
             self.ports_needed
         );
         if is_elsewhere {
-            return Ok(Spread::FirstRegion);
+            return Ok(RegionScope::FirstRegion);
         }
         LocalRuntime::check(spec)?;
         self.port_ranges.extend(spec.ports.iter().map(|port| port.range().to_owned()));
         if spec.ports.iter().all(Port::is_drawn) {
-            return Ok(Spread::EveryRegion);
+            return Ok(RegionScope::EveryRegion);
         }
         ensure!(
             count <= 1,
             "{count} servers cannot share a fixed port on one machine; use portPolicy Dynamic"
         );
-        Ok(Spread::FirstRegion)
+        Ok(RegionScope::FirstRegion)
     }
 
-    fn fleet_of(&self, autoscaler: &Entry) -> Option<&Entry> {
+    fn fleet_of(&self, autoscaler: &GameObject) -> Option<&GameObject> {
         let key = Key::new(&autoscaler.key.namespace, autoscaler.object["spec"]["fleetName"].as_str()?);
         self.entries.iter().find(|entry| entry.kind == Kind::Fleet && entry.key == key)
     }
 
-    pub(super) fn objects_in(&self, region: Name) -> Vec<(Kind, &Key, Value)> {
-        let is_here = |entry: &&Entry| {
-            region == Name::FIRST || self.fleet_of(entry).unwrap_or(entry).spread == Spread::EveryRegion
+    pub(super) fn objects_in(&self, region: RegionName) -> Vec<(Kind, &Key, Value)> {
+        let is_here = |entry: &&GameObject| {
+            region == RegionName::FIRST
+                || self.fleet_of(entry).unwrap_or(entry).scope == RegionScope::EveryRegion
         };
         let here = self.entries.iter().filter(is_here);
         here.map(|entry| (entry.kind, &entry.key, with_region(entry.object.clone(), region))).collect()
@@ -231,7 +238,7 @@ fn refuse(faults: &[Invalid]) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn with_region(mut object: Value, region: Name) -> Value {
+fn with_region(mut object: Value, region: RegionName) -> Value {
     for path in ["/spec/template/spec/containers", "/spec/template/spec/template/spec/containers"] {
         let containers = object.pointer_mut(path).and_then(Value::as_array_mut).into_iter().flatten();
         for container in containers.filter_map(Value::as_object_mut) {
@@ -291,7 +298,7 @@ mod tests {
     #[test]
     fn a_slip_with_one_meaning_is_corrected_and_noted() {
         let games = demo_with("seconds: 1", "second: 7").unwrap();
-        let objects = games.objects_in(Name::FIRST);
+        let objects = games.objects_in(RegionName::FIRST);
         assert_eq!(objects[1].2["spec"]["sync"]["fixedInterval"], json!({ "seconds": 7 }));
         assert!(games.notes[0].contains("fixedInterval.second is read as seconds"), "{:?}", games.notes);
     }
@@ -302,7 +309,10 @@ mod tests {
         let text =
             text.replace("Passthrough", "Static\n          containerPort: 1\n          hostPort: 7654");
         let games = Games::parse(&[("a.yaml".into(), text)]).unwrap();
-        assert_eq!([Name::EuWest, Name::UsEast].map(|region| games.objects_in(region).len()), [2, 0]);
+        assert_eq!(
+            [RegionName::EuWest, RegionName::UsEast].map(|region| games.objects_in(region).len()),
+            [2, 0]
+        );
         assert!(games.notes[0].contains("only eu-west"));
     }
 }

@@ -1,34 +1,34 @@
 //! `muster dev`: a gateway and three regions in one process, on loopback, with games as child processes.
 
+mod banner;
 pub mod game;
 mod games;
 mod network;
+mod outages;
 mod policies;
 mod ports;
+mod readiness;
 mod region;
 mod region_name;
-mod stock;
-mod switches;
 mod terminal;
-mod welcome;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use banner::Banner;
 use clap::ValueEnum;
 use futures::future::join_all;
 use games::Games;
 use muster_gateway::{Gateway, Settings};
 use muster_net::{Listener, Security};
-use network::Reach;
+use network::NetworkState;
+use outages::Outages;
 use policies::Policies;
 pub(crate) use policies::drain;
 use prometheus::Registry;
 use region::Region;
-use region_name::Name;
-use switches::Switches;
-use welcome::Welcome;
+use region_name::RegionName;
 
 use crate::admin_client::DEFAULT_ADMIN;
 use crate::client::DEFAULT_SERVER;
@@ -64,15 +64,15 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Cut a region of a running `muster dev` off from its gateway
-    Down(switches::Args),
+    Down(outages::Args),
     /// Bring it back
-    Up(switches::Args),
+    Up(outages::Args),
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     match args.command {
-        Some(Command::Down(args)) => switches::call(args, Reach::Down).await,
-        Some(Command::Up(args)) => switches::call(args, Reach::Up).await,
+        Some(Command::Down(args)) => outages::call(args, NetworkState::Down).await,
+        Some(Command::Up(args)) => outages::call(args, NetworkState::Up).await,
         None => serve(args).await,
     }
 }
@@ -84,7 +84,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let listener = Listener::bind(args.listen, Security::Insecure).await?;
     let mut ports = Ports::bind(args.admin_listen).await?;
     let mut regions = Vec::new();
-    for name in Name::value_variants() {
+    for name in RegionName::value_variants() {
         regions.push(Region::start(*name, &games).await?);
     }
 
@@ -96,15 +96,15 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         namespaces.iter().flat_map(|namespace| regions.iter().map(|it| it.policy(namespace))).collect();
     let policies = Policies::new(gateway.clone(), policies);
 
-    let switches = Arc::new(Switches(regions.iter().map(|it| (it.name, it.reach.clone())).collect()));
+    let outages = Arc::new(Outages(regions.iter().map(|it| (it.name, it.network.clone())).collect()));
     let app = gateway.routes(ports.serving.subscribe());
-    let welcome = Welcome { listen: listener.local_addr(), admin: ports.admin.local_addr(), is_demo };
-    ports.add(listener, app.merge(switches.clone().router()).merge(policies.clone().router()));
-    std::thread::Builder::new().spawn(move || terminal::lines().for_each(|line| switches.obey(&line)))?;
+    let banner = Banner { listen: listener.local_addr(), admin: ports.admin.local_addr(), is_demo };
+    ports.add(listener, app.merge(outages.clone().router()).merge(policies.clone().router()));
+    std::thread::Builder::new().spawn(move || terminal::lines().for_each(|line| outages.run_line(&line)))?;
 
     let registries = regions.iter().map(|it| it.registry.clone()).chain([registry]).collect();
     ports.admin_routes = gateway.admin_routes();
-    ports.serve(registries, &[Box::new(Demo { gateway, policies, regions, games, welcome })]).await;
+    ports.serve(registries, &[Box::new(Demo { gateway, policies, regions, games, banner })]).await;
     Ok(())
 }
 
@@ -113,17 +113,17 @@ struct Demo {
     policies: Arc<Policies>,
     regions: Vec<Region>,
     games: Games,
-    welcome: Welcome,
+    banner: Banner,
 }
 
 #[async_trait::async_trait]
 impl Lifecycle for Demo {
     async fn ready(&self) {
-        let stocks = join_all(self.regions.iter().map(Region::stocked)).await;
+        let readiness = join_all(self.regions.iter().map(Region::started)).await;
         // Only now, so that a machine busy starting games does not pass for an outage.
         self.policies.publish(|_| ());
         self.gateway.ready().await;
-        say(self.welcome.text(&self.games, &self.regions, &stocks));
+        say(self.banner.text(&self.games, &self.regions, &readiness));
     }
 
     async fn finish(&self) {

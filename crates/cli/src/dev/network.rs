@@ -12,12 +12,12 @@ use tokio::task::JoinSet;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum Reach {
+pub(super) enum NetworkState {
     Down,
     Up,
 }
 
-impl Reach {
+impl NetworkState {
     pub(super) fn as_str(self) -> &'static str {
         match self {
             Self::Down => "down",
@@ -27,18 +27,18 @@ impl Reach {
 }
 
 /// While down, nothing is refused or closed: bytes and new connections wait in the kernel.
-pub(super) async fn relay(listener: TcpListener, agent: SocketAddr, reach: watch::Receiver<Reach>) {
+pub(super) async fn relay(listener: TcpListener, agent: SocketAddr, network: watch::Receiver<NetworkState>) {
     let accept = async {
         let mut connections = JoinSet::new();
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => drop(connections.spawn(while_up(reach.clone(), carry(stream, agent)))),
+                Ok((stream, _)) => drop(connections.spawn(while_up(network.clone(), carry(stream, agent)))),
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             }
             while connections.try_join_next().is_some() {}
         }
     };
-    while_up(reach.clone(), accept).await;
+    while_up(network.clone(), accept).await;
 }
 
 async fn carry(mut near: TcpStream, agent: SocketAddr) -> std::io::Result<()> {
@@ -48,12 +48,12 @@ async fn carry(mut near: TcpStream, agent: SocketAddr) -> std::io::Result<()> {
     copy_bidirectional(&mut near, &mut far).await.map(drop)
 }
 
-async fn while_up(mut reach: watch::Receiver<Reach>, work: impl Future) {
+async fn while_up(mut network: watch::Receiver<NetworkState>, work: impl Future) {
     let mut work = pin!(work);
-    while reach.wait_for(|now| *now == Reach::Up).await.is_ok() {
+    while network.wait_for(|now| *now == NetworkState::Up).await.is_ok() {
         tokio::select! {
             biased;
-            _ = reach.changed() => {}
+            _ = network.changed() => {}
             _ = &mut work => return,
         }
     }

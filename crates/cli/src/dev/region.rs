@@ -16,17 +16,17 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::games::Games;
-use super::network::{self, Reach};
+use super::network::{self, NetworkState};
 use super::ports::PortBlock;
-use super::region_name::Name;
-use super::stock::{self, Stock};
+use super::readiness::{self, RegionReadiness};
+use super::region_name::RegionName;
 
 pub(super) struct Region {
-    pub(super) name: Name,
+    pub(super) name: RegionName,
     pub(super) address: SocketAddr,
     pub(super) registry: Registry,
-    pub(super) reach: watch::Sender<Reach>,
-    stock: watch::Receiver<Stock>,
+    pub(super) network: watch::Sender<NetworkState>,
+    readiness: watch::Receiver<RegionReadiness>,
     controller: Controller,
     runtime: Arc<LocalRuntime>,
     _ports: PortBlock,
@@ -35,13 +35,13 @@ pub(super) struct Region {
 }
 
 impl Region {
-    pub(super) async fn start(name: Name, games: &Games) -> anyhow::Result<Self> {
+    pub(super) async fn start(name: RegionName, games: &Games) -> anyhow::Result<Self> {
         let (cluster, memory, mut tasks) = (name.to_string(), MemoryStore::default(), JoinSet::new());
         for (kind, key, object) in games.objects_in(name) {
             memory.create(kind, &key.namespace, object).await?;
         }
-        let (stock_sender, stock) = watch::channel(Stock::default());
-        tasks.spawn(stock::follow(name, memory.clone(), games.autoscaled_fleets(), stock_sender));
+        let (readiness_sender, readiness) = watch::channel(RegionReadiness::default());
+        tasks.spawn(readiness::follow(name, memory.clone(), games.autoscaled_fleets(), readiness_sender));
 
         let (store, registry) = (Arc::new(memory), muster_agent::registry_for(&cluster)?);
         let settings = allocator::Settings::new(&cluster, "default");
@@ -50,8 +50,8 @@ impl Region {
         let agent = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), Security::Insecure).await?;
         let relay = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = relay.local_addr()?;
-        let (reach, serving) = (watch::Sender::new(Reach::Up), watch::Sender::new(true));
-        tasks.spawn(network::relay(relay, agent.local_addr(), reach.subscribe()));
+        let (network, serving) = (watch::Sender::new(NetworkState::Up), watch::Sender::new(true));
+        tasks.spawn(network::relay(relay, agent.local_addr(), network.subscribe()));
         tasks.spawn(agent.serve(allocator.routes(serving.subscribe()), CancellationToken::new()));
 
         let (ports, mut settings) = (PortBlock::reserve()?, controller::Settings::new(&cluster, "default"));
@@ -64,8 +64,8 @@ impl Region {
             name,
             address,
             registry,
-            reach,
-            stock,
+            network,
+            readiness,
             controller,
             runtime,
             _ports: ports,
@@ -89,12 +89,12 @@ impl Region {
         })
     }
 
-    pub(super) async fn stocked(&self) -> Stock {
-        stock::settled(self.stock.clone()).await
+    pub(super) async fn started(&self) -> RegionReadiness {
+        readiness::settled(self.readiness.clone()).await
     }
 
     pub(super) async fn stop(&self) {
-        // Or it would replace the games as they die.
+        // First, or the controller would replace the games as they die.
         self.controller.resign();
         self.controller.finish().await;
         self.runtime.kill_all().await;

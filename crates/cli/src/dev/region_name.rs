@@ -5,13 +5,13 @@ use std::fmt;
 use clap::ValueEnum;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(super) enum Name {
+pub(super) enum RegionName {
     EuWest,
     UsEast,
     ApSouth,
 }
 
-impl Name {
+impl RegionName {
     /// Where the things go that can exist only once.
     pub(super) const FIRST: Self = Self::EuWest;
 
@@ -24,7 +24,7 @@ impl Name {
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for RegionName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.to_possible_value().expect("no variant is skipped").get_name())
     }

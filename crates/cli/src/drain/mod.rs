@@ -6,8 +6,8 @@ mod progress;
 mod scope;
 
 use anyhow::ensure;
-use policies::Target;
-use scope::Change;
+use policies::TargetArgs;
+use scope::DrainChange;
 
 use crate::admin_client::AdminArgs;
 use crate::output::{printable, say};
@@ -30,7 +30,7 @@ pub struct DrainArgs {
     admin: AdminArgs,
     // Last, since its heading would cover the flags that follow.
     #[command(flatten)]
-    target: Target,
+    target: TargetArgs,
 }
 
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub struct UndrainArgs {
     admin: AdminArgs,
     // Last, since its heading would cover the flags that follow.
     #[command(flatten)]
-    target: Target,
+    target: TargetArgs,
 }
 
 fn reason(text: &str) -> Result<String, &'static str> {
@@ -57,7 +57,8 @@ fn reason(text: &str) -> Result<String, &'static str> {
 
 pub async fn drain(DrainArgs { reason, wait, admin, target }: DrainArgs) -> anyhow::Result<()> {
     let cluster = &target.cluster;
-    let drain = policies::mark(&target, Change::Drain(&reason), admin.status().await.ok().as_ref()).await?;
+    let drain =
+        policies::mark(&target, DrainChange::Drain(&reason), admin.status().await.ok().as_ref()).await?;
     for policy in &drain.changed {
         eprintln!("marked policy {}", printable(&format!("{}/{}", policy.namespace, policy.name)));
     }
@@ -100,7 +101,7 @@ pub async fn drain(DrainArgs { reason, wait, admin, target }: DrainArgs) -> anyh
 }
 
 pub async fn undrain(UndrainArgs { reason, admin, target }: UndrainArgs) -> anyhow::Result<()> {
-    let change = Change::Undrain { only: reason.as_deref() };
+    let change = DrainChange::Undrain { only: reason.as_deref() };
     let lifted = policies::mark(&target, change, admin.status().await.ok().as_ref()).await?;
     let cluster = &target.cluster;
     ensure!(

@@ -9,13 +9,13 @@ use muster_model::manifest;
 use serde_json::json;
 
 use super::annotate::annotated;
-use super::scope::{Change, Policy, Scope};
+use super::scope::{DrainChange, DrainScope, StoredPolicy};
 use crate::client::ConnectionArgs;
 use crate::kubernetes::{Cluster, Object, POLICIES};
 
 /// A cluster, and where its policies are. With no flag, that is `muster dev`.
 #[derive(clap::Args)]
-pub(super) struct Target {
+pub(super) struct TargetArgs {
     /// The cluster's name, as `muster status` shows it
     pub(super) cluster: String,
     /// The kube context of the gateway's cluster
@@ -35,16 +35,16 @@ pub(super) struct Target {
 }
 
 pub(super) async fn mark(
-    target: &Target,
-    change: Change<'_>,
+    target: &TargetArgs,
+    change: DrainChange<'_>,
     status: Option<&Status>,
-) -> anyhow::Result<Scope> {
+) -> anyhow::Result<DrainScope> {
     let scope = match (&target.policies, &target.context, &target.kubeconfig) {
         (Some(path), ..) => in_files(target, path, change, status),
         (None, None, None) => crate::dev::drain(&target.connection, &target.cluster, change.reason())
             .await
             .context("without --context, --kubeconfig or --policies, this talks to `muster dev`")
-            .map(|()| Scope::by_name(&target.cluster)),
+            .map(|()| DrainScope::by_name(&target.cluster)),
         _ => in_kubernetes(target, change, status).await,
     };
     let mut scope = scope?;
@@ -53,14 +53,14 @@ pub(super) async fn mark(
 }
 
 async fn in_kubernetes(
-    target: &Target,
-    change: Change<'_>,
+    target: &TargetArgs,
+    change: DrainChange<'_>,
     status: Option<&Status>,
-) -> anyhow::Result<Scope> {
+) -> anyhow::Result<DrainScope> {
     let cluster = Cluster::connect(target.kubeconfig.as_deref(), target.context.as_deref()).await?;
     let all = Object::new(POLICIES, target.policy_namespace.as_deref().unwrap_or_default(), "");
-    let policies: Vec<_> = cluster.list(&all, "").await?.iter().map(Policy::of).collect();
-    let scope = Scope::choose(&target.cluster, &policies, change, status)?;
+    let policies: Vec<_> = cluster.list(&all, "").await?.iter().map(StoredPolicy::of).collect();
+    let scope = DrainScope::choose(&target.cluster, &policies, change, status)?;
     let patch = json!({ "metadata": { "annotations": { DRAIN_ANNOTATION: change.reason() } } });
     for policy in &scope.changed {
         cluster.patch(&Object::new(POLICIES, &policy.namespace, &policy.name), &patch).await?;
@@ -70,24 +70,24 @@ async fn in_kubernetes(
 
 /// Nothing is written unless every file can be edited.
 fn in_files(
-    target: &Target,
+    target: &TargetArgs,
     path: &Path,
-    change: Change<'_>,
+    change: DrainChange<'_>,
     status: Option<&Status>,
-) -> anyhow::Result<Scope> {
+) -> anyhow::Result<DrainScope> {
     let mut files = Vec::new();
     for (path, text) in PolicyFiles::texts(path)? {
         let objects =
             manifest::parse(&text).with_context(|| path.display().to_string())?.into_iter().enumerate();
         let policies = objects.filter(|(_, found)| found.is("GameServerAllocationPolicy"));
         let policies: Vec<_> =
-            policies.map(|(index, found)| (index, found.line, Policy::of(&found.object))).collect();
+            policies.map(|(index, found)| (index, found.line, StoredPolicy::of(&found.object))).collect();
         files.push((path, text, policies));
     }
     let all = files.iter().flat_map(|(.., policies)| policies).map(|(.., policy)| policy.clone());
     let all: Vec<_> =
         all.filter(|it| target.policy_namespace.as_ref().is_none_or(|only| *only == it.namespace)).collect();
-    let scope = Scope::choose(&target.cluster, &all, change, status)?;
+    let scope = DrainScope::choose(&target.cluster, &all, change, status)?;
 
     let mut edits = Vec::new();
     for (path, before, policies) in files {

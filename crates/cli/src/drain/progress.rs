@@ -9,14 +9,14 @@ use muster_model::admin_api::{ClusterStatus, FleetStock, Health, Status};
 use muster_model::validation::quoted;
 use tokio::time::{Instant, sleep};
 
-use super::scope::Scope;
+use super::scope::DrainScope;
 use crate::admin_client::AdminArgs;
 
 const POLL: Duration = Duration::from_millis(250);
 const TIME_TO_NOTICE: Duration = Duration::from_secs(5);
 
 /// Waits until the gateways that read these policies show the drain. Those come first, and another hub's follow.
-pub(super) async fn statuses_showing(admin: &AdminArgs, drain: &Scope) -> anyhow::Result<Vec<Status>> {
+pub(super) async fn statuses_showing(admin: &AdminArgs, drain: &DrainScope) -> anyhow::Result<Vec<Status>> {
     let start = Instant::now();
     loop {
         let mut statuses: Vec<Status> = admin.ask_all("/v1/status").await?.replies;
@@ -32,7 +32,7 @@ pub(super) async fn statuses_showing(admin: &AdminArgs, drain: &Scope) -> anyhow
 }
 
 /// The fleets for which the other clusters have fewer Ready servers than this one has matches.
-pub(super) fn shortages(status: &Status, drain: &Scope) -> Vec<String> {
+pub(super) fn shortages(status: &Status, drain: &DrainScope) -> Vec<String> {
     let has_weight = |it: &ClusterStatus| {
         status.policies.iter().any(|policy| policy.cluster == it.name && policy.weight > 0)
     };
@@ -60,7 +60,7 @@ pub(super) fn shortages(status: &Status, drain: &Scope) -> Vec<String> {
 }
 
 /// Returns only on a count of 0. While there is no count, it says why and goes on.
-pub(super) async fn count_down(admin: &AdminArgs, drain: &Scope) {
+pub(super) async fn count_down(admin: &AdminArgs, drain: &DrainScope) {
     let style = ProgressStyle::with_template("{bar:40} {msg} ({elapsed})")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     let (bar, mut most) = (ProgressBar::new(0).with_style(style), 0);
@@ -88,7 +88,7 @@ pub(super) async fn count_down(admin: &AdminArgs, drain: &Scope) {
 }
 
 /// A Reserved server counts, since its game has asked to be left alone.
-fn matches_in(statuses: &[Status], drain: &Scope) -> anyhow::Result<u64> {
+fn matches_in(statuses: &[Status], drain: &DrainScope) -> anyhow::Result<u64> {
     let status =
         statuses.iter().find(|it| drain.is_shown_by(it)).context("the cluster is no longer drained")?;
     let fleets = fleets(status, drain)
@@ -104,7 +104,7 @@ fn matches_in(statuses: &[Status], drain: &Scope) -> anyhow::Result<u64> {
 }
 
 /// Those that the drained policies lead to, each once. `None` unless all are known.
-fn fleets<'a>(status: &'a Status, drain: &'a Scope) -> Option<Vec<&'a FleetStock>> {
+fn fleets<'a>(status: &'a Status, drain: &'a DrainScope) -> Option<Vec<&'a FleetStock>> {
     let mut usable = drain.within(status).filter(|policy| policy.problem.is_none()).peekable();
     usable.peek()?;
     let mut fleets = BTreeMap::new();
@@ -154,14 +154,14 @@ mod tests {
         ];
         for (there, want) in cases {
             let warnings =
-                shortages(&status(json!({ "drained": "why" }), there), &Scope::by_name("here")).concat();
+                shortages(&status(json!({ "drained": "why" }), there), &DrainScope::by_name("here")).concat();
             assert!(warnings.contains(want) && warnings.is_empty() == want.is_empty(), "{warnings}");
         }
     }
 
     #[test]
     fn an_unknown_count_is_never_taken_for_none() {
-        let count = |here| matches_in(&[status(here, json!({}))], &Scope::by_name("here")).ok();
+        let count = |here| matches_in(&[status(here, json!({}))], &DrainScope::by_name("here")).ok();
         assert_eq!(count(json!({ "drained": "why" })), Some(3));
         assert_eq!(count(json!({ "drained": "why", "fleets": [{ "reserved": 2 }] })), Some(2));
         assert_eq!(count(json!({ "drained": "why", "matchesInAllNamespaces": 9 })), Some(9));

@@ -11,7 +11,7 @@ use crate::kubernetes::text;
 use crate::output::printable;
 
 #[derive(Clone, Copy)]
-pub(super) enum Change<'a> {
+pub(super) enum DrainChange<'a> {
     Drain(&'a str),
     /// `only` is the reason of the drains to lift.
     Undrain {
@@ -21,28 +21,28 @@ pub(super) enum Change<'a> {
 
 /// A policy as it is stored.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Policy {
+pub(super) struct StoredPolicy {
     pub(super) namespace: String,
     pub(super) name: String,
     cluster: String,
     drain: Option<String>,
 }
 
-pub(super) struct Scope {
+pub(super) struct DrainScope {
     pub(super) cluster: String,
     /// `None` in `muster dev`, where they are those that name the cluster.
-    policies: Option<Vec<Policy>>,
+    policies: Option<Vec<StoredPolicy>>,
     /// False if it is limited to one namespace of policies.
     pub(super) is_whole_cluster: bool,
     /// Those to write.
-    pub(super) changed: Vec<Policy>,
+    pub(super) changed: Vec<StoredPolicy>,
     /// Those whose drain an undrain leaves, in words.
     pub(super) others_drained: Vec<String>,
     /// Those that stay drained, and may lead to the same agent.
     pub(super) perhaps_drained: Vec<String>,
 }
 
-impl<'a> Change<'a> {
+impl<'a> DrainChange<'a> {
     /// The annotation's new value.
     pub(super) fn reason(self) -> Option<&'a str> {
         match self {
@@ -52,7 +52,7 @@ impl<'a> Change<'a> {
     }
 }
 
-impl Policy {
+impl StoredPolicy {
     pub(super) fn of(object: &Value) -> Self {
         let or = |value: &Value, default: &str| {
             Some(text(value)).filter(|it| !it.is_empty()).unwrap_or(default).into()
@@ -77,7 +77,7 @@ impl Policy {
     }
 }
 
-impl Scope {
+impl DrainScope {
     pub(super) fn by_name(cluster: &str) -> Self {
         Self {
             cluster: cluster.into(),
@@ -92,17 +92,19 @@ impl Scope {
     /// `status` tells which of `all` lead to one agent.
     pub(super) fn choose(
         cluster: &str,
-        all: &[Policy],
-        change: Change<'_>,
+        all: &[StoredPolicy],
+        change: DrainChange<'_>,
         status: Option<&Status>,
     ) -> anyhow::Result<Self> {
-        let shown = |policy: &Policy| status?.policies.iter().find(|shown| policy.is(shown));
-        let is_named =
-            |it: &Policy| it.cluster == cluster || shown(it).is_some_and(|shown| shown.cluster == cluster);
+        let shown = |policy: &StoredPolicy| status?.policies.iter().find(|shown| policy.is(shown));
+        let is_named = |it: &StoredPolicy| {
+            it.cluster == cluster || shown(it).is_some_and(|shown| shown.cluster == cluster)
+        };
         let agents: BTreeSet<_> =
             all.iter().filter(|it| is_named(it)).filter_map(|it| shown(it)?.agent.as_ref()).collect();
-        let has_agent =
-            |it: &Policy| shown(it).and_then(|it| it.agent.as_ref()).is_some_and(|it| agents.contains(it));
+        let has_agent = |it: &StoredPolicy| {
+            shown(it).and_then(|it| it.agent.as_ref()).is_some_and(|it| agents.contains(it))
+        };
         let policies: Vec<_> = all.iter().filter(|it| is_named(it) || has_agent(it)).cloned().collect();
         if policies.is_empty() {
             let known: BTreeSet<_> = all.iter().map(|it| quoted(&it.cluster)).collect();
@@ -112,31 +114,37 @@ impl Scope {
 
         // Each namespace may be another team's, with a drain of its own.
         let has_teams = policies.iter().any(|it| it.namespace != policies[0].namespace);
-        let is_changed = |policy: &&Policy| match change {
-            Change::Drain(_) => !has_teams || policy.drain.is_none(),
-            Change::Undrain { only } => only.is_none_or(|only| policy.drain.as_deref() == Some(only.trim())),
+        let is_changed = |policy: &&StoredPolicy| match change {
+            DrainChange::Drain(_) => !has_teams || policy.drain.is_none(),
+            DrainChange::Undrain { only } => {
+                only.is_none_or(|only| policy.drain.as_deref() == Some(only.trim()))
+            }
         };
         let (changed, left): (Vec<_>, Vec<_>) = policies.iter().partition(is_changed);
-        if let Change::Undrain { only } = change {
-            let all = Vec::from_iter(policies.iter().map(Policy::describe)).join(", ");
+        if let DrainChange::Undrain { only } = change {
+            let all = Vec::from_iter(policies.iter().map(StoredPolicy::describe)).join(", ");
             ensure!(!changed.is_empty(), "no drain of {cluster} has that reason: {all}");
             ensure!(
                 !has_teams || only.is_some() || policies.iter().all(|it| it.drain == policies[0].drain),
                 "the drains of {cluster} differ by namespace: {all}; say which to lift, with --policy-namespace or --reason"
             );
         }
-        // Without a gateway's word, others with the same reason may be the rest of this drain.
-        let is_suspect = |it: &&Policy| {
+        // Without a gateway's status, others with the same reason may be the rest of this drain.
+        let is_suspect = |it: &&StoredPolicy| {
             status.is_none()
                 && it.drain.is_some()
                 && !policies.contains(it)
                 && changed.iter().any(|own| own.drain == it.drain)
         };
         Ok(Self {
-            perhaps_drained: all.iter().filter(is_suspect).map(Policy::describe).collect(),
+            perhaps_drained: all.iter().filter(is_suspect).map(StoredPolicy::describe).collect(),
             cluster: cluster.into(),
             changed: changed.into_iter().cloned().collect(),
-            others_drained: left.into_iter().filter(|it| it.drain.is_some()).map(Policy::describe).collect(),
+            others_drained: left
+                .into_iter()
+                .filter(|it| it.drain.is_some())
+                .map(StoredPolicy::describe)
+                .collect(),
             is_whole_cluster: true,
             policies: Some(policies),
         })
@@ -176,23 +184,24 @@ mod tests {
     use super::*;
 
     /// Chess calls the agent `us`, racing calls it `america`, and `eu` is another.
-    fn choose(drains: [Option<&str>; 2], change: Change<'_>) -> Result<String, String> {
+    fn choose(drains: [Option<&str>; 2], change: DrainChange<'_>) -> Result<String, String> {
         let all = [("chess", "us", drains[0]), ("racing", "america", drains[1]), ("racing", "eu", None)];
         let shown = all.map(|(namespace, name, _)| json!({ "namespace": namespace, "name": name, "agent": (name == "eu").to_string() }));
         let status = serde_json::from_value(json!({ "policies": shown })).unwrap();
         let all = all.map(|(namespace, name, drain)| {
-            Policy::of(&json!({ "metadata": { "namespace": namespace, "name": name, "annotations": { DRAIN_ANNOTATION: drain } } }))
+            StoredPolicy::of(&json!({ "metadata": { "namespace": namespace, "name": name, "annotations": { DRAIN_ANNOTATION: drain } } }))
         });
-        let scope = Scope::choose("us", &all, change, Some(&status)).map_err(|error| error.to_string())?;
+        let scope =
+            DrainScope::choose("us", &all, change, Some(&status)).map_err(|error| error.to_string())?;
         Ok(Vec::from_iter(scope.changed.into_iter().map(|it| it.name)).join(" "))
     }
 
     #[test]
     fn a_drain_covers_the_agent_and_no_team_lifts_anothers() {
-        let undrain = |only| Change::Undrain { only };
+        let undrain = |only| DrainChange::Undrain { only };
         let cases = [
-            ([None, None], Change::Drain("kernel"), Ok("us america")),
-            ([Some("false"), Some("bug")], Change::Drain("kernel"), Ok("us")),
+            ([None, None], DrainChange::Drain("kernel"), Ok("us america")),
+            ([Some("false"), Some("bug")], DrainChange::Drain("kernel"), Ok("us")),
             ([Some("kernel"), Some("kernel")], undrain(None), Ok("us america")),
             ([Some("kernel"), Some("bug")], undrain(Some("kernel")), Ok("us")),
             ([Some("kernel"), Some("bug")], undrain(None), Err("differ by namespace")),

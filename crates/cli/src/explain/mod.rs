@@ -9,12 +9,12 @@ use muster_gateway::words;
 use muster_model::admin_api::{Decision, search_digest};
 
 use self::dry_run::DryRun;
-use crate::admin_client::{AdminArgs, Answers};
+use crate::admin_client::{AdminArgs, Replies};
 use crate::output::{Format, OutputArgs, json_line, printable, show, table};
 
 /// Retries of a key, and joins to a server, are a decision each.
 const MOST_MATCHES: usize = 20;
-const FORGETFUL: &str = "Each replica keeps only its own last 10,000 decisions, in memory: this one may be older, \
+const RETENTION_NOTE: &str = "Each replica keeps only its own last 10,000 decisions, in memory: this one may be older, \
     from before a restart, or made by a replica that was not asked (see --admin)";
 
 #[derive(Debug, clap::Args)]
@@ -54,7 +54,7 @@ async fn look_up(admin: &AdminArgs, text: Option<&str>) -> anyhow::Result<Vec<De
         None => (1, String::new()),
     };
     let path = format!("/v1/decisions?limit={limit}{search}");
-    let Answers { replies, missing } = admin.ask_all::<Vec<Decision>>(&path).await?;
+    let Replies { replies, missing } = admin.ask_all::<Vec<Decision>>(&path).await?;
     for replica in missing {
         eprintln!("warning: a replica did not answer: {}", printable(&replica));
     }
@@ -67,7 +67,10 @@ async fn look_up(admin: &AdminArgs, text: Option<&str>) -> anyhow::Result<Vec<De
         !found.is_empty() || text.is_some(),
         "no decision yet at {asked}; --dry-run tells where a request would go"
     );
-    ensure!(!found.is_empty(), "no such request id, idempotency key or server at {asked}.\n{FORGETFUL}.");
+    ensure!(
+        !found.is_empty(),
+        "no such request id, idempotency key or server at {asked}.\n{RETENTION_NOTE}."
+    );
     found.sort_by_key(|decision| Reverse(decision.at));
     // One replica may have two addresses.
     found.dedup();

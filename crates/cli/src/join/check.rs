@@ -7,10 +7,10 @@ use muster_net::{Address, Channel, ClientSecurity, ClientTls, DialError};
 use serde_json::Value;
 
 use super::installation::Installation;
-use super::progress::{Wait, say};
+use super::progress::{Poller, say};
 use crate::kubernetes::{Forbidden, Object, text};
 
-pub(super) struct Check<'a> {
+pub(super) struct ConnectionCheck<'a> {
     pub(super) gateway: &'a Installation,
     pub(super) policy: &'a Object,
     pub(super) cluster: &'a str,
@@ -18,36 +18,37 @@ pub(super) struct Check<'a> {
     pub(super) tls: &'a ClientTls,
 }
 
-impl Check<'_> {
+impl ConnectionCheck<'_> {
     /// Waits until every gateway Pod is connected to every endpoint, with exactly these TLS settings.
     pub(super) async fn until_connected(&self, limit: Duration) -> anyhow::Result<()> {
-        let mut wait = Wait::new(limit);
+        let mut wait = Poller::new(limit);
         loop {
-            let obstacle = match self.obstacle().await {
+            let blocker = match self.blocker().await {
                 Ok(None) => return Ok(()),
-                Ok(Some(obstacle)) => obstacle,
+                Ok(Some(blocker)) => blocker,
                 Err(error) if error.is::<Forbidden>() => {
                     bail!("the objects are written, but the connection cannot be checked: {error}")
                 }
                 Err(error) => error.to_string(),
             };
-            if let Err(obstacle) = wait.again(obstacle).await {
+            if let Err(blocker) = wait.again(blocker).await {
                 for endpoint in self.endpoints {
                     match dial(endpoint, self.tls).await {
                         Ok(()) => say(format_args!(
                             "From this machine, {endpoint} works with the gateway's credentials"
                         )),
-                        Err(error) => {
-                            say(format_args!("From this machine, {}", blame(endpoint, &error.to_string())))
-                        }
+                        Err(error) => say(format_args!(
+                            "From this machine, {}",
+                            describe_dial_error(endpoint, &error.to_string())
+                        )),
                     }
                 }
-                bail!("the objects are written, but {obstacle}");
+                bail!("the objects are written, but {blocker}");
             }
         }
     }
 
-    async fn obstacle(&self) -> anyhow::Result<Option<String>> {
+    async fn blocker(&self) -> anyhow::Result<Option<String>> {
         let pods = self.gateway.pods().await?;
         if pods.is_empty() {
             return Ok(Some(format!(
@@ -89,7 +90,7 @@ fn why_down(log: &[Value], endpoint: &Address) -> String {
         log.iter().filter(|entry| entry["endpoint"] == address).find_map(|entry| entry["cause"].as_str());
     cause.map_or_else(
         || format!("{endpoint} is down, and its log does not say why"),
-        |cause| blame(endpoint, cause),
+        |cause| describe_dial_error(endpoint, cause),
     )
 }
 
@@ -103,14 +104,14 @@ fn why_unused(log: &[Value], policy: &Object) -> String {
             }
             _ => None,
         };
-    let mut since_all_was_well = log.iter().take_while(|entry| entry["broken"] != 0);
-    since_all_was_well
+    let mut since_last_clean_load = log.iter().take_while(|entry| entry["broken"] != 0);
+    since_last_clean_load
         .find_map(explain)
         .unwrap_or_else(|| "it has not yet tried this policy and Secret".into())
 }
 
 /// A dial's error speaks of "the server" and "our certificate".
-fn blame(endpoint: &Address, cause: &str) -> String {
+fn describe_dial_error(endpoint: &Address, cause: &str) -> String {
     let says = |words| cause.contains(words);
     if says("rejected our certificate") || says("requires a client certificate") {
         format!("the agent at {endpoint} refused the gateway's certificate ({cause})")

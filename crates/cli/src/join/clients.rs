@@ -9,20 +9,20 @@ use serde_json::{Map, Value, json};
 use super::check::dial;
 use super::identity::pem;
 use super::installation::Installation;
-use super::progress::{Wait, say};
+use super::progress::{Poller, say};
 use crate::kubernetes::{Object, text};
 
 /// A load balancer chooses the replica, so one success says little about the others.
 const DIALS_IN_A_ROW: usize = 20;
 
-pub(super) struct Clients<'a> {
+pub(super) struct TrustedCertificates<'a> {
     agent: &'a Installation,
     pub(super) id: Object,
     /// Begins the keys that belong to one policy of one gateway.
     prefix: String,
 }
 
-impl<'a> Clients<'a> {
+impl<'a> TrustedCertificates<'a> {
     pub(super) fn new(agent: &'a Installation, gateway: &Installation, policy: &Object) -> Self {
         let gateway: String = text(&gateway.service["metadata"]["uid"]).chars().take(8).collect();
         let id = agent.beside("configmaps", agent.annotation("clients").unwrap_or_default());
@@ -76,16 +76,16 @@ impl<'a> Clients<'a> {
         endpoints: &[Address],
         limit: Duration,
     ) -> anyhow::Result<()> {
-        let mut wait = Wait::new(limit);
-        while let Some(obstacle) = self.obstacle(certificate, tls, endpoints).await? {
+        let mut wait = Poller::new(limit);
+        while let Some(blocker) = self.blocker(certificate, tls, endpoints).await? {
             let kept = "the gateway keeps its old certificate, since the new one is not known to work";
-            wait.again(obstacle).await.map_err(|obstacle| anyhow!("{kept}: {obstacle}"))?;
+            wait.again(blocker).await.map_err(|blocker| anyhow!("{kept}: {blocker}"))?;
         }
         say("The agents accept the new certificate");
         Ok(())
     }
 
-    async fn obstacle(
+    async fn blocker(
         &self,
         certificate: &Certificate,
         tls: &ClientTls,
@@ -125,7 +125,7 @@ impl<'a> Clients<'a> {
 
     async fn change(&self, data: Value) -> anyhow::Result<()> {
         self.agent.cluster.patch(&self.id, &json!({ "data": data })).await?;
-        self.agent.nudge().await;
+        self.agent.refresh_mounts().await;
         Ok(())
     }
 }

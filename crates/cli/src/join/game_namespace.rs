@@ -4,7 +4,7 @@ use anyhow::{bail, ensure};
 
 /// What an agent's Service says of its game namespaces.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Offered<'a> {
+pub(super) enum GameNamespaces<'a> {
     /// Separated by commas.
     All(&'a str),
     /// There may be others.
@@ -13,27 +13,29 @@ pub(super) enum Offered<'a> {
 
 /// `stated` is from the flag or the existing policy. `is_picked` says that `--policy-namespace` was given.
 pub(super) fn choose<'a>(
-    offered: Offered<'a>,
+    offered: GameNamespaces<'a>,
     stated: Option<&'a str>,
     policy_namespace: &'a str,
     is_picked: bool,
 ) -> anyhow::Result<&'a str> {
     match (offered, stated) {
-        (Offered::All(all), Some(stated)) => {
+        (GameNamespaces::All(all), Some(stated)) => {
             ensure!(
                 all.split(',').any(|it| it == stated),
                 "the agent has no game namespace {stated}; choose with --game-namespace: {all}"
             );
             Ok(stated)
         }
-        (Offered::All(only), None) if !only.contains(',') => Ok(only),
-        (Offered::All(all), None) if all.split(',').any(|it| it == policy_namespace) => Ok(policy_namespace),
-        (Offered::All(all), None) => {
+        (GameNamespaces::All(only), None) if !only.contains(',') => Ok(only),
+        (GameNamespaces::All(all), None) if all.split(',').any(|it| it == policy_namespace) => {
+            Ok(policy_namespace)
+        }
+        (GameNamespaces::All(all), None) => {
             bail!("the agent has several game namespaces; choose with --game-namespace: {all}")
         }
-        (Offered::First(_), Some(stated)) => Ok(stated),
-        (Offered::First(first), None) if first == policy_namespace || !is_picked => Ok(first),
-        (Offered::First(first), None) => bail!(
+        (GameNamespaces::First(_), Some(stated)) => Ok(stated),
+        (GameNamespaces::First(first), None) if first == policy_namespace || !is_picked => Ok(first),
+        (GameNamespaces::First(first), None) => bail!(
             "the agent names only its first game namespace, {first}; \
              give the one for policies in {policy_namespace} with --game-namespace"
         ),
@@ -42,7 +44,7 @@ pub(super) fn choose<'a>(
 
 #[cfg(test)]
 mod tests {
-    use super::Offered::{All, First};
+    use super::GameNamespaces::{All, First};
     use super::*;
 
     #[test]

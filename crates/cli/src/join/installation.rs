@@ -112,7 +112,7 @@ impl Installation {
     }
 
     /// A kubelet refreshes a Pod's mounted ConfigMaps at once when the Pod changes, and otherwise in a minute or so.
-    pub(super) async fn nudge(&self) {
+    pub(super) async fn refresh_mounts(&self) {
         let patch =
             json!({ "metadata": { "annotations": { "muster.dev/refreshed": jiff::Timestamp::now() } } });
         for pod in self.pods().await.unwrap_or_default() {

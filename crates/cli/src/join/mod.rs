@@ -15,11 +15,11 @@ mod progress;
 use crate::kubernetes::{Cluster, text};
 use anyhow::{Context, ensure};
 pub use args::Args;
-use check::Check;
-use clients::Clients;
+use check::ConnectionCheck;
+use clients::TrustedCertificates;
 use installation::{Component, Installation};
 use muster_net::Address;
-use plan::{Plan, plan};
+use plan::{JoinPlan, plan};
 use progress::say;
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -29,7 +29,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let agent = Installation::find(region, Component::Agent, args.agent.as_ref()).await?;
     let gateway = Installation::find(hub, Component::Gateway, args.gateway.as_ref()).await?;
     let plan = plan(&agent, &gateway, &args).await?;
-    let clients = Clients::new(&agent, &gateway, &plan.policy_id);
+    let clients = TrustedCertificates::new(&agent, &gateway, &plan.policy_id);
     if args.only_prints() {
         print::print(&plan, &clients, &args).await
     } else {
@@ -37,14 +37,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
 }
 
-/// Trust comes first and goes last, so a run that stops anywhere leaves a working gateway working.
+/// New trust is added first and old trust removed last, so a run that stops anywhere leaves a working gateway working.
 async fn apply(
-    plan: &Plan,
-    clients: &Clients<'_>,
+    plan: &JoinPlan,
+    clients: &TrustedCertificates<'_>,
     gateway: &Installation,
     args: &Args,
 ) -> anyhow::Result<()> {
-    let Plan { policy_id, policy, endpoints, secret_id, secret: existing, access } = plan;
+    let JoinPlan { policy_id, policy, endpoints, secret_id, secret: existing, access } = plan;
     ensure!(existing.is_some() || !args.rotate, "there is nothing to rotate: {secret_id} does not exist");
     let secret = match existing {
         Some(secret) if !args.rotate => secret.clone(),
@@ -75,7 +75,9 @@ async fn apply(
     }
 
     let cluster = text(&policy["spec"]["connectionInfo"]["clusterName"]);
-    Check { gateway, policy: policy_id, cluster, endpoints, tls: &tls }.until_connected(args.timeout).await?;
+    ConnectionCheck { gateway, policy: policy_id, cluster, endpoints, tls: &tls }
+        .until_connected(args.timeout)
+        .await?;
     let replaced = existing.as_ref().and_then(|old| identity::certificate_in(secret_id, old).ok());
     clients.keep_only(&certificate, replaced.as_ref(), args.drain_time).await?;
     say(format_args!("Joined: the gateway is connected to {cluster}"));

@@ -5,14 +5,14 @@ use muster_net::Address;
 use serde_json::Value;
 
 use super::args::{self, Args};
-use super::game_namespace::{self, Offered};
+use super::game_namespace::{self, GameNamespaces};
 use super::installation::{self, Installation};
-use super::policy::{self, Region};
-use super::progress::Wait;
+use super::policy::{self, AgentConnection};
+use super::progress::Poller;
 use super::{access, identity};
 use crate::kubernetes::{Object, POLICIES, secret_entry};
 
-pub(super) struct Plan {
+pub(super) struct JoinPlan {
     pub(super) policy_id: Object,
     pub(super) policy: Value,
     pub(super) endpoints: Vec<Address>,
@@ -22,7 +22,11 @@ pub(super) struct Plan {
     pub(super) access: Vec<(Object, Value)>,
 }
 
-pub(super) async fn plan(agent: &Installation, gateway: &Installation, args: &Args) -> anyhow::Result<Plan> {
+pub(super) async fn plan(
+    agent: &Installation,
+    gateway: &Installation,
+    args: &Args,
+) -> anyhow::Result<JoinPlan> {
     let name = args.name.as_deref().or(agent.annotation("cluster-name")).unwrap_or_default();
     let name = args::name(name)
         .map_err(|_| anyhow!("the cluster name {name:?} cannot name a policy; give --name"))?;
@@ -37,8 +41,8 @@ pub(super) async fn plan(agent: &Installation, gateway: &Installation, args: &Ar
     let secret = if args.client_cert.is_none() { gateway.cluster.find(&secret_id).await? } else { None };
 
     let offered = match agent.annotation("game-namespaces") {
-        Some(all) => Offered::All(all),
-        None => Offered::First(agent.annotation("game-namespace").unwrap_or("default")),
+        Some(all) => GameNamespaces::All(all),
+        None => GameNamespaces::First(agent.annotation("game-namespace").unwrap_or("default")),
     };
     let stated = args.game_namespace.as_deref().or(existing.as_ref().and_then(policy::game_namespace));
     let games = game_namespace::choose(offered, stated, namespace, args.policy_namespace.is_some())?;
@@ -48,7 +52,7 @@ pub(super) async fn plan(agent: &Installation, gateway: &Installation, args: &Ar
         Some(endpoints) => endpoints,
         None => service_addresses(agent, args).await?,
     };
-    let mut region = Region {
+    let mut region = AgentConnection {
         endpoints,
         service_name: format!("{}.{}.svc", agent.id.name, agent.id.namespace),
         game_namespace: games.into(),
@@ -63,16 +67,16 @@ pub(super) async fn plan(agent: &Installation, gateway: &Installation, args: &Ar
     }
     let policy = policy::build(&policy_id, existing, &secret_id.name, &region, args);
     let access = access::objects(gateway, &secret_id);
-    Ok(Plan { policy_id, policy, endpoints: region.endpoints, secret_id, secret, access })
+    Ok(JoinPlan { policy_id, policy, endpoints: region.endpoints, secret_id, secret, access })
 }
 
 async fn service_addresses(agent: &Installation, args: &Args) -> anyhow::Result<Vec<Address>> {
-    let mut wait = Wait::new(args.timeout);
+    let mut wait = Poller::new(args.timeout);
     loop {
         if let Some(addresses) = installation::addresses(&agent.cluster.get(&agent.id).await?)? {
             return Ok(addresses);
         }
-        let obstacle = "the agent's load balancer has no address yet".into();
-        wait.again(obstacle).await.map_err(|obstacle| anyhow!("{obstacle}; give one with --endpoint"))?;
+        let blocker = "the agent's load balancer has no address yet".into();
+        wait.again(blocker).await.map_err(|blocker| anyhow!("{blocker}; give one with --endpoint"))?;
     }
 }

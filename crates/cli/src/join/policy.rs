@@ -13,7 +13,7 @@ const PLAINTEXT: &str = "muster.dev/plaintext";
 const FIXED_ENDPOINTS: &str = "muster.dev/fixed-endpoints";
 
 /// What a gateway needs to know of an agent.
-pub(super) struct Region {
+pub(super) struct AgentConnection {
     pub(super) endpoints: Vec<Address>,
     pub(super) service_name: String,
     pub(super) game_namespace: String,
@@ -36,7 +36,7 @@ pub(super) fn build(
     id: &Object,
     existing: Option<Value>,
     secret: &str,
-    region: &Region,
+    region: &AgentConnection,
     args: &Args,
 ) -> Value {
     let mut policy = existing.unwrap_or_else(|| {
@@ -71,7 +71,7 @@ pub(super) fn build(
     policy
 }
 
-fn server_name(present: Option<&str>, region: &Region) -> Option<String> {
+fn server_name(present: Option<&str>, region: &AgentConnection) -> Option<String> {
     let is_named = |host: &Address| region.certificate.as_ref().is_some_and(|served| served.names(host));
     if region.endpoints.iter().all(is_named) {
         return None;

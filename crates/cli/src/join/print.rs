@@ -5,12 +5,16 @@ use muster_net::Certificate;
 use muster_net::text_files::read_pem;
 use serde_json::{Value, json};
 
-use super::clients::Clients;
-use super::plan::Plan;
+use super::clients::TrustedCertificates;
+use super::plan::JoinPlan;
 use super::{Args, identity};
 use crate::output::show;
 
-pub(super) async fn print(plan: &Plan, clients: &Clients<'_>, args: &Args) -> anyhow::Result<()> {
+pub(super) async fn print(
+    plan: &JoinPlan,
+    clients: &TrustedCertificates<'_>,
+    args: &Args,
+) -> anyhow::Result<()> {
     let id = &plan.secret_id;
     let secret = match &plan.secret {
         None if args.print_key => Some(identity::generate(id, None, jiff::Timestamp::now())?),

@@ -14,24 +14,24 @@ pub(super) fn say(line: impl Display) {
 }
 
 /// Paces a loop, and says what it waits for whenever that changes.
-pub(super) struct Wait {
+pub(super) struct Poller {
     deadline: Instant,
     said: String,
 }
 
-impl Wait {
+impl Poller {
     pub(super) fn new(limit: Duration) -> Self {
         Self { deadline: Instant::now() + limit, said: String::new() }
     }
 
-    /// Gives `obstacle` back when the time is up.
-    pub(super) async fn again(&mut self, obstacle: String) -> Result<(), String> {
+    /// Gives `blocker` back when the time is up.
+    pub(super) async fn again(&mut self, blocker: String) -> Result<(), String> {
         if Instant::now() >= self.deadline {
-            return Err(obstacle);
+            return Err(blocker);
         }
-        if obstacle != self.said {
-            say(format_args!("Waiting: {obstacle}"));
-            self.said = obstacle;
+        if blocker != self.said {
+            say(format_args!("Waiting: {blocker}"));
+            self.said = blocker;
         }
         sleep(PAUSE).await;
         Ok(())

@@ -1,7 +1,7 @@
 //! `muster load`: many allocations, to see what an endpoint can take.
 
 mod releases;
-mod tally;
+mod stats;
 mod target;
 
 use std::cell::RefCell;
@@ -23,7 +23,7 @@ use muster_model::digest::Digest;
 use muster_model::request::AllocationRequest;
 use muster_proto::allocation::{self, CallError, attempt_header};
 use releases::{Releases, Taken};
-use tally::{Miss, Tally};
+use stats::{CallFailure, LoadStats};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tonic::Code;
@@ -33,8 +33,8 @@ use crate::client::{Client, ConnectionArgs};
 use crate::output::{Format, OutputArgs, json_line, show};
 
 const MAX_IN_FLIGHT: u32 = 10_000;
-/// A gateway remembers an attempt for a little longer.
 const SAME_SIGNAL: Duration = Duration::from_millis(200);
+/// A gateway remembers an attempt for a little longer.
 const LONGEST_HOLD: Duration = Duration::from_mins(5);
 
 const EXAMPLES: &str = "\
@@ -49,7 +49,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    pace: Pace,
+    pace: PaceArgs,
     /// How long each caller waits before each call
     #[arg(long, env = "MUSTER_PAUSE", value_name = "TIME", conflicts_with = "rate")]
     pause: Option<humantime::Duration>,
@@ -81,7 +81,7 @@ pub struct Args {
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = false)]
-struct Pace {
+struct PaceArgs {
     /// Open loop: start this many calls a second, however slowly they are answered
     #[arg(long, env = "MUSTER_RATE", value_name = "N", value_parser = interval)]
     rate: Option<Duration>,
@@ -117,14 +117,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut stop = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
     let load =
         Load { args: &args, client: &client, request, start: Instant::now(), unanswered: RefCell::default() };
-    let (mut tally, hold) = (Tally::new(), Some(args.hold).filter(|_| !args.keep));
+    let (mut stats, hold) = (LoadStats::new(), Some(args.hold).filter(|_| !args.keep));
     let mut releases = Releases::new(&client, hold, *args.timeout);
     let is_interrupted = tokio::select! {
-        () = load.send(&mut tally, &mut releases) => false,
+        () = load.send(&mut stats, &mut releases) => false,
         () = stop() => true,
     };
     // The last call of an open loop has its interval too.
-    let took = load.start.elapsed().max(args.pace.rate.unwrap_or_default().mul_f64(tally.sent() as f64));
+    let took = load.start.elapsed().max(args.pace.rate.unwrap_or_default().mul_f64(stats.sent() as f64));
     if is_interrupted {
         let next = if args.keep { "" } else { "; giving the servers back, unless interrupted again" };
         // Ctrl-C may have ended the reader of a pipe too.
@@ -140,7 +140,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         () = releases.finish() => {}
         () = again => {}
     }
-    let summary = tally.summary(took, releases.into_counts(), selector.as_deref());
+    let summary = stats.summary(took, releases.into_counts(), selector.as_deref());
     show(&match args.output.format {
         Format::Text => summary.to_string(),
         Format::Json => json_line(&summary)?,
@@ -157,14 +157,14 @@ struct Load<'a> {
     unanswered: RefCell<HashSet<AttemptId>>,
 }
 
-struct Called {
-    outcome: Result<(String, Duration), Miss>,
+struct CallResult {
+    outcome: Result<(String, Duration), CallFailure>,
     /// Absent when it is certain that nothing was taken.
     to_release: Option<(AttemptId, Taken)>,
 }
 
 impl Load<'_> {
-    async fn send(&self, tally: &mut Tally, releases: &mut Releases<'_>) {
+    async fn send(&self, stats: &mut LoadStats, releases: &mut Releases<'_>) {
         let Args { pace, pause, count, duration, .. } = self.args;
         let usual = if count.is_some() { Duration::MAX } else { Duration::from_secs(10) };
         let (count, duration) = (count.unwrap_or(u64::MAX), duration.map_or(usual, Into::into));
@@ -185,8 +185,8 @@ impl Load<'_> {
             }
             tokio::select! {
                 biased;
-                Some(Called { outcome, to_release }) = calls.next() => {
-                    tally.count(outcome);
+                Some(CallResult { outcome, to_release }) = calls.next() => {
+                    stats.count(outcome);
                     to_release.into_iter().for_each(|(attempt, taken)| releases.add(attempt, taken));
                 }
                 _ = releases.advance() => {}
@@ -194,7 +194,7 @@ impl Load<'_> {
                     if has_room {
                         calls.push(self.call(Some(due)));
                     } else {
-                        tally.count(Err(Miss::NotSent));
+                        stats.count(Err(CallFailure::NotSent));
                     }
                     (sent, due) = (sent + 1, due + pace.rate.unwrap_or_default());
                 }
@@ -203,7 +203,7 @@ impl Load<'_> {
     }
 
     /// An open loop counts from when the call was due, so that a stall on this side hides no delay.
-    async fn call(&self, due: Option<Instant>) -> Called {
+    async fn call(&self, due: Option<Instant>) -> CallResult {
         if let Some(pause) = self.args.pause {
             sleep(*pause).await;
         }
@@ -211,7 +211,7 @@ impl Load<'_> {
         let call = async {
             let connection = self.client.connect().await;
             let connection =
-                connection.map_err(|error| Miss::Failed(Code::Unavailable, error.to_string()))?;
+                connection.map_err(|error| CallFailure::Failed(Code::Unavailable, error.to_string()))?;
             self.unanswered.borrow_mut().insert(attempt);
             let answer =
                 allocation::allocate(connection, &self.request, *self.args.timeout, self.headers(attempt))
@@ -219,13 +219,14 @@ impl Load<'_> {
             if answer.as_ref().is_err_and(took_nothing) {
                 self.unanswered.borrow_mut().remove(&attempt);
             }
-            answer.map_err(|error| Miss::Failed(error.status.code(), error.to_string()))
+            answer.map_err(|error| CallFailure::Failed(error.status.code(), error.to_string()))
         };
-        let late =
-            |_| Miss::Failed(Code::DeadlineExceeded, format!("no answer within {}", self.args.timeout));
+        let late = |_| {
+            CallFailure::Failed(Code::DeadlineExceeded, format!("no answer within {}", self.args.timeout))
+        };
         let answer = timeout(*self.args.timeout, call).await.map_err(late).flatten();
         let taken = if answer.is_ok() { Taken::Certainly } else { Taken::Perhaps };
-        Called {
+        CallResult {
             outcome: answer.map(|answer| (answer.allocation.name, start.elapsed())),
             to_release: self.unanswered.borrow_mut().take(&attempt).map(|attempt| (attempt, taken)),
         }

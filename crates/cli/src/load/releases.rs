@@ -27,7 +27,7 @@ pub(super) enum Taken {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Outcome {
+enum ReleaseOutcome {
     GivenBack,
     NothingTaken,
     /// Others have the server too.
@@ -39,7 +39,7 @@ enum Outcome {
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Counts {
+pub(super) struct ReleaseCounts {
     pub(super) given_back: u64,
     pub(super) left_allocated: u64,
     /// Calls without an answer, which may have left a server each.
@@ -57,18 +57,18 @@ pub(super) struct Releases<'a> {
     /// `None` keeps the servers.
     hold: Option<Duration>,
     /// How long a release may go unconfirmed.
-    patience: Duration,
+    timeout: Duration,
     /// With when each is due.
     held: VecDeque<(Instant, AttemptId, Taken)>,
-    in_flight: FuturesUnordered<LocalBoxFuture<'a, (Taken, Outcome)>>,
+    in_flight: FuturesUnordered<LocalBoxFuture<'a, (Taken, ReleaseOutcome)>>,
     /// Each call counts as left and unconfirmed until its release says otherwise.
-    counts: Counts,
+    counts: ReleaseCounts,
 }
 
 impl<'a> Releases<'a> {
-    pub(super) fn new(client: &'a Client, hold: Option<Duration>, patience: Duration) -> Self {
+    pub(super) fn new(client: &'a Client, hold: Option<Duration>, timeout: Duration) -> Self {
         let (held, in_flight, counts) = Default::default();
-        Self { client, hold, patience, held, in_flight, counts }
+        Self { client, hold, timeout, held, in_flight, counts }
     }
 
     pub(super) fn has_room(&self) -> bool {
@@ -91,15 +91,16 @@ impl<'a> Releases<'a> {
             let due = next.map_or_else(Instant::now, |(due, ..)| due);
             if let Some((_, attempt, taken)) = next.filter(|_| due <= Instant::now()) {
                 self.held.pop_front();
-                let release = timeout(self.patience, release(self.client, attempt, taken));
-                self.in_flight
-                    .push(release.map(move |it| (taken, it.unwrap_or(Outcome::Unconfirmed))).boxed_local());
+                let release = timeout(self.timeout, release(self.client, attempt, taken));
+                self.in_flight.push(
+                    release.map(move |it| (taken, it.unwrap_or(ReleaseOutcome::Unconfirmed))).boxed_local(),
+                );
                 continue;
             }
             tokio::select! {
                 Some((taken, outcome)) = self.in_flight.next() => {
                     self.counts.settle(taken, outcome);
-                    return outcome != Outcome::Unconfirmed;
+                    return outcome != ReleaseOutcome::Unconfirmed;
                 }
                 () = sleep_until(due), if next.is_some() => {}
                 else => std::future::pending().await,
@@ -112,7 +113,7 @@ impl<'a> Releases<'a> {
         let mut last_settled = Instant::now();
         self.held.iter_mut().for_each(|(due, ..)| *due = last_settled);
         while !(self.held.is_empty() && self.in_flight.is_empty()) {
-            match timeout(self.patience.saturating_sub(last_settled.elapsed()), self.advance()).await {
+            match timeout(self.timeout.saturating_sub(last_settled.elapsed()), self.advance()).await {
                 Ok(true) => last_settled = Instant::now(),
                 Ok(false) => {}
                 Err(_) => return,
@@ -120,12 +121,12 @@ impl<'a> Releases<'a> {
         }
     }
 
-    pub(super) fn into_counts(self) -> Counts {
+    pub(super) fn into_counts(self) -> ReleaseCounts {
         self.counts
     }
 }
 
-impl Counts {
+impl ReleaseCounts {
     fn left(&mut self, taken: Taken) -> &mut u64 {
         match taken {
             Taken::Certainly => &mut self.left_allocated,
@@ -133,16 +134,16 @@ impl Counts {
         }
     }
 
-    fn settle(&mut self, taken: Taken, outcome: Outcome) {
+    fn settle(&mut self, taken: Taken, outcome: ReleaseOutcome) {
         match outcome {
-            Outcome::Unconfirmed => return,
-            Outcome::Unsupported => self.unsupported += 1,
-            Outcome::NothingTaken => *self.left(taken) -= 1,
-            Outcome::GivenBack => {
+            ReleaseOutcome::Unconfirmed => return,
+            ReleaseOutcome::Unsupported => self.unsupported += 1,
+            ReleaseOutcome::NothingTaken => *self.left(taken) -= 1,
+            ReleaseOutcome::GivenBack => {
                 *self.left(taken) -= 1;
                 self.given_back += 1;
             }
-            Outcome::Shared => {
+            ReleaseOutcome::Shared => {
                 *self.left(taken) -= 1;
                 self.left_allocated += 1;
                 self.shared += 1;
@@ -153,7 +154,7 @@ impl Counts {
 }
 
 /// Asks until the answer settles it.
-async fn release(client: &Client, attempt: AttemptId, taken: Taken) -> Outcome {
+async fn release(client: &Client, attempt: AttemptId, taken: Taken) -> ReleaseOutcome {
     let mut pause = FIRST_PAUSE;
     loop {
         if let Ok(connection) = client.connect().await {
@@ -167,13 +168,13 @@ async fn release(client: &Client, attempt: AttemptId, taken: Taken) -> Outcome {
     }
 }
 
-fn settled(answer: Result<Release, Code>, taken: Taken) -> Option<Outcome> {
+fn settled(answer: Result<Release, Code>, taken: Taken) -> Option<ReleaseOutcome> {
     match (answer, taken) {
-        (Ok(Release::Reclaimed), _) => Some(Outcome::GivenBack),
-        (Ok(Release::Kept | Release::HandedOn), _) => Some(Outcome::Shared),
+        (Ok(Release::Reclaimed), _) => Some(ReleaseOutcome::GivenBack),
+        (Ok(Release::Kept | Release::HandedOn), _) => Some(ReleaseOutcome::Shared),
         // The agent remembers the release, and reclaims a write that lands later.
-        (Ok(Release::NotFound), Taken::Perhaps) => Some(Outcome::NothingTaken),
-        (Err(Code::Unimplemented), _) => Some(Outcome::Unsupported),
+        (Ok(Release::NotFound), Taken::Perhaps) => Some(ReleaseOutcome::NothingTaken),
+        (Err(Code::Unimplemented), _) => Some(ReleaseOutcome::Unsupported),
         // A replica may not have seen the allocation yet.
         (Ok(Release::NotFound | Release::Pending) | Err(_), _) => None,
     }
@@ -196,9 +197,9 @@ mod tests {
             (Err(Code::Unimplemented), Taken::Certainly, [0, 1, 0, 0]),
         ];
         for (answer, taken, want) in cases {
-            let mut counts = Counts { unconfirmed: 1, ..Counts::default() };
+            let mut counts = ReleaseCounts { unconfirmed: 1, ..ReleaseCounts::default() };
             *counts.left(taken) += 1;
-            counts.settle(taken, settled(answer, taken).unwrap_or(Outcome::Unconfirmed));
+            counts.settle(taken, settled(answer, taken).unwrap_or(ReleaseOutcome::Unconfirmed));
             let got = [counts.given_back, counts.left_allocated, counts.in_doubt, counts.unconfirmed];
             assert_eq!(got, want, "{answer:?} {taken:?}");
         }

@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::Status;
 use tonic::body::Body;
 
-use super::error::{Cause, DialError};
+use super::error::{DialError, DialErrorKind};
 use super::preface::PrefaceCheck;
 use crate::{Address, ClientSecurity};
 
@@ -34,11 +34,11 @@ const STATUS_DETAILS: HeaderName = HeaderName::from_static("grpc-status-details-
 /// client would pass it through two more.
 #[derive(Clone, Debug)]
 pub struct Connection {
-    server: Arc<Server>,
+    state: Arc<ConnectionState>,
 }
 
 #[derive(Debug)]
-struct Server {
+struct ConnectionState {
     sender: SendRequest<Bytes>,
     scheme: Scheme,
     authority: Authority,
@@ -55,7 +55,8 @@ impl Connection {
             return Self::start_http2(io, Scheme::HTTP, address).await;
         };
         let io = tls.connector().connect(tls.server_name(address), io).await;
-        Self::start_http2(io.map_err(|error| Cause::of_handshake(&error))?, Scheme::HTTPS, address).await
+        Self::start_http2(io.map_err(|error| DialErrorKind::of_handshake(&error))?, Scheme::HTTPS, address)
+            .await
     }
 
     /// TLS 1.3 reports a rejected client certificate only after the handshake, in place of the first frame.
@@ -75,16 +76,16 @@ impl Connection {
             .max_local_error_reset_streams(None)
             .handshake(io)
             .await
-            .map_err(|error| Cause::Handshake(error.to_string()))?;
+            .map_err(|error| DialErrorKind::Handshake(error.to_string()))?;
         tokio::spawn(driver);
-        verdict.await.unwrap_or(Err(Cause::Closed))?;
+        verdict.await.unwrap_or(Err(DialErrorKind::Closed))?;
         let authority = Authority::try_from(address.to_string()).expect("an Address prints as host:port");
-        Ok(Self { server: Arc::new(Server { sender, scheme, authority }) })
+        Ok(Self { state: Arc::new(ConnectionState { sender, scheme, authority }) })
     }
 
     /// False once the connection has failed, has had GOAWAY or has used up its stream ids.
     pub(crate) fn is_open(&self) -> bool {
-        let readiness = self.server.sender.clone().poll_ready(&mut Context::from_waker(Waker::noop()));
+        let readiness = self.state.sender.clone().poll_ready(&mut Context::from_waker(Waker::noop()));
         matches!(readiness, Poll::Ready(Ok(())))
     }
 }
@@ -102,15 +103,15 @@ impl tower::Service<Request<Body>> for Connection {
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
         let mut uri = std::mem::take(request.uri_mut()).into_parts();
-        uri.scheme = Some(self.server.scheme.clone());
-        uri.authority = Some(self.server.authority.clone());
+        uri.scheme = Some(self.state.scheme.clone());
+        uri.authority = Some(self.state.authority.clone());
         uri.path_and_query.get_or_insert_with(|| PathAndQuery::from_static("/"));
         *request.uri_mut() = Uri::from_parts(uri).expect("a scheme, an authority and a path make a URI");
-        let server = self.server.clone();
+        let state = self.state.clone();
         Box::pin(async move {
             let (head, body) = request.into_parts();
             let body = body.collect().await.map_err(|error| SendError::unsent(&error))?.to_bytes();
-            let opened = server.sender.clone().send_request(Request::from_parts(head, ()), false);
+            let opened = state.sender.clone().send_request(Request::from_parts(head, ()), false);
             let (response, mut stream) = opened.map_err(|error| SendError::unsent(&error))?;
             // If the stream has failed already, the response says why.
             stream.send_data(body, true).ok();

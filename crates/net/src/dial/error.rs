@@ -6,17 +6,17 @@ use std::time::Duration;
 /// Why a server could not be reached. No request was sent. The message leaves the address to the caller.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct DialError(#[from] pub(super) Cause);
+pub struct DialError(#[from] pub(super) DialErrorKind);
 
 /// For a connector that could get no stream.
 impl From<io::Error> for DialError {
     fn from(error: io::Error) -> Self {
-        Self(Cause::of_connect(error))
+        Self(DialErrorKind::of_connect(error))
     }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum Cause {
+pub(super) enum DialErrorKind {
     #[error("unknown host: {0}")]
     UnknownHost(String),
     #[error("connection refused")]
@@ -38,7 +38,7 @@ pub(super) enum Cause {
     Closed,
 }
 
-impl Cause {
+impl DialErrorKind {
     pub(super) fn of_connect(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::ConnectionRefused => Self::Refused,

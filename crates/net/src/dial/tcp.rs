@@ -11,7 +11,7 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::error::Cause;
+use super::error::DialErrorKind;
 use super::{Connection, Connector, DialError};
 use crate::address::Host;
 use crate::{Address, ClientSecurity};
@@ -34,14 +34,17 @@ impl Connector for TcpConnector {
     }
 }
 
-async fn resolve_and_connect(address: &Address, security: &ClientSecurity) -> Result<Connection, Cause> {
+async fn resolve_and_connect(
+    address: &Address,
+    security: &ClientSecurity,
+) -> Result<Connection, DialErrorKind> {
     let deadline = Instant::now() + DIAL_LIMIT;
     let targets = match address.host() {
         Host::Ip(ip) => vec![SocketAddr::new(*ip, address.port())],
         Host::Name(name) => timeout_at(deadline, lookup_host((name.as_str(), address.port())))
             .await
-            .map_err(|_| Cause::UnknownHost("the lookup timed out".into()))?
-            .map_err(|error| Cause::UnknownHost(error.to_string()))?
+            .map_err(|_| DialErrorKind::UnknownHost("the lookup timed out".into()))?
+            .map_err(|error| DialErrorKind::UnknownHost(error.to_string()))?
             .collect(),
     };
     first_to_answer(targets, address, security, deadline).await
@@ -52,21 +55,21 @@ async fn first_to_answer(
     address: &Address,
     security: &ClientSecurity,
     deadline: Instant,
-) -> Result<Connection, Cause> {
+) -> Result<Connection, DialErrorKind> {
     let mut targets = targets.into_iter();
     let mut attempts = FuturesUnordered::new();
-    let mut failure: Option<Cause> = None;
+    let mut failure: Option<DialErrorKind> = None;
     loop {
         attempts.extend(targets.next().map(|target| attempt(target, address, security)));
         tokio::select! {
             result = attempts.next() => match result {
                 Some(Ok(connection)) => return Ok(connection),
-                Some(Err(cause)) => failure = failure.filter(Cause::reached_a_server).or(Some(cause)),
-                None => return Err(failure.unwrap_or_else(|| Cause::UnknownHost("it has no address".into()))),
+                Some(Err(cause)) => failure = failure.filter(DialErrorKind::reached_a_server).or(Some(cause)),
+                None => return Err(failure.unwrap_or_else(|| DialErrorKind::UnknownHost("it has no address".into()))),
             },
             () = sleep(HEAD_START), if targets.len() > 0 => {}
             () = sleep_until(deadline) => {
-                return Err(failure.filter(Cause::reached_a_server).unwrap_or(Cause::TimedOut(DIAL_LIMIT)));
+                return Err(failure.filter(DialErrorKind::reached_a_server).unwrap_or(DialErrorKind::TimedOut(DIAL_LIMIT)));
             }
         }
     }
@@ -76,8 +79,8 @@ async fn attempt(
     target: SocketAddr,
     address: &Address,
     security: &ClientSecurity,
-) -> Result<Connection, Cause> {
-    let stream = TcpStream::connect(target).await.map_err(Cause::of_connect)?;
+) -> Result<Connection, DialErrorKind> {
+    let stream = TcpStream::connect(target).await.map_err(DialErrorKind::of_connect)?;
     if let Err(error) = tune(&stream) {
         tracing::debug!(%target, %error, "cannot set socket options");
     }
@@ -105,7 +108,7 @@ mod tests {
     use crate::Security;
     use crate::tests::Server;
 
-    async fn dial(targets: &[SocketAddr], limit: Duration) -> Result<Connection, Cause> {
+    async fn dial(targets: &[SocketAddr], limit: Duration) -> Result<Connection, DialErrorKind> {
         let address = "localhost".parse().unwrap();
         first_to_answer(targets.to_vec(), &address, &ClientSecurity::Plaintext, Instant::now() + limit).await
     }
@@ -116,6 +119,9 @@ mod tests {
         let silent_address = silent.local_addr().unwrap();
         let server = Server::start(Security::Insecure).await;
         assert!(dial(&[silent_address, server.address], DIAL_LIMIT).await.unwrap().is_open());
-        assert!(matches!(dial(&[silent_address], Duration::from_millis(50)).await, Err(Cause::TimedOut(_))));
+        assert!(matches!(
+            dial(&[silent_address], Duration::from_millis(50)).await,
+            Err(DialErrorKind::TimedOut(_))
+        ));
     }
 }

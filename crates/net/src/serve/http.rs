@@ -24,9 +24,9 @@ use tokio_util::task::TaskTracker;
 use tower::Service;
 
 use super::limits::Limits;
-use super::socket::{Tether, tether};
+use super::socket::{SocketGuard, guarded};
 use crate::Caller;
-use crate::tls::Withdrawal;
+use crate::tls::TrustChange;
 
 const STREAM_WINDOW: u32 = 1 << 20;
 const CONNECTION_WINDOW: u32 = 16 << 20;
@@ -54,9 +54,9 @@ impl Http {
         io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         peer: SocketAddr,
         caller: Caller,
-        withdrawn: impl Future<Output = Withdrawal>,
+        trust_changed: impl Future<Output = TrustChange>,
     ) {
-        let (socket, tether) = tether(io);
+        let (socket, guard) = guarded(io);
         let calls = Calls::default();
         let builder = self.builder(calls.clone());
         let service = service_fn({
@@ -75,8 +75,9 @@ impl Http {
         let mut connection = Box::pin(builder.serve_connection_with_upgrades(TokioIo::new(socket), service));
 
         // The set polls its future only when that has woken, so the traffic doesn't pay for these waits.
-        let mut endings = FuturesUnordered::from_iter([self.ending(&tether, &calls, withdrawn)]);
-        let ending = tokio::select! {
+        let mut close_reasons =
+            FuturesUnordered::from_iter([self.close_reason(&guard, &calls, trust_changed)]);
+        let close_reason = tokio::select! {
             biased;
             result = &mut connection => {
                 if let Err(error) = result {
@@ -84,36 +85,38 @@ impl Http {
                 }
                 // This closes the socket, unless an upgrade has taken it.
                 drop(connection);
-                return tokio::select! { () = tether.closed() => {}, _ = endings.next() => {} };
+                return tokio::select! { () = guard.closed() => {}, _ = close_reasons.next() => {} };
             }
-            Some(ending) = endings.next() => ending,
+            Some(close_reason) = close_reasons.next() => close_reason,
         };
-        match ending {
-            Ending::Mute => tracing::debug!(%peer, "closing a connection that sent no request in time"),
-            Ending::Revoked => {
+        match close_reason {
+            CloseReason::NoRequest => {
+                tracing::debug!(%peer, "closing a connection that sent no request in time")
+            }
+            CloseReason::Revoked => {
                 tracing::info!(%peer, "closing a connection whose client is no longer trusted")
             }
-            Ending::Drain(limit) => {
+            CloseReason::Drain(limit) => {
                 connection.as_mut().graceful_shutdown();
                 tokio::select! {
                     _ = connection => {}
                     // Otherwise a client that never answers GOAWAY would hold up the stop.
-                    () = calls.quiet_for(self.limits.grace), if tether.speaks_http2() => {}
+                    () = calls.quiet_for(self.limits.grace), if guard.speaks_http2() => {}
                     () = sleep(limit) => {}
                 }
             }
         }
     }
 
-    async fn ending(
+    async fn close_reason(
         &self,
-        tether: &Tether,
+        guard: &SocketGuard,
         calls: &Calls,
-        withdrawn: impl Future<Output = Withdrawal>,
-    ) -> Ending {
-        let mute = async {
+        trust_changed: impl Future<Output = TrustChange>,
+    ) -> CloseReason {
+        let no_request = async {
             sleep(self.limits.opening).await;
-            if tether.speaks_http2() || calls.first.initialized() {
+            if guard.speaks_http2() || calls.first.initialized() {
                 std::future::pending().await
             }
         };
@@ -122,13 +125,13 @@ impl Http {
             let _ = tokio::time::timeout(self.limits.grace, calls.first.wait()).await;
         };
         tokio::select! {
-            () = mute => Ending::Mute,
-            () = stopping => Ending::Drain(self.limits.drain),
-            withdrawal = withdrawn => match withdrawal {
-                Withdrawal::Changed => Ending::Drain(self.limits.drain),
+            () = no_request => CloseReason::NoRequest,
+            () = stopping => CloseReason::Drain(self.limits.drain),
+            change = trust_changed => match change {
+                TrustChange::Changed => CloseReason::Drain(self.limits.drain),
                 // Long enough for the reply to an allocation, which would otherwise be made for nobody.
-                Withdrawal::Expired => Ending::Drain(self.limits.grace),
-                Withdrawal::Revoked => Ending::Revoked,
+                TrustChange::Expired => CloseReason::Drain(self.limits.grace),
+                TrustChange::Revoked => CloseReason::Revoked,
             },
         }
     }
@@ -169,8 +172,8 @@ fn http1_head_bytes(request: &Request<Incoming>) -> usize {
     target + request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>()
 }
 
-enum Ending {
-    Mute,
+enum CloseReason {
+    NoRequest,
     Revoked,
     /// Calls in flight have this long to finish.
     Drain(Duration),

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::handshake::{self, Refusal};
+use super::handshake::{self, HandshakeError};
 use super::http::Http;
 use super::limits::Limits;
 use super::throttle::Throttle;
@@ -57,7 +57,7 @@ impl Listener {
         self.address
     }
 
-    /// Bears two hours of silence. It is for clients on the same host, such as a game that stalls while it
+    /// Allows a client two hours of silence. It is for clients on the same host, such as a game that stalls while it
     /// loads a map: the kernel reports their end, and some never reopen a stream.
     #[must_use]
     pub fn patient(self) -> Self {
@@ -79,7 +79,7 @@ impl Listener {
         let _reloading =
             security.tls().map(|tls| AbortOnDropHandle::new(tokio::spawn(tls.clone().follow_files())));
         let http = Http::new(app, limits, stop.clone());
-        let port = Arc::new(Port { address, security, limits, http, warnings: Mutex::default() });
+        let port = Arc::new(ListenerState { address, security, limits, http, warnings: Mutex::default() });
         let mut connections = JoinSet::new();
 
         loop {
@@ -121,7 +121,7 @@ fn close(socket: TcpListener) -> Vec<(TcpStream, SocketAddr)> {
 }
 
 /// What a listener's connections share.
-struct Port {
+struct ListenerState {
     address: SocketAddr,
     security: Security,
     limits: Limits,
@@ -129,7 +129,7 @@ struct Port {
     warnings: Mutex<Throttle>,
 }
 
-impl Port {
+impl ListenerState {
     fn admit(self: &Arc<Self>, connections: &mut JoinSet<()>, stream: TcpStream, peer: SocketAddr) {
         if connections.len() >= self.limits.connections {
             return self.warn(Some(peer), &format!("{} connections are open already", connections.len()));
@@ -155,11 +155,11 @@ impl Port {
         };
         match handshake {
             Ok(client) => {
-                let withdrawn = client.session.withdrawn(&client.chain, client.caller.clone());
-                self.http.serve(client.stream, peer, client.caller, withdrawn).await;
+                let trust_changed = client.trust.trust_changed(&client.chain, client.caller.clone());
+                self.http.serve(client.stream, peer, client.caller, trust_changed).await;
             }
-            Err(Refusal::Silent) => tracing::debug!(%peer, "a connection sent nothing"),
-            Err(Refusal::Failed { cause, stream }) => {
+            Err(HandshakeError::Silent) => tracing::debug!(%peer, "a connection sent nothing"),
+            Err(HandshakeError::Failed { cause, stream }) => {
                 self.warn(Some(peer), &cause);
                 if let Some(stream) = stream {
                     handshake::linger(stream).await;

@@ -17,20 +17,20 @@ use super::linger::Linger;
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
-/// A socket that fails once its [`Tether`] is dropped.
+/// A socket that fails once its [`SocketGuard`] is dropped.
 pub(super) struct Socket<Io> {
     io: Io,
     /// The rest of the HTTP/2 preface, while everything read so far matches it.
     preface: &'static [u8],
     /// Once its sending side is shut.
     linger: Option<Linger>,
-    state: Arc<State>,
+    state: Arc<SocketState>,
 }
 
-pub(super) struct Tether(Arc<State>);
+pub(super) struct SocketGuard(Arc<SocketState>);
 
 #[derive(Default)]
-struct State {
+struct SocketState {
     http2: AtomicBool,
     cut: AtomicBool,
     reader: AtomicWaker,
@@ -38,12 +38,12 @@ struct State {
     closed: SetOnce<()>,
 }
 
-pub(super) fn tether<Io>(io: Io) -> (Socket<Io>, Tether) {
-    let state = Arc::new(State::default());
-    (Socket { io, preface: HTTP2_PREFACE, linger: None, state: state.clone() }, Tether(state))
+pub(super) fn guarded<Io>(io: Io) -> (Socket<Io>, SocketGuard) {
+    let state = Arc::new(SocketState::default());
+    (Socket { io, preface: HTTP2_PREFACE, linger: None, state: state.clone() }, SocketGuard(state))
 }
 
-impl Tether {
+impl SocketGuard {
     pub(super) fn speaks_http2(&self) -> bool {
         self.0.http2.load(Ordering::Relaxed)
     }
@@ -53,7 +53,7 @@ impl Tether {
     }
 }
 
-impl Drop for Tether {
+impl Drop for SocketGuard {
     fn drop(&mut self) {
         self.0.cut.store(true, Ordering::Release);
         self.0.reader.wake();
@@ -71,7 +71,7 @@ impl<Io: Unpin> Socket<Io> {
     fn unless_cut<T>(
         &mut self,
         cx: &mut Context<'_>,
-        waker: impl FnOnce(&State) -> &AtomicWaker,
+        waker: impl FnOnce(&SocketState) -> &AtomicWaker,
         poll: impl FnOnce(Pin<&mut Io>, &mut Context<'_>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
         waker(&self.state).register(cx.waker());

@@ -14,17 +14,17 @@ use tokio_rustls::TlsConnector;
 
 use super::certificate::fingerprint;
 use super::pem::Pem;
-use super::trust::{Trust, verify_exactly};
+use super::trust::{TrustStore, verify_exactly};
 use super::{PROVIDER, ServerTls, TlsError, signature};
 use crate::Address;
 
-static SYSTEM_ROOTS: LazyLock<Result<Arc<Trust>, TlsError>> = LazyLock::new(|| {
+static SYSTEM_ROOTS: LazyLock<Result<Arc<TrustStore>, TlsError>> = LazyLock::new(|| {
     let found = rustls_native_certs::load_native_certs();
     if found.certs.is_empty() {
         let cause = found.errors.first().map_or_else(|| "none are installed".into(), ToString::to_string);
         return Err(TlsError::new("no CA was given, and the system's CA certificates cannot be used", cause));
     }
-    Ok(Arc::new(Trust::new(found.certs)))
+    Ok(Arc::new(TrustStore::new(found.certs)))
 });
 
 /// How a [`Channel`](crate::Channel) protects its connection.
@@ -60,7 +60,7 @@ impl ClientTls {
             inputs = vec![b"identified", cert, key];
         }
         inputs.extend(roots);
-        Ok(Self::build(Verifier::Trusting(trust(roots)?), certificate, &inputs))
+        Ok(Self::build(ServerVerifier::Trusting(trust(roots)?), certificate, &inputs))
     }
 
     /// Verifies `name` in the server's certificate, and sends it as SNI, in place of the host dialled.
@@ -83,19 +83,23 @@ impl ClientTls {
     }
 
     pub(super) fn for_replicas(tls: &ServerTls) -> Self {
-        Self::presenting(tls, b"replica", Verifier::Replica(tls.clone()))
+        Self::presenting(tls, b"replica", ServerVerifier::Replica(tls.clone()))
     }
 
     pub(super) fn for_neighbours(tls: &ServerTls) -> Self {
-        Self::presenting(tls, b"neighbour", Verifier::Neighbour(tls.clone()))
+        Self::presenting(tls, b"neighbour", ServerVerifier::Neighbour(tls.clone()))
     }
 
-    fn presenting(tls: &ServerTls, purpose: &[u8], verifier: Verifier) -> Self {
+    fn presenting(tls: &ServerTls, purpose: &[u8], verifier: ServerVerifier) -> Self {
         let inputs = [purpose, tls.files().cert.as_os_str().as_encoded_bytes()];
         Self::build(verifier, Some(Arc::new(ServingCertificate(tls.clone()))), &inputs)
     }
 
-    fn build(verifier: Verifier, certificate: Option<Arc<dyn ResolvesClientCert>>, inputs: &[&[u8]]) -> Self {
+    fn build(
+        verifier: ServerVerifier,
+        certificate: Option<Arc<dyn ResolvesClientCert>>,
+        inputs: &[&[u8]],
+    ) -> Self {
         let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()
             .expect("ring supports the default TLS versions")
@@ -121,7 +125,7 @@ impl ClientTls {
     }
 }
 
-fn trust(roots: &[&[u8]]) -> Result<Arc<Trust>, TlsError> {
+fn trust(roots: &[&[u8]]) -> Result<Arc<TrustStore>, TlsError> {
     if roots.is_empty() {
         return SYSTEM_ROOTS.clone();
     }
@@ -129,7 +133,7 @@ fn trust(roots: &[&[u8]]) -> Result<Arc<Trust>, TlsError> {
     for bundle in roots {
         certificates.extend(Pem::new("server CA", bundle).certificates()?);
     }
-    Ok(Arc::new(Trust::new(certificates)))
+    Ok(Arc::new(TrustStore::new(certificates)))
 }
 
 impl PartialEq for ClientTls {
@@ -167,13 +171,13 @@ impl ResolvesClientCert for ServingCertificate {
 }
 
 #[derive(Debug)]
-enum Verifier {
-    Trusting(Arc<Trust>),
+enum ServerVerifier {
+    Trusting(Arc<TrustStore>),
     Replica(ServerTls),
     Neighbour(ServerTls),
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for ServerVerifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,

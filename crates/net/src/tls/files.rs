@@ -6,7 +6,7 @@ use std::{fs, io};
 use rustls::pki_types::CertificateDer;
 
 use super::TlsError;
-use super::pem::{Pair, Pem};
+use super::pem::{CertificateAndKey, Pem};
 
 /// Where a listener's certificate, key and trusted clients are kept, all as PEM.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct TlsFiles {
 
 /// [`TlsFiles`], with no client CA for a listener that is open to anyone.
 #[derive(Debug)]
-pub(super) struct Files {
+pub(super) struct ListenerFiles {
     pub(super) cert: PathBuf,
     pub(super) key: PathBuf,
     pub(super) client_ca: Option<PathBuf>,
@@ -27,7 +27,7 @@ pub(super) struct Files {
 
 /// What the files held at one moment.
 #[derive(PartialEq, Eq)]
-pub(super) struct Contents {
+pub(super) struct FileContents {
     cert: Pem,
     key: Pem,
     pub(super) client_cas: Option<ClientCas>,
@@ -39,9 +39,9 @@ pub(super) struct ClientCas {
     files: Vec<Pem>,
 }
 
-impl Files {
-    pub(super) fn read(&self) -> Result<Contents, TlsError> {
-        Ok(Contents {
+impl ListenerFiles {
+    pub(super) fn read(&self) -> Result<FileContents, TlsError> {
+        Ok(FileContents {
             cert: read("certificate", &self.cert)?,
             key: read("key", &self.key)?,
             client_cas: self.client_ca.as_deref().map(ClientCas::read).transpose()?,
@@ -49,8 +49,8 @@ impl Files {
     }
 }
 
-impl Contents {
-    pub(super) fn pair(&self) -> Result<Pair, TlsError> {
+impl FileContents {
+    pub(super) fn pair(&self) -> Result<CertificateAndKey, TlsError> {
         self.cert.with_key(&self.key)
     }
 }

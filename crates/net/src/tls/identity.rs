@@ -1,4 +1,4 @@
-//! Names a client in a way that outlasts the renewal of its certificate.
+//! Names a client in a way that stays the same when its certificate is renewed.
 
 use std::net::IpAddr;
 
@@ -54,7 +54,7 @@ fn ip_address(octets: &[u8]) -> Option<IpAddr> {
     v4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from)).ok()
 }
 
-/// Printable ASCII in which no value can pass for two.
+/// Printable ASCII, with commas escaped so that one value cannot be read as two.
 fn escape(value: &[u8]) -> String {
     value.escape_ascii().to_string().replace(',', "\\,")
 }

@@ -3,15 +3,15 @@
 mod caller;
 mod certificate;
 mod client;
+mod client_trust;
 mod explain;
 mod files;
-mod gate;
 mod identity;
 mod open;
 mod pem;
 mod security;
 mod server;
-mod session;
+mod server_context;
 mod signature;
 mod trust;
 
@@ -23,13 +23,13 @@ use rustls::crypto::CryptoProvider;
 pub use caller::Caller;
 pub use certificate::Certificate;
 pub use client::{ClientIdentity, ClientSecurity, ClientTls};
+pub(crate) use client_trust::{ClientTrust, TrustChange};
 pub(crate) use explain::explain;
 pub use files::TlsFiles;
 pub(crate) use identity::KeyHash;
 pub use open::{OpenTls, TrustedClients};
 pub use security::Security;
 pub use server::ServerTls;
-pub(crate) use session::{Session, Withdrawal};
 
 /// Passed explicitly everywhere, so nothing depends on a process-wide default.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the provider that kube uses too")]

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use rustls::pki_types::UnixTime;
 
-use super::files::Files;
+use super::files::ListenerFiles;
 use super::pem::Pem;
-use super::trust::Trust;
+use super::trust::TrustStore;
 use super::{ServerTls, TlsError, signature};
 use crate::Caller;
 
@@ -16,18 +16,18 @@ pub struct OpenTls(pub(super) ServerTls);
 
 impl OpenTls {
     pub fn load(cert: PathBuf, key: PathBuf) -> Result<Self, TlsError> {
-        ServerTls::from_files(Files { cert, key, client_ca: None }).map(Self)
+        ServerTls::from_files(ListenerFiles { cert, key, client_ca: None }).map(Self)
     }
 }
 
 /// Judges the certificates that the clients of an open listener show.
 #[derive(Debug)]
-pub struct TrustedClients(Trust);
+pub struct TrustedClients(TrustStore);
 
 impl TrustedClients {
     /// `source` names the text in an error.
     pub fn from_pem(source: &str, pem: &[u8]) -> Result<Self, TlsError> {
-        Ok(Self(Trust::new(Pem::new(source, pem).certificates()?)))
+        Ok(Self(TrustStore::new(Pem::new(source, pem).certificates()?)))
     }
 
     /// The common name in the caller's certificate, if that is trusted now. Of several, the last, as in Go.

@@ -17,7 +17,7 @@ pub(super) struct Pem {
 }
 
 /// A certificate chain and the key that belongs to its first certificate.
-pub(super) struct Pair {
+pub(super) struct CertificateAndKey {
     pub(super) certified: CertifiedKey,
     pub(super) expires_at: SystemTime,
 }
@@ -49,7 +49,7 @@ impl Pem {
             .collect()
     }
 
-    pub(super) fn with_key(&self, key: &Pem) -> Result<Pair, TlsError> {
+    pub(super) fn with_key(&self, key: &Pem) -> Result<CertificateAndKey, TlsError> {
         let chain = self.certificates()?;
         let signer = PROVIDER.key_provider.load_private_key(key.private_key()?).map_err(|_| {
             key.error("unsupported or damaged key; use RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519")
@@ -61,7 +61,7 @@ impl Pem {
         }
         let seconds = u64::try_from(leaf.validity().not_after.timestamp()).unwrap_or(0);
         let expires_at = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
-        Ok(Pair { certified: CertifiedKey::new(chain, signer), expires_at })
+        Ok(CertificateAndKey { certified: CertifiedKey::new(chain, signer), expires_at })
     }
 
     fn private_key(&self) -> Result<PrivateKeyDer<'static>, TlsError> {

@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
-use super::files::{Contents, Files, TlsFiles};
-use super::gate::Settings;
-use super::trust::Trust;
-use super::{Session, TlsError};
+use super::files::{FileContents, ListenerFiles, TlsFiles};
+use super::server_context::LoadedTls;
+use super::trust::TrustStore;
+use super::{ClientTrust, TlsError};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A half-written CA bundle can be valid PEM, and acting on it would cut trusted clients off.
@@ -20,26 +20,26 @@ const SETTLE_TIME: Duration = Duration::from_millis(100);
 /// A serving certificate and the clients to trust. They reload while a listener serves with any clone.
 #[derive(Clone)]
 pub struct ServerTls {
-    source: Arc<Source>,
+    source: Arc<TlsSource>,
     accepts_replicas: bool,
 }
 
-struct Source {
-    files: Files,
+struct TlsSource {
+    files: ListenerFiles,
     /// Good or bad, so that each change is acted on and logged once.
-    last_read: Mutex<Result<Contents, TlsError>>,
-    settings: watch::Sender<Settings>,
+    last_read: Mutex<Result<FileContents, TlsError>>,
+    settings: watch::Sender<LoadedTls>,
 }
 
 impl ServerTls {
     pub fn load(TlsFiles { cert, key, client_ca }: TlsFiles) -> Result<Self, TlsError> {
-        Self::from_files(Files { cert, key, client_ca: Some(client_ca) })
+        Self::from_files(ListenerFiles { cert, key, client_ca: Some(client_ca) })
     }
 
-    pub(super) fn from_files(files: Files) -> Result<Self, TlsError> {
+    pub(super) fn from_files(files: ListenerFiles) -> Result<Self, TlsError> {
         let contents = files.read()?;
-        let settings = watch::Sender::new(Settings::new(&contents)?);
-        let source = Source { files, last_read: Mutex::new(Ok(contents)), settings };
+        let settings = watch::Sender::new(LoadedTls::new(&contents)?);
+        let source = TlsSource { files, last_read: Mutex::new(Ok(contents)), settings };
         Ok(Self { source: Arc::new(source), accepts_replicas: false })
     }
 
@@ -54,7 +54,7 @@ impl ServerTls {
         self.source.settings.borrow().expires_at
     }
 
-    pub(super) fn files(&self) -> &Files {
+    pub(super) fn files(&self) -> &ListenerFiles {
         &self.source.files
     }
 
@@ -62,13 +62,13 @@ impl ServerTls {
         self.source.settings.borrow().certified.clone()
     }
 
-    pub(super) fn client_cas(&self) -> Arc<Trust> {
-        self.source.settings.borrow().gate(false).verifier.trust.clone()
+    pub(super) fn client_cas(&self) -> Arc<TrustStore> {
+        self.source.settings.borrow().context(false).verifier.trust.clone()
     }
 
     /// The settings for one new connection.
-    pub(crate) fn session(&self) -> Session {
-        Session::begin(self.source.settings.subscribe(), self.accepts_replicas)
+    pub(crate) fn client_trust(&self) -> ClientTrust {
+        ClientTrust::begin(self.source.settings.subscribe(), self.accepts_replicas)
     }
 
     /// Follows the files for ever. Polling works on every kind of mount, which notifications do not.
@@ -84,7 +84,7 @@ impl ServerTls {
 
     /// Reads the files and applies any change. Blocks.
     pub(crate) fn reload(&self) {
-        let Source { files, last_read, settings } = &*self.source;
+        let TlsSource { files, last_read, settings } = &*self.source;
         let mut last_read = last_read.lock();
         let read = files.read();
         if read == *last_read {
@@ -94,7 +94,7 @@ impl ServerTls {
         if read != files.read() {
             return;
         }
-        match read.as_ref().map_err(Clone::clone).and_then(Settings::new) {
+        match read.as_ref().map_err(Clone::clone).and_then(LoadedTls::new) {
             Ok(new) => {
                 settings.send_replace(new);
                 tracing::info!(certificate = %files.cert.display(), "reloaded the TLS files");

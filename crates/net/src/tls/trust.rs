@@ -18,7 +18,7 @@ use super::signature::{self, parse};
 
 /// A set of trusted certificates.
 #[derive(Debug)]
-pub(super) struct Trust {
+pub(super) struct TrustStore {
     certificates: Vec<CertificateDer<'static>>,
     authorities: Vec<Authority>,
 }
@@ -34,7 +34,7 @@ struct Authority {
 
 /// Refusals that rustls has no plain words for.
 #[derive(Debug, thiserror::Error)]
-enum Unusable {
+enum CertificateRejection {
     #[error("it is marked CA:TRUE, so it must itself be among the trusted certificates")]
     Authority,
     #[error("it is X.509 version 1, and no trusted, unexpired CA signed it directly")]
@@ -43,13 +43,13 @@ enum Unusable {
     ServerVersion,
 }
 
-impl From<Unusable> for Error {
-    fn from(reason: Unusable) -> Self {
+impl From<CertificateRejection> for Error {
+    fn from(reason: CertificateRejection) -> Self {
         CertificateError::Other(OtherError(Arc::new(reason))).into()
     }
 }
 
-impl Trust {
+impl TrustStore {
     pub(super) fn new(certificates: Vec<CertificateDer<'static>>) -> Self {
         let mut authorities: Vec<_> = certificates.iter().filter_map(Authority::new).collect();
         // Where several vouch for a client, every replica names the same one, whatever the files' order.
@@ -71,7 +71,7 @@ impl Trust {
         }
         if leaf.version() == X509Version::V1 {
             let issuer = self.authorities_at(now).find(|authority| authority.issued_version_1(&leaf));
-            return issuer.map(|issuer| issuer.key).ok_or_else(|| Unusable::ClientVersion.into());
+            return issuer.map(|issuer| issuer.key).ok_or_else(|| CertificateRejection::ClientVersion.into());
         }
         refuse_authority(&leaf)?;
         let others: Vec<_> = intermediates.iter().filter_map(|der| parse(der).ok()).collect();
@@ -106,7 +106,7 @@ impl Trust {
         let leaf = parse(der)?;
         check_dates(leaf.validity(), now)?;
         if leaf.version() == X509Version::V1 {
-            return Err(Unusable::ServerVersion.into());
+            return Err(CertificateRejection::ServerVersion.into());
         }
         let parsed = ParsedCertificate::try_from(der)?;
         if !self.certificates.contains(der) {
@@ -191,7 +191,7 @@ fn refuse_authority(leaf: &X509Certificate<'_>) -> Result<(), Error> {
     match (leaf.is_ca(), is_self_issued(leaf)) {
         (false, _) => Ok(()),
         (true, true) => Err(CertificateError::UnknownIssuer.into()),
-        (true, false) => Err(Unusable::Authority.into()),
+        (true, false) => Err(CertificateRejection::Authority.into()),
     }
 }
 

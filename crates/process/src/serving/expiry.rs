@@ -7,12 +7,12 @@ use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{Gauge, Opts};
 
-pub(super) struct Expiry {
+pub(super) struct CertificateExpiry {
     tls: ServerTls,
     gauge: Gauge,
 }
 
-impl Expiry {
+impl CertificateExpiry {
     pub(super) fn of(tls: ServerTls) -> prometheus::Result<Self> {
         let options =
             Opts::new("muster_certificate_expiry_timestamp_seconds", "When the certificate in use expires.");
@@ -20,7 +20,7 @@ impl Expiry {
     }
 }
 
-impl Collector for Expiry {
+impl Collector for CertificateExpiry {
     fn desc(&self) -> Vec<&Desc> {
         self.gauge.desc()
     }

@@ -3,24 +3,25 @@
 use std::net::SocketAddr;
 
 use super::games::Games;
+use super::readiness::RegionReadiness;
 use super::region::Region;
-use super::stock::Stock;
 use crate::client::DEFAULT_SERVER;
 
 const DEMO_GAME: &str =
     "Talk to the game on the port that you got. It answers each line, and EXIT ends the match:";
 const OWN_GAME: &str = "If your game speaks UDP, talk to it on the port that you got:";
 
-pub(super) struct Welcome {
+pub(super) struct Banner {
     pub(super) listen: SocketAddr,
     pub(super) admin: SocketAddr,
     pub(super) is_demo: bool,
 }
 
-impl Welcome {
-    pub(super) fn text(&self, games: &Games, regions: &[Region], stocks: &[Stock]) -> String {
+impl Banner {
+    pub(super) fn text(&self, games: &Games, regions: &[Region], readiness: &[RegionReadiness]) -> String {
         let Self { listen, admin, is_demo } = self;
-        let regions: String = regions.iter().zip(stocks).map(|(region, stock)| row(region, stock)).collect();
+        let regions: String =
+            regions.iter().zip(readiness).map(|(region, readiness)| row(region, readiness)).collect();
         let notes: String = games.notes.iter().map(|note| format!("\nNote: {note}.\n")).collect();
         let is_default = listen.to_string() == DEFAULT_SERVER;
         let server = if is_default { String::new() } else { format!(" --server {listen} --insecure") };
@@ -59,8 +60,12 @@ Ctrl-C stops Muster and its games.
     }
 }
 
-fn row(Region { name, address, .. }: &Region, stock: &Stock) -> String {
+fn row(Region { name, address, .. }: &Region, readiness: &RegionReadiness) -> String {
     let (priority, weight) = name.priority_and_weight();
-    let trouble = stock.trouble.as_ref().map(|why| format!("; not all came up: {why}")).unwrap_or_default();
-    format!("  {name:9} {address}, priority {priority}, weight {weight:3}, {} Ready{trouble}\n", stock.ready)
+    let failure =
+        readiness.failure.as_ref().map(|why| format!("; not all came up: {why}")).unwrap_or_default();
+    format!(
+        "  {name:9} {address}, priority {priority}, weight {weight:3}, {} Ready{failure}\n",
+        readiness.ready
+    )
 }

@@ -10,22 +10,22 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{DistinguishedName, Error, ServerConfig};
 
 use super::certificate::fingerprint;
-use super::files::{ClientCas, Contents};
-use super::trust::{Trust, verify_exactly};
+use super::files::{ClientCas, FileContents};
+use super::trust::{TrustStore, verify_exactly};
 use super::{KeyHash, PROVIDER, TlsError, signature};
 
 const MAX_LOGGED: usize = 500;
 
 /// What one reading of the files gave.
-pub(super) struct Settings {
+pub(super) struct LoadedTls {
     pub(super) certified: Arc<CertifiedKey>,
     pub(super) expires_at: SystemTime,
-    clients_only: Gate,
-    with_replicas: Gate,
+    clients_only: ServerContext,
+    with_replicas: ServerContext,
 }
 
-impl Settings {
-    pub(super) fn new(contents: &Contents) -> Result<Self, TlsError> {
+impl LoadedTls {
+    pub(super) fn new(contents: &FileContents) -> Result<Self, TlsError> {
         let pair = contents.pair()?;
         let client_cas = contents.client_cas.as_ref().map(ClientCas::certificates).transpose()?;
         let is_open = client_cas.is_none();
@@ -34,29 +34,31 @@ impl Settings {
             let clients: Vec<_> = certificates.iter().take(MAX_LOGGED).map(|der| fingerprint(der)).collect();
             tracing::info!(clients = clients.join(" "), "trusting");
         }
-        let trust = Arc::new(Trust::new(client_cas.unwrap_or_default()));
+        let trust = Arc::new(TrustStore::new(client_cas.unwrap_or_default()));
         if pair.expires_at < SystemTime::now() {
             tracing::warn!("the serving certificate has expired; clients will refuse it");
         }
         let certified = Arc::new(pair.certified);
-        let gate = |replica| Gate::new(&certified, Verifier { trust: trust.clone(), replica, is_open });
-        let (clients_only, with_replicas) = (gate(None), gate(certified.cert.first().cloned()));
+        let context = |replica| {
+            ServerContext::new(&certified, ClientVerifier { trust: trust.clone(), replica, is_open })
+        };
+        let (clients_only, with_replicas) = (context(None), context(certified.cert.first().cloned()));
         Ok(Self { certified, expires_at: pair.expires_at, clients_only, with_replicas })
     }
 
-    pub(super) fn gate(&self, accepts_replicas: bool) -> &Gate {
+    pub(super) fn context(&self, accepts_replicas: bool) -> &ServerContext {
         if accepts_replicas { &self.with_replicas } else { &self.clients_only }
     }
 }
 
 #[derive(Clone)]
-pub(super) struct Gate {
+pub(super) struct ServerContext {
     pub(super) config: Arc<ServerConfig>,
-    pub(super) verifier: Arc<Verifier>,
+    pub(super) verifier: Arc<ClientVerifier>,
 }
 
-impl Gate {
-    fn new(certified: &Arc<CertifiedKey>, verifier: Verifier) -> Self {
+impl ServerContext {
+    fn new(certified: &Arc<CertifiedKey>, verifier: ClientVerifier) -> Self {
         let verifier = Arc::new(verifier);
         let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()
@@ -72,15 +74,15 @@ impl Gate {
 }
 
 #[derive(Debug)]
-pub(super) struct Verifier {
-    pub(super) trust: Arc<Trust>,
+pub(super) struct ClientVerifier {
+    pub(super) trust: Arc<TrustStore>,
     /// The serving certificate, if clients may present it.
     pub(super) replica: Option<CertificateDer<'static>>,
     /// Any certificate will do, or none. A client must still hold the key of one that it shows.
     pub(super) is_open: bool,
 }
 
-impl Verifier {
+impl ClientVerifier {
     pub(super) fn is_replica(&self, leaf: &CertificateDer<'_>) -> bool {
         self.replica.as_ref() == Some(leaf)
     }
@@ -103,7 +105,7 @@ impl Verifier {
     }
 }
 
-impl ClientCertVerifier for Verifier {
+impl ClientCertVerifier for ClientVerifier {
     /// With hints, Go and Java withhold a certificate whose issuer is not listed, even one trusted as itself.
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
         &[]

@@ -1,4 +1,4 @@
-//! A client's standing for as long as its connection lasts.
+//! Whether a client is still trusted, for as long as its connection lasts.
 
 use std::future::pending;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -7,8 +7,8 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-use super::gate::{Gate, Settings};
 use super::identity::{KeyHash, identity};
+use super::server_context::{LoadedTls, ServerContext};
 use super::signature;
 use crate::Caller;
 
@@ -16,15 +16,15 @@ use crate::Caller;
 const CLOCK_CHECK: Duration = Duration::from_secs(60);
 
 /// One connection's view of the settings: those it began under, and every later change.
-pub(crate) struct Session {
-    settings: watch::Receiver<Settings>,
-    gate: Gate,
+pub(crate) struct ClientTrust {
+    settings: watch::Receiver<LoadedTls>,
+    context: ServerContext,
     accepts_replicas: bool,
     began: UnixTime,
 }
 
 /// Why an open connection's client would not be admitted now.
-pub(crate) enum Withdrawal {
+pub(crate) enum TrustChange {
     /// It would be another caller now, as a replica is after a renewal. Calls in flight may finish.
     Changed,
     /// Its certificate has expired, or one that vouched for it.
@@ -33,40 +33,40 @@ pub(crate) enum Withdrawal {
     Revoked,
 }
 
-impl Session {
-    pub(super) fn begin(mut settings: watch::Receiver<Settings>, accepts_replicas: bool) -> Self {
-        let gate = settings.borrow_and_update().gate(accepts_replicas).clone();
-        Self { settings, gate, accepts_replicas, began: UnixTime::now() }
+impl ClientTrust {
+    pub(super) fn begin(mut settings: watch::Receiver<LoadedTls>, accepts_replicas: bool) -> Self {
+        let context = settings.borrow_and_update().context(accepts_replicas).clone();
+        Self { settings, context, accepts_replicas, began: UnixTime::now() }
     }
 
     pub(crate) fn acceptor(&self) -> TlsAcceptor {
-        self.gate.config.clone().into()
+        self.context.config.clone().into()
     }
 
     /// The caller behind the certificates of a finished handshake.
     pub(crate) fn caller(&self, chain: &[CertificateDer<'static>]) -> Option<Caller> {
-        if self.gate.verifier.is_open {
+        if self.context.verifier.is_open {
             return Some(Caller::unverified(chain));
         }
         let (leaf, rest) = chain.split_first()?;
-        let issuer = self.gate.verifier.admit(leaf, rest, UnixTime::now()).ok()?;
+        let issuer = self.context.verifier.admit(leaf, rest, UnixTime::now()).ok()?;
         Some(Caller::new(
             identity(&signature::parse(leaf).ok()?),
             issuer,
-            self.gate.verifier.is_replica(leaf),
+            self.context.verifier.is_replica(leaf),
         ))
     }
 
     /// Waits for a reload or an expiry after which this client would not be admitted as the same caller.
-    pub(crate) async fn withdrawn(mut self, chain: &[CertificateDer<'_>], caller: Caller) -> Withdrawal {
+    pub(crate) async fn trust_changed(mut self, chain: &[CertificateDer<'_>], caller: Caller) -> TrustChange {
         let [leaf, rest @ ..] = chain else { return pending().await };
-        let (mut verifier, mut checked) = (self.gate.verifier.clone(), self.began);
+        let (mut verifier, mut checked) = (self.context.verifier.clone(), self.began);
         loop {
             tokio::select! {
                 Ok(()) = self.settings.changed() => {}
                 () = clock_reaches(verifier.trust.next_expiry(chain, checked)) => {}
             }
-            verifier = self.settings.borrow_and_update().gate(self.accepts_replicas).verifier.clone();
+            verifier = self.settings.borrow_and_update().context(self.accepts_replicas).verifier.clone();
             checked = UnixTime::now();
             let is_same = |issuer: Option<KeyHash>| {
                 issuer.as_ref().map_or(&[][..], KeyHash::as_bytes) == caller.issuer()
@@ -74,10 +74,10 @@ impl Session {
             };
             return match verifier.admit(leaf, rest, checked) {
                 Ok(issuer) if is_same(issuer) => continue,
-                Ok(_) => Withdrawal::Changed,
-                Err(_) if verifier.admit(leaf, rest, self.began).is_ok() => Withdrawal::Expired,
-                Err(_) if caller.is_replica() => Withdrawal::Changed,
-                Err(_) => Withdrawal::Revoked,
+                Ok(_) => TrustChange::Changed,
+                Err(_) if verifier.admit(leaf, rest, self.began).is_ok() => TrustChange::Expired,
+                Err(_) if caller.is_replica() => TrustChange::Changed,
+                Err(_) => TrustChange::Revoked,
             };
         }
     }

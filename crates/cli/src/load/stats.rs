@@ -1,4 +1,4 @@
-//! What a load's calls came to, in bounded memory.
+//! The latencies and errors of a load's calls, in bounded memory.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
@@ -9,18 +9,18 @@ use hdrhistogram::Histogram;
 use serde::Serialize;
 use tonic::Code;
 
-use super::releases::Counts;
+use super::releases::ReleaseCounts;
 use crate::output::printable;
 
 const MAX_NAMES: usize = 5_000_000;
 
-pub(super) enum Miss {
+pub(super) enum CallFailure {
     /// Too many calls were already in flight.
     NotSent,
     Failed(Code, String),
 }
 
-pub(super) struct Tally {
+pub(super) struct LoadStats {
     /// In microseconds. Failures are left out, so that failing fast earns nothing.
     latencies: Histogram<u64>,
     names: HashSet<u64>,
@@ -45,12 +45,12 @@ pub(super) struct Summary {
     p999_ms: Option<f64>,
     max_ms: Option<f64>,
     #[serde(flatten)]
-    servers: Counts,
+    servers: ReleaseCounts,
     /// The command that removes the servers that were left.
     cleanup: Option<String>,
 }
 
-impl Tally {
+impl LoadStats {
     pub(super) fn new() -> Self {
         Self {
             latencies: Histogram::new(3).expect("three significant figures are allowed"),
@@ -61,7 +61,7 @@ impl Tally {
         }
     }
 
-    pub(super) fn count(&mut self, outcome: Result<(String, Duration), Miss>) {
+    pub(super) fn count(&mut self, outcome: Result<(String, Duration), CallFailure>) {
         let (kind, message) = match outcome {
             Ok((name, took)) => {
                 self.latencies += took.as_micros() as u64;
@@ -70,8 +70,8 @@ impl Tally {
                 }
                 return;
             }
-            Err(Miss::NotSent) => ("NOT_SENT".into(), "too many calls were in flight".into()),
-            Err(Miss::Failed(code, message)) => (name_of(code), message),
+            Err(CallFailure::NotSent) => ("NOT_SENT".into(), "too many calls were in flight".into()),
+            Err(CallFailure::Failed(code, message)) => (name_of(code), message),
         };
         *self.errors.entry(kind.clone()).or_default() += 1;
         self.first_messages.entry(kind).or_insert(message);
@@ -82,7 +82,7 @@ impl Tally {
     }
 
     /// `selector` finds the servers that the run took.
-    pub(super) fn summary(self, took: Duration, servers: Counts, selector: Option<&str>) -> Summary {
+    pub(super) fn summary(self, took: Duration, servers: ReleaseCounts, selector: Option<&str>) -> Summary {
         // Deleting a shared server would end a real match.
         let cleanup = selector
             .filter(|_| servers.left_allocated + servers.in_doubt > 0 && servers.shared == 0)
@@ -133,7 +133,8 @@ impl fmt::Display for Summary {
         for ((kind, count), message) in self.errors.iter().zip(self.first_messages.values()) {
             writeln!(f, "failed     {count} {kind}: {}", printable(message))?;
         }
-        let Counts { given_back, left_allocated, in_doubt, shared, unsupported, unconfirmed } = self.servers;
+        let ReleaseCounts { given_back, left_allocated, in_doubt, shared, unsupported, unconfirmed } =
+            self.servers;
         writeln!(f, "servers    {given_back} given back, {left_allocated} left allocated")?;
         let causes = [
             (in_doubt, "calls had no answer, and may have left a server each"),
@@ -154,16 +155,16 @@ mod tests {
 
     #[test]
     fn percentiles_and_the_rate_count_only_successes() {
-        let mut tally = Tally::new();
+        let mut stats = LoadStats::new();
         for n in 1..=2000 {
-            tally.count(Ok((format!("server-{}", n % 500), Duration::from_micros(n))));
+            stats.count(Ok((format!("server-{}", n % 500), Duration::from_micros(n))));
         }
         for message in ["first", "second"] {
-            tally.count(Err(Miss::Failed(Code::ResourceExhausted, message.into())));
+            stats.count(Err(CallFailure::Failed(Code::ResourceExhausted, message.into())));
         }
-        let summary = tally.summary(
+        let summary = stats.summary(
             Duration::from_secs(4),
-            Counts { given_back: 2000, ..Counts::default() },
+            ReleaseCounts { given_back: 2000, ..ReleaseCounts::default() },
             Some("a=b"),
         );
         assert_eq!([summary.p50_ms, summary.p99_ms, summary.p999_ms], [1.0, 1.98, 1.998].map(Some));
@@ -178,8 +179,8 @@ mod tests {
     #[test]
     fn no_command_is_given_that_would_delete_a_shared_server() {
         for (shared, want) in [(0, true), (1, false)] {
-            let servers = Counts { left_allocated: 2, shared, ..Counts::default() };
-            let text = Tally::new().summary(Duration::from_secs(1), servers, Some("a=b")).to_string();
+            let servers = ReleaseCounts { left_allocated: 2, shared, ..ReleaseCounts::default() };
+            let text = LoadStats::new().summary(Duration::from_secs(1), servers, Some("a=b")).to_string();
             assert_eq!(
                 text.ends_with("delete gameservers --all-namespaces --selector a=b\n"),
                 want,
