@@ -83,7 +83,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let traces = args.traces.export("muster-gateway", None)?;
     let security = args.serving.security()?;
     let mut settings = Settings::default();
-    (settings.require_headers, settings.prefer_header) = (args.require_header, args.prefer_header);
+    settings.require_headers = args.require_header;
+    settings.prefer_header = args.prefer_header;
     settings.timing.attempt = args.attempt_timeout;
     settings.timing.silence = args.silence_timeout;
     settings.timing.recovery = args.recovery_time;

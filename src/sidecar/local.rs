@@ -38,7 +38,8 @@ pub(super) async fn from_file(path: &Path) -> anyhow::Result<Arc<Session>> {
 }
 
 async fn follow(path: PathBuf, text: String, session: Arc<Session>) {
-    let (file, mut last) = (path.display(), Ok(text));
+    let file = path.display();
+    let mut last = Ok(text);
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
         let current = read(&path).await.map_err(|error| error.to_string());

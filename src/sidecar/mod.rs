@@ -35,7 +35,8 @@ struct Sidecar {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     // These come first, since PID 1 ignores a signal that has no handler.
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     args.logs.install();
     let mode = match (args.local, args.test.is_empty()) {
         (true, _) => SidecarMode::Local,
@@ -69,7 +70,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 impl Sidecar {
     async fn start(args: &Args, mode: SidecarMode) -> anyhow::Result<Self> {
         sleep(Duration::from_secs(args.delay.into())).await;
-        let (probes, mut health) = (Arc::new(Probes::default()), None);
+        let probes = Arc::new(Probes::default());
+        let mut health = None;
         if mode == SidecarMode::Cluster {
             health = Some(ports::serve_probes(args.health_port, probes.clone().router()).await?);
             tracing::info!(health, "answering probes");

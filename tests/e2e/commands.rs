@@ -28,7 +28,8 @@ fn loading(cluster: &Cluster, folder: &Scratch) -> Launch {
 
 #[tokio::test]
 async fn allocate_calls_an_agent_over_mutual_tls() {
-    let (east, folder) = (Cluster::start(ControlPlane::shared().await, "east", 1).await, Scratch::new());
+    let east = Cluster::start(ControlPlane::shared().await, "east", 1).await;
+    let folder = Scratch::new();
     let allocate = calling("allocate", &east, &folder);
     assert_eq!(allocate.run().await.success(), "server   east-0\naddress  192.0.2.1:7001\n");
     assert_eq!(east.games.allocated().await, ["east-0"]);
@@ -70,7 +71,8 @@ async fn load_counts_every_call_in_either_loop() {
 
 #[tokio::test]
 async fn load_needs_a_selector_and_gives_back_what_it_took() {
-    let (east, folder) = (test_fleet(8).await, Scratch::new());
+    let east = test_fleet(8).await;
+    let folder = Scratch::new();
     let message = calling("load", &east, &folder).flag("--callers", "1").run().await.failure();
     assert!(message.contains("--fleet"), "{message}");
 
@@ -90,7 +92,8 @@ async fn load_needs_a_selector_and_gives_back_what_it_took() {
 
 #[tokio::test]
 async fn an_interrupted_load_gives_back_the_servers_that_it_holds() {
-    let (east, folder) = (test_fleet(4).await, Scratch::new());
+    let east = test_fleet(4).await;
+    let folder = Scratch::new();
     let load = loading(&east, &folder).flag("--rate", "50").flag("--duration", "5m").flag("--hold", "5m");
     let mut load = load.spawn();
     eventually("four servers", async || east.games.allocated().await, |names| names.len() == 4).await;
@@ -103,7 +106,8 @@ async fn an_interrupted_load_gives_back_the_servers_that_it_holds() {
 
 #[tokio::test]
 async fn load_claims_no_more_than_its_rate_and_starts_no_call_after_its_duration() {
-    let (east, folder) = (test_fleet(2).await, Scratch::new());
+    let east = test_fleet(2).await;
+    let folder = Scratch::new();
     let load = || loading(&east, &folder);
     let summary = async |load: Launch| serde_json::from_str::<Value>(&load.run().await.success()).unwrap();
 
@@ -115,7 +119,9 @@ async fn load_claims_no_more_than_its_rate_and_starts_no_call_after_its_duration
 
 #[tokio::test]
 async fn a_key_given_in_place_of_its_path_is_not_printed() {
-    let (client, port, folder) = (Authority::usual().client(), ReservedPort::new(), Scratch::new());
+    let client = Authority::usual().client();
+    let port = ReservedPort::new();
+    let folder = Scratch::new();
     let certificate = folder.write("tls.crt", &client.certificate);
     let allocate = || Launch::new(["allocate", "--server", &port.address.to_string()]);
     let gateway = || Launch::server("gateway").flag("--policies", "p.yaml").flag("--client-ca", &certificate);

@@ -22,7 +22,8 @@ fn in_region(namespace: &str, region: &str) -> Value {
 async fn tell(game: &Reply, text: &str) -> String {
     assert!(game.is_allocated(), "{game:?}");
     let address = format!("{}:{}", game.body["address"].as_str().unwrap(), game.body["ports"][0]["port"]);
-    let (socket, mut answer) = (UdpSocket::bind("127.0.0.1:0").await.unwrap(), Vec::with_capacity(1500));
+    let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+    let mut answer = Vec::with_capacity(1500);
     socket.connect(address).await.unwrap();
     socket.send(text.as_bytes()).await.unwrap();
     timeout(PATIENCE, socket.recv_buf(&mut answer)).await.unwrap().unwrap();
@@ -62,7 +63,8 @@ async fn next_server(caller: &Caller, request: &Value) -> Reply {
 #[tokio::test]
 async fn forty_allocations_in_a_row_each_give_a_game_that_answers() {
     let dev = Launch::server("dev").start().await;
-    let (caller, mut games) = (Caller::plaintext(dev.address), Vec::new());
+    let caller = Caller::plaintext(dev.address);
+    let mut games = Vec::new();
     for _ in 0..30 {
         games.push(caller.rest(&in_region("default", "ap-south")).await);
     }
@@ -83,7 +85,8 @@ async fn forty_allocations_in_a_row_each_give_a_game_that_answers() {
 #[tokio::test]
 async fn exit_ends_a_match_and_the_fleet_refills() {
     let dev = start_small("1h").await;
-    let (caller, request) = (Caller::plaintext(dev.address), in_region("default", "us-east"));
+    let caller = Caller::plaintext(dev.address);
+    let request = in_region("default", "us-east");
     let first = caller.rest(&request).await;
     assert!(!caller.rest(&request).await.is_allocated());
     assert!(tell(&first, "Exit\r\n").await.starts_with("Goodbye"));
@@ -95,7 +98,8 @@ async fn exit_ends_a_match_and_the_fleet_refills() {
 #[tokio::test]
 async fn an_idle_match_ends_by_itself() {
     let dev = start_small("500ms").await;
-    let (caller, request) = (Caller::plaintext(dev.address), in_region("default", "us-east"));
+    let caller = Caller::plaintext(dev.address);
+    let request = in_region("default", "us-east");
     let first = caller.rest(&request).await;
     assert_ne!(next_server(&caller, &request).await.server(), first.server());
 }
@@ -103,7 +107,8 @@ async fn an_idle_match_ends_by_itself() {
 #[tokio::test]
 async fn a_region_that_is_down_is_passed_over_and_its_matches_go_on() {
     let dev = start_small("1h").await;
-    let (caller, west) = (Caller::plaintext(dev.address), in_region("default", "eu-west"));
+    let caller = Caller::plaintext(dev.address);
+    let west = in_region("default", "eu-west");
     let game = caller.rest(&west).await;
 
     assert!(printed(&dev, "dev down").run().await.success().contains("eu-west is down"));

@@ -96,7 +96,8 @@ async fn traced(server: &Muster, protocol: Protocol, id: u128, flags: &str) {
             assert_eq!(sender.send_request(request).await.unwrap().status(), 200);
         }
         Protocol::Grpc => {
-            let (client, ca) = (Authority::usual().client(), Authority::usual().certificate());
+            let client = Authority::usual().client();
+            let ca = Authority::usual().certificate();
             let identity = ClientIdentity { cert: client.certificate.as_bytes(), key: client.key.as_bytes() };
             let tls = ClientTls::new(Some(identity), &[ca.as_bytes()]).unwrap();
             let channel = muster_net::Channel::new(server.address.into(), ClientSecurity::Tls(tls));
@@ -109,10 +110,12 @@ async fn traced(server: &Muster, protocol: Protocol, id: u128, flags: &str) {
 
 #[tokio::test]
 async fn a_relay_a_gateway_and_two_replicas_make_one_trace() {
-    let ((collector, url), plane) = (Collector::start().await, ControlPlane::shared().await);
+    let (collector, url) = Collector::start().await;
+    let plane = ControlPlane::shared().await;
     let games = plane.namespace("games").await;
     games.add_servers(support::Server::many("game", 2)).await;
-    let (name, folder) = (unique_name(), Scratch::new());
+    let name = unique_name();
+    let folder = Scratch::new();
     let tls = TlsFiles::write(&folder, Authority::usual());
     let agent = || Launch::agent(plane).flag("--otlp-endpoint", &url);
     let replica = || agent().flag("--cluster-name", &name).tls(&tls).start();
@@ -144,7 +147,8 @@ async fn a_relay_a_gateway_and_two_replicas_make_one_trace() {
 
 #[tokio::test]
 async fn context_passes_a_gateway_that_exports_nothing() {
-    let ((collector, url), plane) = (Collector::start().await, ControlPlane::shared().await);
+    let (collector, url) = Collector::start().await;
+    let plane = ControlPlane::shared().await;
     let games = plane.namespace("games").await;
     games.add_servers(support::Server::many("game", 5)).await;
     let mut agent = Launch::agent(plane).flag("--otlp-endpoint", &url).start().await;

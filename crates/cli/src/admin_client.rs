@@ -67,7 +67,8 @@ impl AdminArgs {
     /// Fails only if no replica answers.
     pub(crate) async fn ask_all<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Replies<T>> {
         let (replicas, missing) = self.replicas().await;
-        let (mut answers, headers) = (Replies { replies: Vec::new(), missing }, HeaderMap::new());
+        let mut answers = Replies { replies: Vec::new(), missing };
+        let headers = HeaderMap::new();
         for outcome in join_all(replicas.iter().map(|replica| ask(*replica, path, &headers))).await {
             match outcome {
                 Ok(reply) => answers.replies.push(reply),
@@ -80,7 +81,8 @@ impl AdminArgs {
 
     /// Also returns the names that gave no address.
     async fn replicas(&self) -> (BTreeSet<SocketAddr>, Vec<String>) {
-        let (mut replicas, mut missing) = (BTreeSet::new(), Vec::new());
+        let mut replicas = BTreeSet::new();
+        let mut missing = Vec::new();
         let lookups = self.admin.iter().map(|name| timeout(TIMEOUT, lookup_host(name.as_str())));
         for (name, found) in self.admin.iter().zip(join_all(lookups).await) {
             match found {

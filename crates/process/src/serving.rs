@@ -149,7 +149,8 @@ impl Ports {
         {
             tracing::warn!(%error, "the certificate's expiry is not in the metrics");
         }
-        let (readiness, stop) = (Readiness::default(), CancellationToken::new());
+        let readiness = Readiness::default();
+        let stop = CancellationToken::new();
         let admin = self.admin.serve(
             admin_router(readiness.clone(), registries).merge(self.admin_routes),
             CancellationToken::new(),

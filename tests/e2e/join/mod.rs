@@ -39,7 +39,8 @@ async fn a_region_is_found_and_joined_and_a_second_run_keeps_what_was_set() {
     site.join(&[]).run().await.success();
 
     let Value::Object(policy) = site.policy().await else { panic!("a policy is an object") };
-    let (metadata, spec) = (&policy["metadata"], &policy["spec"]);
+    let metadata = &policy["metadata"];
+    let spec = &policy["spec"];
     assert_eq!(metadata["labels"], json!({ "region": "east", "tier": "gold" }));
     assert_eq!(metadata["annotations"]["note"], "mine");
     assert_eq!((&spec["priority"], &spec["weight"]), (&json!(3), &json!(7)));
@@ -73,8 +74,10 @@ async fn rotation_fails_no_call_and_keeps_idempotency_keys_and_other_clients() {
     site.region.patch("configmaps", "clients", other).await;
     fails_saying(site.join(&["--rotate"]), "nothing to rotate").await;
     site.join(&[]).run().await.success();
-    let (before, namespace) = (site.region.clients().await, &site.hub.home.name);
-    let (caller, keyed) = (site.hub.process.caller(), site.hub.process.caller().with_key("match-1"));
+    let before = site.region.clients().await;
+    let namespace = &site.hub.home.name;
+    let caller = site.hub.process.caller();
+    let keyed = site.hub.process.caller().with_key("match-1");
     assert_eq!(keyed.grpc(&request(namespace)).await.server(), "east-0");
 
     let rotate = async {
@@ -171,7 +174,8 @@ async fn printing_writes_nothing_shows_a_key_only_on_request_and_can_be_applied(
 #[tokio::test]
 async fn the_endpoint_follows_the_type_of_the_service() {
     let site = Installed::start().await;
-    let (port, certificate) = (site.region.process.address.port(), Identity::self_signed().certificate);
+    let port = site.region.process.address.port();
+    let certificate = Identity::self_signed().certificate;
     let print = || {
         site.join(&["--print", "--timeout", "0s"])
             .flag("--client-cert", site.folder.write("own.crt", &certificate))

@@ -109,11 +109,13 @@ async fn serve(side: &Arc<Side>) -> (String, AbortOnDropHandle<()>) {
 
 /// Its certificate names only its Service, and it trusts no client.
 async fn region() -> Side {
-    let (plane, files) = (ControlPlane::second().await, Scratch::new());
+    let plane = ControlPlane::second().await;
+    let files = Scratch::new();
     let home = plane.namespace("region").await;
     home.add_servers(Server::many("east", 1)).await;
     let serving = rcgen::generate_simple_self_signed([format!("muster.{}.svc", home.name)]).unwrap();
-    let (certificate, key) = (serving.cert.pem(), serving.signing_key.serialize_pem());
+    let certificate = serving.cert.pem();
+    let key = serving.signing_key.serialize_pem();
     fs::create_dir(files.path().join("clients")).unwrap();
     let agent = Launch::agent(plane)
         .flag("--tls-cert", files.write("tls.crt", &certificate))
@@ -177,8 +179,11 @@ impl Installed {
     /// The contexts are `region`, `hub`, and `guest`, who may do nothing in the hub's cluster.
     pub(crate) async fn start() -> Self {
         let (region, hub) = tokio::join!(region(), hub());
-        let (region, hub, folder) = (Arc::new(region), Arc::new(hub), Scratch::new());
-        let ((region_url, region_front), (hub_url, hub_front)) = (serve(&region).await, serve(&hub).await);
+        let region = Arc::new(region);
+        let hub = Arc::new(hub);
+        let folder = Scratch::new();
+        let (region_url, region_front) = serve(&region).await;
+        let (hub_url, hub_front) = serve(&hub).await;
         let context =
             |name, cluster, user| json!({ "name": name, "context": { "cluster": cluster, "user": user } });
         let cluster = |name, url| json!({ "name": name, "cluster": { "server": url } });

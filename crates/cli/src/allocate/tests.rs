@@ -139,7 +139,8 @@ fn people_see_every_port_and_the_cluster() {
 
 #[tokio::test]
 async fn scripts_get_local_failures_in_the_rest_form() {
-    let (mut out, mut err) = (Vec::new(), Vec::new());
+    let mut out = Vec::new();
+    let mut err = Vec::new();
     let code = allocate_and_print(&parse("-o json --fleet a/b").unwrap(), &mut out, &mut err).await.unwrap();
     let error: serde_json::Value = serde_json::from_slice(&out).unwrap();
     assert_eq!((code, &error["code"], err.len()), (1, &json!(3), 0));

@@ -69,7 +69,8 @@ impl Games {
         for (file, text) in files {
             let file = file.display();
             for manifest in manifest::parse(text).with_context(|| file.to_string())? {
-                let (line, kind) = (manifest.line, manifest.kind().escape_debug());
+                let line = manifest.line;
+                let kind = manifest.kind().escape_debug();
                 let origin = format!("{file}: line {line}: {kind:.80} {}", quoted(manifest.name()));
                 match KINDS.iter().find(|(name, _)| manifest.is(name)) {
                     Some((_, kind)) => games.add(origin.clone(), *kind, manifest).context(origin)?,
@@ -155,7 +156,8 @@ impl Games {
         for field in schema.unknown_fields(object) {
             if field.is_unambiguous {
                 field.correct(object);
-                let (path, meant) = (field.refusal().field, field.nearest);
+                let path = field.refusal().field;
+                let meant = field.nearest;
                 self.notes
                     .push(format!("{origin}: {path} is read as {meant}; a cluster would refuse or drop it"));
             } else {

@@ -45,8 +45,8 @@ pub(super) struct Outages(pub(super) Vec<(RegionName, watch::Sender<NetworkState
 
 impl Outages {
     fn set(&self, state: &str, region: &str) -> Option<String> {
-        let (state, region) =
-            (NetworkState::from_str(state, true).ok()?, RegionName::from_str(region, true).ok()?);
+        let state = NetworkState::from_str(state, true).ok()?;
+        let region = RegionName::from_str(region, true).ok()?;
         self.0.iter().find(|(name, _)| *name == region)?.1.send_replace(state);
         Some(message(region, state)).inspect(|message| say(message))
     }

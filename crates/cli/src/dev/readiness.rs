@@ -46,7 +46,9 @@ pub(super) async fn follow(
 ) {
     let kinds = [Kind::GameServer, Kind::Fleet];
     let mut changes = stream::select_all(kinds.map(|kind| store.watch(kind).map(move |it| (kind, it))));
-    let (mut counts, mut listings, mut failure) = (BTreeMap::new(), 0, None);
+    let mut counts = BTreeMap::new();
+    let mut listings = 0;
+    let mut failure = None;
     while let Some((kind, change)) = changes.next().await {
         match change {
             WatchEvent::ListStarted => counts.retain(|(of, _), _| *of != kind),

@@ -36,25 +36,30 @@ pub(super) struct Region {
 
 impl Region {
     pub(super) async fn start(name: RegionName, games: &Games) -> anyhow::Result<Self> {
-        let (cluster, memory, mut tasks) = (name.to_string(), MemoryStore::default(), JoinSet::new());
+        let cluster = name.to_string();
+        let memory = MemoryStore::default();
+        let mut tasks = JoinSet::new();
         for (kind, key, object) in games.objects_in(name) {
             memory.create(kind, &key.namespace, object).await?;
         }
         let (readiness_sender, readiness) = watch::channel(RegionReadiness::default());
         tasks.spawn(readiness::follow(name, memory.clone(), games.autoscaled_fleets(), readiness_sender));
 
-        let (store, registry) = (Arc::new(memory), muster_agent::registry_for(&cluster)?);
+        let store = Arc::new(memory);
+        let registry = muster_agent::registry_for(&cluster)?;
         let settings = allocator::Settings::new(&cluster, "default");
         let allocator = Arc::new(Allocator::start(store.clone(), &registry, settings)?);
         allocator.ready().await;
         let agent = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), Security::Insecure).await?;
         let relay = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = relay.local_addr()?;
-        let (network, serving) = (watch::Sender::new(NetworkState::Up), watch::Sender::new(true));
+        let network = watch::Sender::new(NetworkState::Up);
+        let serving = watch::Sender::new(true);
         tasks.spawn(network::relay(relay, agent.local_addr(), network.subscribe()));
         tasks.spawn(agent.serve(allocator.routes(serving.subscribe()), CancellationToken::new()));
 
-        let (ports, mut settings) = (PortBlock::reserve()?, controller::Settings::new(&cluster, "default"));
+        let ports = PortBlock::reserve()?;
+        let mut settings = controller::Settings::new(&cluster, "default");
         for range in games.port_ranges() {
             settings.port_ranges.extend([ports.named(range)?]);
         }
@@ -75,7 +80,8 @@ impl Region {
     }
 
     pub(super) fn policy(&self, namespace: &str) -> Value {
-        let (name, (priority, weight)) = (self.name.to_string(), self.name.priority_and_weight());
+        let name = self.name.to_string();
+        let (priority, weight) = self.name.priority_and_weight();
         json!({
             "kind": "GameServerAllocationPolicy",
             "metadata": {

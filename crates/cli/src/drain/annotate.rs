@@ -12,7 +12,8 @@ pub(super) fn annotated(text: &str, index: usize, key: &str, value: Option<&str>
 }
 
 fn edit(text: &str, index: usize, key: &str, value: Option<&str>) -> Option<String> {
-    let (line, mut want) = (manifest::parse(text).ok()?.get(index)?.line, objects(text)?);
+    let line = manifest::parse(text).ok()?.get(index)?.line;
+    let mut want = objects(text)?;
     let annotations = want[index]["metadata"].get_mut("annotations")?.as_object_mut()?;
     match value {
         Some(value) => drop(annotations.insert(key.into(), value.into())),

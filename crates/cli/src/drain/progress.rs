@@ -50,7 +50,8 @@ pub(super) fn shortages(status: &Status, drain: &DrainScope) -> Vec<String> {
     };
     let shortage = |fleet: &FleetStock| {
         let same = others.iter().flat_map(|it| it.fleets.iter().flatten()).filter(|it| it.name == fleet.name);
-        let (room, name) = (same.map(|it| it.ready).fold(0, u64::saturating_add), quoted(&fleet.name));
+        let room = same.map(|it| it.ready).fold(0, u64::saturating_add);
+        let name = quoted(&fleet.name);
         let matches = fleet.allocated;
         (room < matches.max(1)).then(|| {
             format!("fleet {name} has {matches} matches here, and {room} Ready servers elsewhere{uncounted}")
@@ -63,7 +64,8 @@ pub(super) fn shortages(status: &Status, drain: &DrainScope) -> Vec<String> {
 pub(super) async fn count_down(admin: &AdminArgs, drain: &DrainScope) {
     let style = ProgressStyle::with_template("{bar:40} {msg} ({elapsed})")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
-    let (bar, mut most) = (ProgressBar::new(0).with_style(style), 0);
+    let bar = ProgressBar::new(0).with_style(style);
+    let mut most = 0;
     loop {
         let message = match admin.ask_all("/v1/status").await.and_then(|all| matches_in(&all.replies, drain))
         {

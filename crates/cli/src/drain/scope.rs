@@ -57,7 +57,8 @@ impl StoredPolicy {
         let or = |value: &Value, default: &str| {
             Some(text(value)).filter(|it| !it.is_empty()).unwrap_or(default).into()
         };
-        let (metadata, name) = (&object["metadata"], text(&object["metadata"]["name"]));
+        let metadata = &object["metadata"];
+        let name = text(&object["metadata"]["name"]);
         Self {
             namespace: or(&metadata["namespace"], "default"),
             name: name.into(),

@@ -83,7 +83,8 @@ fn describe(decision: &Decision) -> String {
     let details = if decision.dry_run {
         format!("A dry run in namespace {namespace}: nothing was allocated, and each request draws anew.")
     } else {
-        let (at, took) = (decision.at.strftime("%F %T UTC"), words::duration(Some(decision.took_ms)));
+        let at = decision.at.strftime("%F %T UTC");
+        let took = words::duration(Some(decision.took_ms));
         format!("Request {request_id} in namespace {namespace}, at {at}, took {took}.")
     };
     let mut text = format!("{}\n{}\n", printable(&words::headline(decision)), printable(&details));

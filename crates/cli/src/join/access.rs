@@ -12,7 +12,8 @@ pub(super) fn objects(gateway: &Installation, secret: &Object) -> Vec<(Object, V
     let Some(account) = gateway.annotation("service-account") else { return Vec::new() };
     // Names of namespaces and Services have no dots, so no two gateways or Secrets share this name.
     let name = format!("{}.{}.{}", secret.name, gateway.id.name, gateway.id.namespace);
-    let (version, metadata) = (format!("{RBAC}/v1"), json!({ "name": name, "namespace": secret.namespace }));
+    let version = format!("{RBAC}/v1");
+    let metadata = json!({ "name": name, "namespace": secret.namespace });
     let role = json!({
         "apiVersion": version,
         "kind": "Role",

@@ -113,11 +113,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let selector = target::label(&mut request);
     client.connect().await?;
 
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let mut stop = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
     let load =
         Load { args: &args, client: &client, request, start: Instant::now(), unanswered: RefCell::default() };
-    let (mut stats, hold) = (LoadStats::new(), Some(args.hold).filter(|_| !args.keep));
+    let mut stats = LoadStats::new();
+    let hold = Some(args.hold).filter(|_| !args.keep);
     let mut releases = Releases::new(&client, hold, *args.timeout);
     let is_interrupted = tokio::select! {
         () = load.send(&mut stats, &mut releases) => false,
@@ -167,9 +169,12 @@ impl Load<'_> {
     async fn send(&self, stats: &mut LoadStats, releases: &mut Releases<'_>) {
         let Args { pace, pause, count, duration, .. } = self.args;
         let usual = if count.is_some() { Duration::MAX } else { Duration::from_secs(10) };
-        let (count, duration) = (count.unwrap_or(u64::MAX), duration.map_or(usual, Into::into));
+        let count = count.unwrap_or(u64::MAX);
+        let duration = duration.map_or(usual, Into::into);
         let pause = pause.map_or(Duration::ZERO, Into::into);
-        let (mut calls, mut sent, mut due) = (FuturesUnordered::new(), 0, self.start);
+        let mut calls = FuturesUnordered::new();
+        let mut sent = 0;
+        let mut due = self.start;
         loop {
             let has_room =
                 calls.len() < pace.callers.unwrap_or(MAX_IN_FLIGHT) as usize && releases.has_room();
@@ -207,7 +212,8 @@ impl Load<'_> {
         if let Some(pause) = self.args.pause {
             sleep(*pause).await;
         }
-        let (start, attempt) = (due.unwrap_or_else(Instant::now), AttemptId(rand::random()));
+        let start = due.unwrap_or_else(Instant::now);
+        let attempt = AttemptId(rand::random());
         let call = async {
             let connection = self.client.connect().await;
             let connection =

@@ -67,8 +67,14 @@ pub(super) struct Releases<'a> {
 
 impl<'a> Releases<'a> {
     pub(super) fn new(client: &'a Client, hold: Option<Duration>, timeout: Duration) -> Self {
-        let (held, in_flight, counts) = Default::default();
-        Self { client, hold, timeout, held, in_flight, counts }
+        Self {
+            client,
+            hold,
+            timeout,
+            held: VecDeque::new(),
+            in_flight: FuturesUnordered::new(),
+            counts: ReleaseCounts::default(),
+        }
     }
 
     pub(super) fn has_room(&self) -> bool {

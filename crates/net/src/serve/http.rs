@@ -60,8 +60,9 @@ impl Http {
         let calls = Calls::default();
         let builder = self.builder(calls.clone());
         let service = service_fn({
-            let (app, calls, header_bytes) =
-                (self.app.clone(), calls.clone(), self.limits.header_bytes as usize);
+            let app = self.app.clone();
+            let calls = calls.clone();
+            let header_bytes = self.limits.header_bytes as usize;
             move |mut request: Request<Incoming>| {
                 calls.begin();
                 if http1_head_bytes(&request) > header_bytes {

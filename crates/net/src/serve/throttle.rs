@@ -34,7 +34,8 @@ mod tests {
 
     #[test]
     fn counts_what_it_holds_back() {
-        let (mut throttle, start) = (Throttle::default(), Instant::now());
+        let mut throttle = Throttle::default();
+        let start = Instant::now();
         assert_eq!((0..25).filter_map(|_| throttle.admit(start)).count(), 10);
         assert_eq!(throttle.admit(start + WINDOW), Some(15));
         assert_eq!(throttle.admit(start + WINDOW), Some(0));

@@ -89,7 +89,8 @@ async fn identity_survives_renewal_and_cannot_be_spelled_another_way() {
 #[tokio::test]
 async fn the_issuer_is_the_key_that_vouched_and_not_its_name() {
     let site = Site::new();
-    let (namesake, listed) = (Ca::new("site"), Ca::self_signed(params("mm", &[])));
+    let namesake = Ca::new("site");
+    let listed = Ca::self_signed(params("mm", &[]));
     site.trust("namesake.crt", &namesake.own);
     site.trust("listed.crt", &listed.own);
     let intermediate = site.ca.intermediate("team");
@@ -121,7 +122,8 @@ async fn self_signed_openssl_certificates_work_at_both_ends() {
         dir,
         &format!("{request} -keyout tls.key -out tls.crt -subj /CN=a -addext subjectAltName=IP:127.0.0.1"),
     );
-    let (client, serving) = (Cert::read(dir, "client"), Cert::read(dir, "tls"));
+    let client = Cert::read(dir, "client");
+    let serving = Cert::read(dir, "tls");
     site.trust("client.crt", &client);
     let server = site.start().await;
 

@@ -14,7 +14,8 @@ async fn a_client_is_cut_off_when_any_certificate_in_its_chain_expires() {
         params
     };
     let site = Site::new();
-    let (root, listed) = (Ca::self_signed(authority(brief("root"))), Ca::self_signed(brief("listed")));
+    let root = Ca::self_signed(authority(brief("root")));
+    let listed = Ca::self_signed(brief("listed"));
     site.trust("root.crt", &root.own);
     site.trust("listed.crt", &listed.own);
     let intermediate = site.ca.delegate(authority(brief("team")));

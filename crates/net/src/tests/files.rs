@@ -83,7 +83,8 @@ fn errors_name_the_file_and_the_cause_and_quote_no_key() {
 #[test]
 fn client_settings_are_equal_when_their_inputs_are() {
     let site = Site::new();
-    let (pair, root) = (site.ca.client("a"), &site.ca.own);
+    let pair = site.ca.client("a");
+    let root = &site.ca.own;
     assert_eq!(pair.trusting(root), pair.trusting(root));
     assert_ne!(pair.trusting(root), pair.trusting(&pair));
     assert_ne!(pair.trusting(root), site.ca.client("a").trusting(root));

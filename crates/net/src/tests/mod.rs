@@ -78,7 +78,9 @@ impl Server {
     }
 
     fn serve(listener: Listener) -> Self {
-        let (address, stop, held) = (listener.local_addr(), CancellationToken::new(), Held::default());
+        let address = listener.local_addr();
+        let stop = CancellationToken::new();
+        let held = Held::default();
         let (_, health) = tonic_health::server::health_reporter();
         let app = Router::new()
             .route("/who", get(async |caller: Extension<Caller>| caller.identity().to_owned()))

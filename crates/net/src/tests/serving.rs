@@ -58,7 +58,8 @@ async fn one_connection_carries_thousands_of_calls_and_survives_their_cancellati
 async fn a_stop_closes_the_port_and_finishes_calls_in_flight() {
     let mut server = Server::start(Security::Insecure).await;
     let connection = server.connect(ClientSecurity::Plaintext).await;
-    let (http1, http2) = (send(&server, HOLD).await, call(&connection, "/hold"));
+    let http1 = send(&server, HOLD).await;
+    let http2 = call(&connection, "/hold");
     let _unresponsive = unresponsive_client(&server).await;
     server.holding(2).await;
 

@@ -111,7 +111,8 @@ impl TrustStore {
         let parsed = ParsedCertificate::try_from(der)?;
         if !self.certificates.contains(der) {
             refuse_authority(&leaf)?;
-            let (roots, algorithms) = (self.roots_at(now), PROVIDER.signature_verification_algorithms.all);
+            let roots = self.roots_at(now);
+            let algorithms = PROVIDER.signature_verification_algorithms.all;
             verify_server_cert_signed_by_trust_anchor(&parsed, &roots, intermediates, now, algorithms)?;
         }
         verify_server_name(&parsed, name)
