@@ -11,8 +11,8 @@ use rustls::pki_types::{DnsName, ServerName};
 /// Parses `host`, `host:port`, IPv4, and bare or bracketed IPv6, each with an optional scheme.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address {
-    host: Host,
-    port: u16,
+    pub(crate) host: Host,
+    pub(crate) port: u16,
     asks_plaintext: bool,
 }
 
@@ -51,10 +51,6 @@ impl Address {
         self.asks_plaintext
     }
 
-    pub(crate) fn host(&self) -> &Host {
-        &self.host
-    }
-
     pub(crate) fn server_name(&self) -> ServerName<'static> {
         match &self.host {
             Host::Ip(ip) => ServerName::from(*ip),
@@ -62,10 +58,6 @@ impl Address {
                 ServerName::try_from(name.clone()).expect("an Address holds a valid DNS name")
             }
         }
-    }
-
-    pub(crate) fn port(&self) -> u16 {
-        self.port
     }
 }
 

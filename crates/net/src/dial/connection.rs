@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::Status;
 use tonic::body::Body;
 
-use super::error::{DialError, DialErrorKind};
+use super::error::DialError;
 use super::preface::PrefaceCheck;
 use crate::{Address, ClientSecurity};
 
@@ -55,8 +55,7 @@ impl Connection {
             return Self::start_http2(io, Scheme::HTTP, address).await;
         };
         let io = tls.connector().connect(tls.server_name(address), io).await;
-        Self::start_http2(io.map_err(|error| DialErrorKind::of_handshake(&error))?, Scheme::HTTPS, address)
-            .await
+        Self::start_http2(io.map_err(|error| DialError::of_handshake(&error))?, Scheme::HTTPS, address).await
     }
 
     /// TLS 1.3 reports a rejected client certificate only after the handshake, in place of the first frame.
@@ -76,9 +75,9 @@ impl Connection {
             .max_local_error_reset_streams(None)
             .handshake(io)
             .await
-            .map_err(|error| DialErrorKind::Handshake(error.to_string()))?;
+            .map_err(|error| DialError::Handshake(error.to_string()))?;
         tokio::spawn(driver);
-        verdict.await.unwrap_or(Err(DialErrorKind::Closed))?;
+        verdict.await.unwrap_or(Err(DialError::Closed))?;
         let authority = Authority::try_from(address.to_string()).expect("an Address prints as host:port");
         Ok(Self { state: Arc::new(ConnectionState { sender, scheme, authority }) })
     }

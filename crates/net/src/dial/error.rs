@@ -5,18 +5,7 @@ use std::time::Duration;
 
 /// Why a server could not be reached. No request was sent. The message leaves the address to the caller.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct DialError(#[from] pub(super) DialErrorKind);
-
-/// For a connector that could get no stream.
-impl From<io::Error> for DialError {
-    fn from(error: io::Error) -> Self {
-        Self(DialErrorKind::of_connect(error))
-    }
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum DialErrorKind {
+pub enum DialError {
     #[error("unknown host: {0}")]
     UnknownHost(String),
     #[error("connection refused")]
@@ -38,14 +27,17 @@ pub(super) enum DialErrorKind {
     Closed,
 }
 
-impl DialErrorKind {
-    pub(super) fn of_connect(error: io::Error) -> Self {
+/// For a connector that could get no stream.
+impl From<io::Error> for DialError {
+    fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::ConnectionRefused => Self::Refused,
             _ => Self::Unreachable(error.to_string()),
         }
     }
+}
 
+impl DialError {
     pub(super) fn of_handshake(error: &io::Error) -> Self {
         use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
         match error.kind() {

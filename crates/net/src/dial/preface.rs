@@ -10,13 +10,13 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::oneshot;
 
-use super::error::DialErrorKind;
+use super::error::DialError;
 
 const SETTINGS: u8 = 4;
 const GOAWAY: u8 = 7;
 const TLS_ALERT: u8 = 21;
 
-type Verdict = Result<(), DialErrorKind>;
+type Verdict = Result<(), DialError>;
 
 pub(super) struct PrefaceCheck<Io> {
     io: Io,
@@ -35,9 +35,9 @@ impl<Io> PrefaceCheck<Io> {
         self.head.extend(bytes.iter().take(4 - self.head.len()));
         match self.head[..] {
             [0, _, _, SETTINGS] => Some(Ok(())),
-            [0, _, _, GOAWAY] => Some(Err(DialErrorKind::Closed)),
-            [TLS_ALERT, 3, _, _] => Some(Err(DialErrorKind::ExpectsTls)),
-            [_, _, _, _] => Some(Err(DialErrorKind::NotHttp2)),
+            [0, _, _, GOAWAY] => Some(Err(DialError::Closed)),
+            [TLS_ALERT, 3, _, _] => Some(Err(DialError::ExpectsTls)),
+            [_, _, _, _] => Some(Err(DialError::NotHttp2)),
             _ => None,
         }
     }
@@ -60,7 +60,7 @@ impl<Io: AsyncRead + Unpin> AsyncRead for PrefaceCheck<Io> {
         if self.verdict.is_some() {
             let verdict = match &result {
                 Ok(()) => self.judge(&buf.filled()[start..]),
-                Err(error) => Some(Err(DialErrorKind::of_handshake(error))),
+                Err(error) => Some(Err(DialError::of_handshake(error))),
             };
             if let Some(verdict) = verdict
                 && let Some(sender) = self.verdict.take()

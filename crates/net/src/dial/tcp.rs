@@ -11,7 +11,6 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::error::DialErrorKind;
 use super::{Connection, Connector, DialError};
 use crate::address::Host;
 use crate::{Address, ClientSecurity};
@@ -30,61 +29,56 @@ pub(super) struct TcpConnector {
 
 impl Connector for TcpConnector {
     fn connect(&self) -> BoxFuture<'_, Result<Connection, DialError>> {
-        Box::pin(async { Ok(resolve_and_connect(&self.address, &self.security).await?) })
+        Box::pin(self.dial())
     }
 }
 
-async fn resolve_and_connect(
-    address: &Address,
-    security: &ClientSecurity,
-) -> Result<Connection, DialErrorKind> {
-    let deadline = Instant::now() + DIAL_LIMIT;
-    let targets = match address.host() {
-        Host::Ip(ip) => vec![SocketAddr::new(*ip, address.port())],
-        Host::Name(name) => timeout_at(deadline, lookup_host((name.as_str(), address.port())))
-            .await
-            .map_err(|_| DialErrorKind::UnknownHost("the lookup timed out".into()))?
-            .map_err(|error| DialErrorKind::UnknownHost(error.to_string()))?
-            .collect(),
-    };
-    first_to_answer(targets, address, security, deadline).await
-}
+impl TcpConnector {
+    async fn dial(&self) -> Result<Connection, DialError> {
+        let deadline = Instant::now() + DIAL_LIMIT;
+        let Address { host, port, .. } = &self.address;
+        let targets = match host {
+            Host::Ip(ip) => vec![SocketAddr::new(*ip, *port)],
+            Host::Name(name) => timeout_at(deadline, lookup_host((name.as_str(), *port)))
+                .await
+                .map_err(|_| DialError::UnknownHost("the lookup timed out".into()))?
+                .map_err(|error| DialError::UnknownHost(error.to_string()))?
+                .collect(),
+        };
+        self.first_to_answer(targets, deadline).await
+    }
 
-async fn first_to_answer(
-    targets: Vec<SocketAddr>,
-    address: &Address,
-    security: &ClientSecurity,
-    deadline: Instant,
-) -> Result<Connection, DialErrorKind> {
-    let mut targets = targets.into_iter();
-    let mut attempts = FuturesUnordered::new();
-    let mut failure: Option<DialErrorKind> = None;
-    loop {
-        attempts.extend(targets.next().map(|target| attempt(target, address, security)));
-        tokio::select! {
-            result = attempts.next() => match result {
-                Some(Ok(connection)) => return Ok(connection),
-                Some(Err(cause)) => failure = failure.filter(DialErrorKind::reached_a_server).or(Some(cause)),
-                None => return Err(failure.unwrap_or_else(|| DialErrorKind::UnknownHost("it has no address".into()))),
-            },
-            () = sleep(HEAD_START), if targets.len() > 0 => {}
-            () = sleep_until(deadline) => {
-                return Err(failure.filter(DialErrorKind::reached_a_server).unwrap_or(DialErrorKind::TimedOut(DIAL_LIMIT)));
+    async fn first_to_answer(
+        &self,
+        targets: Vec<SocketAddr>,
+        deadline: Instant,
+    ) -> Result<Connection, DialError> {
+        let mut targets = targets.into_iter();
+        let mut attempts = FuturesUnordered::new();
+        let mut failure: Option<DialError> = None;
+        loop {
+            attempts.extend(targets.next().map(|target| self.attempt(target)));
+            tokio::select! {
+                result = attempts.next() => match result {
+                    Some(Ok(connection)) => return Ok(connection),
+                    Some(Err(cause)) => failure = failure.filter(DialError::reached_a_server).or(Some(cause)),
+                    None => return Err(failure.unwrap_or_else(|| DialError::UnknownHost("it has no address".into()))),
+                },
+                () = sleep(HEAD_START), if targets.len() > 0 => {}
+                () = sleep_until(deadline) => {
+                    return Err(failure.filter(DialError::reached_a_server).unwrap_or(DialError::TimedOut(DIAL_LIMIT)));
+                }
             }
         }
     }
-}
 
-async fn attempt(
-    target: SocketAddr,
-    address: &Address,
-    security: &ClientSecurity,
-) -> Result<Connection, DialErrorKind> {
-    let stream = TcpStream::connect(target).await.map_err(DialErrorKind::of_connect)?;
-    if let Err(error) = tune(&stream) {
-        tracing::debug!(%target, %error, "cannot set socket options");
+    async fn attempt(&self, target: SocketAddr) -> Result<Connection, DialError> {
+        let stream = TcpStream::connect(target).await?;
+        if let Err(error) = tune(&stream) {
+            tracing::debug!(%target, %error, "cannot set socket options");
+        }
+        Connection::handshake(stream, &self.address, &self.security).await
     }
-    Connection::handshake(stream, address, security).await.map_err(|DialError(cause)| cause)
 }
 
 /// Agones hangs up on frequent HTTP/2 pings, so a dead peer is left to TCP to notice.
@@ -108,9 +102,9 @@ mod tests {
     use crate::Security;
     use crate::tests::Server;
 
-    async fn dial(targets: &[SocketAddr], limit: Duration) -> Result<Connection, DialErrorKind> {
-        let address = "localhost".parse().unwrap();
-        first_to_answer(targets.to_vec(), &address, &ClientSecurity::Plaintext, Instant::now() + limit).await
+    async fn dial(targets: &[SocketAddr], limit: Duration) -> Result<Connection, DialError> {
+        let tcp = TcpConnector { address: "localhost".parse().unwrap(), security: ClientSecurity::Plaintext };
+        tcp.first_to_answer(targets.to_vec(), Instant::now() + limit).await
     }
 
     #[tokio::test]
@@ -121,7 +115,7 @@ mod tests {
         assert!(dial(&[silent_address, server.address], DIAL_LIMIT).await.unwrap().is_open());
         assert!(matches!(
             dial(&[silent_address], Duration::from_millis(50)).await,
-            Err(DialErrorKind::TimedOut(_))
+            Err(DialError::TimedOut(_))
         ));
     }
 }

@@ -21,40 +21,38 @@ pub(super) struct Accepted {
     pub(super) chain: Vec<CertificateDer<'static>>,
 }
 
-pub(super) enum HandshakeError {
-    /// Nothing was sent, as with a load balancer's TCP probe.
-    Silent,
-    Failed {
-        cause: String,
-        stream: Option<TcpStream>,
-    },
-}
-
+/// `warn` is told why a client is refused. A load balancer's TCP probe sends nothing, and gets no warning.
 pub(super) async fn accept(
     tls: &ServerTls,
     stream: TcpStream,
     limit: Duration,
-) -> Result<Accepted, HandshakeError> {
-    let failed = |cause, stream| HandshakeError::Failed { cause, stream };
+    warn: impl Fn(&str),
+) -> Option<Accepted> {
     let deadline = Instant::now() + limit;
     if !matches!(timeout_at(deadline, stream.peek(&mut [0])).await, Ok(Ok(1))) {
-        return Err(HandshakeError::Silent);
+        tracing::debug!(peer = stream.peer_addr().ok().map(display), "a connection sent nothing");
+        return None;
     }
     let trust = tls.client_trust();
-    let stream = timeout_at(deadline, trust.acceptor().accept(stream).into_fallible())
-        .await
-        .map_err(|_| failed(format!("the TLS handshake took more than {limit:?}"), None))?
-        .map_err(|(error, stream)| failed(explain(&error, "client"), Some(stream)))?;
-
-    let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
-    match trust.caller(&chain) {
-        Some(caller) => Ok(Accepted { stream, caller, trust, chain }),
-        None => Err(failed("the client sent no usable certificate".into(), None)),
+    match timeout_at(deadline, trust.acceptor().accept(stream).into_fallible()).await {
+        Ok(Ok(stream)) => {
+            let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+            match trust.caller(&chain) {
+                Some(caller) => return Some(Accepted { stream, caller, trust, chain }),
+                None => warn("the client sent no usable certificate"),
+            }
+        }
+        Ok(Err((error, stream))) => {
+            warn(&explain(&error, "client"));
+            linger(stream).await;
+        }
+        Err(_) => warn(&format!("the TLS handshake took more than {limit:?}")),
     }
+    None
 }
 
 /// Closing with unread input resets the connection, and the client may then miss the alert that says why.
-pub(super) async fn linger(mut stream: TcpStream) {
+async fn linger(mut stream: TcpStream) {
     let discard = async {
         stream.shutdown().await?;
         io::copy(&mut stream.take(LINGER_BYTES), &mut io::sink()).await

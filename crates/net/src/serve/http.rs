@@ -57,8 +57,8 @@ impl Http {
         trust_changed: impl Future<Output = TrustChange>,
     ) {
         let (socket, guard) = guarded(io);
-        let calls = Calls::default();
-        let builder = self.builder(calls.clone());
+        let calls = Arc::new(Calls::default());
+        let builder = self.builder(StreamExecutor(calls.streams.clone()));
         let service = service_fn({
             let app = self.app.clone();
             let calls = calls.clone();
@@ -137,9 +137,9 @@ impl Http {
         }
     }
 
-    fn builder(&self, calls: Calls) -> Builder<Calls> {
+    fn builder(&self, executor: StreamExecutor) -> Builder<StreamExecutor> {
         let limits = &self.limits;
-        let mut builder = Builder::new(calls);
+        let mut builder = Builder::new(executor);
         builder
             .http1()
             .timer(TokioTimer::new())
@@ -180,26 +180,15 @@ enum CloseReason {
     Drain(Duration),
 }
 
-/// One connection's calls. It is also the executor on which hyper runs each HTTP/2 stream.
-#[derive(Clone, Default)]
-struct Calls(Arc<CallCounts>);
-
+/// One connection's calls.
 #[derive(Default)]
-struct CallCounts {
+struct Calls {
     first: SetOnce<()>,
     begun: AtomicU64,
     streams: TaskTracker,
 }
 
-impl std::ops::Deref for Calls {
-    type Target = CallCounts;
-
-    fn deref(&self) -> &CallCounts {
-        &self.0
-    }
-}
-
-impl CallCounts {
+impl Calls {
     fn begin(&self) {
         if self.begun.fetch_add(1, Ordering::Relaxed) == 0 {
             let _ = self.first.set(());
@@ -220,8 +209,12 @@ impl CallCounts {
     }
 }
 
-impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Calls {
+/// Runs each HTTP/2 stream for hyper.
+#[derive(Clone)]
+struct StreamExecutor(TaskTracker);
+
+impl<F: Future<Output = ()> + Send + 'static> Executor<F> for StreamExecutor {
     fn execute(&self, stream: F) {
-        self.streams.spawn(stream);
+        self.0.spawn(stream);
     }
 }

@@ -1,3 +1,5 @@
+//! The limits and timeouts of a listener.
+
 use std::time::Duration;
 
 /// What one listener allows. `docs/limits.md` lists these.

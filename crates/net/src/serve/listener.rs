@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::handshake::{self, HandshakeError};
+use super::handshake;
 use super::http::Http;
 use super::limits::Limits;
 use super::throttle::Throttle;
@@ -149,23 +149,15 @@ impl ListenerState {
     }
 
     async fn serve_tls(&self, tls: &ServerTls, stream: TcpStream, peer: SocketAddr) {
-        let handshake = tokio::select! {
-            handshake = handshake::accept(tls, stream, self.limits.handshake) => handshake,
-            () = self.http.grace_ended() => return,
+        let handshake =
+            handshake::accept(tls, stream, self.limits.handshake, |cause| self.warn(Some(peer), cause));
+        let client = tokio::select! {
+            client = handshake => client,
+            () = self.http.grace_ended() => None,
         };
-        match handshake {
-            Ok(client) => {
-                let trust_changed = client.trust.trust_changed(&client.chain, client.caller.clone());
-                self.http.serve(client.stream, peer, client.caller, trust_changed).await;
-            }
-            Err(HandshakeError::Silent) => tracing::debug!(%peer, "a connection sent nothing"),
-            Err(HandshakeError::Failed { cause, stream }) => {
-                self.warn(Some(peer), &cause);
-                if let Some(stream) = stream {
-                    handshake::linger(stream).await;
-                }
-            }
-        }
+        let Some(client) = client else { return };
+        let trust_changed = client.trust.changed(&client.chain, client.caller.clone());
+        self.http.serve(client.stream, peer, client.caller, trust_changed).await;
     }
 
     fn warn(&self, peer: Option<SocketAddr>, cause: &str) {

@@ -58,7 +58,7 @@ impl ClientTrust {
     }
 
     /// Waits for a reload or an expiry after which this client would not be admitted as the same caller.
-    pub(crate) async fn trust_changed(mut self, chain: &[CertificateDer<'_>], caller: Caller) -> TrustChange {
+    pub(crate) async fn changed(mut self, chain: &[CertificateDer<'_>], caller: Caller) -> TrustChange {
         let [leaf, rest @ ..] = chain else { return pending().await };
         let mut verifier = self.context.verifier.clone();
         let mut checked = self.began;

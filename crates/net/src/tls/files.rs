@@ -6,7 +6,7 @@ use std::{fs, io};
 use rustls::pki_types::CertificateDer;
 
 use super::TlsError;
-use super::pem::{CertificateAndKey, Pem};
+use super::pem::Pem;
 
 /// Where a listener's certificate, key and trusted clients are kept, all as PEM.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,8 +28,8 @@ pub(super) struct ListenerFiles {
 /// What the files held at one moment.
 #[derive(PartialEq, Eq)]
 pub(super) struct FileContents {
-    cert: Pem,
-    key: Pem,
+    pub(super) cert: Pem,
+    pub(super) key: Pem,
     pub(super) client_cas: Option<ClientCas>,
 }
 
@@ -46,12 +46,6 @@ impl ListenerFiles {
             key: read("key", &self.key)?,
             client_cas: self.client_ca.as_deref().map(ClientCas::read).transpose()?,
         })
-    }
-}
-
-impl FileContents {
-    pub(super) fn pair(&self) -> Result<CertificateAndKey, TlsError> {
-        self.cert.with_key(&self.key)
     }
 }
 

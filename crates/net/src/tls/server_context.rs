@@ -26,7 +26,7 @@ pub(super) struct LoadedTls {
 
 impl LoadedTls {
     pub(super) fn new(contents: &FileContents) -> Result<Self, TlsError> {
-        let pair = contents.pair()?;
+        let pair = contents.cert.with_key(&contents.key)?;
         let client_cas = contents.client_cas.as_ref().map(ClientCas::certificates).transpose()?;
         let is_open = client_cas.is_none();
         if let Some(certificates) = &client_cas {
