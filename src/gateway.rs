@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use muster_gateway::config::{PolicyFiles, follow_kubernetes};
 use muster_gateway::{Gateway, HeaderLabel, LocalAgent, Settings};
-use muster_net::{Address, ClientSecurity};
-use prometheus::Registry;
-use tokio_util::task::AbortOnDropHandle;
-
+use muster_net::Address;
 use muster_process::flags::{duration, liveness_timeout, namespace, positive};
 use muster_process::logging::LogArgs;
-use muster_process::serving::{Lifecycle, ServingArgs};
+use muster_process::serving::{Lifecycle, ServingArgs, neighbour_security};
 use muster_process::telemetry::TraceArgs;
+use prometheus::Registry;
+use tokio_util::task::AbortOnDropHandle;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -89,14 +88,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     settings.timing.silence = args.silence_timeout;
     settings.timing.recovery = args.recovery_time;
     settings.timing.full_memory = args.remember_full;
-    settings.local_agent = args.local_agent.map(|address| LocalAgent {
-        security: if address.asks_plaintext() {
-            ClientSecurity::Plaintext
-        } else {
-            security.for_neighbours()
-        },
-        address,
-    });
+    settings.local_agent = args
+        .local_agent
+        .map(|address| LocalAgent { security: neighbour_security(&security, &address), address });
     let registry = Registry::new();
     let gateway = Arc::new(Gateway::new(settings, &registry)?);
     let _source = AbortOnDropHandle::new(match args.policies {
@@ -107,7 +101,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         }
     });
 
-    let mut ports = args.serving.bind_admin().await?;
+    let mut ports = args.serving.bind_admin(Some(&security), &registry).await?;
     ports.add(args.serving.bind(security).await?, gateway.routes(ports.serving.subscribe()));
     ports.admin_routes = gateway.admin_routes();
     ports.serve(vec![registry], &[Box::new(GatewayRole(gateway))]).await;

@@ -4,8 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use muster_agent::api::KubernetesApi;
-use muster_net::{Listener, OpenTls, Security};
-
+use muster_net::OpenTls;
 use muster_process::flags::listen_address;
 use muster_process::serving::{Lifecycle, ServingArgs};
 
@@ -14,7 +13,7 @@ use muster_process::serving::{Lifecycle, ServingArgs};
 pub(super) struct ApiArgs {
     /// Where the Kubernetes API server calls the webhooks and the allocation API, with TLS
     #[arg(long, env = "MUSTER_API_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:9443", value_parser = listen_address)]
-    api_listen: SocketAddr,
+    pub(super) api_listen: SocketAddr,
     /// That port's certificate, as PEM [default: --tls-cert]
     #[arg(long, env = "MUSTER_API_TLS_CERT", value_name = "FILE", requires = "api_tls_key")]
     api_tls_cert: Option<PathBuf>,
@@ -41,10 +40,6 @@ impl ApiArgs {
             anyhow::bail!("the API server calls only over TLS; give --api-tls-cert and --api-tls-key");
         };
         Ok(OpenTls::load(cert, key)?)
-    }
-
-    pub(super) async fn bind(&self, tls: OpenTls) -> anyhow::Result<Listener> {
-        Ok(Listener::bind(self.api_listen, Security::Open(tls)).await?)
     }
 }
 

@@ -9,10 +9,9 @@ use muster_agent::store::Store;
 use muster_kube::Client;
 use muster_model::quantity::Quantity;
 use muster_model::resources::{Amounts, Size};
-use prometheus::Registry;
-
 use muster_process::flags::duration;
 use muster_process::serving::Lifecycle;
+use prometheus::Registry;
 
 const DEFAULT_IMAGE: &str = concat!("muster:", env!("CARGO_PKG_VERSION"));
 const RETRY: Duration = Duration::from_secs(2);

@@ -15,11 +15,10 @@ use muster_agent::allocator::{Allocator, Settings};
 use muster_agent::api::KubernetesApi;
 use muster_agent::store::{KubernetesStore, metered};
 use muster_model::validation::is_dns_subdomain;
-use muster_net::{Address, ClientSecurity, Security};
-
+use muster_net::{Address, Listener, Security};
 use muster_process::flags::liveness_timeout;
 use muster_process::logging::LogArgs;
-use muster_process::serving::{Lifecycle, ServingArgs};
+use muster_process::serving::{Lifecycle, ServingArgs, neighbour_security};
 use muster_process::telemetry::TraceArgs;
 
 const EXAMPLES: &str = "\
@@ -114,7 +113,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         );
         roles.push(Box::new(ControllerRole(controller.await?)));
     }
-    let mut ports = args.serving.bind_admin().await?;
+    let mut ports = args.serving.bind_admin(security.as_ref(), &registry).await?;
     if let Some(security) = security {
         let security = match security {
             Security::Mutual(tls) => Security::Mutual(tls.accepting_replicas()),
@@ -122,8 +121,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         };
         settings.replica_security = security.for_replicas();
         settings.gateway = args.gateway.map(|address| {
-            let security =
-                if address.asks_plaintext() { ClientSecurity::Plaintext } else { security.for_neighbours() };
+            let security = neighbour_security(&security, &address);
             (address, security)
         });
         settings.stall_timeout = args.stall_timeout;
@@ -133,7 +131,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         ports.add(listener, allocator.routes(ports.serving.subscribe()));
         if let Some(tls) = api_tls {
             let api = KubernetesApi::start(client);
-            ports.add_api(args.api.bind(tls).await?, api.router(allocator.clone(), range_names));
+            let listener = Listener::bind(args.api.api_listen, Security::Open(tls)).await?;
+            ports.add_api(listener, api.router(allocator.clone(), range_names));
             roles.push(Box::new(ApiRole(api)));
         }
         roles.push(Box::new(AllocatorRole(allocator)));

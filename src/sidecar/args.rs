@@ -6,10 +6,10 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction};
 use muster_model::validation::is_dns_subdomain;
-
-use super::ports::BindAddress;
 use muster_process::flags::duration;
 use muster_process::logging::LogArgs;
+
+use super::ports::BindAddress;
 
 #[derive(clap::Args)]
 #[command(args_override_self = true, mut_args = choose_variable, after_help = VARIABLES)]

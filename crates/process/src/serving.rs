@@ -5,13 +5,12 @@ mod open_files;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use axum::Router;
 use expiry::CertificateExpiry;
 use futures::future::join_all;
-use muster_net::{Listener, Readiness, Security, ServerTls, TlsFiles, admin_router};
+use muster_net::{Address, ClientSecurity, Listener, Readiness, Security, ServerTls, TlsFiles, admin_router};
 use prometheus::Registry;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
@@ -51,17 +50,13 @@ pub struct ServingArgs {
     /// How long to go on taking calls after SIGTERM, so that load balancers can turn away first
     #[arg(long, env = "MUSTER_SHUTDOWN_DELAY", value_name = "TIME", default_value = "0s", value_parser = duration)]
     shutdown_delay: Duration,
-    /// What `security` loaded, for the admin port to report on.
-    #[arg(skip)]
-    loaded: OnceLock<ServerTls>,
 }
 
 impl ServingArgs {
     pub fn security(&self) -> anyhow::Result<Security> {
         match (self.insecure, self.tls_cert.clone(), self.tls_key.clone(), self.client_ca.clone()) {
             (false, Some(cert), Some(key), Some(client_ca)) => {
-                let tls = ServerTls::load(TlsFiles { cert, key, client_ca })?;
-                Ok(Security::Mutual(self.loaded.get_or_init(|| tls).clone()))
+                Ok(Security::Mutual(ServerTls::load(TlsFiles { cert, key, client_ca })?))
             }
             (false, ..) => {
                 anyhow::bail!("give all of --tls-cert, --tls-key and --client-ca, or else --insecure")
@@ -80,10 +75,22 @@ impl ServingArgs {
         Ok(Listener::bind(self.listen, security).await?)
     }
 
-    pub async fn bind_admin(&self) -> anyhow::Result<Ports> {
-        let expiry = self.loaded.get().cloned().map(CertificateExpiry::of).transpose()?;
-        Ok(Ports { shutdown_delay: self.shutdown_delay, expiry, ..Ports::bind(self.admin_listen).await? })
+    /// Also adds the serving certificate's expiry to `registry`.
+    pub async fn bind_admin(
+        &self,
+        security: Option<&Security>,
+        registry: &Registry,
+    ) -> anyhow::Result<Ports> {
+        if let Some(Security::Mutual(tls)) = security {
+            registry.register(Box::new(CertificateExpiry::of(tls.clone())?))?;
+        }
+        Ok(Ports { shutdown_delay: self.shutdown_delay, ..Ports::bind(self.admin_listen).await? })
     }
+}
+
+/// How to call a server of the same installation: as this process serves, unless `address` is `http://`.
+pub fn neighbour_security(own: &Security, address: &Address) -> ClientSecurity {
+    if address.asks_plaintext() { ClientSecurity::Plaintext } else { own.for_neighbours() }
 }
 
 /// The steps from start to stop of something that a process serves.
@@ -110,7 +117,6 @@ pub struct Ports {
     /// True from readiness until the process is asked to stop.
     pub serving: watch::Sender<bool>,
     shutdown_delay: Duration,
-    expiry: Option<CertificateExpiry>,
     signals: [Signal; 2],
 }
 
@@ -125,7 +131,6 @@ impl Ports {
             admin_routes: Router::new(),
             serving: watch::Sender::new(false),
             shutdown_delay: Duration::ZERO,
-            expiry: None,
         })
     }
 
@@ -144,11 +149,6 @@ impl Ports {
         let listen = self.apps.first().map(|(listener, _)| listener.local_addr().to_string());
         let api = self.api.map(|address| address.to_string());
         tracing::info!(listen, api, admin = %self.admin.local_addr(), "listening");
-        if let Some((expiry, registry)) = self.expiry.take().zip(registries.first())
-            && let Err(error) = registry.register(Box::new(expiry))
-        {
-            tracing::warn!(%error, "the certificate's expiry is not in the metrics");
-        }
         let readiness = Readiness::default();
         let stop = CancellationToken::new();
         let admin = self.admin.serve(

@@ -22,6 +22,9 @@ use futures::future::join_all;
 use games::Games;
 use muster_gateway::{Gateway, Settings};
 use muster_net::{Listener, Security};
+use muster_process::flags::listen_address;
+use muster_process::logging::LogArgs;
+use muster_process::serving::{Lifecycle, Ports};
 use network::NetworkState;
 use outages::Outages;
 use policies::Policies;
@@ -33,9 +36,6 @@ use region_name::RegionName;
 use crate::admin_client::DEFAULT_ADMIN;
 use crate::client::DEFAULT_SERVER;
 use crate::output::say;
-use muster_process::flags::listen_address;
-use muster_process::logging::LogArgs;
-use muster_process::serving::{Lifecycle, Ports};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -9,7 +9,6 @@ use anyhow::ensure;
 use policies::TargetArgs;
 use scope::DrainChange;
 
-use crate::admin_client::AdminArgs;
 use crate::output::{printable, say};
 
 pub const EXAMPLES: &str = "\
@@ -26,8 +25,6 @@ pub struct DrainArgs {
     /// Count the cluster's live matches down to none
     #[arg(long, env = "MUSTER_WAIT", value_parser = clap::builder::BoolishValueParser::new())]
     wait: bool,
-    #[command(flatten)]
-    admin: AdminArgs,
     // Last, since its heading would cover the flags that follow.
     #[command(flatten)]
     target: TargetArgs,
@@ -38,8 +35,6 @@ pub struct UndrainArgs {
     /// Lift only the drains that have this reason
     #[arg(long, env = "MUSTER_REASON", value_name = "TEXT")]
     reason: Option<String>,
-    #[command(flatten)]
-    admin: AdminArgs,
     // Last, since its heading would cover the flags that follow.
     #[command(flatten)]
     target: TargetArgs,
@@ -55,14 +50,13 @@ fn reason(text: &str) -> Result<String, &'static str> {
         .ok_or("that reads as no drain; say why, or use `muster undrain`")
 }
 
-pub async fn drain(DrainArgs { reason, wait, admin, target }: DrainArgs) -> anyhow::Result<()> {
+pub async fn drain(DrainArgs { reason, wait, target }: DrainArgs) -> anyhow::Result<()> {
     let cluster = &target.cluster;
-    let drain =
-        policies::mark(&target, DrainChange::Drain(&reason), admin.status().await.ok().as_ref()).await?;
+    let drain = policies::mark(&target, DrainChange::Drain(&reason)).await?;
     for policy in &drain.changed {
         eprintln!("marked policy {}", printable(&format!("{}/{}", policy.namespace, policy.name)));
     }
-    let statuses = match progress::statuses_showing(&admin, &drain).await {
+    let statuses = match progress::statuses_showing(&target.admin, &drain).await {
         Ok(statuses) => statuses,
         Err(error) if wait => {
             return Err(error.context("its policies are marked, but its matches cannot be counted"));
@@ -95,14 +89,14 @@ pub async fn drain(DrainArgs { reason, wait, admin, target }: DrainArgs) -> anyh
     }
     progress::shortages(&statuses[0], &drain).iter().for_each(|it| eprintln!("warning: {it}"));
     if wait {
-        progress::count_down(&admin, &drain).await;
+        progress::count_down(&target.admin, &drain).await;
     }
     Ok(())
 }
 
-pub async fn undrain(UndrainArgs { reason, admin, target }: UndrainArgs) -> anyhow::Result<()> {
+pub async fn undrain(UndrainArgs { reason, target }: UndrainArgs) -> anyhow::Result<()> {
     let change = DrainChange::Undrain { only: reason.as_deref() };
-    let lifted = policies::mark(&target, change, admin.status().await.ok().as_ref()).await?;
+    let lifted = policies::mark(&target, change).await?;
     let cluster = &target.cluster;
     ensure!(
         lifted.perhaps_drained.is_empty(),

@@ -10,12 +10,15 @@ use serde_json::json;
 
 use super::annotate::annotated;
 use super::scope::{DrainChange, DrainScope, StoredPolicy};
+use crate::admin_client::AdminArgs;
 use crate::client::ConnectionArgs;
 use crate::kubernetes::{Cluster, Object, POLICIES};
 
 /// A cluster, and where its policies are. With no flag, that is `muster dev`.
 #[derive(clap::Args)]
 pub(super) struct TargetArgs {
+    #[command(flatten)]
+    pub(super) admin: AdminArgs,
     /// The cluster's name, as `muster status` shows it
     pub(super) cluster: String,
     /// The kube context of the gateway's cluster
@@ -34,20 +37,16 @@ pub(super) struct TargetArgs {
     connection: ConnectionArgs,
 }
 
-pub(super) async fn mark(
-    target: &TargetArgs,
-    change: DrainChange<'_>,
-    status: Option<&Status>,
-) -> anyhow::Result<DrainScope> {
-    let scope = match (&target.policies, &target.context, &target.kubeconfig) {
-        (Some(path), ..) => in_files(target, path, change, status),
+pub(super) async fn mark(target: &TargetArgs, change: DrainChange<'_>) -> anyhow::Result<DrainScope> {
+    let status = target.admin.status().await.ok();
+    let mut scope = match (&target.policies, &target.context, &target.kubeconfig) {
+        (Some(path), ..) => in_files(target, path, change, status.as_ref()),
         (None, None, None) => crate::dev::drain(&target.connection, &target.cluster, change.reason())
             .await
             .context("without --context, --kubeconfig or --policies, this talks to `muster dev`")
             .map(|()| DrainScope::by_name(&target.cluster)),
-        _ => in_kubernetes(target, change, status).await,
-    };
-    let mut scope = scope?;
+        _ => in_kubernetes(target, change, status.as_ref()).await,
+    }?;
     scope.is_whole_cluster = target.policy_namespace.is_none();
     Ok(scope)
 }

@@ -28,6 +28,7 @@ pub(super) struct StoredPolicy {
     drain: Option<String>,
 }
 
+#[derive(Default)]
 pub(super) struct DrainScope {
     pub(super) cluster: String,
     /// `None` in `muster dev`, where they are those that name the cluster.
@@ -80,14 +81,7 @@ impl StoredPolicy {
 
 impl DrainScope {
     pub(super) fn by_name(cluster: &str) -> Self {
-        Self {
-            cluster: cluster.into(),
-            policies: None,
-            is_whole_cluster: true,
-            changed: Vec::new(),
-            others_drained: Vec::new(),
-            perhaps_drained: Vec::new(),
-        }
+        Self { cluster: cluster.into(), is_whole_cluster: true, ..Self::default() }
     }
 
     /// `status` tells which of `all` lead to one agent.

@@ -6,7 +6,6 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use muster_model::validation::{check_label_key, check_label_value, is_dns_subdomain};
 use muster_net::Address;
-
 use muster_process::flags::{duration, namespace};
 
 const EXAMPLES: &str = "\

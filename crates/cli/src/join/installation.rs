@@ -8,11 +8,14 @@ use crate::kubernetes::{Cluster, Object, items, text};
 
 const ADMIN_PORT: u16 = 8080;
 
-#[derive(Clone, Copy)]
-pub(super) enum Component {
-    Agent,
-    Gateway,
+/// A chart's other Services have the component's label too, but not the annotation `mark`.
+pub(super) struct Component {
+    kind: &'static str,
+    mark: &'static str,
 }
+
+pub(super) const AGENT: Component = Component { kind: "agent", mark: "muster.dev/clients" };
+pub(super) const GATEWAY: Component = Component { kind: "gateway", mark: "muster.dev/policy-namespaces" };
 
 pub(super) struct Installation {
     pub(super) cluster: Cluster,
@@ -28,14 +31,9 @@ pub(super) struct Pod {
 impl Installation {
     pub(super) async fn find(
         cluster: Cluster,
-        component: Component,
+        Component { kind, mark }: Component,
         named: Option<&(String, String)>,
     ) -> anyhow::Result<Self> {
-        // A chart's other Services have the label too, but not the annotation.
-        let (kind, mark) = match component {
-            Component::Agent => ("agent", "muster.dev/clients"),
-            Component::Gateway => ("gateway", "muster.dev/policy-namespaces"),
-        };
         let mut services = match named {
             Some((namespace, name)) => vec![cluster.get(&Object::new("services", namespace, name)).await?],
             None => {
@@ -46,11 +44,8 @@ impl Installation {
         };
         services.retain(|service| !text(&service["metadata"]["annotations"][mark]).is_empty());
         let id = |service: &Value| {
-            Object::new(
-                "services",
-                text(&service["metadata"]["namespace"]),
-                text(&service["metadata"]["name"]),
-            )
+            let metadata = &service["metadata"];
+            Object::new("services", text(&metadata["namespace"]), text(&metadata["name"]))
         };
         let context = &cluster.context;
         match (services.as_slice(), named) {

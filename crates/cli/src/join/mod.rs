@@ -17,7 +17,7 @@ use anyhow::{Context, ensure};
 pub use args::Args;
 use check::ConnectionCheck;
 use clients::TrustedCertificates;
-use installation::{Component, Installation};
+use installation::{AGENT, GATEWAY, Installation};
 use muster_net::Address;
 use plan::{JoinPlan, plan};
 use progress::say;
@@ -26,8 +26,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     args.check()?;
     let region = Cluster::connect(args.kubeconfig.as_deref(), Some(&args.region_context)).await?;
     let hub = Cluster::connect(args.kubeconfig.as_deref(), Some(&args.gateway_context)).await?;
-    let agent = Installation::find(region, Component::Agent, args.agent.as_ref()).await?;
-    let gateway = Installation::find(hub, Component::Gateway, args.gateway.as_ref()).await?;
+    let agent = Installation::find(region, AGENT, args.agent.as_ref()).await?;
+    let gateway = Installation::find(hub, GATEWAY, args.gateway.as_ref()).await?;
     let plan = plan(&agent, &gateway, &args).await?;
     let clients = TrustedCertificates::new(&agent, &gateway, &plan.policy_id);
     if args.only_prints() {

@@ -142,7 +142,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         () = releases.finish() => {}
         () = again => {}
     }
-    let summary = stats.summary(took, releases.into_counts(), selector.as_deref());
+    let summary = stats.summary(took, releases.counts, selector.as_deref());
     show(&match args.output.format {
         Format::Text => summary.to_string(),
         Format::Json => json_line(&summary)?,

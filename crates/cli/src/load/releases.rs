@@ -62,7 +62,7 @@ pub(super) struct Releases<'a> {
     held: VecDeque<(Instant, AttemptId, Taken)>,
     in_flight: FuturesUnordered<LocalBoxFuture<'a, (Taken, ReleaseOutcome)>>,
     /// Each call counts as left and unconfirmed until its release says otherwise.
-    counts: ReleaseCounts,
+    pub(super) counts: ReleaseCounts,
 }
 
 impl<'a> Releases<'a> {
@@ -125,10 +125,6 @@ impl<'a> Releases<'a> {
                 Err(_) => return,
             }
         }
-    }
-
-    pub(super) fn into_counts(self) -> ReleaseCounts {
-        self.counts
     }
 }
 
