@@ -102,7 +102,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     });
 
     let mut ports = args.serving.bind_admin(Some(&security), &registry).await?;
-    ports.add(args.serving.bind(security).await?, gateway.routes(ports.serving.subscribe()));
+    ports.apps.push((args.serving.bind(security).await?, gateway.routes(ports.serving.subscribe())));
     ports.admin_routes = gateway.admin_routes();
     ports.serve(vec![registry], &[Box::new(GatewayRole(gateway))]).await;
     traces.flush().await;

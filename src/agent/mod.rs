@@ -128,11 +128,11 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         let listener = args.serving.bind(security).await?;
         settings.advertise = advertised(args.advertise_ip, listener.local_addr());
         let allocator = Arc::new(Allocator::start(store, &registry, settings)?);
-        ports.add(listener, allocator.routes(ports.serving.subscribe()));
+        ports.apps.push((listener, allocator.routes(ports.serving.subscribe())));
         if let Some(tls) = api_tls {
             let api = KubernetesApi::start(client);
             let listener = Listener::bind(args.api.api_listen, Security::Open(tls)).await?;
-            ports.add_api(listener, api.router(allocator.clone(), range_names));
+            ports.apps.push((listener, api.router(allocator.clone(), range_names)));
             roles.push(Box::new(ApiRole(api)));
         }
         roles.push(Box::new(AllocatorRole(allocator)));

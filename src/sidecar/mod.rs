@@ -28,11 +28,6 @@ enum SidecarMode {
     Test,
 }
 
-struct Sidecar {
-    session: Arc<Session>,
-    recorder: Option<Arc<Recorder>>,
-}
-
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     // These come first, since PID 1 ignores a signal that has no handler.
     let mut terminate = signal(SignalKind::terminate())?;
@@ -53,10 +48,15 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     });
     let mut calls = BTreeSet::new();
     tokio::select! {
-        started = Sidecar::start(&args, mode) => {
-            let sidecar = started?;
+        started = start(&args, mode) => {
+            let (session, recorder) = started?;
             stop.await;
-            calls = sidecar.finish().await;
+            tracing::info!("stopping");
+            if timeout(FLUSH_TIMEOUT, session.flush()).await.is_err() {
+                tracing::warn!("the game's last changes could not be written within {FLUSH_TIMEOUT:?}");
+            }
+            session.close();
+            calls = recorder.map(|recorder| recorder.calls()).unwrap_or_default();
         }
         () = &mut stop => {}
     }
@@ -67,42 +67,30 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-impl Sidecar {
-    async fn start(args: &Args, mode: SidecarMode) -> anyhow::Result<Self> {
-        sleep(Duration::from_secs(args.delay.into())).await;
-        let probes = Arc::new(Probes::default());
-        let mut health = None;
-        if mode == SidecarMode::Cluster {
-            health = Some(ports::serve_probes(args.health_port, probes.clone().router()).await?);
-            tracing::info!(health, "answering probes");
-        }
-        let session = match (mode, &args.file) {
-            (SidecarMode::Cluster, _) => join_cluster(args).await?,
-            (_, Some(file)) => local::from_file(file).await?,
-            (SidecarMode::Local, None) => Session::local(local::built_in()?),
-            (SidecarMode::Test, None) => Session::local(local::for_test()?),
-        };
-        let recorder = (mode == SidecarMode::Test).then(|| Arc::new(Recorder::new(session.clone())));
-        let backend: Arc<dyn Backend> = match &recorder {
-            Some(recorder) => recorder.clone(),
-            None => session.clone(),
-        };
-        let grpc = ports::serve_sdk(args.address, args.grpc_port, grpc_router(backend.clone())).await?;
-        let http = ports::serve_sdk(args.address, args.http_port, rest_router(backend)).await?;
-        probes.serving(session.clone());
-        tracing::info!(grpc, http, health, "listening");
-        Ok(Self { session, recorder })
+async fn start(args: &Args, mode: SidecarMode) -> anyhow::Result<(Arc<Session>, Option<Arc<Recorder>>)> {
+    sleep(Duration::from_secs(args.delay.into())).await;
+    let probes = Arc::new(Probes::default());
+    let mut health = None;
+    if mode == SidecarMode::Cluster {
+        health = Some(ports::serve_probes(args.health_port, probes.clone().router()).await?);
+        tracing::info!(health, "answering probes");
     }
-
-    /// Writes what is pending, and returns the calls that were recorded.
-    async fn finish(self) -> BTreeSet<&'static str> {
-        tracing::info!("stopping");
-        if timeout(FLUSH_TIMEOUT, self.session.flush()).await.is_err() {
-            tracing::warn!("the game's last changes could not be written within {FLUSH_TIMEOUT:?}");
-        }
-        self.session.close();
-        self.recorder.map(|recorder| recorder.calls()).unwrap_or_default()
-    }
+    let session = match (mode, &args.file) {
+        (SidecarMode::Cluster, _) => join_cluster(args).await?,
+        (_, Some(file)) => local::from_file(file).await?,
+        (SidecarMode::Local, None) => Session::local(local::built_in()?),
+        (SidecarMode::Test, None) => Session::local(local::for_test()?),
+    };
+    let recorder = (mode == SidecarMode::Test).then(|| Arc::new(Recorder::new(session.clone())));
+    let backend: Arc<dyn Backend> = match &recorder {
+        Some(recorder) => recorder.clone(),
+        None => session.clone(),
+    };
+    let grpc = ports::serve_sdk(args.address, args.grpc_port, grpc_router(backend.clone())).await?;
+    let http = ports::serve_sdk(args.address, args.http_port, rest_router(backend)).await?;
+    probes.serving(session.clone());
+    tracing::info!(grpc, http, health, "listening");
+    Ok((session, recorder))
 }
 
 async fn join_cluster(args: &Args) -> anyhow::Result<Arc<Session>> {

@@ -36,12 +36,8 @@ pub fn admin_router(ready: Readiness, registries: Vec<Registry>) -> Router {
         .route("/metrics", get(move || std::future::ready(metrics(&registries))))
 }
 
-fn readiness(ready: &Readiness) -> (StatusCode, &'static str) {
-    if ready.is_ready() {
-        (StatusCode::OK, "ready\n")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
-    }
+fn readiness(ready: &Readiness) -> Result<&'static str, (StatusCode, &'static str)> {
+    ready.is_ready().then_some("ready\n").ok_or((StatusCode::SERVICE_UNAVAILABLE, "not ready\n"))
 }
 
 fn metrics(registries: &[Registry]) -> Response {

@@ -109,8 +109,8 @@ pub trait Lifecycle: Sync {
 }
 
 pub struct Ports {
-    apps: Vec<(Listener, Router)>,
-    api: Option<SocketAddr>,
+    /// The allocation port, and then the one that a Kubernetes API server calls, if the process has them.
+    pub apps: Vec<(Listener, Router)>,
     pub admin: Listener,
     /// Besides the probes and the metrics.
     pub admin_routes: Router,
@@ -126,7 +126,6 @@ impl Ports {
         Ok(Self {
             signals: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
             apps: Vec::new(),
-            api: None,
             admin: Listener::bind(admin, Security::Insecure).await?,
             admin_routes: Router::new(),
             serving: watch::Sender::new(false),
@@ -134,20 +133,10 @@ impl Ports {
         })
     }
 
-    pub fn add(&mut self, listener: Listener, app: Router) {
-        self.apps.push((listener, app));
-    }
-
-    /// The port that a Kubernetes API server calls.
-    pub fn add_api(&mut self, listener: Listener, app: Router) {
-        self.api = Some(listener.local_addr());
-        self.add(listener, app);
-    }
-
     /// Serves until SIGTERM or SIGINT, and then finishes the calls in flight. A second signal cuts that short.
     pub async fn serve(mut self, registries: Vec<Registry>, roles: &[Box<dyn Lifecycle>]) {
-        let listen = self.apps.first().map(|(listener, _)| listener.local_addr().to_string());
-        let api = self.api.map(|address| address.to_string());
+        let [listen, api] =
+            [0, 1].map(|n| self.apps.get(n).map(|(listener, _)| listener.local_addr().to_string()));
         tracing::info!(listen, api, admin = %self.admin.local_addr(), "listening");
         let readiness = Readiness::default();
         let stop = CancellationToken::new();

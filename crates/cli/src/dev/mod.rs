@@ -99,7 +99,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let outages = Arc::new(Outages(regions.iter().map(|it| (it.name, it.network.clone())).collect()));
     let app = gateway.routes(ports.serving.subscribe());
     let banner = Banner { listen: listener.local_addr(), admin: ports.admin.local_addr(), is_demo };
-    ports.add(listener, app.merge(outages.clone().router()).merge(policies.clone().router()));
+    ports.apps.push((listener, app.merge(outages.clone().router()).merge(policies.clone().router())));
     std::thread::Builder::new().spawn(move || terminal::lines().for_each(|line| outages.run_line(&line)))?;
 
     let registries = regions.iter().map(|it| it.registry.clone()).chain([registry]).collect();

@@ -54,8 +54,8 @@ impl Connection {
         let ClientSecurity::Tls(tls) = security else {
             return Self::start_http2(io, Scheme::HTTP, address).await;
         };
-        let io = tls.connector().connect(tls.server_name(address), io).await;
-        Self::start_http2(io.map_err(|error| DialError::of_handshake(&error))?, Scheme::HTTPS, address).await
+        let io = tls.connect(address, io).await.map_err(|error| DialError::of_handshake(&error))?;
+        Self::start_http2(io, Scheme::HTTPS, address).await
     }
 
     /// TLS 1.3 reports a rejected client certificate only after the handshake, in place of the first frame.

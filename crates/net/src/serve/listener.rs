@@ -37,7 +37,7 @@ pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
     security: Security,
-    limits: Limits,
+    pub(crate) limits: Limits,
 }
 
 impl Listener {
@@ -63,11 +63,6 @@ impl Listener {
     pub fn patient(self) -> Self {
         let long = Duration::from_hours(2);
         Self { limits: Limits { opening: long, idle: long, ping: long, ..self.limits }, ..self }
-    }
-
-    #[cfg(test)]
-    pub(crate) fn with_limits(self, limits: Limits) -> Self {
-        Self { limits, ..self }
     }
 
     /// Serves until `stop`, then closes the port and gives calls in flight up to 20 s to finish.

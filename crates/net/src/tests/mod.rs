@@ -191,6 +191,13 @@ impl std::io::Write for Warnings {
     }
 }
 
+impl Listener {
+    fn with_limits(mut self, limits: crate::serve::Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+}
+
 #[tokio::test]
 async fn the_admin_port_reports_readiness_and_merges_registries() {
     let registries = ["eu-west", "us-east"].map(|cluster| {

@@ -10,7 +10,8 @@ use rustls::client::{ResolvesClientCert, Resumption};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, Error, SignatureScheme};
-use tokio_rustls::TlsConnector;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::{Connect, TlsConnector};
 
 use super::certificate::fingerprint;
 use super::pem::Pem;
@@ -78,8 +79,13 @@ impl ClientTls {
         fingerprint(&self.digest)
     }
 
-    pub(crate) fn server_name(&self, address: &Address) -> ServerName<'static> {
-        self.server_name.clone().unwrap_or_else(|| address.server_name())
+    pub(crate) fn connect<Io: AsyncRead + AsyncWrite + Unpin>(
+        &self,
+        address: &Address,
+        io: Io,
+    ) -> Connect<Io> {
+        let name = self.server_name.clone().unwrap_or_else(|| address.server_name());
+        TlsConnector::from(self.config.clone()).connect(name, io)
     }
 
     pub(super) fn for_replicas(tls: &ServerTls) -> Self {
@@ -118,10 +124,6 @@ impl ClientTls {
             digest.update(input);
         }
         Self { config: Arc::new(config), server_name: None, digest: digest.finish().as_ref().into() }
-    }
-
-    pub(crate) fn connector(&self) -> TlsConnector {
-        self.config.clone().into()
     }
 }
 
