@@ -24,14 +24,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::config::Configuration;
 use crate::decisions::{Decisions, millis};
-use crate::endpoint::{Listener, Offer};
-use crate::granted::Granted;
-use crate::live_table::LiveTable;
 use crate::metrics::Metrics;
-use crate::releases::Releases;
-use crate::route::{Geography, Journey, Router, Served, Trail};
-use crate::table::Table;
-use crate::{Settings, status};
+use crate::routing::table::Table;
+use crate::routing::{Geography, Journey, Router, Served, Trail};
+use crate::upstream::endpoint::{Listener, Offer};
+use crate::upstream::granted::Granted;
+use crate::upstream::manager::LiveTable;
+use crate::upstream::releases::Releases;
+use crate::{Settings, admin::status};
 
 const MAX_CALLS: usize = 20_000;
 

@@ -6,21 +6,15 @@
 mod admin;
 pub mod config;
 mod decisions;
-mod endpoint;
 mod gateway;
-mod granted;
-mod live_table;
 mod metrics;
-mod page;
-mod releases;
-mod route;
+mod routing;
 mod settings;
-mod status;
-mod table;
 #[cfg(test)]
 mod testing;
+mod upstream;
 
+pub use admin::page::words;
 pub use gateway::Gateway;
-pub use page::words;
-pub use route::HeaderLabel;
+pub use routing::HeaderLabel;
 pub use settings::{LocalAgent, Settings, Timing};

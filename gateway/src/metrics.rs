@@ -10,8 +10,8 @@ use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry};
 
-use crate::route::Ending;
-use crate::table::Table;
+use crate::routing::Ending;
+use crate::routing::table::Table;
 
 #[derive(Clone)]
 pub(crate) struct Metrics {
@@ -166,7 +166,7 @@ impl Collector for ClusterHealth {
             return Vec::new();
         };
         let [up, connected, drained, servers, age] = &all;
-        for cluster in crate::status::clusters(&table) {
+        for cluster in crate::admin::status::clusters(&table) {
             let name = cluster.name.as_str();
             up.with_label_values(&[name]).set((cluster.health != Health::Down).into());
             drained.with_label_values(&[name]).set(cluster.drained.is_some().into());

@@ -12,9 +12,9 @@ use muster_proto::peer::{Interest, Peer, PeerError, Reports};
 use prometheus::Registry;
 
 use crate::Settings;
-use crate::endpoint::Listener;
 use crate::metrics::Metrics;
-use crate::table::{Builder, Table};
+use crate::routing::table::{Builder, Table};
+use crate::upstream::endpoint::Listener;
 
 pub(crate) fn offline() -> Settings {
     Settings { dial: Arc::new(|_, _| Arc::new(Absent)), ..Settings::default() }

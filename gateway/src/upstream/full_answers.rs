@@ -9,11 +9,11 @@ use moka::sync::Cache;
 use muster_model::request::Selector;
 use tokio::time::Instant;
 
-use crate::endpoint::Knowledge;
+use crate::upstream::endpoint::Knowledge;
 
 const MAX_ANSWERS: u64 = 50_000;
 
-pub(super) struct FullAnswers {
+pub(crate) struct FullAnswers {
     /// By a hash of the question. A collision changes only the order of attempts.
     answers: Cache<u64, Answer>,
     hasher: RandomState,
@@ -27,7 +27,7 @@ struct Answer {
 }
 
 impl FullAnswers {
-    pub(super) fn new(memory: Duration) -> Self {
+    pub(crate) fn new(memory: Duration) -> Self {
         // The default policy may refuse a new key, which is the very one that is about to be asked for.
         let answers =
             Cache::builder().max_capacity(MAX_ANSWERS).eviction_policy(EvictionPolicy::lru()).build();
@@ -35,7 +35,7 @@ impl FullAnswers {
     }
 
     /// `generation` is the endpoint's from before the attempt, since capacity may have come during it.
-    pub(super) fn remember(
+    pub(crate) fn remember(
         &self,
         endpoint: &Knowledge,
         namespace: &str,
@@ -51,7 +51,7 @@ impl FullAnswers {
         self.hasher.hash_one((std::ptr::from_ref(endpoint), namespace, selectors))
     }
 
-    pub(super) fn recalls(&self, endpoint: &Knowledge, namespace: &str, selectors: &[Selector]) -> bool {
+    pub(crate) fn recalls(&self, endpoint: &Knowledge, namespace: &str, selectors: &[Selector]) -> bool {
         let answer = self.answers.get(&self.question(endpoint, namespace, selectors));
         answer.is_some_and(|answer| {
             Instant::now() < answer.expires && answer.generation == endpoint.generation()

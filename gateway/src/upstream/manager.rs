@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 
 use crate::Settings;
 use crate::config::Configuration;
-use crate::endpoint::Listener;
 use crate::metrics::Metrics;
-use crate::table::{Builder, Table};
+use crate::routing::table::{Builder, Table};
+use crate::upstream::endpoint::Listener;
 
 pub(crate) struct LiveTable {
     pub(crate) current: Arc<ArcSwap<Table>>,

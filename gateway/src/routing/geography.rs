@@ -14,7 +14,7 @@ const LONGEST: usize = 4096;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Geography {
     /// On policy labels.
-    pub(super) required: LabelSelector,
+    pub(crate) required: LabelSelector,
     /// A label, and its values from the best.
     preferred: Option<(String, Vec<String>)>,
 }
@@ -61,16 +61,16 @@ impl Geography {
         Ok(Self { required: LabelSelector { match_labels: Labels::new(), match_expressions }, preferred })
     }
 
-    pub(super) fn requires(&self) -> bool {
+    pub(crate) fn requires(&self) -> bool {
         !self.required.match_expressions.is_empty()
     }
 
-    pub(super) fn prefers(&self) -> bool {
+    pub(crate) fn prefers(&self) -> bool {
         self.preferred.is_some()
     }
 
     /// Lower goes first.
-    pub(super) fn rank(&self, labels: &Labels) -> usize {
+    pub(crate) fn rank(&self, labels: &Labels) -> usize {
         let place = |(key, values): &(String, Vec<String>)| {
             values.iter().position(|value| Some(value) == labels.get(key))
         };
@@ -144,7 +144,7 @@ mod properties;
 mod tests {
     use super::*;
 
-    pub(super) fn geography(headers: &[(&str, &str)]) -> Result<Geography, Invalid> {
+    pub(crate) fn geography(headers: &[(&str, &str)]) -> Result<Geography, Invalid> {
         let headers = headers
             .iter()
             .map(|(name, value)| (name.parse().unwrap(), value.as_bytes().try_into().unwrap()))

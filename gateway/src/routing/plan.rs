@@ -8,11 +8,11 @@ use muster_model::validation::quoted;
 
 use super::Geography;
 use super::selection::{Entrant, Question, Selection};
-use crate::table::{Route, Table};
+use crate::routing::table::{Route, Table};
 
-pub(super) struct Plan<'a> {
-    pub(super) order: Vec<Place<'a>>,
-    pub(super) selection: Arc<Selection>,
+pub(crate) struct Plan<'a> {
+    pub(crate) order: Vec<Place<'a>>,
+    pub(crate) selection: Arc<Selection>,
 }
 
 impl Plan<'_> {
@@ -22,25 +22,25 @@ impl Plan<'_> {
     }
 
     /// Set exactly when `order` is empty.
-    pub(super) fn failure(&self) -> Option<Failure> {
+    pub(crate) fn failure(&self) -> Option<Failure> {
         self.selection.failure.clone()
     }
 }
 
 /// A cluster, and what gave it its place in the order.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
-    pub(super) route: &'a Route,
+pub(crate) struct Place<'a> {
+    pub(crate) route: &'a Route,
     rank: usize,
     weight: u128,
 }
 
 impl<'a> Place<'a> {
-    pub(super) fn alone(route: &'a Route) -> Self {
+    pub(crate) fn alone(route: &'a Route) -> Self {
         Self { route, rank: usize::MAX, weight: route.weight.into() }
     }
 
-    pub(super) fn lost_to(self, winner: Place<'_>) -> String {
+    pub(crate) fn lost_to(self, winner: Place<'_>) -> String {
         let (other, own, theirs) = (&winner.route.cluster, self.route.priority, winner.route.priority);
         if self.rank != winner.rank {
             format!("it comes after {other} in the request's preference")
@@ -53,7 +53,7 @@ impl<'a> Place<'a> {
 }
 
 /// `draw` gives a cluster a number in `0.0..1.0`, evenly spread.
-pub(super) fn plan<'a>(
+pub(crate) fn plan<'a>(
     table: &'a Table,
     request: &AllocationRequest,
     geography: &Geography,

@@ -9,24 +9,24 @@ use muster_model::request::AllocationRequest;
 use muster_proto::peer::PeerError;
 use tokio::time::{Instant, timeout_at};
 
-use super::Router;
-use super::outcome::{Ending, Miss, classify};
-use crate::endpoint::{Endpoint, Evidence};
-use crate::table::Route;
+use crate::routing::Router;
+use crate::routing::outcome::{Ending, Miss, classify};
+use crate::routing::table::Route;
+use crate::upstream::endpoint::{Endpoint, Evidence};
 
 #[derive(Clone, Copy)]
-pub(super) struct Target<'a> {
-    pub(super) route: &'a Route,
-    pub(super) endpoint: &'a Arc<Endpoint>,
+pub(crate) struct Target<'a> {
+    pub(crate) route: &'a Route,
+    pub(crate) endpoint: &'a Arc<Endpoint>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Patience {
-    pub(super) for_connection: Duration,
+pub(crate) struct Patience {
+    pub(crate) for_connection: Duration,
     /// The connection included.
-    pub(super) in_all: Duration,
+    pub(crate) in_all: Duration,
     /// Whether to leave as soon as the endpoint is found silent or stalled.
-    pub(super) heeds_health: bool,
+    pub(crate) heeds_health: bool,
 }
 
 struct Account<'a> {
@@ -50,7 +50,7 @@ impl Drop for Account<'_> {
     }
 }
 
-pub(super) async fn make(
+pub(crate) async fn make(
     router: &Router,
     target: Target<'_>,
     request: &AllocationRequest,

@@ -5,7 +5,7 @@ use muster_proto::peer::PeerError;
 use tonic::Code;
 
 use crate::config::FullCode;
-use crate::endpoint::Evidence;
+use crate::upstream::endpoint::Evidence;
 
 /// The most of one cluster's message that is passed on.
 const MAX_REASON_CHARS: usize = 300;
@@ -40,13 +40,13 @@ impl Ending {
 
 /// An attempt that gave no server.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Miss {
-    pub(super) ending: Ending,
-    pub(super) failure: Failure,
+pub(crate) struct Miss {
+    pub(crate) ending: Ending,
+    pub(crate) failure: Failure,
 }
 
 impl Miss {
-    pub(super) fn new(ending: Ending, kind: FailureKind, message: &str) -> Self {
+    pub(crate) fn new(ending: Ending, kind: FailureKind, message: &str) -> Self {
         Self {
             ending,
             failure: Failure::new(kind, message.chars().take(MAX_REASON_CHARS).collect::<String>()),
@@ -54,7 +54,7 @@ impl Miss {
     }
 
     /// What a request can bring about by itself never counts against a cluster.
-    pub(super) fn evidence(&self) -> Evidence {
+    pub(crate) fn evidence(&self) -> Evidence {
         match self.failure.kind {
             FailureKind::Full
             | FailureKind::Invalid
@@ -70,7 +70,7 @@ impl Miss {
     }
 }
 
-pub(super) fn classify(answer: Result<Allocation, PeerError>, full: FullCode) -> Result<Allocation, Miss> {
+pub(crate) fn classify(answer: Result<Allocation, PeerError>, full: FullCode) -> Result<Allocation, Miss> {
     use FailureKind::{Contention, Full, Invalid, TimedOut, Unavailable};
     let (code, reason, message) = match answer {
         // Agones answers so when it is set to report "full" as HTTP 200.
@@ -98,7 +98,7 @@ pub(super) fn classify(answer: Result<Allocation, PeerError>, full: FullCode) ->
 
 /// Why a call makes no further attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stop {
+pub(crate) enum Stop {
     NoneLeft,
     OutOfTime,
     OutOfRetries,
@@ -106,7 +106,7 @@ pub(super) enum Stop {
 
 /// Goes by the set of misses, never by their order, so the status does not depend on the draw.
 /// It is never "full" while a cluster is `unasked`.
-pub(super) fn sum_up(misses: &[(&str, Miss)], stop: Stop, unasked: &[&str]) -> Failure {
+pub(crate) fn sum_up(misses: &[(&str, Miss)], stop: Stop, unasked: &[&str]) -> Failure {
     use FailureKind::{Contention, Full, Overloaded, TimedOut, Unavailable, WriteRefused};
     let happened = |kind| {
         misses.iter().any(|(_, miss)| miss.failure.kind == kind)

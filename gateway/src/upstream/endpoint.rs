@@ -1,15 +1,10 @@
 //! One address of a cluster. Policies that name the same address and credentials share it.
 
-mod health;
-mod keys;
-mod knowledge;
-mod monitor;
-
 use std::sync::Arc;
 
-pub(crate) use health::Evidence;
-pub(crate) use knowledge::{Dialect, Knowledge};
-use monitor::Monitor;
+pub(crate) use super::health::Evidence;
+use super::monitor::Monitor;
+pub(crate) use super::state::{Dialect, Knowledge};
 use muster_model::attempt::PendingRelease;
 use muster_net::{Address, ClientSecurity};
 use muster_proto::peer::Peer;

@@ -11,9 +11,9 @@ use muster_proto::peer::{Code, Interest, Peer, PeerError, Reports, unless_silent
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Offer;
+use super::endpoint::Offer;
 use super::health::Trouble;
-use super::knowledge::Knowledge;
+use super::state::Knowledge;
 
 /// A replica that stops breaks the connection, and the next dial may reach another. So a break only
 /// counts when it happens this often in a row.

@@ -8,7 +8,7 @@ use muster_model::labels::FLEET_LABEL;
 use muster_model::report::AgentId;
 use muster_model::request::WantedState;
 
-use crate::table::{Route, Table};
+use crate::routing::table::{Route, Table};
 
 pub(crate) fn clusters(table: &Table) -> Vec<ClusterStatus> {
     let mut by_name = BTreeMap::<_, Vec<_>>::new();

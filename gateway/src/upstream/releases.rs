@@ -23,9 +23,9 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::endpoint::{Dialect, Endpoint, MAX_PENDING_RELEASES, Offer};
 use crate::metrics::Metrics;
-use crate::table::{Destination, Route, Table};
+use crate::routing::table::{Destination, Route, Table};
+use crate::upstream::endpoint::{Dialect, Endpoint, MAX_PENDING_RELEASES, Offer};
 
 /// How long after its deadline an attempt's write might still commit. Agents remember a release for far
 /// longer; asking again covers an agent that restarts meanwhile.

@@ -5,30 +5,30 @@ use std::collections::BTreeMap;
 use muster_model::report::AgentInfo;
 use muster_model::validation::quoted;
 
-pub(super) const REGION_LABEL: &str = "region";
+pub(crate) const REGION_LABEL: &str = "region";
 
 /// What one policy says of its cluster.
-pub(super) struct Claim<'a> {
-    pub(super) policy: &'a str,
-    pub(super) agent: Option<&'a AgentInfo>,
+pub(crate) struct Claim<'a> {
+    pub(crate) policy: &'a str,
+    pub(crate) agent: Option<&'a AgentInfo>,
     /// The namespace in that cluster. Other namespaces have other servers, and may go by other names.
-    pub(super) namespace: &'a str,
-    pub(super) cluster: &'a str,
+    pub(crate) namespace: &'a str,
+    pub(crate) cluster: &'a str,
     /// False if the policy's own name stands in for the cluster's.
-    pub(super) names_cluster: bool,
-    pub(super) region: Option<&'a str>,
-    pub(super) drain: Option<&'a str>,
+    pub(crate) names_cluster: bool,
+    pub(crate) region: Option<&'a str>,
+    pub(crate) drain: Option<&'a str>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Ruling {
+pub(crate) struct Ruling {
     /// The cluster's name, or why the policy is skipped.
-    pub(super) cluster: Result<String, String>,
-    pub(super) drain: Option<String>,
+    pub(crate) cluster: Result<String, String>,
+    pub(crate) drain: Option<String>,
 }
 
 /// One ruling for each claim.
-pub(super) fn reconcile(claims: &[Claim<'_>]) -> Vec<Ruling> {
+pub(crate) fn reconcile(claims: &[Claim<'_>]) -> Vec<Ruling> {
     let mut by_agent = BTreeMap::<_, Vec<_>>::new();
     claims
         .iter()

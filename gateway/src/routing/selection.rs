@@ -9,35 +9,35 @@ use muster_model::allocation::{Failure, FailureKind};
 use muster_model::labels::{LabelSelector, Labels};
 
 use super::Geography;
-use crate::table::Policies;
+use crate::routing::table::Policies;
 
 const MAX_BYTES: u64 = 8 << 20;
 
 /// All that a selection takes from a request.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct Question {
-    pub(super) namespace: String,
-    pub(super) selector: LabelSelector,
-    pub(super) geography: Geography,
+pub(crate) struct Question {
+    pub(crate) namespace: String,
+    pub(crate) selector: LabelSelector,
+    pub(crate) geography: Geography,
     /// Whether it could be served by a match that is already running.
-    pub(super) can_join: bool,
+    pub(crate) can_join: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Selection {
+pub(crate) struct Selection {
     /// Best first. The order within a level is drawn for each request.
-    pub(super) levels: Vec<Vec<Entrant>>,
+    pub(crate) levels: Vec<Vec<Entrant>>,
     /// Clusters, each with the reason.
-    pub(super) ruled_out: Vec<(String, String)>,
+    pub(crate) ruled_out: Vec<(String, String)>,
     /// Set exactly when `levels` is empty.
-    pub(super) failure: Option<Failure>,
+    pub(crate) failure: Option<Failure>,
 }
 
-pub(super) struct Entrant {
+pub(crate) struct Entrant {
     /// Its position among the namespace's routes.
-    pub(super) route: usize,
-    pub(super) rank: usize,
-    pub(super) weight: u128,
+    pub(crate) route: usize,
+    pub(crate) rank: usize,
+    pub(crate) weight: u128,
 }
 
 /// The selections that were made from one table.
@@ -56,7 +56,7 @@ impl Default for Selections {
 
 impl Selections {
     /// `policies` are those of the question's namespace.
-    pub(super) fn get(&self, policies: &Policies, question: Question) -> Arc<Selection> {
+    pub(crate) fn get(&self, policies: &Policies, question: Question) -> Arc<Selection> {
         self.0.get(&question).unwrap_or_else(|| {
             let selection = Arc::new(select(policies, &question));
             self.0.insert(question, selection.clone());

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::plan::{Place, Plan};
 use super::selection::Selection;
-use crate::table::Route;
+use crate::routing::table::Route;
 
 const MAX_CLUSTERS: usize = 64;
 
@@ -28,7 +28,7 @@ struct Step<'a> {
 }
 
 impl<'a> Trail<'a> {
-    pub(super) fn lay_out(&mut self, plan: &Plan<'a>) {
+    pub(crate) fn lay_out(&mut self, plan: &Plan<'a>) {
         // A key's cluster may have been asked already.
         let asked = std::mem::take(&mut self.steps);
         self.steps = plan.order.iter().map(|place| Step::new(*place)).collect();
@@ -39,20 +39,20 @@ impl<'a> Trail<'a> {
         self.selection = Some(plan.selection.clone());
     }
 
-    pub(super) fn skip(&mut self, route: &'a Route, reason: impl FnOnce() -> String) {
+    pub(crate) fn skip(&mut self, route: &'a Route, reason: impl FnOnce() -> String) {
         let step = self.step(route);
         if step.verdict == Verdict::NotNeeded {
             (step.verdict, step.reason) = (Verdict::Skipped, reason());
         }
     }
 
-    pub(super) fn ask(&mut self, route: &'a Route) {
+    pub(crate) fn ask(&mut self, route: &'a Route) {
         let step = self.step(route);
         (step.verdict, step.began) = (Verdict::Failed, Some(Instant::now()));
         step.reason = "the caller left before it answered".into();
     }
 
-    pub(super) fn hear(&mut self, route: &'a Route, verdict: Verdict, reason: String) {
+    pub(crate) fn hear(&mut self, route: &'a Route, verdict: Verdict, reason: String) {
         let step = self.step(route);
         step.stop_clock();
         (step.verdict, step.reason) = (verdict, reason);

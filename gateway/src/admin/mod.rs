@@ -1,5 +1,8 @@
 //! The gateway's routes on the admin port. They only read.
 
+pub(crate) mod page;
+pub(crate) mod status;
+
 use std::sync::Arc;
 
 use axum::Router;
@@ -32,7 +35,7 @@ impl Gateway {
     /// Serves the page at `/`, `/v1/status`, `/v1/decisions` and `/v1/explain`.
     pub fn admin_routes(self: &Arc<Self>) -> Router {
         Router::new()
-            .route("/", get(crate::page::serve))
+            .route("/", get(crate::admin::page::serve))
             .route("/v1/status", get(async |State(gateway): State<Arc<Self>>| json(&gateway.status())))
             .route("/v1/decisions", get(decisions))
             .route("/v1/explain", get(explain))

@@ -1,21 +1,19 @@
 //! The routing table: each namespace's policies, joined to their connections.
 
-mod same_agent;
-
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::same_agent::{self, Claim};
 use muster_model::attempt::ClusterRef;
 use muster_model::labels::Labels;
 use muster_model::report::{AgentId, AgentInfo};
 use muster_net::{Address, ClientSecurity};
-use same_agent::Claim;
 
 use crate::Settings;
 use crate::config::{Configuration, Credentials, FullCode, Name, Policy, PolicyDocument, Reach};
-use crate::endpoint::{Endpoint, Listener};
 use crate::metrics::{ClusterMetrics, Metrics};
-use crate::route::Selections;
+use crate::routing::Selections;
+use crate::upstream::endpoint::{Endpoint, Listener};
 
 /// Each can hold connections open, so their number is limited.
 const MAX_POLICIES: usize = 10_000;

@@ -15,14 +15,14 @@ use muster_model::request::{AllocationRequest, Selector, WantedState};
 use tokio::time::Instant;
 use tower::retry::budget::Budget;
 
-use super::attempt::{self, Patience, Target};
 use super::outcome::{Ending, Miss, Stop, sum_up};
-use super::patience::{Fallback, Standing, patience};
 use super::plan::plan;
+use super::timeouts::{Fallback, Standing, patience};
 use super::{Geography, Router, Trail};
-use crate::endpoint::{Dialect, Endpoint};
-use crate::releases::release_of;
-use crate::table::{Route, Table};
+use crate::routing::table::{Route, Table};
+use crate::upstream::attempt::{self, Patience, Target};
+use crate::upstream::endpoint::{Dialect, Endpoint};
+use crate::upstream::releases::release_of;
 
 pub(crate) struct Journey<'a, 't> {
     router: &'a Router,

@@ -7,16 +7,16 @@ use muster_model::attempt::Keyed;
 use tokio::time::Instant;
 
 use super::{Journey, Served, targets_of};
-use crate::endpoint::Dialect;
-use crate::route::attempt::{Patience, Target};
-use crate::route::outcome::Ending;
-use crate::route::patience::{Fallback, Standing, patience};
-use crate::table::{Policies, Site, Table};
+use crate::routing::outcome::Ending;
+use crate::routing::table::{Policies, Site, Table};
+use crate::routing::timeouts::{Fallback, Standing, patience};
+use crate::upstream::attempt::{Patience, Target};
+use crate::upstream::endpoint::Dialect;
 
 impl<'a> Journey<'a, '_> {
     /// Where the key has been seen, selected or not. After a failover it can be two clusters, and the later
     /// one is where the caller was sent.
-    pub(super) fn holders(&self, table: &'a Table) -> Result<Vec<Target<'a>>, Failure> {
+    pub(crate) fn holders(&self, table: &'a Table) -> Result<Vec<Target<'a>>, Failure> {
         let Some(key) = &self.key else {
             return Ok(Vec::new());
         };
@@ -44,7 +44,7 @@ impl<'a> Journey<'a, '_> {
         Ok(holders.into_iter().map(|(_, target)| target).collect())
     }
 
-    pub(super) async fn replay(&mut self, holders: Vec<Target<'a>>) -> Result<Option<Served<'a>>, Failure> {
+    pub(crate) async fn replay(&mut self, holders: Vec<Target<'a>>) -> Result<Option<Served<'a>>, Failure> {
         let key = self.key.map(|key| Keyed { replay_only: true, ..key });
         // A plain allocator that has taken an agent's place would allocate instead.
         for target in

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::attempt::Patience;
 use crate::Timing;
+use crate::upstream::attempt::Patience;
 
 /// Long enough to find that an endpoint is back, and short enough not to hold up an answer for one that is not.
 const GLANCE: Duration = Duration::from_millis(250);
 
 /// Best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Standing {
+pub(crate) enum Standing {
     Promising,
     Recovering,
     NoCapacity,
@@ -19,7 +19,7 @@ pub(super) enum Standing {
 
 impl Standing {
     /// As the reason for a failover.
-    pub(super) fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Promising | Self::Recovering => "recovering",
             Self::NoCapacity => "no_capacity",
@@ -30,14 +30,14 @@ impl Standing {
 
 /// What the journey can still turn to after an attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fallback {
+pub(crate) enum Fallback {
     Healthy,
     /// Endpoints that are down, or the "full" that a cluster has already given.
     Poor,
     None,
 }
 
-pub(super) fn patience(
+pub(crate) fn patience(
     timing: &Timing,
     left: Duration,
     standing: Standing,

@@ -1,21 +1,22 @@
 //! One request's way through the clusters: plan the order, make the attempts, sum up.
 
-mod attempt;
-mod full_answers;
+mod decision_log;
+mod failover;
 mod geography;
-mod journey;
-mod outcome;
-mod patience;
+pub(crate) mod outcome;
 mod plan;
+mod same_agent;
 mod selection;
-mod trail;
+pub(crate) mod table;
+mod timeouts;
 
 use std::time::Duration;
 
-use full_answers::FullAnswers;
+use crate::upstream::full_answers::FullAnswers;
+pub(crate) use decision_log::Trail;
+pub(crate) use failover::{Journey, Served};
 pub(crate) use geography::Geography;
 pub use geography::HeaderLabel;
-pub(crate) use journey::{Journey, Served};
 pub(crate) use outcome::Ending;
 use parking_lot::Mutex;
 use prometheus::IntCounterVec;
@@ -24,10 +25,9 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 pub(crate) use selection::Selections;
 use tower::retry::budget::TpsBudget;
-pub(crate) use trail::Trail;
 
 use crate::metrics::Metrics;
-use crate::releases::Releases;
+use crate::upstream::releases::Releases;
 use crate::{Settings, Timing};
 
 const FAILOVER_REASONS: [&str; 7] =
