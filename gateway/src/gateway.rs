@@ -25,11 +25,11 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::config::Configuration;
 use crate::decisions::{Decisions, millis};
 use crate::metrics::Metrics;
-use crate::routing::table::Table;
-use crate::routing::{Geography, Journey, Router, Served, Trail};
-use crate::upstream::endpoint::{Listener, Offer};
+use crate::routing::table::RouteTable;
+use crate::routing::{DecisionLog, Failover, Router, RoutingOptions, Served};
+use crate::upstream::endpoint::{MonitorEvents, Offer};
 use crate::upstream::granted::Granted;
-use crate::upstream::manager::LiveTable;
+use crate::upstream::manager::ClusterManager;
 use crate::upstream::releases::Releases;
 use crate::{Settings, admin::status};
 
@@ -40,7 +40,7 @@ const CLUSTER: HeaderName = HeaderName::from_static("muster-cluster");
 const POLICY: HeaderName = HeaderName::from_static("muster-policy");
 
 pub struct Gateway {
-    table: Arc<LiveTable>,
+    table: Arc<ClusterManager>,
     configured: SetOnce<()>,
     call_slots: Semaphore,
     router: Router,
@@ -53,16 +53,16 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn new(settings: Settings, registry: &Registry) -> prometheus::Result<Self> {
-        let current = Arc::<ArcSwap<Table>>::default();
+        let current = Arc::<ArcSwap<RouteTable>>::default();
         let metrics = Metrics::register(registry, current.clone())?;
         metrics.policy_source_ok.set(1);
         let router = Router::new(&settings, &metrics, Releases::new(current.clone(), &metrics));
-        let (listener, offers) = Listener::new();
-        let table = Arc::new(LiveTable {
+        let (events, offers) = MonitorEvents::new();
+        let table = Arc::new(ClusterManager {
             current,
             settings,
             metrics: metrics.clone(),
-            listener,
+            events,
             configuration: Mutex::default(),
         });
         let listening = tokio::spawn(listen(table.clone(), router.releases.clone(), offers));
@@ -108,12 +108,12 @@ impl Gateway {
     pub async fn ready(&self) {
         self.configured.wait().await;
         let table = self.table.current.load_full();
-        let first_looks = async {
+        let first_checks = async {
             for endpoint in table.endpoints() {
-                endpoint.knowledge.first_look.wait().await;
+                endpoint.state.first_check.wait().await;
             }
         };
-        timeout(3 * self.table.settings.timing.silence, first_looks).await.ok();
+        timeout(3 * self.table.settings.timing.silence, first_checks).await.ok();
         self.table.refresh();
     }
 
@@ -137,15 +137,15 @@ impl Gateway {
         self.decisions.find(digest, limit)
     }
 
-    pub(crate) fn rehearse(
+    pub(crate) fn dry_run(
         &self,
         request: AllocationRequest,
         headers: &HeaderMap,
     ) -> Result<Decision, Invalid> {
-        let (table, mut trail) = (self.table.current.load_full(), Trail::default());
+        let (table, mut log) = (self.table.current.load_full(), DecisionLog::default());
         let mut decision = Decision { dry_run: true, ..begin(String::new(), &request) };
-        match Journey::new(&self.router, request, None, self.geography(headers)?, Instant::now(), &mut trail)
-            .rehearse(&table)
+        match Failover::new(&self.router, request, None, self.options(headers)?, Instant::now(), &mut log)
+            .dry_run(&table)
         {
             Ok((route, doubt)) => {
                 decision.message = doubt.unwrap_or_default();
@@ -155,12 +155,12 @@ impl Gateway {
                 (decision.outcome, decision.message) = (failure.kind.as_str().into(), failure.message)
             }
         }
-        (decision.clusters, decision.omitted) = trail.tell();
+        (decision.clusters, decision.omitted) = log.tell();
         Ok(decision)
     }
 
-    fn geography(&self, headers: &HeaderMap) -> Result<Geography, Invalid> {
-        Geography::read(
+    fn options(&self, headers: &HeaderMap) -> Result<RoutingOptions, Invalid> {
+        RoutingOptions::read(
             headers,
             &self.table.settings.require_headers,
             self.table.settings.prefer_header.as_ref(),
@@ -170,7 +170,7 @@ impl Gateway {
     async fn serve<'a>(
         &'a self,
         call: Call,
-        table: &'a Table,
+        table: &'a RouteTable,
         record: &mut Record<'a>,
         headers: &mut HeaderMap,
     ) -> Result<Allocation, Failure> {
@@ -188,13 +188,13 @@ impl Gateway {
             )
         })?;
         let key = key_of(&call);
-        let geography = self.geography(&call.headers)?;
-        let journey = Journey::new(&self.router, call.request, key, geography, deadline, &mut record.trail);
+        let options = self.options(&call.headers)?;
+        let journey = Failover::new(&self.router, call.request, key, options, deadline, &mut record.log);
         let Served { route, endpoint, attempt, allocation } = journey.follow(table).await?;
         if let Some(named) = call.attempt {
             self.granted.remember(named.id, endpoint, attempt);
         }
-        self.metrics.first_choices.inc_by(record.trail.got_first_choice().into());
+        self.metrics.first_choices.inc_by(record.log.got_first_choice().into());
         record.decision.cluster = Some(route.cluster.clone());
         headers.insert(CLUSTER, header_text(&route.cluster));
         if let Some(policy) = &route.policy {
@@ -218,7 +218,7 @@ impl Service for Gateway {
             decisions: &self.decisions,
             decision: begin(request_id, &call.request),
             key: call.idempotency_key.as_ref().map(|key| search_digest(key.as_bytes())),
-            trail: Trail::default(),
+            log: DecisionLog::default(),
             start: Instant::now(),
         };
         let outcome = self.serve(call, &table, &mut record, &mut headers).await;
@@ -257,11 +257,11 @@ impl ReleaseService for Gateway {
 }
 
 /// Acts on what the endpoints' monitors hear.
-async fn listen(table: Arc<LiveTable>, releases: Releases, mut offers: mpsc::Receiver<Offer>) {
+async fn listen(table: Arc<ClusterManager>, releases: Releases, mut offers: mpsc::Receiver<Offer>) {
     loop {
         tokio::select! {
             biased;
-            () = table.listener.identified.notified() => table.refresh(),
+            () = table.events.identified.notified() => table.refresh(),
             Some(offer) = offers.recv() => releases.adopt(offer),
         }
     }
@@ -279,13 +279,13 @@ struct Record<'a> {
     decisions: &'a Decisions,
     decision: Decision,
     key: Option<String>,
-    trail: Trail<'a>,
+    log: DecisionLog<'a>,
     start: Instant,
 }
 
 impl Drop for Record<'_> {
     fn drop(&mut self) {
-        let (clusters, omitted) = take(&mut self.trail).tell();
+        let (clusters, omitted) = take(&mut self.log).tell();
         let decision =
             Decision { clusters, omitted, took_ms: millis(self.start.elapsed()), ..take(&mut self.decision) };
         self.decisions.record(decision, self.key.take());

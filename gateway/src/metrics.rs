@@ -10,8 +10,8 @@ use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry};
 
-use crate::routing::Ending;
-use crate::routing::table::Table;
+use crate::routing::AttemptOutcome;
+use crate::routing::table::RouteTable;
 
 #[derive(Clone)]
 pub(crate) struct Metrics {
@@ -31,12 +31,12 @@ pub(crate) struct Metrics {
 
 /// Holds its series, so that a call which outlives its cluster cannot bring them back.
 pub(crate) struct ClusterMetrics {
-    attempts: [IntCounter; Ending::ALL.len()],
+    attempts: [IntCounter; AttemptOutcome::ALL.len()],
     duration: Histogram,
 }
 
 impl Metrics {
-    pub(crate) fn register(registry: &Registry, table: Arc<ArcSwap<Table>>) -> prometheus::Result<Self> {
+    pub(crate) fn register(registry: &Registry, table: Arc<ArcSwap<RouteTable>>) -> prometheus::Result<Self> {
         let counters = |name, help, labels| {
             prometheus::register_int_counter_vec_with_registry!(name, help, labels, registry)
         };
@@ -97,21 +97,22 @@ impl Metrics {
 
     pub(crate) fn cluster(&self, name: &str) -> ClusterMetrics {
         ClusterMetrics {
-            attempts: Ending::ALL.map(|ending| self.attempts.with_label_values(&[name, ending.as_str()])),
+            attempts: AttemptOutcome::ALL
+                .map(|ending| self.attempts.with_label_values(&[name, ending.as_str()])),
             duration: self.attempt_duration.with_label_values(&[name]),
         }
     }
 
     pub(crate) fn forget_cluster(&self, name: &str) {
         self.attempt_duration.remove_label_values(&[name]).ok();
-        for ending in Ending::ALL {
+        for ending in AttemptOutcome::ALL {
             self.attempts.remove_label_values(&[name, ending.as_str()]).ok();
         }
     }
 }
 
 impl ClusterMetrics {
-    pub(crate) fn count_attempt(&self, ending: Ending, took: Duration) {
+    pub(crate) fn count_attempt(&self, ending: AttemptOutcome, took: Duration) {
         self.duration.observe(took.as_secs_f64());
         self.attempts[ending as usize].inc();
     }
@@ -119,7 +120,7 @@ impl ClusterMetrics {
 
 /// Read from the table at each scrape, so a cluster's series goes when the cluster does.
 struct ClusterHealth {
-    table: Arc<ArcSwap<Table>>,
+    table: Arc<ArcSwap<RouteTable>>,
     described: [GaugeVec; 5],
 }
 
@@ -183,8 +184,8 @@ impl Collector for ClusterHealth {
         }
         for route in table.routes() {
             for endpoint in &route.endpoints {
-                if let Some(is_connected) = endpoint.knowledge.is_connected() {
-                    let labels = [&route.cluster, &endpoint.knowledge.address, &endpoint.credentials];
+                if let Some(is_connected) = endpoint.state.is_connected() {
+                    let labels = [&route.cluster, &endpoint.state.address, &endpoint.credentials];
                     connected.with_label_values(&labels).set(is_connected.into());
                 }
             }

@@ -13,17 +13,17 @@ use prometheus::Registry;
 
 use crate::Settings;
 use crate::metrics::Metrics;
-use crate::routing::table::{Builder, Table};
-use crate::upstream::endpoint::Listener;
+use crate::routing::table::{Builder, RouteTable};
+use crate::upstream::endpoint::MonitorEvents;
 
 pub(crate) fn offline() -> Settings {
     Settings { dial: Arc::new(|_, _| Arc::new(Absent)), ..Settings::default() }
 }
 
-pub(crate) fn table(settings: &Settings, policies: &str) -> Table {
+pub(crate) fn table(settings: &Settings, policies: &str) -> RouteTable {
     let metrics = Metrics::register(&Registry::new(), Default::default()).expect("the registry is new");
     let configuration = policies.parse().expect("the policies are sound");
-    Builder::new(&Table::default(), settings, &metrics, &Listener::new().0).build(&configuration)
+    Builder::new(&RouteTable::default(), settings, &metrics, &MonitorEvents::new().0).build(&configuration)
 }
 
 struct Absent;

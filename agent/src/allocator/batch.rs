@@ -13,7 +13,7 @@ use muster_model::server::Server;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::claim::{Claim, Verdict};
+use super::claim::{Claim, ClaimOutcome};
 use super::index::Entry;
 use super::stored::{Stored, allocation_of};
 use crate::store::{Object, Revision};
@@ -66,8 +66,8 @@ impl Batch {
             if !claim.is_wanted(now) {
                 continue;
             }
-            if let Some(verdict) = draft.objection(&claim, &stored.entry) {
-                claim.settle(verdict);
+            if let Some(outcome) = draft.objection(&claim, &stored.entry) {
+                claim.settle(outcome);
                 continue;
             }
             let has_room = members.len() < receipt::MAX_PER_WRITE;
@@ -101,7 +101,8 @@ impl Batch {
     pub(super) fn landed_in(&self, object: &Object) -> bool {
         let receipt = object.annotation(receipt::ANNOTATION).and_then(Receipt::parse);
         receipt.is_some_and(|receipt| {
-            self.claims().any(|claim| receipt.delivery_of(claim.ask.holder) == Some(claim.ask.delivery))
+            self.claims()
+                .any(|claim| receipt.delivery_of(claim.request.holder) == Some(claim.request.delivery))
         })
     }
 
@@ -117,7 +118,7 @@ impl Batch {
         let allocation = allocation_of(object);
         for Member { claim, skipped, snapshot } in self.members {
             let Some(allocation) = &allocation else {
-                claim.settle(Verdict::Lost);
+                claim.settle(ClaimOutcome::Lost);
                 continue;
             };
             let warnings = skipped.iter().map(Skipped::to_string).collect();
@@ -125,7 +126,7 @@ impl Batch {
             if let Some((Server { labels, counters, lists, .. }, annotations)) = snapshot {
                 reply = Allocation { labels, annotations, counters, lists, ..reply };
             }
-            claim.settle(Verdict::Granted(Box::new(reply)));
+            claim.settle(ClaimOutcome::Granted(Box::new(reply)));
         }
     }
 
@@ -137,33 +138,33 @@ impl Batch {
 impl Draft {
     /// The claim's key if this server already has it, and whether it came with the same request.
     fn known_key(&self, claim: &Claim) -> Option<(StoredKey, bool)> {
-        let asked = claim.ask.key.filter(|_| self.server.state == State::Allocated)?;
+        let asked = claim.request.key.filter(|_| self.server.state == State::Allocated)?;
         self.receipt.find_key(asked.key, self.now).map(|known| (known.key, known.request == asked.request))
     }
 
-    fn objection(&self, claim: &Claim, entry: &Entry) -> Option<Verdict> {
-        let has_arrived =
-            self.receipt.holds(claim.ask.holder) || self.receipt.delivery_of(claim.ask.holder).is_some();
+    fn objection(&self, claim: &Claim, entry: &Entry) -> Option<ClaimOutcome> {
+        let has_arrived = self.receipt.holds(claim.request.holder)
+            || self.receipt.delivery_of(claim.request.holder).is_some();
         match self.known_key(claim) {
-            _ if entry.withdrawn => Some(Verdict::Lost),
-            _ if self.server.state == State::Allocated && has_arrived => Some(Verdict::Repeated),
+            _ if entry.withdrawn => Some(ClaimOutcome::Lost),
+            _ if self.server.state == State::Allocated && has_arrived => Some(ClaimOutcome::Repeated),
             // A key keeps its server while the node is away, since any other would be its second.
-            Some((_, is_same_request)) => (!is_same_request).then_some(Verdict::KeyMisused),
-            None => (!entry.is_candidate() || !claim.suits(&self.server)).then_some(Verdict::Lost),
+            Some((_, is_same_request)) => (!is_same_request).then_some(ClaimOutcome::KeyMisused),
+            None => (!entry.is_candidate() || !claim.suits(&self.server)).then_some(ClaimOutcome::Lost),
         }
     }
 
     fn admit(&mut self, claim: &Claim) -> Vec<Skipped> {
-        let (ask, actions) = (&claim.ask, &claim.ask.request.actions);
+        let (request, actions) = (&claim.request, &claim.request.body.actions);
         let mut skipped = Vec::new();
         if let Some((key, _)) = self.known_key(claim) {
-            self.receipt.replay(ask.holder, key);
+            self.receipt.replay(request.holder, key);
         } else {
-            skipped = self.receipt.allocate(&mut self.server, actions, ask.holder, ask.key, self.now);
+            skipped = self.receipt.allocate(&mut self.server, actions, request.holder, request.key, self.now);
             self.written.extend(actions.metadata.annotations.clone());
             self.written.insert(LAST_ALLOCATED.into(), self.receipt.stamp().into());
         }
-        self.receipt.note(ask.holder, ask.delivery, &ask.replaces);
+        self.receipt.note(request.holder, request.delivery, &request.replaces);
         skipped
     }
 }

@@ -14,8 +14,8 @@ use crate::store::StoreError;
 
 /// A request, and who is asking.
 #[derive(Clone)]
-pub(super) struct Ask {
-    pub(super) request: Arc<AllocationRequest>,
+pub(super) struct Request {
+    pub(super) body: Arc<AllocationRequest>,
     pub(super) holder: Holder,
     pub(super) delivery: Delivery,
     pub(super) replaces: Vec<PendingRelease>,
@@ -36,15 +36,15 @@ pub(super) enum Basis {
 }
 
 pub(super) struct Claim {
-    pub(super) ask: Ask,
+    pub(super) request: Request,
     pub(super) basis: Basis,
     /// Set when a shared write was refused, to find the request that is to blame.
     pub(super) alone: bool,
-    pub(super) verdict: oneshot::Sender<Verdict>,
+    pub(super) outcome: oneshot::Sender<ClaimOutcome>,
 }
 
 #[derive(Debug)]
-pub(super) enum Verdict {
+pub(super) enum ClaimOutcome {
     Granted(Box<Allocation>),
     /// The server no longer suits. Nothing was written, so the search can start again.
     Lost,
@@ -58,13 +58,13 @@ pub(super) enum Verdict {
 
 impl Claim {
     pub(super) fn is_wanted(&self, now: Instant) -> bool {
-        now < self.ask.deadline && !self.verdict.is_closed()
+        now < self.request.deadline && !self.outcome.is_closed()
     }
 
     pub(super) fn suits(&self, server: &Server) -> bool {
         match self.basis {
             Basis::Free(selector) | Basis::Contested(selector) => {
-                self.ask.request.selectors[selector].matches(server)
+                self.request.body.selectors[selector].matches(server)
             }
             Basis::Key => false,
         }
@@ -73,11 +73,11 @@ impl Claim {
     /// Changes `server` as this claim's write would.
     pub(super) fn project(&self, server: &mut Server) {
         if self.suits(server) {
-            self.ask.request.actions.apply(server);
+            self.request.body.actions.apply(server);
         }
     }
 
-    pub(super) fn settle(self, verdict: Verdict) {
-        self.verdict.send(verdict).ok();
+    pub(super) fn settle(self, outcome: ClaimOutcome) {
+        self.outcome.send(outcome).ok();
     }
 }

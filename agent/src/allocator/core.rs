@@ -1,4 +1,4 @@
-//! One replica's allocator: the ledger, fed by the watch and searched by requests.
+//! One replica's allocator: the cache, fed by the watch and searched by requests.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +13,9 @@ use tokio::sync::{Semaphore, SetOnce, oneshot, watch};
 use tokio::time::{timeout, timeout_at};
 use tokio_util::task::TaskTracker;
 
-use super::claim::{Ask, Basis, Verdict};
+use super::cache::AllocationCache;
+use super::claim::{Basis, ClaimOutcome, Request};
 use super::holders::Holders;
-use super::ledger::Ledger;
 use super::metrics::Metrics;
 use super::stored::Stored;
 use super::writer;
@@ -36,10 +36,10 @@ const NODE_LISTING_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Core {
     pub(super) store: Arc<Monitored>,
-    ledger: Mutex<Ledger>,
+    cache: Mutex<AllocationCache>,
     pub(super) listed: watch::Sender<bool>,
     /// Marked whenever gateways have something new to hear.
-    pub(super) news: watch::Sender<()>,
+    pub(super) changed: watch::Sender<()>,
     pub(super) write_slots: Semaphore,
     pub(super) writers: TaskTracker,
     pub(super) events: Events,
@@ -56,9 +56,9 @@ impl Core {
     ) -> Self {
         Self {
             store,
-            ledger: Mutex::new(Ledger::new(Holders::new(metrics.abandoned.clone()))),
+            cache: Mutex::new(AllocationCache::new(Holders::new(metrics.abandoned.clone()))),
             listed: watch::Sender::new(false),
-            news: watch::Sender::new(()),
+            changed: watch::Sender::new(()),
             write_slots: Semaphore::new(MAX_WRITES),
             writers: TaskTracker::new(),
             events,
@@ -67,16 +67,16 @@ impl Core {
         }
     }
 
-    /// The only way to the ledger, so that no lane is left without a writer.
-    pub(super) fn with_ledger<T>(self: &Arc<Self>, change: impl FnOnce(&mut Ledger) -> T) -> T {
-        let mut ledger = self.ledger.lock();
-        let (result, effects) = (change(&mut ledger), ledger.take_effects());
-        drop(ledger);
-        for key in effects.new_lanes {
+    /// The only way to the cache, so that no write queue is left without a writer.
+    pub(super) fn with_cache<T>(self: &Arc<Self>, change: impl FnOnce(&mut AllocationCache) -> T) -> T {
+        let mut cache = self.cache.lock();
+        let (result, effects) = (change(&mut cache), cache.take_effects());
+        drop(cache);
+        for key in effects.new_write_queues {
             self.writers.spawn(writer::drive(self.clone(), key));
         }
-        if effects.has_news {
-            self.news.send_replace(());
+        if effects.has_changed {
+            self.changed.send_replace(());
         }
         result
     }
@@ -93,7 +93,7 @@ impl Core {
     async fn follow_nodes(self: &Arc<Self>, listed: &SetOnce<()>) {
         let mut changes = self.store.watch(Kind::Node);
         while let Some(change) = changes.next().await {
-            self.with_ledger(|ledger| ledger.observe_node(&change));
+            self.with_cache(|cache| cache.observe_node(&change));
             if matches!(change, WatchEvent::ListEnded) {
                 listed.set(()).ok();
             }
@@ -104,9 +104,9 @@ impl Core {
         let mut changes = self.store.watch(Kind::GameServer);
         while let Some(change) = changes.next().await {
             match change {
-                WatchEvent::ListStarted => self.with_ledger(Ledger::start_listing),
+                WatchEvent::ListStarted => self.with_cache(AllocationCache::start_listing),
                 WatchEvent::ListEnded => {
-                    self.with_ledger(Ledger::end_listing);
+                    self.with_cache(AllocationCache::end_listing);
                     if !*self.listed.borrow()
                         && timeout(NODE_LISTING_LIMIT, nodes_listed.wait()).await.is_err()
                     {
@@ -122,19 +122,19 @@ impl Core {
                         self.metrics.malformed.inc();
                         tracing::warn!(server = %object.key(), %error, "a GameServer's status is malformed, so it cannot be allocated");
                     }
-                    self.with_ledger(|ledger| ledger.observe(&object, stored));
+                    self.with_cache(|cache| cache.observe(&object, stored));
                 }
-                WatchEvent::Deleted(object) => self.with_ledger(|ledger| ledger.forget(&object.key())),
+                WatchEvent::Deleted(object) => self.with_cache(|cache| cache.forget(&object.key())),
             }
         }
     }
 
     /// Only `TimedOut` leaves open whether something was written.
-    pub(super) async fn allocate(self: &Arc<Self>, ask: Ask) -> Result<Allocation, Failure> {
+    pub(super) async fn allocate(self: &Arc<Self>, request: Request) -> Result<Allocation, Failure> {
         struct Active<'a>(&'a Core, Holder);
         impl Drop for Active<'_> {
             fn drop(&mut self) {
-                self.0.ledger.lock().holders.end(self.1);
+                self.0.cache.lock().holders.end(self.1);
             }
         }
         if !*self.listed.borrow() {
@@ -143,41 +143,41 @@ impl Core {
                 "the agent has not yet listed its GameServers",
             ));
         }
-        if !self.with_ledger(|ledger| ledger.holders.begin(ask.holder)) {
+        if !self.with_cache(|cache| cache.holders.begin(request.holder)) {
             return Err(repeated());
         }
-        let _active = Active(self, ask.holder);
-        timeout_at(ask.deadline, self.search(ask)).await.unwrap_or_else(|_| Err(timed_out()))
+        let _active = Active(self, request.holder);
+        timeout_at(request.deadline, self.search(request)).await.unwrap_or_else(|_| Err(timed_out()))
     }
 
-    async fn search(self: &Arc<Self>, mut ask: Ask) -> Result<Allocation, Failure> {
+    async fn search(self: &Arc<Self>, mut request: Request) -> Result<Allocation, Failure> {
         let (mut refused, mut failure, mut losses) = (Vec::<Key>::new(), Failure::full(), 0);
         while losses < MAX_LOSSES {
-            let (verdict, decided) = oneshot::channel();
-            let luck = (self.environment.now(), self.environment.random());
-            let Some((key, basis)) = self.with_ledger(|ledger| ledger.claim(&ask, &refused, luck, verdict))
+            let (sender, outcome) = oneshot::channel();
+            let inputs = (self.environment.now(), self.environment.random());
+            let Some((key, basis)) = self.with_cache(|cache| cache.claim(&request, &refused, inputs, sender))
             else {
                 return Err(failure);
             };
-            match decided.await.map_err(|_| timed_out())? {
-                Verdict::Granted(allocation) => {
+            match outcome.await.map_err(|_| timed_out())? {
+                ClaimOutcome::Granted(allocation) => {
                     self.metrics.replays.inc_by((basis == Basis::Key).into());
                     return Ok(*allocation);
                 }
-                Verdict::Lost => {
+                ClaimOutcome::Lost => {
                     losses += usize::from(!matches!(basis, Basis::Contested(_)));
                     if losses == LOSSES_BEFORE_SCATTERING {
-                        Arc::make_mut(&mut ask.request).scheduling = Scheduling::Distributed;
+                        Arc::make_mut(&mut request.body).scheduling = Scheduling::Distributed;
                     }
                 }
-                Verdict::Repeated => return Err(repeated()),
-                Verdict::KeyMisused => {
+                ClaimOutcome::Repeated => return Err(repeated()),
+                ClaimOutcome::KeyMisused => {
                     return Err(
                         Invalid::new("idempotency-key", "was already used for a different request").into()
                     );
                 }
                 // The fault may lie with this one server, which would otherwise be chosen for ever.
-                Verdict::Failed(error @ StoreError::Refused(_)) => {
+                ClaimOutcome::Failed(error @ StoreError::Refused(_)) => {
                     failure =
                         Failure::new(FailureKind::WriteRefused, format!("cannot update {key}: {error}"));
                     refused.push(key);
@@ -185,7 +185,7 @@ impl Core {
                         return Err(failure);
                     }
                 }
-                Verdict::Failed(error) => {
+                ClaimOutcome::Failed(error) => {
                     return Err(Failure::new(FailureKind::Unavailable, error.to_string()));
                 }
             }

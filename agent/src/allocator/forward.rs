@@ -30,7 +30,7 @@ pub(super) struct Forwarder {
 }
 
 impl Forwarder {
-    pub(super) fn is_linked(&self) -> bool {
+    pub(super) fn is_connected(&self) -> bool {
         self.leader.lock().is_some()
     }
 

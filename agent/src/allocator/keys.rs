@@ -19,7 +19,7 @@ const KEYS_PER_REPORT: usize = 2000;
 #[derive(Default)]
 pub(super) struct Keys {
     /// From the receipts of Allocated servers, by hash.
-    written: HashMap<Digest, Vec<Written>>,
+    written: HashMap<Digest, Vec<WriteOutcome>>,
     /// From claims that wait for a write. One of another issuer only costs a second search.
     claimed: HashMap<Digest, Key>,
     /// Only a hint to gateways, so a key is never taken out again before it expires.
@@ -28,7 +28,7 @@ pub(super) struct Keys {
 }
 
 #[derive(PartialEq, Eq)]
-struct Written {
+struct WriteOutcome {
     key: StoredKey,
     server: Key,
     expires: i64,
@@ -52,8 +52,11 @@ impl Keys {
             records.map(|record| (record.key, record.expires)).collect::<BTreeSet<_>>()
         };
         let (before, after) = (records(old), records(new));
-        let written =
-            |key: &StoredKey, expires: &i64| Written { key: *key, server: server.clone(), expires: *expires };
+        let written = |key: &StoredKey, expires: &i64| WriteOutcome {
+            key: *key,
+            server: server.clone(),
+            expires: *expires,
+        };
         for (key, expires) in before.difference(&after) {
             if let Entry::Occupied(mut servers) = self.written.entry(key.hash) {
                 servers.get_mut().retain(|it| *it != written(key, expires));

@@ -1,11 +1,12 @@
 //! Hands out one cluster's GameServers, at the cost of at most one conditional write each.
 //!
-//! A request picks its server from the `index` and leaves a `claim` in the `ledger`. That server's
+//! A request picks its server from the `index` and leaves a `claim` in the `cache`. That server's
 //! `writer` folds the waiting claims into a `batch`, writes it, and answers them. A standby replica
 //! passes its requests `forward` to the active one instead.
 
 mod backups;
 mod batch;
+mod cache;
 mod claim;
 mod core;
 mod fleets;
@@ -13,7 +14,6 @@ mod forward;
 mod holders;
 mod index;
 mod keys;
-mod ledger;
 mod metrics;
 mod nodes;
 mod relay;
@@ -125,8 +125,8 @@ impl Allocator {
             waiting_slots: Semaphore::new(MAX_WAITING),
             closed: CancellationToken::new(),
         });
-        let take_part = tokio::spawn(replica.clone().take_part(settings));
-        let tasks = [tokio::spawn(core.follow_watches()), tokio::spawn(write_events), take_part];
+        let run_election = tokio::spawn(replica.clone().run_election(settings));
+        let tasks = [tokio::spawn(core.follow_watches()), tokio::spawn(write_events), run_election];
         Ok(Self { replica, _tasks: tasks.map(AbortOnDropHandle::new) })
     }
 
@@ -175,7 +175,7 @@ impl Replica {
         Some(AgentInfo { id: AgentId(id), name: self.cluster.clone() })
     }
 
-    async fn take_part(self: Arc<Self>, settings: Settings) {
+    async fn run_election(self: Arc<Self>, settings: Settings) {
         self.listed().await;
         let election = Election {
             store: self.core.store.clone(),

@@ -21,7 +21,7 @@ struct Reporter {
     replica: Arc<Replica>,
     interest: Interest,
     scope: Scope,
-    news: watch::Receiver<()>,
+    changed: watch::Receiver<()>,
     sent_summary: Option<Arc<Summary>>,
     keys: keys::Cursor,
     backups: backups::Cursor,
@@ -30,12 +30,12 @@ struct Reporter {
 }
 
 pub(super) fn stream(replica: Arc<Replica>, interest: Interest, scope: Scope) -> BoxStream<'static, Report> {
-    let (news, closed) = (replica.core.news.subscribe(), replica.closed.clone().cancelled_owned());
+    let (changed, closed) = (replica.core.changed.subscribe(), replica.closed.clone().cancelled_owned());
     let reporter = Reporter {
         replica,
         interest,
         scope,
-        news,
+        changed,
         sent_summary: None,
         keys: keys::Cursor::default(),
         backups: backups::Cursor::default(),
@@ -54,12 +54,12 @@ impl Reporter {
             (None, _) => {}
             (Some(sent_at), Interest::HealthOnly) => sleep_until(sent_at + BEAT).await,
             (Some(sent_at), Interest::Everything) => {
-                if timeout_at(sent_at + BEAT, self.news.changed()).await.is_ok() {
+                if timeout_at(sent_at + BEAT, self.changed.changed()).await.is_ok() {
                     sleep_until(sent_at + COALESCE).await;
                 }
             }
         }
-        self.news.mark_unchanged();
+        self.changed.mark_unchanged();
     }
 
     fn report(&mut self) -> Report {
@@ -74,12 +74,12 @@ impl Reporter {
             releases: Vec::new(),
         };
         if self.interest == Interest::Everything {
-            report.can_write |= forwarder.is_linked();
+            report.can_write |= forwarder.is_connected();
             let now = core.environment.now();
-            let summary = core.with_ledger(|ledger| {
-                (report.keys, report.more_keys) = ledger.keys.read(&mut self.keys, now);
-                report.releases = ledger.backups.read(&mut self.backups, Instant::now());
-                ledger.summary()
+            let summary = core.with_cache(|cache| {
+                (report.keys, report.more_keys) = cache.keys.read(&mut self.keys, now);
+                report.releases = cache.backups.read(&mut self.backups, Instant::now());
+                cache.summary()
             });
             if *core.listed.borrow()
                 && !self.sent_summary.as_ref().is_some_and(|sent| Arc::ptr_eq(sent, &summary))

@@ -85,7 +85,7 @@ impl Scraped {
 
     fn forget_empty_fleets(&self, core: &Arc<Core>) {
         let mut empty = self.fleets.lock().clone();
-        core.with_ledger(|ledger| empty.retain(|fleet| !ledger.fleets.has_servers(fleet)));
+        core.with_cache(|cache| empty.retain(|fleet| !cache.fleets.has_servers(fleet)));
         let mut fleets = self.fleets.lock();
         for fleet in empty {
             fleets.remove(&fleet);

@@ -14,7 +14,7 @@ use muster_proto::agent::{self, Interest};
 use muster_proto::allocation::{self, Call, Reply};
 use tokio::time::Instant;
 
-use super::claim::Ask;
+use super::claim::Request;
 use super::core::Core;
 use super::holders::Extent;
 use super::relay::Relay;
@@ -31,7 +31,7 @@ impl allocation::Service for Allocator {
         let mut headers = http::HeaderMap::new();
         let outcome = match self.replica.relay.cause(&call) {
             Some(field) => {
-                let attempt = self.replica.mint(&call);
+                let attempt = self.replica.new_attempt(&call);
                 self.replica.relay.pass_on(&call, &attempt, field, &mut headers).await
             }
             None => {
@@ -63,7 +63,7 @@ impl agent::Service for Allocator {
     }
 
     fn backup(&self, backup: Backup) {
-        self.replica.core.with_ledger(|ledger| ledger.backups.apply(backup, Instant::now()));
+        self.replica.core.with_cache(|cache| cache.backups.apply(backup, Instant::now()));
     }
 }
 
@@ -71,7 +71,7 @@ impl agent::Service for Allocator {
 impl agent::ReleaseService for Allocator {
     async fn release(&self, attempt: AttemptId) -> Release {
         let core = &self.replica.core;
-        match core.with_ledger(|ledger| ledger.abandon(attempt.holder(), Extent::Whole)) {
+        match core.with_cache(|cache| cache.abandon(attempt.holder(), Extent::Whole)) {
             // Without a working watch, it may only be that this replica has not seen it.
             Release::NotFound if !core.can_write() => Release::Pending,
             outcome => outcome,
@@ -81,7 +81,7 @@ impl agent::ReleaseService for Allocator {
 
 impl Replica {
     /// An attempt for a caller that made none.
-    fn mint(&self, call: &Call) -> Attempt {
+    fn new_attempt(&self, call: &Call) -> Attempt {
         let keyed = call.keyed(Caller::identity_in(&call.extensions));
         let key = keyed.map(|keyed| keyed.issued_by(Caller::issuer_in(&call.extensions)));
         Attempt { key, ..Attempt::new(AttemptId(self.core.environment.random())) }
@@ -90,7 +90,7 @@ impl Replica {
     async fn serve(&self, call: Call) -> Result<Allocation, Failure> {
         // They are kept whatever becomes of this attempt.
         for release in call.attempt.iter().flat_map(|attempt| &attempt.replaces) {
-            self.core.with_ledger(|ledger| ledger.backups.apply(Backup::Keep(*release), Instant::now()));
+            self.core.with_cache(|cache| cache.backups.apply(Backup::Keep(*release), Instant::now()));
         }
         let _slot = self.waiting_slots.try_acquire().map_err(|_| {
             Failure::new(
@@ -100,7 +100,7 @@ impl Replica {
         })?;
         let (core, identity) = (&self.core, Caller::identity_in(&call.extensions));
         let forwarded_for = forwarded_for(&call);
-        let attempt = call.attempt.clone().unwrap_or_else(|| self.mint(&call));
+        let attempt = call.attempt.clone().unwrap_or_else(|| self.new_attempt(&call));
         let holder = attempt.id.holder();
         let delivery =
             forwarded_for.and(attempt.delivery).unwrap_or_else(|| Delivery(core.environment.random()));
@@ -125,8 +125,9 @@ impl Replica {
                     )
                 });
                 let replay_only = attempt.key.is_some_and(|keyed| keyed.replay_only);
-                let (request, replaces) = (Arc::new(call.request), attempt.replaces);
-                core.allocate(Ask { request, holder, delivery, replaces, key, replay_only, deadline }).await
+                let body = Arc::new(call.request);
+                let replaces = attempt.replaces;
+                core.allocate(Request { body, holder, delivery, replaces, key, replay_only, deadline }).await
             }
         };
         if !outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::TimedOut) {
@@ -151,7 +152,7 @@ struct Unanswered<'a> {
 impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
         if let Some(holder) = self.holder {
-            self.core.with_ledger(|ledger| ledger.abandon(holder, self.extent));
+            self.core.with_cache(|cache| cache.abandon(holder, self.extent));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Drives one server's lane: a conditional write at a time, until nothing is left to write.
+//! Drives one server's write queue: a conditional write at a time, until nothing is left to write.
 //!
 //! It runs as a task of its own, so a caller that hangs up never cuts a write short.
 
@@ -10,7 +10,7 @@ use muster_model::resources::State;
 use tokio::time::{Instant, sleep};
 
 use super::batch::Batch;
-use super::claim::{Claim, Verdict};
+use super::claim::{Claim, ClaimOutcome};
 use super::core::Core;
 use super::stored::Stored;
 use crate::events::Severity;
@@ -20,11 +20,11 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// Nobody waits for a write that only reclaims.
 const RECLAIM_PAUSE: Duration = Duration::from_secs(1);
 
-enum Written {
+enum WriteOutcome {
     Confirmed(Object),
     /// The server's receipt shows this very write.
     Found(Object),
-    /// It has not landed and never will. The ledger knows the server's newer state.
+    /// It has not landed and never will. The cache knows the server's newer state.
     Overtaken,
     Failed(StoreError),
     /// Everyone left before the API server gave a clear answer, or the server may hold another match by now.
@@ -36,28 +36,28 @@ pub(super) async fn drive(core: Arc<Core>, key: Key) {
         // Waiting comes before planning, so that a claim which expires meanwhile starts no write.
         let slot = core.write_slots.acquire().await;
         let now = (Instant::now(), core.environment.now());
-        let Some(batch) = core.with_ledger(|ledger| ledger.next_batch(&key, now)) else {
+        let Some(batch) = core.with_cache(|cache| cache.next_batch(&key, now)) else {
             return;
         };
         let written = write(&core, &key, &batch).await;
         drop(slot);
         match written {
-            Written::Confirmed(object) => {
+            WriteOutcome::Confirmed(object) => {
                 record_events(&core, &object, &batch);
                 batch.grant(&object);
             }
-            Written::Found(object) => batch.grant(&object),
-            Written::Overtaken => core.with_ledger(|ledger| ledger.requeue(&key, batch.into_claims())),
-            Written::Failed(error) => fail(&core, &key, batch.into_claims(), &error).await,
-            Written::Unresolved => {}
+            WriteOutcome::Found(object) => batch.grant(&object),
+            WriteOutcome::Overtaken => core.with_cache(|cache| cache.requeue(&key, batch.into_claims())),
+            WriteOutcome::Failed(error) => fail(&core, &key, batch.into_claims(), &error).await,
+            WriteOutcome::Unresolved => {}
         }
     }
 }
 
-async fn write(core: &Arc<Core>, key: &Key, batch: &Batch) -> Written {
+async fn write(core: &Arc<Core>, key: &Key, batch: &Batch) -> WriteOutcome {
     let remember = |object: Object| {
         let (stored, _) = Stored::read(&object);
-        core.with_ledger(|ledger| ledger.correct(&object, stored, batch.seen));
+        core.with_cache(|cache| cache.correct(&object, stored, batch.seen));
         object
     };
     // Once in doubt, only the very same write may follow: of two with one revision, at most one lands.
@@ -66,11 +66,11 @@ async fn write(core: &Arc<Core>, key: &Key, batch: &Batch) -> Written {
         let result = core.store.update(Kind::GameServer, key, batch.seen, batch.patch.clone()).await;
         core.metrics.count_write(result.as_ref().err());
         let error = match result {
-            Ok(object) => return Written::Confirmed(remember(object)),
+            Ok(object) => return WriteOutcome::Confirmed(remember(object)),
             Err(StoreError::Conflict)
-                if !in_doubt && core.with_ledger(|l| l.revision(key)) != Some(batch.seen) =>
+                if !in_doubt && core.with_cache(|l| l.revision(key)) != Some(batch.seen) =>
             {
-                return Written::Overtaken;
+                return WriteOutcome::Overtaken;
             }
             Err(StoreError::Conflict) => match core.store.get(Kind::GameServer, key).await.map(remember) {
                 Ok(object) if batch.landed_in(&object) => return found(object),
@@ -78,7 +78,7 @@ async fn write(core: &Arc<Core>, key: &Key, batch: &Batch) -> Written {
                 Ok(object) if object.revision() == batch.seen => {
                     StoreError::Refused("it reports a conflict with no change".into())
                 }
-                Ok(_) => return Written::Overtaken,
+                Ok(_) => return WriteOutcome::Overtaken,
                 Err(error) => error,
             },
             Err(error) => {
@@ -87,23 +87,23 @@ async fn write(core: &Arc<Core>, key: &Key, batch: &Batch) -> Written {
             }
         };
         if error == StoreError::NotFound {
-            core.with_ledger(|ledger| ledger.forget(key));
-            return Written::Overtaken;
+            core.with_cache(|cache| cache.forget(key));
+            return WriteOutcome::Overtaken;
         }
         if !in_doubt {
-            return Written::Failed(error);
+            return WriteOutcome::Failed(error);
         }
         sleep(RETRY_PAUSE).await;
         if !batch.is_wanted(Instant::now()) {
             tracing::warn!(server = %key, %error, "a write may have landed, and nobody waits for it");
-            return Written::Unresolved;
+            return WriteOutcome::Unresolved;
         }
     }
 }
 
-fn found(object: Object) -> Written {
+fn found(object: Object) -> WriteOutcome {
     let (Stored { receipt, marks, .. }, _) = Stored::read(&object);
-    if receipt.is_current(&marks) { Written::Found(object) } else { Written::Unresolved }
+    if receipt.is_current(&marks) { WriteOutcome::Found(object) } else { WriteOutcome::Unresolved }
 }
 
 async fn fail(core: &Arc<Core>, key: &Key, mut claims: Vec<Claim>, error: &StoreError) {
@@ -111,9 +111,9 @@ async fn fail(core: &Arc<Core>, key: &Key, mut claims: Vec<Claim>, error: &Store
         _ if claims.is_empty() => sleep(RECLAIM_PAUSE).await,
         StoreError::Throttled => sleep(RETRY_PAUSE).await,
         StoreError::Refused(_) if claims.len() > 1 => claims.iter_mut().for_each(|claim| claim.alone = true),
-        _ => claims.drain(..).for_each(|claim| claim.settle(Verdict::Failed(error.clone()))),
+        _ => claims.drain(..).for_each(|claim| claim.settle(ClaimOutcome::Failed(error.clone()))),
     }
-    core.with_ledger(|ledger| ledger.requeue(key, claims));
+    core.with_cache(|cache| cache.requeue(key, claims));
 }
 
 fn record_events(core: &Core, server: &Object, batch: &Batch) {

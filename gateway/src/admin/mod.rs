@@ -26,7 +26,7 @@ struct Search {
 }
 
 #[derive(Deserialize)]
-struct Rehearsal {
+struct DryRun {
     /// As the body of a REST call.
     request: String,
 }
@@ -50,11 +50,11 @@ async fn decisions(State(gateway): State<Arc<Gateway>>, Query(search): Query<Sea
 
 async fn explain(
     State(gateway): State<Arc<Gateway>>,
-    Query(query): Query<Rehearsal>,
+    Query(query): Query<DryRun>,
     headers: HeaderMap,
 ) -> Response {
     match request_from_json(query.request.as_bytes())
-        .and_then(|(request, _)| gateway.rehearse(request, &headers))
+        .and_then(|(request, _)| gateway.dry_run(request, &headers))
     {
         Ok(decision) => json(&decision),
         Err(fault) => (StatusCode::BAD_REQUEST, format!("{fault}\n")).into_response(),

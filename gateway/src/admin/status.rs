@@ -8,9 +8,9 @@ use muster_model::labels::FLEET_LABEL;
 use muster_model::report::AgentId;
 use muster_model::request::WantedState;
 
-use crate::routing::table::{Route, Table};
+use crate::routing::table::{Route, RouteTable};
 
-pub(crate) fn clusters(table: &Table) -> Vec<ClusterStatus> {
+pub(crate) fn clusters(table: &RouteTable) -> Vec<ClusterStatus> {
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
     table.routes().for_each(|route| by_name.entry(&route.cluster).or_default().push(route));
     let mut first_names = BTreeMap::new();
@@ -23,7 +23,7 @@ pub(crate) fn clusters(table: &Table) -> Vec<ClusterStatus> {
     by_name.into_iter().map(describe).collect()
 }
 
-pub(crate) fn policies(table: &Table) -> Vec<PolicyStatus> {
+pub(crate) fn policies(table: &RouteTable) -> Vec<PolicyStatus> {
     let mut all = Vec::new();
     for (namespace, policies) in &table.namespaces {
         all.extend(policies.routes.iter().map(|route| PolicyStatus {
@@ -54,12 +54,12 @@ fn agent_text(agent: AgentId) -> String {
 }
 
 fn cluster(name: &str, routes: &[&Route]) -> ClusterStatus {
-    let known = routes.iter().flat_map(|route| &route.endpoints).map(|endpoint| &endpoint.knowledge);
-    let mut endpoints: Vec<_> = known.clone().map(|knowledge| knowledge.status()).collect();
+    let known = routes.iter().flat_map(|route| &route.endpoints).map(|endpoint| &endpoint.state);
+    let mut endpoints: Vec<_> = known.clone().map(|state| state.status()).collect();
     endpoints.sort_by(|a, b| (&a.address, a.health).cmp(&(&b.address, b.health)));
     endpoints.dedup_by(|a, b| a.address == b.address);
     // Every endpoint leads to the same servers.
-    let summary = known.filter_map(|knowledge| knowledge.capacity()).next();
+    let summary = known.filter_map(|state| state.capacity()).next();
     let namespaces: Option<BTreeSet<_>> = routes.iter().map(|route| route.namespace.as_deref()).collect();
     let in_use = |it: &FleetStock| it.allocated.saturating_add(it.reserved);
     let matches_in_all_namespaces =

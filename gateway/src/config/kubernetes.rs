@@ -19,7 +19,7 @@ use crate::Gateway;
 /// Changes that arrive together are applied together.
 const CHANGES_AT_ONCE: usize = 1024;
 
-enum News {
+enum WatchUpdate {
     Policy(Result<Event<DynamicObject>, WatchError>),
     Secret(Name, Result<Event<Secret>, WatchError>),
 }
@@ -33,27 +33,27 @@ pub async fn follow_kubernetes(client: Client, namespace: Option<String>, gatewa
         Some(namespace) => Api::namespaced_with(client.clone(), &namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
     };
-    let mut watches = SelectAll::<BoxStream<'static, News>>::new();
-    watches.push(watch(policies, Config::default()).map(News::Policy).boxed());
+    let mut watches = SelectAll::<BoxStream<'static, WatchUpdate>>::new();
+    watches.push(watch(policies, Config::default()).map(WatchUpdate::Policy).boxed());
     let mut watches = watches.ready_chunks(CHANGES_AT_ONCE);
-    let (mut mirror, mut secret_watches) = (Mirror::default(), BTreeMap::<Name, AbortHandle>::new());
+    let (mut cache, mut secret_watches) = (Cache::default(), BTreeMap::<Name, AbortHandle>::new());
 
     while let Some(batch) = watches.next().await {
-        for news in batch {
-            match news {
-                News::Policy(event) => {
+        for update in batch {
+            match update {
+                WatchUpdate::Policy(event) => {
                     if matches!(event, Ok(Event::InitDone) | Err(_)) {
                         gateway.report_source(event.as_ref().map(drop));
                     }
-                    event.into_iter().for_each(|event| mirror.take_policy(event));
+                    event.into_iter().for_each(|event| cache.take_policy(event));
                 }
-                News::Secret(name, event) => mirror.take_secret(name, event),
+                WatchUpdate::Secret(name, event) => cache.take_secret(name, event),
             }
         }
-        let wanted = mirror.wanted_secrets();
+        let wanted = cache.wanted_secrets();
         for (name, handle) in secret_watches.extract_if(.., |name, _| !wanted.contains(name)) {
             handle.abort();
-            mirror.forget_secret(&name);
+            cache.forget_secret(&name);
         }
         for name in wanted {
             secret_watches.entry(name).or_insert_with_key(|name| {
@@ -63,19 +63,19 @@ pub async fn follow_kubernetes(client: Client, namespace: Option<String>, gatewa
             });
         }
         // A policy is not called broken just because its Secret is still on the way.
-        if secret_watches.keys().all(|name| mirror.answered.contains(name))
-            && std::mem::take(&mut mirror.changed)
+        if secret_watches.keys().all(|name| cache.answered.contains(name))
+            && std::mem::take(&mut cache.changed)
         {
-            gateway.configure(&mirror.configuration);
+            gateway.configure(&cache.configuration);
         }
     }
 }
 
-fn watch_secret(client: &Client, name: Name) -> BoxStream<'static, News> {
+fn watch_secret(client: &Client, name: Name) -> BoxStream<'static, WatchUpdate> {
     let value = name.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
     let only_this = Config::default().fields(&format!("metadata.name={value}"));
     let events = watch(Api::namespaced(client.clone(), &name.namespace), only_this);
-    events.map(move |event| News::Secret(name.clone(), event)).boxed()
+    events.map(move |event| WatchUpdate::Secret(name.clone(), event)).boxed()
 }
 
 fn explain(error: &WatchError) -> String {
@@ -88,7 +88,7 @@ fn explain(error: &WatchError) -> String {
 }
 
 #[derive(Default)]
-struct Mirror {
+struct Cache {
     configuration: Configuration,
     /// Policies of a listing that has not ended.
     listing: BTreeMap<Name, PolicyDocument>,
@@ -99,7 +99,7 @@ struct Mirror {
     changed: bool,
 }
 
-impl Mirror {
+impl Cache {
     fn take_policy(&mut self, event: Event<DynamicObject>) {
         let policies = &mut self.configuration.policies;
         match event {

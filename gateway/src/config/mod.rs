@@ -15,7 +15,7 @@ pub(crate) use full_code::FullCode;
 pub use kubernetes::follow_kubernetes;
 use muster_model::labels::{Annotations, Labels};
 use muster_model::resources::PolicySpec;
-pub(crate) use policy::{Policy, Reach};
+pub(crate) use policy::{Policy, Target};
 
 /// Everything that a source holds at one moment, not yet checked.
 #[derive(Default, Clone)]

@@ -27,11 +27,11 @@ pub(crate) struct Policy {
     pub(crate) namespace: String,
     pub(crate) full_code: FullCode,
     pub(crate) drain: Option<String>,
-    pub(crate) reach: Reach,
+    pub(crate) target: Target,
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Reach {
+pub(crate) enum Target {
     LocalAgent,
     Remote(Vec<Address>, ClientSecurity),
 }
@@ -51,11 +51,11 @@ impl Policy {
             return Err("spec.connectionInfo.namespace is required".into());
         }
         let full_code = annotation(document, FULL_CODE).map(str::parse).transpose();
-        let reach = if info.allocation_endpoints.is_empty() {
+        let target = if info.allocation_endpoints.is_empty() {
             if !has_local_agent {
                 return Err("it has no allocationEndpoints, and the gateway has no --local-agent".into());
             }
-            Reach::LocalAgent
+            Target::LocalAgent
         } else {
             let addresses = addresses(&info.allocation_endpoints)?;
             let security = if allows_plaintext(document)? {
@@ -83,7 +83,7 @@ impl Policy {
                     None => tls,
                 })
             };
-            Reach::Remote(addresses, security)
+            Target::Remote(addresses, security)
         };
         Ok(Self {
             cluster: if info.cluster_name.is_empty() { &name.name } else { &info.cluster_name }.clone(),
@@ -94,7 +94,7 @@ impl Policy {
             drain: annotation(document, DRAIN_ANNOTATION)
                 .and_then(drain::reason)
                 .map(|it| it.chars().take(MAX_REASON_CHARS).collect()),
-            reach,
+            target,
         })
     }
 }

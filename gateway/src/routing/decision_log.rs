@@ -13,7 +13,7 @@ use crate::routing::table::Route;
 const MAX_CLUSTERS: usize = 64;
 
 #[derive(Default)]
-pub(crate) struct Trail<'a> {
+pub(crate) struct DecisionLog<'a> {
     steps: Vec<Step<'a>>,
     selection: Option<Arc<Selection>>,
 }
@@ -27,7 +27,7 @@ struct Step<'a> {
     took: Option<Duration>,
 }
 
-impl<'a> Trail<'a> {
+impl<'a> DecisionLog<'a> {
     pub(crate) fn lay_out(&mut self, plan: &Plan<'a>) {
         // A key's cluster may have been asked already.
         let asked = std::mem::take(&mut self.steps);
@@ -126,7 +126,7 @@ impl<'a> Step<'a> {
         }
         // An outage is worth telling even where it decided nothing.
         if was_left || self.verdict == Verdict::NotNeeded {
-            let worries: Option<Vec<_>> = route.endpoints.iter().map(|it| it.knowledge.worry()).collect();
+            let worries: Option<Vec<_>> = route.endpoints.iter().map(|it| it.state.worry()).collect();
             if let Some(worry) = worries.and_then(|mut all| all.pop()) {
                 self.reason = format!("{worry}; also, {}", self.reason);
             }

@@ -2,7 +2,7 @@
 
 mod decision_log;
 mod failover;
-mod geography;
+mod options;
 pub(crate) mod outcome;
 mod plan;
 mod same_agent;
@@ -13,11 +13,11 @@ mod timeouts;
 use std::time::Duration;
 
 use crate::upstream::full_answers::FullAnswers;
-pub(crate) use decision_log::Trail;
-pub(crate) use failover::{Journey, Served};
-pub(crate) use geography::Geography;
-pub use geography::HeaderLabel;
-pub(crate) use outcome::Ending;
+pub(crate) use decision_log::DecisionLog;
+pub(crate) use failover::{Failover, Served};
+pub use options::HeaderLabel;
+pub(crate) use options::RoutingOptions;
+pub(crate) use outcome::AttemptOutcome;
 use parking_lot::Mutex;
 use prometheus::IntCounterVec;
 use rand::distr::{Distribution, StandardUniform};

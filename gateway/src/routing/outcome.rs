@@ -5,7 +5,7 @@ use muster_proto::peer::PeerError;
 use tonic::Code;
 
 use crate::config::FullCode;
-use crate::upstream::endpoint::Evidence;
+use crate::upstream::endpoint::HealthSignal;
 
 /// The most of one cluster's message that is passed on.
 const MAX_REASON_CHARS: usize = 300;
@@ -13,7 +13,7 @@ const MAX_REASON_CHARS: usize = 300;
 const MAX_UNASKED: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum AttemptOutcome {
     Allocated,
     Full,
     /// It answered, and allocated nothing.
@@ -23,7 +23,7 @@ pub(crate) enum Ending {
     Unknown,
 }
 
-impl Ending {
+impl AttemptOutcome {
     pub(crate) const ALL: [Self; 5] =
         [Self::Allocated, Self::Full, Self::Refused, Self::NotSent, Self::Unknown];
 
@@ -40,13 +40,13 @@ impl Ending {
 
 /// An attempt that gave no server.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Miss {
-    pub(crate) ending: Ending,
+pub(crate) struct AttemptError {
+    pub(crate) ending: AttemptOutcome,
     pub(crate) failure: Failure,
 }
 
-impl Miss {
-    pub(crate) fn new(ending: Ending, kind: FailureKind, message: &str) -> Self {
+impl AttemptError {
+    pub(crate) fn new(ending: AttemptOutcome, kind: FailureKind, message: &str) -> Self {
         Self {
             ending,
             failure: Failure::new(kind, message.chars().take(MAX_REASON_CHARS).collect::<String>()),
@@ -54,46 +54,55 @@ impl Miss {
     }
 
     /// What a request can bring about by itself never counts against a cluster.
-    pub(crate) fn evidence(&self) -> Evidence {
+    pub(crate) fn signal(&self) -> HealthSignal {
         match self.failure.kind {
             FailureKind::Full
             | FailureKind::Invalid
             | FailureKind::Contention
-            | FailureKind::WriteRefused => Evidence::Works,
-            FailureKind::TimedOut => Evidence::Unanswered,
-            FailureKind::Unavailable | FailureKind::Overloaded | FailureKind::NoPolicy => Evidence::Failed,
+            | FailureKind::WriteRefused => HealthSignal::Works,
+            FailureKind::TimedOut => HealthSignal::Unanswered,
+            FailureKind::Unavailable | FailureKind::Overloaded | FailureKind::NoPolicy => {
+                HealthSignal::Failed
+            }
         }
     }
 
     fn full() -> Self {
-        Self::new(Ending::Full, FailureKind::Full, "no server matches")
+        Self::new(AttemptOutcome::Full, FailureKind::Full, "no server matches")
     }
 }
 
-pub(crate) fn classify(answer: Result<Allocation, PeerError>, full: FullCode) -> Result<Allocation, Miss> {
+pub(crate) fn classify(
+    answer: Result<Allocation, PeerError>,
+    full: FullCode,
+) -> Result<Allocation, AttemptError> {
     use FailureKind::{Contention, Full, Invalid, TimedOut, Unavailable};
     let (code, reason, message) = match answer {
         // Agones answers so when it is set to report "full" as HTTP 200.
-        Ok(allocation) if allocation.name.is_empty() => return Err(Miss::full()),
+        Ok(allocation) if allocation.name.is_empty() => return Err(AttemptError::full()),
         Ok(allocation) => return Ok(allocation),
-        Err(PeerError::NotSent(message)) => return Err(Miss::new(Ending::NotSent, Unavailable, &message)),
-        Err(PeerError::Broken(message)) => return Err(Miss::new(Ending::Unknown, Unavailable, &message)),
+        Err(PeerError::NotSent(message)) => {
+            return Err(AttemptError::new(AttemptOutcome::NotSent, Unavailable, &message));
+        }
+        Err(PeerError::Broken(message)) => {
+            return Err(AttemptError::new(AttemptOutcome::Unknown, Unavailable, &message));
+        }
         Err(PeerError::Answered { code, reason, message }) => (code, reason, message),
     };
     let (ending, kind) = match (reason, code) {
-        (Some(Full), _) | (None, Code::ResourceExhausted) => return Err(Miss::full()),
-        (None, code) if code == full.0 => return Err(Miss::full()),
-        (Some(TimedOut), _) | (None, Code::DeadlineExceeded) => (Ending::Unknown, TimedOut),
-        (Some(kind), _) => (Ending::Refused, kind),
-        (None, Code::InvalidArgument) => (Ending::Refused, Invalid),
-        (None, Code::Aborted) => (Ending::Refused, Contention),
+        (Some(Full), _) | (None, Code::ResourceExhausted) => return Err(AttemptError::full()),
+        (None, code) if code == full.0 => return Err(AttemptError::full()),
+        (Some(TimedOut), _) | (None, Code::DeadlineExceeded) => (AttemptOutcome::Unknown, TimedOut),
+        (Some(kind), _) => (AttemptOutcome::Refused, kind),
+        (None, Code::InvalidArgument) => (AttemptOutcome::Refused, Invalid),
+        (None, Code::Aborted) => (AttemptOutcome::Refused, Contention),
         (None, Code::Unauthenticated | Code::PermissionDenied | Code::Unimplemented) => {
-            (Ending::Refused, Unavailable)
+            (AttemptOutcome::Refused, Unavailable)
         }
         // Agones reports a write that timed out as UNKNOWN, and a proxy may have lost the reply.
-        (None, _) => (Ending::Unknown, Unavailable),
+        (None, _) => (AttemptOutcome::Unknown, Unavailable),
     };
-    Err(Miss::new(ending, kind, &message))
+    Err(AttemptError::new(ending, kind, &message))
 }
 
 /// Why a call makes no further attempt.
@@ -104,12 +113,12 @@ pub(crate) enum Stop {
     OutOfRetries,
 }
 
-/// Goes by the set of misses, never by their order, so the status does not depend on the draw.
+/// Goes by the set of errors, never by their order, so the status does not depend on the draw.
 /// It is never "full" while a cluster is `unasked`.
-pub(crate) fn sum_up(misses: &[(&str, Miss)], stop: Stop, unasked: &[&str]) -> Failure {
+pub(crate) fn sum_up(errors: &[(&str, AttemptError)], stop: Stop, unasked: &[&str]) -> Failure {
     use FailureKind::{Contention, Full, Overloaded, TimedOut, Unavailable, WriteRefused};
     let happened = |kind| {
-        misses.iter().any(|(_, miss)| miss.failure.kind == kind)
+        errors.iter().any(|(_, error)| error.failure.kind == kind)
             || (kind == TimedOut && stop == Stop::OutOfTime)
     };
     let mut kinds = [Full, Contention, WriteRefused, Overloaded, TimedOut].into_iter();
@@ -120,7 +129,7 @@ pub(crate) fn sum_up(misses: &[(&str, Miss)], stop: Stop, unasked: &[&str]) -> F
         _ => "no cluster could serve the request".into(),
     };
     let mut reasons: Vec<_> =
-        misses.iter().map(|(cluster, miss)| format!("{cluster}: {}", miss.failure)).collect();
+        errors.iter().map(|(cluster, error)| format!("{cluster}: {}", error.failure)).collect();
     let why = if stop == Stop::OutOfRetries { "the retry budget is spent" } else { "time ran out" };
     reasons
         .extend(unasked.iter().take(MAX_UNASKED).map(|cluster| format!("{cluster}: not tried, since {why}")));
@@ -141,21 +150,21 @@ mod tests {
         let answered = |code, reason| Err(PeerError::Answered { code, reason, message: String::new() });
         let (usual, custom) = (FullCode::default(), FullCode(Code::Unavailable));
         let cases = [
-            (Ok(Allocation::default()), usual, Ending::Full, Full),
-            (answered(Code::ResourceExhausted, None), custom, Ending::Full, Full),
-            (answered(Code::Unavailable, None), custom, Ending::Full, Full),
-            (answered(Code::Unavailable, None), usual, Ending::Unknown, Unavailable),
-            (answered(Code::Unavailable, Some(Overloaded)), custom, Ending::Refused, Overloaded),
-            (answered(Code::DeadlineExceeded, Some(TimedOut)), usual, Ending::Unknown, TimedOut),
-            (answered(Code::Unknown, None), usual, Ending::Unknown, Unavailable),
-            (answered(Code::InvalidArgument, None), usual, Ending::Refused, Invalid),
-            (answered(Code::Aborted, None), usual, Ending::Refused, Contention),
-            (Err(PeerError::Broken(String::new())), custom, Ending::Unknown, Unavailable),
-            (Err(PeerError::NotSent(String::new())), custom, Ending::NotSent, Unavailable),
+            (Ok(Allocation::default()), usual, AttemptOutcome::Full, Full),
+            (answered(Code::ResourceExhausted, None), custom, AttemptOutcome::Full, Full),
+            (answered(Code::Unavailable, None), custom, AttemptOutcome::Full, Full),
+            (answered(Code::Unavailable, None), usual, AttemptOutcome::Unknown, Unavailable),
+            (answered(Code::Unavailable, Some(Overloaded)), custom, AttemptOutcome::Refused, Overloaded),
+            (answered(Code::DeadlineExceeded, Some(TimedOut)), usual, AttemptOutcome::Unknown, TimedOut),
+            (answered(Code::Unknown, None), usual, AttemptOutcome::Unknown, Unavailable),
+            (answered(Code::InvalidArgument, None), usual, AttemptOutcome::Refused, Invalid),
+            (answered(Code::Aborted, None), usual, AttemptOutcome::Refused, Contention),
+            (Err(PeerError::Broken(String::new())), custom, AttemptOutcome::Unknown, Unavailable),
+            (Err(PeerError::NotSent(String::new())), custom, AttemptOutcome::NotSent, Unavailable),
         ];
         for (answer, full, ending, kind) in cases {
-            let miss = classify(answer.clone(), full).unwrap_err();
-            assert_eq!((miss.ending, miss.failure.kind), (ending, kind), "{answer:?}");
+            let error = classify(answer.clone(), full).unwrap_err();
+            assert_eq!((error.ending, error.failure.kind), (ending, kind), "{answer:?}");
         }
     }
 
@@ -164,7 +173,7 @@ mod tests {
         for (stop, want, why) in
             [(Stop::OutOfRetries, Unavailable, "retry budget"), (Stop::OutOfTime, TimedOut, "time ran out")]
         {
-            let failure = sum_up(&[("a", Miss::full())], stop, &["b"]);
+            let failure = sum_up(&[("a", AttemptError::full())], stop, &["b"]);
             assert_eq!(failure.kind, want);
             assert!(failure.message.contains("b: not tried") && failure.message.contains(why), "{failure}");
         }
@@ -181,8 +190,8 @@ mod tests {
             (Unavailable, Contention, false, Contention),
         ];
         for (a, b, out_of_time, want) in cases {
-            let [a, b] =
-                [("a", a), ("b", b)].map(|(name, kind)| (name, Miss::new(Ending::Refused, kind, "why")));
+            let [a, b] = [("a", a), ("b", b)]
+                .map(|(name, kind)| (name, AttemptError::new(AttemptOutcome::Refused, kind, "why")));
             let stop = if out_of_time { Stop::OutOfTime } else { Stop::NoneLeft };
             let failure = sum_up(&[a.clone(), b.clone()], stop, &[]);
             assert_eq!(failure, sum_up(&[b, a], stop, &[]));

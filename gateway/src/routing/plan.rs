@@ -6,9 +6,9 @@ use muster_model::allocation::{Failure, FailureKind};
 use muster_model::request::{AllocationRequest, WantedState};
 use muster_model::validation::quoted;
 
-use super::Geography;
-use super::selection::{Entrant, Question, Selection};
-use crate::routing::table::{Route, Table};
+use super::RoutingOptions;
+use super::selection::{Entrant, Selection, SelectionKey};
+use crate::routing::table::{Route, RouteTable};
 
 pub(crate) struct Plan<'a> {
     pub(crate) order: Vec<Place<'a>>,
@@ -54,14 +54,14 @@ impl<'a> Place<'a> {
 
 /// `draw` gives a cluster a number in `0.0..1.0`, evenly spread.
 pub(crate) fn plan<'a>(
-    table: &'a Table,
+    table: &'a RouteTable,
     request: &AllocationRequest,
-    geography: &Geography,
+    options: &RoutingOptions,
     mut draw: impl FnMut(&str) -> f64,
 ) -> Plan<'a> {
     let policies = table.namespaces.get(&request.namespace);
     let wants_policies =
-        request.multi_cluster.is_some() || geography.requires() || geography.prefers() && policies.is_some();
+        request.multi_cluster.is_some() || options.requires() || options.prefers() && policies.is_some();
     let can_join = request.selectors.iter().any(|it| it.state == WantedState::Allocated);
     if let Some(local) = table.local.as_ref().filter(|_| !wants_policies) {
         let Some(reason) = local.drain.as_ref().filter(|_| !can_join) else {
@@ -75,10 +75,10 @@ pub(crate) fn plan<'a>(
         let message = format!("namespace {} has no GameServerAllocationPolicy", quoted(&request.namespace));
         return Plan::nowhere(Failure::new(FailureKind::NoPolicy, message), Vec::new());
     };
-    let question = Question {
+    let question = SelectionKey {
         namespace: request.namespace.clone(),
         selector: request.multi_cluster.clone().unwrap_or_default(),
-        geography: geography.clone(),
+        options: options.clone(),
         can_join,
     };
     let selection = table.selections.get(policies, question);
@@ -109,7 +109,7 @@ mod tests {
     use crate::testing;
 
     /// Each policy is its cluster name, priority and weight. A negative weight makes it broken.
-    fn table(policies: &[(&str, i32, i64)]) -> Table {
+    fn table(policies: &[(&str, i32, i64)]) -> RouteTable {
         let documents = policies.iter().enumerate().map(|(n, (cluster, priority, weight))| {
             json!({
                 "kind": "GameServerAllocationPolicy",
@@ -126,11 +126,11 @@ mod tests {
         testing::table(&testing::offline(), &list.to_string())
     }
 
-    fn order(table: &Table, only: Option<&str>, rng: &mut StdRng) -> Result<String, FailureKind> {
+    fn order(table: &RouteTable, only: Option<&str>, rng: &mut StdRng) -> Result<String, FailureKind> {
         let match_labels = only.map(|n| ("n".into(), n.into())).into_iter().collect();
         let multi_cluster = Some(LabelSelector { match_labels, ..Default::default() });
         let request = AllocationRequest { multi_cluster, ..AllocationRequest::any_ready("default") };
-        let plan = plan(table, &request, &Geography::default(), |_| rng.random());
+        let plan = plan(table, &request, &RoutingOptions::default(), |_| rng.random());
         plan.failure()
             .map_or(Ok(plan.order.iter().map(|it| it.route.cluster.as_str()).collect()), |it| Err(it.kind))
     }
@@ -170,8 +170,8 @@ mod tests {
         ];
         for (name, value, want) in cases {
             let headers = [(name.parse().unwrap(), value.parse().unwrap())].into_iter().collect();
-            let geography = Geography::read(&headers, &[], None).unwrap();
-            let plan = plan(&table, &AllocationRequest::any_ready("default"), &geography, |_| 0.5);
+            let options = RoutingOptions::read(&headers, &[], None).unwrap();
+            let plan = plan(&table, &AllocationRequest::any_ready("default"), &options, |_| 0.5);
             assert_eq!(
                 String::from_iter(plan.order.iter().map(|it| it.route.cluster.as_str())),
                 want,
@@ -196,7 +196,7 @@ mod tests {
         let mut request = AllocationRequest::any_ready("games");
         for (state, want) in [(WantedState::Ready, 0), (WantedState::Allocated, 1)] {
             request.selectors[0].state = state;
-            assert_eq!(plan(&table, &request, &Geography::default(), |_| 0.5).order.len(), want);
+            assert_eq!(plan(&table, &request, &RoutingOptions::default(), |_| 0.5).order.len(), want);
         }
     }
 

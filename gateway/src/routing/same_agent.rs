@@ -8,7 +8,7 @@ use muster_model::validation::quoted;
 pub(crate) const REGION_LABEL: &str = "region";
 
 /// What one policy says of its cluster.
-pub(crate) struct Claim<'a> {
+pub(crate) struct PolicyClaim<'a> {
     pub(crate) policy: &'a str,
     pub(crate) agent: Option<&'a AgentInfo>,
     /// The namespace in that cluster. Other namespaces have other servers, and may go by other names.
@@ -21,20 +21,20 @@ pub(crate) struct Claim<'a> {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Ruling {
+pub(crate) struct Resolution {
     /// The cluster's name, or why the policy is skipped.
     pub(crate) cluster: Result<String, String>,
     pub(crate) drain: Option<String>,
 }
 
-/// One ruling for each claim.
-pub(crate) fn reconcile(claims: &[Claim<'_>]) -> Vec<Ruling> {
+/// One resolution for each claim.
+pub(crate) fn reconcile(claims: &[PolicyClaim<'_>]) -> Vec<Resolution> {
     let mut by_agent = BTreeMap::<_, Vec<_>>::new();
     claims
         .iter()
         .filter_map(|it| Some((it.agent?.id, it)))
         .for_each(|(id, it)| by_agent.entry(id).or_default().push(it));
-    let mut clusters: BTreeMap<_, _> = by_agent.values().flat_map(|group| judge(group)).collect();
+    let mut clusters: BTreeMap<_, _> = by_agent.values().flat_map(|group| resolve(group)).collect();
     let clusters = Vec::from_iter(
         claims.iter().map(|it| clusters.remove(it.policy).unwrap_or_else(|| Ok(it.cluster.into()))),
     );
@@ -45,19 +45,19 @@ pub(crate) fn reconcile(claims: &[Claim<'_>]) -> Vec<Ruling> {
         usable().filter_map(|(it, cluster)| Some((cluster.clone(), it.drain?))).collect();
     let by_agent: BTreeMap<_, _> =
         usable().filter_map(|(it, cluster)| Some((it.agent?.id, *by_name.get(cluster)?))).collect();
-    let rule = |(claim, cluster): (&Claim<'_>, Result<String, String>)| {
+    let rule = |(claim, cluster): (&PolicyClaim<'_>, Result<String, String>)| {
         let shared =
             || by_name.get(cluster.as_ref().ok()?).or_else(|| by_agent.get(&claim.agent?.id)).copied();
-        Ruling { drain: claim.drain.or_else(shared).map(String::from), cluster }
+        Resolution { drain: claim.drain.or_else(shared).map(String::from), cluster }
     };
     claims.iter().zip(clusters).map(rule).collect()
 }
 
 /// The cluster of each policy that leads to one agent, or why it is skipped. The agent's own name settles a conflict.
-fn judge<'a>(group: &[&Claim<'a>]) -> Vec<(&'a str, Result<String, String>)> {
+fn resolve<'a>(group: &[&PolicyClaim<'a>]) -> Vec<(&'a str, Result<String, String>)> {
     let own_name = group.iter().find_map(|it| it.agent).map_or("", |agent| &agent.name);
     let mend = format!("the agent there calls itself {}; check allocationEndpoints", quoted(own_name));
-    let differs = |other: &Claim<'_>, what: &str, own: &str, theirs: &str| {
+    let differs = |other: &PolicyClaim<'_>, what: &str, own: &str, theirs: &str| {
         let (policy, own, theirs) = (quoted(other.policy), quoted(own), quoted(theirs));
         format!(
             "it leads to the same agent as policy {policy}, but its {what} is {own} and not {theirs}; {mend}"
@@ -67,7 +67,7 @@ fn judge<'a>(group: &[&Claim<'a>]) -> Vec<(&'a str, Result<String, String>)> {
         group.iter().filter(|it| it.cluster == own_name && it.region.is_some()).collect();
     let agreed = named_alike.first().filter(|first| named_alike.iter().all(|it| it.region == first.region));
     let right = group.iter().find(|it| it.region == Some(own_name)).or(agreed.copied());
-    let region_fault = |claim: &Claim<'_>| {
+    let region_fault = |claim: &PolicyClaim<'_>| {
         let own = claim.region?;
         if let Some(right) = right {
             return right
@@ -88,7 +88,7 @@ fn judge<'a>(group: &[&Claim<'a>]) -> Vec<(&'a str, Result<String, String>)> {
         Vec::from_iter(group.iter().zip(&faults).filter(|(_, fault)| fault.is_none()).map(|(it, _)| it));
     sound.sort_by_key(|it| (!it.names_cluster, it.cluster != own_name));
     sound.into_iter().for_each(|it| _ = namers.entry(it.namespace).or_insert(it));
-    let cluster = |claim: &Claim<'_>| match namers[claim.namespace] {
+    let cluster = |claim: &PolicyClaim<'_>| match namers[claim.namespace] {
         namer if claim.names_cluster && claim.cluster != namer.cluster => {
             Err(differs(namer, "clusterName", claim.cluster, namer.cluster))
         }
@@ -109,14 +109,14 @@ mod tests {
     use super::*;
 
     /// Each policy is `NAME AGENT NAMESPACE CLUSTER_NAME REGION DRAIN`, with `-` for none.
-    fn rulings(policies: &[&str]) -> String {
+    fn resolutions(policies: &[&str]) -> String {
         let fields: Vec<Vec<_>> = policies
             .iter()
             .map(|it| it.split(' ').map(|it| Some(it).filter(|it| *it != "-")).collect())
             .collect();
         let agent = |name: &str| AgentInfo { id: AgentId(Digest::of(&[name.as_bytes()])), name: name.into() };
         let agents: Vec<_> = fields.iter().map(|it| it[1].map(agent)).collect();
-        let claims = fields.iter().zip(&agents).map(|(it, agent)| Claim {
+        let claims = fields.iter().zip(&agents).map(|(it, agent)| PolicyClaim {
             policy: it[0].unwrap(),
             agent: agent.as_ref(),
             namespace: it[2].unwrap(),
@@ -125,7 +125,7 @@ mod tests {
             region: it[4],
             drain: it[5],
         });
-        let words = reconcile(&Vec::from_iter(claims)).into_iter().map(|Ruling { cluster, drain }| {
+        let words = reconcile(&Vec::from_iter(claims)).into_iter().map(|Resolution { cluster, drain }| {
             cluster.map_or("skipped".into(), |name| {
                 name + &drain.map(|it| format!("({it})")).unwrap_or_default()
             })
@@ -166,7 +166,7 @@ mod tests {
             ("and its name", &["a - g eu - why", "b - g eu - -"], "eu(why) eu(why)"),
         ];
         for (name, policies, want) in cases {
-            assert_eq!(rulings(policies), *want, "{name}");
+            assert_eq!(resolutions(policies), *want, "{name}");
         }
     }
 }

@@ -8,17 +8,17 @@ use moka::sync::Cache;
 use muster_model::allocation::{Failure, FailureKind};
 use muster_model::labels::{LabelSelector, Labels};
 
-use super::Geography;
+use super::RoutingOptions;
 use crate::routing::table::Policies;
 
 const MAX_BYTES: u64 = 8 << 20;
 
 /// All that a selection takes from a request.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Question {
+pub(crate) struct SelectionKey {
     pub(crate) namespace: String,
     pub(crate) selector: LabelSelector,
-    pub(crate) geography: Geography,
+    pub(crate) options: RoutingOptions,
     /// Whether it could be served by a match that is already running.
     pub(crate) can_join: bool,
 }
@@ -41,11 +41,11 @@ pub(crate) struct Entrant {
 }
 
 /// The selections that were made from one table.
-pub(crate) struct Selections(Cache<Question, Arc<Selection>>);
+pub(crate) struct Selections(Cache<SelectionKey, Arc<Selection>>);
 
 impl Default for Selections {
     fn default() -> Self {
-        let weigh = |question: &Question, selection: &Arc<Selection>| {
+        let weigh = |question: &SelectionKey, selection: &Arc<Selection>| {
             // Its texts, and about as much again for their allocations.
             u32::try_from(2 * format!("{question:?}").len() + selection.bytes()).unwrap_or(u32::MAX)
         };
@@ -56,7 +56,7 @@ impl Default for Selections {
 
 impl Selections {
     /// `policies` are those of the question's namespace.
-    pub(crate) fn get(&self, policies: &Policies, question: Question) -> Arc<Selection> {
+    pub(crate) fn get(&self, policies: &Policies, question: SelectionKey) -> Arc<Selection> {
         self.0.get(&question).unwrap_or_else(|| {
             let selection = Arc::new(select(policies, &question));
             self.0.insert(question, selection.clone());
@@ -73,18 +73,18 @@ impl Selection {
     }
 }
 
-fn select(policies: &Policies, question: &Question) -> Selection {
-    let Question { selector, geography, can_join, .. } = question;
+fn select(policies: &Policies, question: &SelectionKey) -> Selection {
+    let SelectionKey { selector, options, can_join, .. } = question;
     let (mut selected, mut ruled_out) = (Vec::new(), Vec::<(&str, String)>::new());
     for (position, route) in policies.routes.iter().enumerate() {
         let reason = match &route.drain {
             _ if !selector.matches(&route.labels) => "it does not match the policySelector".into(),
-            _ if !geography.required.matches(&route.labels) => {
+            _ if !options.required.matches(&route.labels) => {
                 "its labels are not those that the request requires".into()
             }
             Some(reason) if !can_join => format!("it is drained: {reason}"),
             _ => {
-                selected.push((geography.rank(&route.labels), route, position));
+                selected.push((options.rank(&route.labels), route, position));
                 continue;
             }
         };
@@ -108,7 +108,7 @@ fn select(policies: &Policies, question: &Question) -> Selection {
         }
         levels.extend(Some(entrants).filter(|entrants| !entrants.is_empty()));
     }
-    let is_wanted = |labels: &Labels| selector.matches(labels) && geography.required.matches(labels);
+    let is_wanted = |labels: &Labels| selector.matches(labels) && options.required.matches(labels);
     let broken = policies.broken.iter().filter(|it| is_wanted(&it.labels));
     ruled_out.extend(broken.map(|it| (it.name.as_str(), format!("its policy is broken: {}", it.problem))));
 
@@ -116,18 +116,22 @@ fn select(policies: &Policies, question: &Question) -> Selection {
     let ruled_out = ruled_out.iter().filter(|entry| !placed.contains(entry.0) && told.insert(*entry));
     Selection {
         ruled_out: ruled_out.map(|(cluster, reason)| (cluster.to_string(), reason.clone())).collect(),
-        failure: levels.is_empty().then(|| explain_empty(policies, is_wanted, geography)),
+        failure: levels.is_empty().then(|| explain_empty(policies, is_wanted, options)),
         levels,
     }
 }
 
-fn explain_empty(policies: &Policies, is_wanted: impl Fn(&Labels) -> bool, geography: &Geography) -> Failure {
+fn explain_empty(
+    policies: &Policies,
+    is_wanted: impl Fn(&Labels) -> bool,
+    options: &RoutingOptions,
+) -> Failure {
     if let Some(broken) = policies.broken.iter().find(|broken| is_wanted(&broken.labels)) {
         return Failure::new(FailureKind::NoPolicy, format!("no usable policy: {}", broken.problem));
     }
     let wanted: Vec<_> = policies.routes.iter().filter(|route| is_wanted(&route.labels)).collect();
     if wanted.is_empty() {
-        let message = if geography.requires() {
+        let message = if options.requires() {
             "no selected GameServerAllocationPolicy has the required labels; a choice of values is written LABEL in (a,b)"
         } else {
             "no GameServerAllocationPolicy matches the policySelector"

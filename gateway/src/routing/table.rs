@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::same_agent::{self, Claim};
+use super::same_agent::{self, PolicyClaim};
 use muster_model::attempt::ClusterRef;
 use muster_model::labels::Labels;
 use muster_model::report::{AgentId, AgentInfo};
 use muster_net::{Address, ClientSecurity};
 
 use crate::Settings;
-use crate::config::{Configuration, Credentials, FullCode, Name, Policy, PolicyDocument, Reach};
+use crate::config::{Configuration, Credentials, FullCode, Name, Policy, PolicyDocument, Target};
 use crate::metrics::{ClusterMetrics, Metrics};
 use crate::routing::Selections;
-use crate::upstream::endpoint::{Endpoint, Listener};
+use crate::upstream::endpoint::{Endpoint, MonitorEvents};
 
 /// Each can hold connections open, so their number is limited.
 const MAX_POLICIES: usize = 10_000;
@@ -78,7 +78,7 @@ fn sites(routes: &[Route]) -> Vec<Site> {
 }
 
 #[derive(Default)]
-pub(crate) struct Table {
+pub(crate) struct RouteTable {
     pub(crate) namespaces: BTreeMap<String, Policies>,
     pub(crate) local: Option<Route>,
     pub(crate) selections: Selections,
@@ -96,11 +96,11 @@ pub(crate) struct Destination {
 
 /// Builds a table, keeping the connections and metrics that the one before it had.
 pub(crate) struct Builder<'a> {
-    previous: &'a Table,
+    previous: &'a RouteTable,
     settings: &'a Settings,
     metrics: &'a Metrics,
-    listener: &'a Listener,
-    table: Table,
+    events: &'a MonitorEvents,
+    table: RouteTable,
 }
 
 /// A policy that is sound by itself.
@@ -114,15 +114,15 @@ struct Checked<'a> {
 
 impl<'a> Builder<'a> {
     pub(crate) fn new(
-        previous: &'a Table,
+        previous: &'a RouteTable,
         settings: &'a Settings,
         metrics: &'a Metrics,
-        listener: &'a Listener,
+        events: &'a MonitorEvents,
     ) -> Self {
-        Self { previous, settings, metrics, listener, table: Table::default() }
+        Self { previous, settings, metrics, events, table: RouteTable::default() }
     }
 
-    pub(crate) fn build(mut self, configuration: &Configuration) -> Table {
+    pub(crate) fn build(mut self, configuration: &Configuration) -> RouteTable {
         let mut credentials = Credentials::new(&configuration.secrets);
         let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
         for (n, (name, document)) in configuration.policies.iter().enumerate() {
@@ -134,7 +134,7 @@ impl<'a> Builder<'a> {
             };
             match policy {
                 Ok(policy) => {
-                    let (endpoints, agent) = self.endpoints(&policy.reach);
+                    let (endpoints, agent) = self.endpoints(&policy.target);
                     let checked = Checked { name, document, policy, endpoints, agent };
                     by_namespace.entry(&name.namespace).or_default().push(checked);
                 }
@@ -155,12 +155,12 @@ impl<'a> Builder<'a> {
     }
 
     fn add_namespace(&mut self, policies: Vec<Checked<'_>>) {
-        let rulings = same_agent::reconcile(&Vec::from_iter(policies.iter().map(Checked::claim)));
-        for (Checked { name, document, policy, endpoints, agent }, ruling) in
-            policies.into_iter().zip(rulings)
+        let resolutions = same_agent::reconcile(&Vec::from_iter(policies.iter().map(Checked::claim)));
+        for (Checked { name, document, policy, endpoints, agent }, resolution) in
+            policies.into_iter().zip(resolutions)
         {
             let agent = agent.map(|agent| agent.id);
-            let cluster = match ruling.cluster {
+            let cluster = match resolution.cluster {
                 Ok(cluster) => cluster,
                 Err(cause) => {
                     self.skip(name, document, &cause);
@@ -178,8 +178,8 @@ impl<'a> Builder<'a> {
                 weight: policy.weight,
                 namespace: Some(policy.namespace),
                 full_code: policy.full_code,
-                drain: ruling.drain,
-                is_local: policy.reach == Reach::LocalAgent,
+                drain: resolution.drain,
+                is_local: policy.target == Target::LocalAgent,
                 endpoints,
             };
             self.table.namespaces.entry(name.namespace.clone()).or_default().routes.push(route);
@@ -193,7 +193,7 @@ impl<'a> Builder<'a> {
     }
 
     fn local_route(&mut self) -> Route {
-        let (endpoints, agent) = self.endpoints(&Reach::LocalAgent);
+        let (endpoints, agent) = self.endpoints(&Target::LocalAgent);
         // Requests that name no policy reach the same cluster as the policies without endpoints.
         let drain = self.table.routes().filter(|route| route.is_local).find_map(|route| route.drain.clone());
         Route {
@@ -214,12 +214,12 @@ impl<'a> Builder<'a> {
     }
 
     /// With the first agent that one of them has named.
-    fn endpoints(&mut self, reach: &Reach) -> (Vec<Arc<Endpoint>>, Option<AgentInfo>) {
-        let (endpoints, agents): (_, Vec<_>) = match reach {
-            Reach::Remote(addresses, security) => {
+    fn endpoints(&mut self, target: &Target) -> (Vec<Arc<Endpoint>>, Option<AgentInfo>) {
+        let (endpoints, agents): (_, Vec<_>) = match target {
+            Target::Remote(addresses, security) => {
                 addresses.iter().map(|it| self.endpoint(it, security)).unzip()
             }
-            Reach::LocalAgent => {
+            Target::LocalAgent => {
                 self.settings.local_agent.iter().map(|it| self.endpoint(&it.address, &it.security)).unzip()
             }
         };
@@ -232,8 +232,8 @@ impl<'a> Builder<'a> {
         security: &ClientSecurity,
     ) -> (Arc<Endpoint>, Option<AgentInfo>) {
         let keep_or_open = |key: &_| match self.previous.endpoints.get(key) {
-            Some((endpoint, _)) => (Arc::clone(endpoint), endpoint.knowledge.agent()),
-            None => (Endpoint::open(address, security, self.settings, self.listener), None),
+            Some((endpoint, _)) => (Arc::clone(endpoint), endpoint.state.agent()),
+            None => (Endpoint::open(address, security, self.settings, self.events), None),
         };
         self.table
             .endpoints
@@ -248,8 +248,8 @@ impl<'a> Builder<'a> {
 }
 
 impl Checked<'_> {
-    fn claim(&self) -> Claim<'_> {
-        Claim {
+    fn claim(&self) -> PolicyClaim<'_> {
+        PolicyClaim {
             policy: &self.name.name,
             agent: self.agent.as_ref(),
             namespace: &self.policy.namespace,
@@ -265,7 +265,7 @@ impl Checked<'_> {
     }
 }
 
-fn destinations(table: &Table) -> HashMap<ClusterRef, Destination> {
+fn destinations(table: &RouteTable) -> HashMap<ClusterRef, Destination> {
     let mut all = HashMap::new();
     for route in table.routes() {
         for reference in [route.reference].into_iter().chain(route.agent.map(ClusterRef::by_agent)) {
@@ -281,14 +281,14 @@ fn destinations(table: &Table) -> HashMap<ClusterRef, Destination> {
     all
 }
 
-impl Table {
+impl RouteTable {
     /// In the order of the routes, and once for each route that has it.
     pub(crate) fn endpoints(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
         self.routes().flat_map(|route| &route.endpoints)
     }
 
     pub(crate) fn is_outdated(&self) -> bool {
-        self.endpoints.values().any(|(endpoint, agent)| endpoint.knowledge.agent() != *agent)
+        self.endpoints.values().any(|(endpoint, agent)| endpoint.state.agent() != *agent)
     }
 
     pub(crate) fn destination(&self, reference: ClusterRef) -> Option<&Destination> {

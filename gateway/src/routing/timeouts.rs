@@ -3,21 +3,21 @@
 use std::time::Duration;
 
 use crate::Timing;
-use crate::upstream::attempt::Patience;
+use crate::upstream::attempt::AttemptTimeouts;
 
 /// Long enough to find that an endpoint is back, and short enough not to hold up an answer for one that is not.
 const GLANCE: Duration = Duration::from_millis(250);
 
 /// Best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Standing {
+pub(crate) enum Readiness {
     Promising,
     Recovering,
     NoCapacity,
     Down,
 }
 
-impl Standing {
+impl Readiness {
     /// As the reason for a failover.
     pub(crate) fn as_str(self) -> &'static str {
         match self {
@@ -37,27 +37,27 @@ pub(crate) enum Fallback {
     None,
 }
 
-pub(crate) fn patience(
+pub(crate) fn timeouts(
     timing: &Timing,
     left: Duration,
-    standing: Standing,
+    readiness: Readiness,
     fallback: Fallback,
     heard_full: bool,
-) -> Patience {
-    let is_long_shot = standing == Standing::Down && (heard_full || fallback == Fallback::Healthy);
+) -> AttemptTimeouts {
+    let is_long_shot = readiness == Readiness::Down && (heard_full || fallback == Fallback::Healthy);
     // Half leaves a hasty caller time to fail over, but silence is given its chance to be noticed first.
     let part = (left / 2).max(timing.silence + GLANCE).min(timing.attempt).min(left);
-    let in_all = match fallback {
+    let total = match fallback {
         Fallback::None if !is_long_shot => left,
         Fallback::Healthy if is_long_shot => part.min(timing.silence),
         _ => part,
     };
-    let for_connection = match (standing, fallback) {
+    let connect = match (readiness, fallback) {
         _ if is_long_shot => GLANCE,
-        (Standing::Down, Fallback::Poor) => timing.silence,
-        _ => in_all,
+        (Readiness::Down, Fallback::Poor) => timing.silence,
+        _ => total,
     };
-    Patience { for_connection, in_all, heeds_health: fallback == Fallback::Healthy }
+    AttemptTimeouts { connect, total, ends_when_down: fallback == Fallback::Healthy }
 }
 
 #[cfg(test)]
@@ -66,7 +66,7 @@ mod tests {
 
     #[test]
     fn patience_follows_what_else_there_is() {
-        use Standing::{Down, Promising};
+        use Readiness::{Down, Promising};
         let cases = [
             ("others are up", 10_000, Promising, Fallback::Healthy, false, (5000, 5000, true)),
             ("a short deadline is shared", 4000, Promising, Fallback::Healthy, false, (2000, 2000, true)),
@@ -92,14 +92,10 @@ mod tests {
             ),
             ("a key's cluster is down", 10_000, Down, Fallback::Healthy, false, (250, 1000, true)),
         ];
-        for (name, left, standing, fallback, heard_full, want) in cases {
+        for (name, left, readiness, fallback, heard_full, want) in cases {
             let got =
-                patience(&Timing::default(), Duration::from_millis(left), standing, fallback, heard_full);
-            assert_eq!(
-                (got.for_connection.as_millis(), got.in_all.as_millis(), got.heeds_health),
-                want,
-                "{name}"
-            );
+                timeouts(&Timing::default(), Duration::from_millis(left), readiness, fallback, heard_full);
+            assert_eq!((got.connect.as_millis(), got.total.as_millis(), got.ends_when_down), want, "{name}");
         }
     }
 }

@@ -10,9 +10,9 @@ use muster_proto::peer::PeerError;
 use tokio::time::{Instant, timeout_at};
 
 use crate::routing::Router;
-use crate::routing::outcome::{Ending, Miss, classify};
+use crate::routing::outcome::{AttemptError, AttemptOutcome, classify};
 use crate::routing::table::Route;
-use crate::upstream::endpoint::{Endpoint, Evidence};
+use crate::upstream::endpoint::{Endpoint, HealthSignal};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Target<'a> {
@@ -21,12 +21,12 @@ pub(crate) struct Target<'a> {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Patience {
-    pub(crate) for_connection: Duration,
+pub(crate) struct AttemptTimeouts {
+    pub(crate) connect: Duration,
     /// The connection included.
-    pub(crate) in_all: Duration,
+    pub(crate) total: Duration,
     /// Whether to leave as soon as the endpoint is found silent or stalled.
-    pub(crate) heeds_health: bool,
+    pub(crate) ends_when_down: bool,
 }
 
 struct Account<'a> {
@@ -35,16 +35,16 @@ struct Account<'a> {
     id: AttemptId,
     start: Instant,
     deadline: Instant,
-    ending: Ending,
-    evidence: Evidence,
+    ending: AttemptOutcome,
+    signal: HealthSignal,
 }
 
 impl Drop for Account<'_> {
     fn drop(&mut self) {
         let Target { route, endpoint } = self.target;
-        endpoint.knowledge.attempt_ended(self.evidence);
+        endpoint.state.attempt_ended(self.signal);
         route.metrics.count_attempt(self.ending, self.start.elapsed());
-        if self.ending == Ending::Unknown {
+        if self.ending == AttemptOutcome::Unknown {
             self.router.releases.give_up(self.id, self.deadline, route, endpoint);
         }
     }
@@ -55,30 +55,30 @@ pub(crate) async fn make(
     target: Target<'_>,
     request: &AllocationRequest,
     attempt: &Attempt,
-    patience: Patience,
-) -> Result<Allocation, Miss> {
-    let Endpoint { peer, knowledge, .. } = &**target.endpoint;
-    let (start, given_up) = (Instant::now(), knowledge.given_up.notified());
-    let deadline = start + patience.in_all;
-    knowledge.attempt_began();
+    timeouts: AttemptTimeouts,
+) -> Result<Allocation, AttemptError> {
+    let Endpoint { peer, state, .. } = &**target.endpoint;
+    let (start, abandoned) = (Instant::now(), state.abandoned.notified());
+    let deadline = start + timeouts.total;
+    state.attempt_began();
     let mut account = Account {
         router,
         target,
         id: attempt.id,
         start,
         deadline,
-        ending: Ending::NotSent,
-        evidence: Evidence::Unanswered,
+        ending: AttemptOutcome::NotSent,
+        signal: HealthSignal::Unanswered,
     };
 
     let call = async {
         let mut answer = Err(PeerError::NotSent(String::new()));
         // A replica that is stopping turns the first try away, and the next connection reaches another.
         for _ in 0..2 {
-            let connected = timeout_at(start + patience.for_connection, peer.connect()).await.ok()?;
+            let connected = timeout_at(start + timeouts.connect, peer.connect()).await.ok()?;
             answer = match connected {
                 Ok(()) => {
-                    account.ending = Ending::Unknown;
+                    account.ending = AttemptOutcome::Unknown;
                     peer.allocate(request, attempt, deadline - Instant::now()).await
                 }
                 Err(cause) => Err(PeerError::NotSent(cause)),
@@ -86,23 +86,28 @@ pub(crate) async fn make(
             if !matches!(answer, Err(PeerError::NotSent(_))) {
                 break;
             }
-            account.ending = Ending::NotSent;
+            account.ending = AttemptOutcome::NotSent;
         }
         Some(answer)
     };
     let answer = tokio::select! {
         biased;
         answer = timeout_at(deadline, call) => answer.ok().flatten(),
-        () = given_up, if patience.heeds_health => None,
+        () = abandoned, if timeouts.ends_when_down => None,
     };
     let Some(answer) = answer else {
         let kind = if Instant::now() >= deadline { FailureKind::TimedOut } else { FailureKind::Unavailable };
-        let what = if account.ending == Ending::NotSent { "connection" } else { "answer" };
-        return Err(Miss::new(account.ending, kind, &format!("no {what} in {:.1?}", start.elapsed())));
+        let what = if account.ending == AttemptOutcome::NotSent { "connection" } else { "answer" };
+        return Err(AttemptError::new(
+            account.ending,
+            kind,
+            &format!("no {what} in {:.1?}", start.elapsed()),
+        ));
     };
     let outcome = classify(answer, target.route.full_code);
-    (account.ending, account.evidence) = outcome
-        .as_ref()
-        .map_or_else(|miss| (miss.ending, miss.evidence()), |_| (Ending::Allocated, Evidence::Works));
+    (account.ending, account.signal) = outcome.as_ref().map_or_else(
+        |error| (error.ending, error.signal()),
+        |_| (AttemptOutcome::Allocated, HealthSignal::Works),
+    );
     outcome
 }

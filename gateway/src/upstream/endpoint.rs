@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-pub(crate) use super::health::Evidence;
+pub(crate) use super::health::HealthSignal;
 use super::monitor::Monitor;
-pub(crate) use super::state::{Dialect, Knowledge};
+pub(crate) use super::state::{EndpointState, Protocol};
 use muster_model::attempt::PendingRelease;
 use muster_net::{Address, ClientSecurity};
 use muster_proto::peer::Peer;
@@ -20,7 +20,7 @@ const MAX_OFFERS: usize = 256;
 
 /// Where every endpoint's monitor sends what concerns the whole gateway.
 #[derive(Clone)]
-pub(crate) struct Listener {
+pub(crate) struct MonitorEvents {
     /// Told when an endpoint names another agent than it had.
     pub(crate) identified: Arc<Notify>,
     offers: mpsc::Sender<Offer>,
@@ -32,7 +32,7 @@ pub(crate) struct Offer {
     pub(crate) keeper: Arc<dyn Peer>,
 }
 
-impl Listener {
+impl MonitorEvents {
     pub(crate) fn new() -> (Self, mpsc::Receiver<Offer>) {
         let (offers, offered) = mpsc::channel(MAX_OFFERS);
         (Self { identified: Arc::default(), offers }, offered)
@@ -41,7 +41,7 @@ impl Listener {
 
 pub(crate) struct Endpoint {
     pub(crate) peer: Arc<dyn Peer>,
-    pub(crate) knowledge: Arc<Knowledge>,
+    pub(crate) state: Arc<EndpointState>,
     pub(crate) release_slots: Arc<Semaphore>,
     /// Tells apart the TLS settings that one address is dialled with. Empty for plaintext.
     pub(crate) credentials: String,
@@ -53,15 +53,15 @@ impl Endpoint {
         address: &Address,
         security: &ClientSecurity,
         settings: &Settings,
-        listener: &Listener,
+        events: &MonitorEvents,
     ) -> Arc<Self> {
         let peer = (settings.dial)(address, security);
-        let knowledge =
-            Arc::new(Knowledge::new(address.to_string(), settings.timing, listener.identified.clone()));
+        let state =
+            Arc::new(EndpointState::new(address.to_string(), settings.timing, events.identified.clone()));
         let monitor = tokio::spawn(Monitor::run(
             peer.clone(),
-            knowledge.clone(),
-            listener.offers.clone(),
+            state.clone(),
+            events.offers.clone(),
             settings.timing.silence,
         ));
         let release_slots = Arc::new(Semaphore::new(MAX_PENDING_RELEASES));
@@ -69,12 +69,6 @@ impl Endpoint {
             ClientSecurity::Tls(tls) => tls.fingerprint(),
             ClientSecurity::Plaintext => String::new(),
         };
-        Arc::new(Self {
-            peer,
-            knowledge,
-            release_slots,
-            credentials,
-            _monitor: AbortOnDropHandle::new(monitor),
-        })
+        Arc::new(Self { peer, state, release_slots, credentials, _monitor: AbortOnDropHandle::new(monitor) })
     }
 }

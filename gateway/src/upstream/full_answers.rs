@@ -9,7 +9,7 @@ use moka::sync::Cache;
 use muster_model::request::Selector;
 use tokio::time::Instant;
 
-use crate::upstream::endpoint::Knowledge;
+use crate::upstream::endpoint::EndpointState;
 
 const MAX_ANSWERS: u64 = 50_000;
 
@@ -37,7 +37,7 @@ impl FullAnswers {
     /// `generation` is the endpoint's from before the attempt, since capacity may have come during it.
     pub(crate) fn remember(
         &self,
-        endpoint: &Knowledge,
+        endpoint: &EndpointState,
         namespace: &str,
         selectors: &[Selector],
         generation: u64,
@@ -47,11 +47,11 @@ impl FullAnswers {
     }
 
     /// One address can lead to several clusters, told apart by server name or credentials. Each is an endpoint of its own.
-    fn question(&self, endpoint: &Knowledge, namespace: &str, selectors: &[Selector]) -> u64 {
+    fn question(&self, endpoint: &EndpointState, namespace: &str, selectors: &[Selector]) -> u64 {
         self.hasher.hash_one((std::ptr::from_ref(endpoint), namespace, selectors))
     }
 
-    pub(crate) fn recalls(&self, endpoint: &Knowledge, namespace: &str, selectors: &[Selector]) -> bool {
+    pub(crate) fn recalls(&self, endpoint: &EndpointState, namespace: &str, selectors: &[Selector]) -> bool {
         let answer = self.answers.get(&self.question(endpoint, namespace, selectors));
         answer.is_some_and(|answer| {
             Instant::now() < answer.expires && answer.generation == endpoint.generation()

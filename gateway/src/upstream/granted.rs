@@ -8,7 +8,7 @@ use moka::sync::Cache;
 use muster_model::attempt::{AttemptId, Release};
 
 use crate::upstream::endpoint::Endpoint;
-use crate::upstream::releases::{Fate, tell};
+use crate::upstream::releases::{ReleaseOutcome, send};
 
 const MAX_CALLS: u64 = 200_000;
 const LIFETIME: Duration = Duration::from_hours(1);
@@ -30,8 +30,8 @@ impl Granted {
 
     pub(crate) async fn release(&self, call: AttemptId) -> Release {
         let Some((endpoint, attempt)) = self.0.get(&call) else { return Release::NotFound };
-        match tell(attempt, &endpoint).await {
-            Some(Fate::Answered(release)) => release,
+        match send(attempt, &endpoint).await {
+            Some(ReleaseOutcome::Answered(release)) => release,
             Some(_) => Release::Kept,
             None => Release::Pending,
         }

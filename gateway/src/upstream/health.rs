@@ -7,14 +7,14 @@ use tokio::time::Instant;
 use crate::Timing;
 
 /// Failed attempts in a row that set an endpoint aside, though it still shows signs of life.
-const MAX_STRIKES: u32 = 3;
-const FIRST_SUSPENSION: Duration = Duration::from_secs(5);
-const LONGEST_SUSPENSION: Duration = Duration::from_secs(60);
+const MAX_CONSECUTIVE_FAILURES: u32 = 3;
+const FIRST_EJECTION: Duration = Duration::from_secs(5);
+const LONGEST_EJECTION: Duration = Duration::from_secs(60);
 /// The part of its traffic that an endpoint gets the moment it is back.
 const FIRST_SHARE: f64 = 0.1;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Trouble {
+pub(crate) enum DownReason {
     #[error("it is silent")]
     Silent,
     #[error("{0}")]
@@ -27,7 +27,7 @@ pub(crate) enum Trouble {
 
 /// What one attempt shows of its endpoint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Evidence {
+pub(crate) enum HealthSignal {
     /// It gave a sound answer. "Full" and "invalid" are sound.
     Works,
     Failed,
@@ -37,11 +37,11 @@ pub(crate) enum Evidence {
 
 pub(super) struct Health {
     timing: Timing,
-    down: Option<(Trouble, Instant)>,
-    strikes: u32,
-    next_suspension: Duration,
-    /// From when, and over how long, its share grows back. A start in the future is a suspension.
-    ramp: Option<(Instant, Duration)>,
+    down: Option<(DownReason, Instant)>,
+    consecutive_failures: u32,
+    next_ejection: Duration,
+    /// From when, and over how long, its share grows back. A start in the future is an ejection.
+    slow_start: Option<(Instant, Duration)>,
     waiting: usize,
     /// The last sound answer, or when attempts began to wait after it.
     progress_at: Instant,
@@ -52,15 +52,15 @@ impl Health {
         Self {
             timing,
             down: None,
-            strikes: 0,
-            next_suspension: FIRST_SUSPENSION,
-            ramp: None,
+            consecutive_failures: 0,
+            next_ejection: FIRST_EJECTION,
+            slow_start: None,
             waiting: 0,
             progress_at: now,
         }
     }
 
-    pub(super) fn trouble(&self) -> Option<&Trouble> {
+    pub(super) fn trouble(&self) -> Option<&DownReason> {
         self.down.as_ref().map(|(trouble, _)| trouble)
     }
 
@@ -82,7 +82,7 @@ impl Health {
     /// The part of its usual traffic that it should get: 0 while it is down, and 1 when it is well.
     pub(super) fn share(&self, now: Instant) -> f64 {
         let is_hanging = self.waiting > 0 && now - self.progress_at >= 2 * self.timing.silence;
-        match self.ramp {
+        match self.slow_start {
             _ if self.down.is_some() || is_hanging => 0.0,
             Some((start, _)) if now < start => 0.0,
             Some((start, length)) if now - start < length => {
@@ -92,15 +92,15 @@ impl Health {
         }
     }
 
-    pub(super) fn mark_down(&mut self, trouble: Trouble, now: Instant) {
+    pub(super) fn mark_down(&mut self, trouble: DownReason, now: Instant) {
         self.down = Some((trouble, self.down.take().map_or(now, |(_, since)| since)));
     }
 
     pub(super) fn mark_up(&mut self, now: Instant) {
         if let Some((_, since)) = self.down.take() {
             // A blip, such as a restart, should not send traffic abroad for longer than it lasted.
-            self.ramp = Some((now, self.timing.recovery.min(now - since)));
-            self.strikes = 0;
+            self.slow_start = Some((now, self.timing.recovery.min(now - since)));
+            self.consecutive_failures = 0;
         }
     }
 
@@ -112,25 +112,25 @@ impl Health {
     }
 
     /// Returns how long it is set aside for, if this attempt was the last straw.
-    pub(super) fn attempt_ended(&mut self, evidence: Evidence, now: Instant) -> Option<Duration> {
+    pub(super) fn attempt_ended(&mut self, signal: HealthSignal, now: Instant) -> Option<Duration> {
         self.waiting -= 1;
-        let is_suspended = self.ramp.is_some_and(|(start, _)| now < start);
-        self.strikes += match evidence {
-            Evidence::Works => {
-                (self.strikes, self.progress_at, self.next_suspension) = (0, now, FIRST_SUSPENSION);
-                self.ramp = self.ramp.map(|(start, length)| (start.min(now), length));
+        let is_ejected = self.slow_start.is_some_and(|(start, _)| now < start);
+        self.consecutive_failures += match signal {
+            HealthSignal::Works => {
+                (self.consecutive_failures, self.progress_at, self.next_ejection) = (0, now, FIRST_EJECTION);
+                self.slow_start = self.slow_start.map(|(start, length)| (start.min(now), length));
                 return None;
             }
-            _ if self.down.is_some() || is_suspended => return None,
-            Evidence::Failed => 1,
+            _ if self.down.is_some() || is_ejected => return None,
+            HealthSignal::Failed => 1,
             // While others get answers it is only slow, and a hasty caller proves nothing.
-            Evidence::Unanswered if now - self.progress_at < self.timing.silence => return None,
-            Evidence::Unanswered => MAX_STRIKES,
+            HealthSignal::Unanswered if now - self.progress_at < self.timing.silence => return None,
+            HealthSignal::Unanswered => MAX_CONSECUTIVE_FAILURES,
         };
-        (self.strikes >= MAX_STRIKES).then(|| {
-            let length = self.next_suspension;
-            self.ramp = Some((now + length, self.timing.recovery));
-            (self.strikes, self.next_suspension) = (0, LONGEST_SUSPENSION.min(2 * length));
+        (self.consecutive_failures >= MAX_CONSECUTIVE_FAILURES).then(|| {
+            let length = self.next_ejection;
+            self.slow_start = Some((now + length, self.timing.recovery));
+            (self.consecutive_failures, self.next_ejection) = (0, LONGEST_EJECTION.min(2 * length));
             length
         })
     }
@@ -138,21 +138,21 @@ impl Health {
 
 #[cfg(test)]
 mod tests {
-    use super::Evidence::{Failed, Unanswered, Works};
+    use super::HealthSignal::{Failed, Unanswered, Works};
     use super::*;
 
     enum Step {
         Down,
         Up,
         Begin,
-        End(Evidence),
+        End(HealthSignal),
         Share(f64),
     }
 
     #[test]
     fn the_share_follows_what_was_seen() {
         use Step::*;
-        let thrice = |at, evidence| (0..3).flat_map(move |_| [(at, Begin), (at, End(evidence))]);
+        let thrice = |at, signal| (0..3).flat_map(move |_| [(at, Begin), (at, End(signal))]);
         let cases: Vec<(&str, Vec<(u64, Step)>)> = vec![
             ("unknown is well", vec![(0, Share(1.0))]),
             (
@@ -193,7 +193,7 @@ mod tests {
                 ],
             ),
             (
-                "each suspension is longer",
+                "each ejection is longer",
                 thrice(0, Failed)
                     .chain([(5000, Share(0.1))])
                     .chain(thrice(6000, Failed))
@@ -201,7 +201,7 @@ mod tests {
                     .collect(),
             ),
             (
-                "an answer ends a suspension",
+                "an answer ends a ejection",
                 thrice(0, Failed).chain(thrice(1, Works)).chain([(1, Share(0.1))]).collect(),
             ),
             (
@@ -215,10 +215,10 @@ mod tests {
             for (millis, step) in steps {
                 let now = start + Duration::from_millis(millis);
                 match step {
-                    Down => health.mark_down(Trouble::Silent, now),
+                    Down => health.mark_down(DownReason::Silent, now),
                     Up => health.mark_up(now),
                     Begin => health.attempt_began(now),
-                    End(evidence) => _ = health.attempt_ended(evidence, now),
+                    End(signal) => _ = health.attempt_ended(signal, now),
                     Share(want) => assert_eq!(health.share(now), want, "{name}, at {millis} ms"),
                 }
             }

@@ -9,19 +9,19 @@ use parking_lot::Mutex;
 use crate::Settings;
 use crate::config::Configuration;
 use crate::metrics::Metrics;
-use crate::routing::table::{Builder, Table};
-use crate::upstream::endpoint::Listener;
+use crate::routing::table::{Builder, RouteTable};
+use crate::upstream::endpoint::MonitorEvents;
 
-pub(crate) struct LiveTable {
-    pub(crate) current: Arc<ArcSwap<Table>>,
+pub(crate) struct ClusterManager {
+    pub(crate) current: Arc<ArcSwap<RouteTable>>,
     pub(crate) settings: Settings,
     pub(crate) metrics: Metrics,
-    pub(crate) listener: Listener,
+    pub(crate) events: MonitorEvents,
     /// Locked for the whole of a build, so that an older table never replaces a newer one.
     pub(crate) configuration: Mutex<Configuration>,
 }
 
-impl LiveTable {
+impl ClusterManager {
     pub(crate) fn configure(&self, configuration: &Configuration) {
         let mut held = self.configuration.lock();
         held.clone_from(configuration);
@@ -40,8 +40,7 @@ impl LiveTable {
 
     fn build(&self, configuration: &Configuration) {
         let previous = self.current.load_full();
-        let table =
-            Builder::new(&previous, &self.settings, &self.metrics, &self.listener).build(configuration);
+        let table = Builder::new(&previous, &self.settings, &self.metrics, &self.events).build(configuration);
         let known: HashSet<_> = previous.problems().collect();
         for problem in table.problems().filter(|problem| !known.contains(problem)) {
             tracing::warn!(problem, "skipping a broken policy");

@@ -12,8 +12,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::endpoint::Offer;
-use super::health::Trouble;
-use super::state::Knowledge;
+use super::health::DownReason;
+use super::state::EndpointState;
 
 /// A replica that stops breaks the connection, and the next dial may reach another. So a break only
 /// counts when it happens this often in a row.
@@ -27,7 +27,7 @@ const ROUND_TRIP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Monitor {
     peer: Arc<dyn Peer>,
-    knowledge: Arc<Knowledge>,
+    state: Arc<EndpointState>,
     offers: mpsc::Sender<Offer>,
     silence: Duration,
     breaks: u32,
@@ -36,39 +36,39 @@ pub(super) struct Monitor {
 impl Monitor {
     pub(super) async fn run(
         peer: Arc<dyn Peer>,
-        knowledge: Arc<Knowledge>,
+        state: Arc<EndpointState>,
         offers: mpsc::Sender<Offer>,
         silence: Duration,
     ) {
-        let mut monitor = Self { peer, knowledge, offers, silence, breaks: 0 };
+        let mut monitor = Self { peer, state, offers, silence, breaks: 0 };
         loop {
             let Err(trouble) = monitor.session().await;
-            monitor.knowledge.lose_reports();
+            monitor.state.lose_reports();
             monitor.peer.reconnect();
             monitor.breaks = monitor.breaks.saturating_add(1);
-            if trouble == Trouble::Silent || monitor.breaks >= BREAKS_BEFORE_DOWN {
-                monitor.knowledge.conclude(Err(trouble));
+            if trouble == DownReason::Silent || monitor.breaks >= BREAKS_BEFORE_DOWN {
+                monitor.state.conclude(Err(trouble));
             }
             sleep(if monitor.breaks < BREAKS_BEFORE_DOWN { REDIAL_PAUSE } else { BEAT }).await;
         }
     }
 
     /// Lasts as long as one connection serves.
-    async fn session(&mut self) -> Result<std::convert::Infallible, Trouble> {
+    async fn session(&mut self) -> Result<std::convert::Infallible, DownReason> {
         self.connect().await?;
         loop {
             match self.hear(self.peer.watch(Interest::Everything)).await? {
                 Ok(reports) => {
-                    let timing = time_round_trips(self.peer.clone(), self.knowledge.clone());
+                    let timing = time_round_trips(self.peer.clone(), self.state.clone());
                     tokio::select! {
                         biased;
                         ended = self.follow(reports) => ended?,
                         () = timing => {}
                     }
                 }
-                Err(PeerError::Answered { code: Code::Unimplemented, .. }) => self.knowledge.mark_plain(),
+                Err(PeerError::Answered { code: Code::Unimplemented, .. }) => self.state.mark_plain(),
                 Err(PeerError::Answered { .. }) => {}
-                Err(error) => return Err(Trouble::Unreachable(error.to_string())),
+                Err(error) => return Err(DownReason::Unreachable(error.to_string())),
             }
             for _ in 0..PROBES_PER_WATCH {
                 self.probe().await?;
@@ -77,64 +77,64 @@ impl Monitor {
         }
     }
 
-    async fn connect(&self) -> Result<(), Trouble> {
+    async fn connect(&self) -> Result<(), DownReason> {
         let mut dial = pin!(self.peer.connect());
         let dialled = match unless_silent(self.silence, &mut dial).await {
             Some(dialled) => dialled,
             None => {
                 // Callers need not wait for it, but across an ocean a handshake can take this long.
-                self.knowledge.conclude(Err(Trouble::Silent));
-                timeout(2 * self.silence, dial).await.map_err(|_| Trouble::Silent)?
+                self.state.conclude(Err(DownReason::Silent));
+                timeout(2 * self.silence, dial).await.map_err(|_| DownReason::Silent)?
             }
         };
-        self.knowledge.hear();
-        dialled.map_err(Trouble::Unreachable)
+        self.state.hear();
+        dialled.map_err(DownReason::Unreachable)
     }
 
     /// `Ok` if the stream ends without a single report, which no agent's does.
-    async fn follow(&mut self, mut reports: Reports) -> Result<(), Trouble> {
+    async fn follow(&mut self, mut reports: Reports) -> Result<(), DownReason> {
         let (mut ending, mut could_write_at) = (Ok(()), Instant::now());
         while let Some(mut report) = self.hear(reports.next()).await? {
-            (ending, self.breaks) = (Err(Trouble::Unreachable("it ended its reports".into())), 0);
+            (ending, self.breaks) = (Err(DownReason::Unreachable("it ended its reports".into())), 0);
             if report.can_write {
                 could_write_at = Instant::now();
             } else if could_write_at.elapsed() > STALL_BEFORE_REDIAL {
-                return Err(Trouble::Stalled);
+                return Err(DownReason::Stalled);
             }
             if !report.releases.is_empty() {
                 let releases = std::mem::take(&mut report.releases);
                 self.offers.try_send(Offer { releases, keeper: self.peer.clone() }).ok();
             }
-            self.knowledge.take_report(report);
+            self.state.take_report(report);
         }
         ending
     }
 
-    async fn probe(&mut self) -> Result<(), Trouble> {
-        match self.hear(timed_probe(&*self.peer, &self.knowledge)).await? {
+    async fn probe(&mut self) -> Result<(), DownReason> {
+        match self.hear(timed_probe(&*self.peer, &self.state)).await? {
             // Any answer is a sign of life, even that there is no health service.
             Ok(true) | Err(PeerError::Answered { .. }) => {
                 self.breaks = 0;
-                self.knowledge.conclude(Ok(()));
+                self.state.conclude(Ok(()));
                 Ok(())
             }
-            Ok(false) => Err(Trouble::NotServing),
-            Err(error) => Err(Trouble::Unreachable(error.to_string())),
+            Ok(false) => Err(DownReason::NotServing),
+            Err(error) => Err(DownReason::Unreachable(error.to_string())),
         }
     }
 
-    /// Waits for `news` as long as the endpoint is not silent. Answers to attempts break silence too.
-    async fn hear<T>(&self, news: impl Future<Output = T>) -> Result<T, Trouble> {
-        let mut news = pin!(news);
+    /// Waits for `update` as long as the endpoint is not silent. Answers to attempts break silence too.
+    async fn hear<T>(&self, update: impl Future<Output = T>) -> Result<T, DownReason> {
+        let mut update = pin!(update);
         loop {
-            let heard_at = self.knowledge.heard_at();
-            let patience = (heard_at + self.silence - Instant::now()).max(self.silence / 10);
-            match unless_silent(patience, &mut news).await {
-                Some(news) => {
-                    self.knowledge.hear();
-                    return Ok(news);
+            let heard_at = self.state.heard_at();
+            let timeouts = (heard_at + self.silence - Instant::now()).max(self.silence / 10);
+            match unless_silent(timeouts, &mut update).await {
+                Some(update) => {
+                    self.state.hear();
+                    return Ok(update);
                 }
-                None if self.knowledge.heard_at() == heard_at => return Err(Trouble::Silent),
+                None if self.state.heard_at() == heard_at => return Err(DownReason::Silent),
                 None => {}
             }
         }
@@ -142,17 +142,17 @@ impl Monitor {
 }
 
 /// Reports flow one way, so they tell nothing of the round trip. These probes say nothing of health.
-async fn time_round_trips(peer: Arc<dyn Peer>, knowledge: Arc<Knowledge>) {
+async fn time_round_trips(peer: Arc<dyn Peer>, state: Arc<EndpointState>) {
     loop {
-        timeout(ROUND_TRIP_INTERVAL, timed_probe(&*peer, &knowledge)).await.ok();
+        timeout(ROUND_TRIP_INTERVAL, timed_probe(&*peer, &state)).await.ok();
         sleep(ROUND_TRIP_INTERVAL).await;
     }
 }
 
-async fn timed_probe(peer: &dyn Peer, knowledge: &Knowledge) -> Result<bool, PeerError> {
+async fn timed_probe(peer: &dyn Peer, state: &EndpointState) -> Result<bool, PeerError> {
     let (start, answer) = (Instant::now(), peer.probe().await);
     if matches!(answer, Ok(_) | Err(PeerError::Answered { .. })) {
-        knowledge.note_round_trip(start.elapsed());
+        state.note_round_trip(start.elapsed());
     }
     answer
 }

@@ -24,8 +24,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::metrics::Metrics;
-use crate::routing::table::{Destination, Route, Table};
-use crate::upstream::endpoint::{Dialect, Endpoint, MAX_PENDING_RELEASES, Offer};
+use crate::routing::table::{Destination, Route, RouteTable};
+use crate::upstream::endpoint::{Endpoint, MAX_PENDING_RELEASES, Offer, Protocol};
 
 /// How long after its deadline an attempt's write might still commit. Agents remember a release for far
 /// longer; asking again covers an agent that restarts meanwhile.
@@ -39,7 +39,7 @@ const MAX_KEEPERS: usize = 8;
 const MAX_AGE: Duration = Duration::from_hours(24);
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Fate {
+pub(crate) enum ReleaseOutcome {
     Answered(Release),
     /// The target has no way to take an allocation back.
     Unsupported,
@@ -53,7 +53,7 @@ pub(crate) enum Fate {
 pub(crate) struct Releases(Arc<Shared>);
 
 struct Shared {
-    table: Arc<ArcSwap<Table>>,
+    table: Arc<ArcSwap<RouteTable>>,
     /// For each pending release, the agents that have a copy of it.
     keepers: Mutex<HashMap<AttemptId, Vec<Arc<dyn Peer>>>>,
     tasks: TaskTracker,
@@ -75,7 +75,7 @@ enum Origin {
     Adopted,
 }
 
-impl Fate {
+impl ReleaseOutcome {
     fn is_final(self) -> bool {
         !matches!(self, Self::Answered(release) if !release.is_final())
     }
@@ -91,11 +91,15 @@ impl Fate {
 }
 
 impl Releases {
-    pub(crate) fn new(table: Arc<ArcSwap<Table>>, metrics: &Metrics) -> Self {
-        let answers =
-            [Release::NotFound, Release::Reclaimed, Release::HandedOn, Release::Kept].map(Fate::Answered);
-        for fate in answers.into_iter().chain([Fate::Unsupported, Fate::BackedUp, Fate::Dropped]) {
-            metrics.releases.with_label_values(&[fate.as_str()]);
+    pub(crate) fn new(table: Arc<ArcSwap<RouteTable>>, metrics: &Metrics) -> Self {
+        let answers = [Release::NotFound, Release::Reclaimed, Release::HandedOn, Release::Kept]
+            .map(ReleaseOutcome::Answered);
+        for outcome in answers.into_iter().chain([
+            ReleaseOutcome::Unsupported,
+            ReleaseOutcome::BackedUp,
+            ReleaseOutcome::Dropped,
+        ]) {
+            metrics.releases.with_label_values(&[outcome.as_str()]);
         }
         Self(Arc::new(Shared {
             table,
@@ -115,10 +119,10 @@ impl Releases {
         endpoint: &Arc<Endpoint>,
     ) {
         let Some(release) = release_of(attempt, route, endpoint) else {
-            return self.0.record(&route.cluster, Fate::Unsupported);
+            return self.0.record(&route.cluster, ReleaseOutcome::Unsupported);
         };
         let Ok(_slot) = endpoint.release_slots.clone().try_acquire_owned() else {
-            return self.0.record(&route.cluster, Fate::Dropped);
+            return self.0.record(&route.cluster, ReleaseOutcome::Dropped);
         };
         // Any of the cluster's agents can reclaim it, should the first never come back.
         let endpoints = [endpoint].into_iter().chain(&route.endpoints).cloned().collect();
@@ -160,13 +164,13 @@ impl Releases {
     fn start(&self, pending: Pending) {
         let shared = self.0.clone();
         self.0.tasks.spawn(async move {
-            let ending = shared.pursue(&pending).await;
+            let delivery = shared.deliver(&pending).await;
             let keepers = shared.keepers.lock().remove(&pending.release.attempt).unwrap_or_default();
             if let Origin::Own(destination) = &pending.origin {
-                shared.record(&destination.cluster, ending.fate);
+                shared.record(&destination.cluster, delivery.outcome);
                 shared.metrics.releases_pending.dec();
             }
-            if ending.is_settled {
+            if delivery.is_settled {
                 let forget = Backup::Forget(pending.release.attempt);
                 join_all(keepers.iter().map(|keeper| timeout(CALL_TIMEOUT, keeper.backup(forget)))).await;
             }
@@ -174,39 +178,39 @@ impl Releases {
     }
 }
 
-struct Ending {
-    fate: Fate,
+struct Delivery {
+    outcome: ReleaseOutcome,
     /// Whether no gateway need ask again.
     is_settled: bool,
 }
 
 impl Shared {
-    async fn pursue(&self, pending: &Pending) -> Ending {
+    async fn deliver(&self, pending: &Pending) -> Delivery {
         let Pending { release, origin, horizon, .. } = pending;
-        let mut fate = Fate::Dropped;
+        let mut outcome = ReleaseOutcome::Dropped;
         let mut pause = BEAT;
         let mut backup_at = Instant::now();
         for turn in 0.. {
             let endpoints = self.endpoints(release, origin);
             if self.stopping.is_cancelled() {
-                return self.hand_over(pending, &endpoints, fate).await;
+                return self.hand_over(pending, &endpoints, outcome).await;
             }
             let asked_at = Instant::now();
-            let answer = match listener(&endpoints, turn) {
+            let answer = match next_endpoint(&endpoints, turn) {
                 Some(endpoint) => {
                     pause = LONGEST_PAUSE.min(2 * pause);
-                    pending.tell(endpoint).await
+                    pending.send(endpoint).await
                 }
                 None => {
                     pause = BEAT;
                     None
                 }
             };
-            fate = answer.unwrap_or(fate);
+            outcome = answer.unwrap_or(outcome);
             let is_past_doubt =
-                matches!(answer, Some(Fate::Answered(Release::NotFound))) && asked_at >= *horizon;
-            if is_past_doubt || answer.is_some_and(Fate::is_final) {
-                return Ending { fate, is_settled: true };
+                matches!(answer, Some(ReleaseOutcome::Answered(Release::NotFound))) && asked_at >= *horizon;
+            if is_past_doubt || answer.is_some_and(ReleaseOutcome::is_final) {
+                return Delivery { outcome, is_settled: true };
             }
             if answer.is_none() && Instant::now() >= backup_at {
                 let is_kept = self.back_up(release, &endpoints).await;
@@ -217,20 +221,29 @@ impl Shared {
             }
             timeout(pause, self.stopping.cancelled()).await.ok();
         }
-        Ending { fate, is_settled: false }
+        Delivery { outcome, is_settled: false }
     }
 
     /// With no second chance, cached health must not choose: one that seems well may have just gone.
-    async fn hand_over(&self, pending: &Pending, endpoints: &[Arc<Endpoint>], so_far: Fate) -> Ending {
+    async fn hand_over(
+        &self,
+        pending: &Pending,
+        endpoints: &[Arc<Endpoint>],
+        so_far: ReleaseOutcome,
+    ) -> Delivery {
         if matches!(pending.origin, Origin::Adopted) {
-            return Ending { fate: so_far, is_settled: false };
+            return Delivery { outcome: so_far, is_settled: false };
         }
-        let answers = join_all(endpoints.iter().map(|endpoint| pending.tell(endpoint))).await;
-        let best_first = |fate: &Fate| (matches!(fate, Fate::Unsupported), !fate.is_final());
+        let answers = join_all(endpoints.iter().map(|endpoint| pending.send(endpoint))).await;
+        let best_first =
+            |outcome: &ReleaseOutcome| (matches!(outcome, ReleaseOutcome::Unsupported), !outcome.is_final());
         let answer = answers.into_iter().flatten().min_by_key(best_first);
-        let is_settled = answer.is_some_and(Fate::is_final);
+        let is_settled = answer.is_some_and(ReleaseOutcome::is_final);
         let is_backed_up = !is_settled && self.back_up(&pending.release, endpoints).await;
-        Ending { fate: answer.unwrap_or(if is_backed_up { Fate::BackedUp } else { so_far }), is_settled }
+        Delivery {
+            outcome: answer.unwrap_or(if is_backed_up { ReleaseOutcome::BackedUp } else { so_far }),
+            is_settled,
+        }
     }
 
     /// Those that the attempt's policy had, and those that lead to its cluster now.
@@ -272,13 +285,16 @@ impl Shared {
         timeout(2 * CALL_TIMEOUT, first_to_accept).await.unwrap_or_default()
     }
 
-    fn record(&self, cluster: &str, fate: Fate) {
-        self.metrics.releases.with_label_values(&[fate.as_str()]).inc();
-        if matches!(fate, Fate::Unsupported | Fate::Dropped | Fate::Answered(Release::Kept)) {
+    fn record(&self, cluster: &str, outcome: ReleaseOutcome) {
+        self.metrics.releases.with_label_values(&[outcome.as_str()]).inc();
+        if matches!(
+            outcome,
+            ReleaseOutcome::Unsupported | ReleaseOutcome::Dropped | ReleaseOutcome::Answered(Release::Kept)
+        ) {
             self.metrics.possible_leaks.inc();
             tracing::warn!(
                 cluster,
-                outcome = fate.as_str(),
+                outcome = outcome.as_str(),
                 "an abandoned attempt may have left a server allocated"
             );
         }
@@ -287,19 +303,20 @@ impl Shared {
 
 impl Pending {
     /// The cluster's name may lead to another agent by now, whose "not found" says nothing.
-    async fn tell(&self, endpoint: &Arc<Endpoint>) -> Option<Fate> {
-        let answer = tell(self.release.attempt, endpoint).await?;
+    async fn send(&self, endpoint: &Arc<Endpoint>) -> Option<ReleaseOutcome> {
+        let answer = send(self.release.attempt, endpoint).await?;
         let is_original = matches!(&self.origin, Origin::Own(own) if own.endpoints.iter().any(|it| Arc::ptr_eq(it, endpoint)));
-        let agent = endpoint.knowledge.agent().map(|agent| ClusterRef::by_agent(agent.id));
+        let agent = endpoint.state.agent().map(|agent| ClusterRef::by_agent(agent.id));
         let is_stranger = !is_original && agent.zip(self.release.agent).is_some_and(|(a, b)| a != b);
-        Some(answer).filter(|answer| !is_stranger || !matches!(answer, Fate::Answered(Release::NotFound)))
+        Some(answer)
+            .filter(|answer| !is_stranger || !matches!(answer, ReleaseOutcome::Answered(Release::NotFound)))
     }
 }
 
 /// `None` if `endpoint` has no way to take an allocation back.
 pub(crate) fn release_of(attempt: AttemptId, route: &Route, endpoint: &Endpoint) -> Option<PendingRelease> {
-    let agent = endpoint.knowledge.agent().map(|agent| ClusterRef::by_agent(agent.id));
-    (endpoint.knowledge.dialect() != Dialect::Plain).then_some(PendingRelease {
+    let agent = endpoint.state.agent().map(|agent| ClusterRef::by_agent(agent.id));
+    (endpoint.state.protocol() != Protocol::Plain).then_some(PendingRelease {
         attempt,
         cluster: route.reference,
         agent,
@@ -307,15 +324,13 @@ pub(crate) fn release_of(attempt: AttemptId, route: &Route, endpoint: &Endpoint)
 }
 
 /// The agents take turns. Failing those, the first endpoint may turn out to be one.
-fn listener(endpoints: &[Arc<Endpoint>], turn: usize) -> Option<&Arc<Endpoint>> {
+fn next_endpoint(endpoints: &[Arc<Endpoint>], turn: usize) -> Option<&Arc<Endpoint>> {
     let mut in_turn = endpoints.iter().cycle().skip(turn.checked_rem(endpoints.len())?).take(endpoints.len());
-    in_turn
-        .find(|it| is_listening_agent(it))
-        .or(endpoints.first().filter(|first| first.knowledge.can_hear_us()))
+    in_turn.find(|it| is_listening_agent(it)).or(endpoints.first().filter(|first| first.state.is_reachable()))
 }
 
 fn is_listening_agent(endpoint: &Endpoint) -> bool {
-    endpoint.knowledge.can_hear_us() && endpoint.knowledge.dialect() == Dialect::Agent
+    endpoint.state.is_reachable() && endpoint.state.protocol() == Protocol::Agent
 }
 
 fn add_keeper(keepers: &mut Vec<Arc<dyn Peer>>, keeper: &Arc<dyn Peer>) {
@@ -325,10 +340,10 @@ fn add_keeper(keepers: &mut Vec<Arc<dyn Peer>>, keeper: &Arc<dyn Peer>) {
 }
 
 /// `None` if no answer came.
-pub(crate) async fn tell(attempt: AttemptId, endpoint: &Endpoint) -> Option<Fate> {
+pub(crate) async fn send(attempt: AttemptId, endpoint: &Endpoint) -> Option<ReleaseOutcome> {
     match timeout(CALL_TIMEOUT, endpoint.peer.release(attempt)).await.ok()? {
-        Ok(release) => Some(Fate::Answered(release)),
-        Err(PeerError::Answered { code: Code::Unimplemented, .. }) => Some(Fate::Unsupported),
+        Ok(release) => Some(ReleaseOutcome::Answered(release)),
+        Err(PeerError::Answered { code: Code::Unimplemented, .. }) => Some(ReleaseOutcome::Unsupported),
         Err(_) => None,
     }
 }

@@ -12,13 +12,13 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
 use tokio::time::Instant;
 
-use super::health::{Evidence, Health, Trouble};
+use super::health::{DownReason, Health, HealthSignal};
 use super::keys::HeldKeys;
 use crate::Timing;
 use crate::decisions::millis;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Dialect {
+pub(crate) enum Protocol {
     Unknown,
     /// It speaks the gateway-agent protocol.
     Agent,
@@ -26,22 +26,22 @@ pub(crate) enum Dialect {
     Plain,
 }
 
-pub(crate) struct Knowledge {
+pub(crate) struct EndpointState {
     /// As `host:port`.
     pub(crate) address: String,
     /// Told when attempts should stop waiting for it.
-    pub(crate) given_up: Notify,
+    pub(crate) abandoned: Notify,
     /// Set once the first look at it has shown something.
-    pub(crate) first_look: SetOnce<()>,
+    pub(crate) first_check: SetOnce<()>,
     identified: Arc<Notify>,
-    facts: Mutex<Facts>,
+    inner: Mutex<Inner>,
 }
 
-struct Facts {
+struct Inner {
     health: Health,
     heard_at: Instant,
     round_trip: Option<Duration>,
-    dialect: Dialect,
+    protocol: Protocol,
     /// The last that it named, also while it is down.
     agent: Option<AgentInfo>,
     /// Only while reports arrive, so it is never stale by more than the silence timeout.
@@ -52,14 +52,14 @@ struct Facts {
     keys: HeldKeys,
 }
 
-impl Knowledge {
+impl EndpointState {
     pub(super) fn new(address: String, timing: Timing, identified: Arc<Notify>) -> Self {
         let now = Instant::now();
-        let facts = Facts {
+        let inner = Inner {
             health: Health::new(timing, now),
             heard_at: now,
             round_trip: None,
-            dialect: Dialect::Unknown,
+            protocol: Protocol::Unknown,
             agent: None,
             capacity: None,
             generation: 0,
@@ -68,27 +68,27 @@ impl Knowledge {
         };
         Self {
             address,
-            given_up: Notify::new(),
-            first_look: SetOnce::new(),
+            abandoned: Notify::new(),
+            first_check: SetOnce::new(),
             identified,
-            facts: Mutex::new(facts),
+            inner: Mutex::new(inner),
         }
     }
 
     pub(crate) fn share(&self) -> f64 {
-        self.facts.lock().health.share(Instant::now())
+        self.inner.lock().health.share(Instant::now())
     }
 
     /// `None` until the first look at it has shown something.
     pub(crate) fn is_connected(&self) -> Option<bool> {
-        self.first_look.initialized().then(|| self.facts.lock().health.trouble().is_none())
+        self.first_check.initialized().then(|| self.inner.lock().health.trouble().is_none())
     }
 
     /// In plain words: an outage, or a silence that may be about to become one.
     pub(crate) fn worry(&self) -> Option<String> {
-        let (now, facts) = (Instant::now(), self.facts.lock());
-        let quiet = Some(now - facts.heard_at).filter(|quiet| *quiet > BEAT * 3 / 2);
-        facts.health.outage(now).or_else(|| {
+        let (now, inner) = (Instant::now(), self.inner.lock());
+        let quiet = Some(now - inner.heard_at).filter(|quiet| *quiet > BEAT * 3 / 2);
+        inner.health.outage(now).or_else(|| {
             Some(format!("it may be going down: it has been silent for {} ms", quiet?.as_millis()))
         })
     }
@@ -99,12 +99,12 @@ impl Knowledge {
     }
 
     pub(crate) fn capacity(&self) -> Option<Arc<Summary>> {
-        self.facts.lock().capacity.clone()
+        self.inner.lock().capacity.clone()
     }
 
     pub(crate) fn status(&self) -> EndpointStatus {
-        let (now, facts) = (Instant::now(), self.facts.lock());
-        let health = match facts.health.share(now) {
+        let (now, inner) = (Instant::now(), self.inner.lock());
+        let health = match inner.health.share(now) {
             0.0 => admin_api::Health::Down,
             ..1.0 => admin_api::Health::Recovering,
             _ => admin_api::Health::Up,
@@ -112,39 +112,39 @@ impl Knowledge {
         EndpointStatus {
             address: self.address.clone(),
             health,
-            trouble: facts.health.outage(now),
-            round_trip_ms: facts.round_trip.filter(|_| health != admin_api::Health::Down).map(millis),
-            data_age_ms: millis(now - facts.heard_at),
+            trouble: inner.health.outage(now),
+            round_trip_ms: inner.round_trip.filter(|_| health != admin_api::Health::Down).map(millis),
+            data_age_ms: millis(now - inner.heard_at),
         }
     }
 
     pub(super) fn note_round_trip(&self, time: Duration) {
-        self.facts.lock().round_trip = Some(time);
+        self.inner.lock().round_trip = Some(time);
     }
 
-    pub(crate) fn can_hear_us(&self) -> bool {
-        matches!(self.facts.lock().health.trouble(), None | Some(Trouble::Stalled))
+    pub(crate) fn is_reachable(&self) -> bool {
+        matches!(self.inner.lock().health.trouble(), None | Some(DownReason::Stalled))
     }
 
-    pub(crate) fn dialect(&self) -> Dialect {
-        self.facts.lock().dialect
+    pub(crate) fn protocol(&self) -> Protocol {
+        self.inner.lock().protocol
     }
 
     /// Whether it has answered, and not as a Muster agent.
     pub(crate) fn has_no_agent(&self) -> bool {
-        match self.dialect() {
-            Dialect::Agent => false,
-            Dialect::Plain => true,
-            Dialect::Unknown => self.is_connected() == Some(true),
+        match self.protocol() {
+            Protocol::Agent => false,
+            Protocol::Plain => true,
+            Protocol::Unknown => self.is_connected() == Some(true),
         }
     }
 
     pub(crate) fn agent(&self) -> Option<AgentInfo> {
-        self.facts.lock().agent.clone()
+        self.inner.lock().agent.clone()
     }
 
     pub(crate) fn generation(&self) -> u64 {
-        self.facts.lock().generation
+        self.inner.lock().generation
     }
 
     pub(crate) fn may_match(&self, namespace: &str, selectors: &[Selector]) -> bool {
@@ -153,90 +153,90 @@ impl Knowledge {
 
     /// When the key expires there, if it is known to have it.
     pub(crate) fn key_expiry(&self, key: &Keyed, namespace: &str) -> Option<Instant> {
-        let facts = self.facts.lock();
-        facts.keys.expiry(key.stored(facts.scope?, namespace), Instant::now())
+        let inner = self.inner.lock();
+        inner.keys.expiry(key.stored(inner.scope?, namespace), Instant::now())
     }
 
     /// For a retry that comes sooner than the agent's next report.
     pub(crate) fn note_key(&self, key: &Keyed, namespace: &str) {
-        let mut facts = self.facts.lock();
-        if let Some(scope) = facts.scope {
-            facts.keys.insert(key.stored(scope, namespace), Instant::now() + KEY_LIFETIME);
+        let mut inner = self.inner.lock();
+        if let Some(scope) = inner.scope {
+            inner.keys.insert(key.stored(scope, namespace), Instant::now() + KEY_LIFETIME);
         }
     }
 
     pub(crate) fn attempt_began(&self) {
-        self.facts.lock().health.attempt_began(Instant::now());
+        self.inner.lock().health.attempt_began(Instant::now());
     }
 
-    pub(crate) fn attempt_ended(&self, evidence: Evidence) {
-        let (now, mut facts) = (Instant::now(), self.facts.lock());
-        if evidence == Evidence::Works {
-            facts.heard_at = now;
+    pub(crate) fn attempt_ended(&self, signal: HealthSignal) {
+        let (now, mut inner) = (Instant::now(), self.inner.lock());
+        if signal == HealthSignal::Works {
+            inner.heard_at = now;
         }
-        if let Some(length) = facts.health.attempt_ended(evidence, now) {
+        if let Some(length) = inner.health.attempt_ended(signal, now) {
             tracing::warn!(endpoint = self.address, ?length, "attempts keep failing, so it is set aside");
         }
     }
 
     pub(super) fn heard_at(&self) -> Instant {
-        self.facts.lock().heard_at
+        self.inner.lock().heard_at
     }
 
     pub(super) fn hear(&self) {
-        self.facts.lock().heard_at = Instant::now();
+        self.inner.lock().heard_at = Instant::now();
     }
 
     pub(super) fn take_report(&self, report: Report) {
-        let (now, mut facts) = (Instant::now(), self.facts.lock());
-        (facts.dialect, facts.scope) = (Dialect::Agent, Some(report.scope));
+        let (now, mut inner) = (Instant::now(), self.inner.lock());
+        (inner.protocol, inner.scope) = (Protocol::Agent, Some(report.scope));
         if report.agent.is_some() {
-            self.identify(&mut facts, report.agent);
+            self.identify(&mut inner, report.agent);
         }
         if report.capacity.is_some() {
-            facts.capacity = report.capacity;
-            facts.generation += 1;
+            inner.capacity = report.capacity;
+            inner.generation += 1;
         }
-        facts.keys.drop_expired(now);
-        report.keys.into_iter().for_each(|(key, left)| facts.keys.insert(key, now + left));
-        drop(facts);
-        self.judge(if report.can_write { Ok(()) } else { Err(Trouble::Stalled) });
+        inner.keys.drop_expired(now);
+        report.keys.into_iter().for_each(|(key, left)| inner.keys.insert(key, now + left));
+        drop(inner);
+        self.set_health(if report.can_write { Ok(()) } else { Err(DownReason::Stalled) });
         if !report.more_keys {
-            self.first_look.set(()).ok();
+            self.first_check.set(()).ok();
         }
     }
 
     pub(super) fn lose_reports(&self) {
-        self.facts.lock().capacity = None;
+        self.inner.lock().capacity = None;
     }
 
     pub(super) fn mark_plain(&self) {
-        let mut facts = self.facts.lock();
-        facts.dialect = Dialect::Plain;
-        self.identify(&mut facts, None);
+        let mut inner = self.inner.lock();
+        inner.protocol = Protocol::Plain;
+        self.identify(&mut inner, None);
     }
 
-    fn identify(&self, facts: &mut Facts, agent: Option<AgentInfo>) {
-        if facts.agent != agent {
-            facts.agent = agent;
+    fn identify(&self, inner: &mut Inner, agent: Option<AgentInfo>) {
+        if inner.agent != agent {
+            inner.agent = agent;
             self.identified.notify_one();
         }
     }
 
     /// Takes a verdict that came without a report.
-    pub(super) fn conclude(&self, verdict: Result<(), Trouble>) {
-        self.judge(verdict);
-        self.first_look.set(()).ok();
+    pub(super) fn conclude(&self, verdict: Result<(), DownReason>) {
+        self.set_health(verdict);
+        self.first_check.set(()).ok();
     }
 
-    fn judge(&self, verdict: Result<(), Trouble>) {
-        let (now, mut facts) = (Instant::now(), self.facts.lock());
-        let before = facts.health.trouble().cloned();
+    fn set_health(&self, verdict: Result<(), DownReason>) {
+        let (now, mut inner) = (Instant::now(), self.inner.lock());
+        let before = inner.health.trouble().cloned();
         match &verdict {
-            Ok(()) => facts.health.mark_up(now),
-            Err(trouble) => facts.health.mark_down(trouble.clone(), now),
+            Ok(()) => inner.health.mark_up(now),
+            Err(trouble) => inner.health.mark_down(trouble.clone(), now),
         }
-        drop(facts);
+        drop(inner);
         match verdict {
             Ok(()) if before.is_some() => {
                 tracing::info!(endpoint = self.address, "a cluster's endpoint is back")
@@ -244,8 +244,8 @@ impl Knowledge {
             Err(trouble) if before.as_ref() != Some(&trouble) => {
                 tracing::warn!(endpoint = self.address, cause = %trouble, "a cluster's endpoint is down");
                 // One that refuses new connections may be finishing its calls before it stops.
-                if matches!(trouble, Trouble::Silent | Trouble::Stalled) {
-                    self.given_up.notify_waiters();
+                if matches!(trouble, DownReason::Silent | DownReason::Stalled) {
+                    self.abandoned.notify_waiters();
                 }
             }
             _ => {}

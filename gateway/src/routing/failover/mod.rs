@@ -15,27 +15,27 @@ use muster_model::request::{AllocationRequest, Selector, WantedState};
 use tokio::time::Instant;
 use tower::retry::budget::Budget;
 
-use super::outcome::{Ending, Miss, Stop, sum_up};
+use super::outcome::{AttemptError, AttemptOutcome, Stop, sum_up};
 use super::plan::plan;
-use super::timeouts::{Fallback, Standing, patience};
-use super::{Geography, Router, Trail};
-use crate::routing::table::{Route, Table};
-use crate::upstream::attempt::{self, Patience, Target};
-use crate::upstream::endpoint::{Dialect, Endpoint};
+use super::timeouts::{Fallback, Readiness, timeouts};
+use super::{DecisionLog, Router, RoutingOptions};
+use crate::routing::table::{Route, RouteTable};
+use crate::upstream::attempt::{self, AttemptTimeouts, Target};
+use crate::upstream::endpoint::{Endpoint, Protocol};
 use crate::upstream::releases::release_of;
 
-pub(crate) struct Journey<'a, 't> {
+pub(crate) struct Failover<'a, 't> {
     router: &'a Router,
-    geography: Geography,
-    trail: &'t mut Trail<'a>,
+    options: RoutingOptions,
+    log: &'t mut DecisionLog<'a>,
     /// As it was last sent, with that cluster's namespace.
     request: AllocationRequest,
     /// The one that the caller named.
     namespace: String,
     key: Option<Keyed>,
     deadline: Instant,
-    misses: Vec<(&'a str, Miss)>,
-    given_up: Vec<PendingRelease>,
+    errors: Vec<(&'a str, AttemptError)>,
+    abandoned: Vec<PendingRelease>,
 }
 
 pub(crate) struct Served<'a> {
@@ -45,32 +45,32 @@ pub(crate) struct Served<'a> {
     pub(crate) allocation: Allocation,
 }
 
-impl<'a, 't> Journey<'a, 't> {
+impl<'a, 't> Failover<'a, 't> {
     pub(crate) fn new(
         router: &'a Router,
         request: AllocationRequest,
         key: Option<Keyed>,
-        geography: Geography,
+        options: RoutingOptions,
         deadline: Instant,
-        trail: &'t mut Trail<'a>,
+        log: &'t mut DecisionLog<'a>,
     ) -> Self {
         let namespace = request.namespace.clone();
         Self {
             router,
-            geography,
-            trail,
+            options,
+            log,
             request,
             namespace,
             key,
             deadline,
-            misses: Vec::new(),
-            given_up: Vec::new(),
+            errors: Vec::new(),
+            abandoned: Vec::new(),
         }
     }
 
-    pub(crate) async fn follow(mut self, table: &'a Table) -> Result<Served<'a>, Failure> {
+    pub(crate) async fn follow(mut self, table: &'a RouteTable) -> Result<Served<'a>, Failure> {
         self.router.retry_budget.deposit();
-        let plan = plan(table, &self.request, &self.geography, |cluster| self.draw("order", cluster));
+        let plan = plan(table, &self.request, &self.options, |cluster| self.draw("order", cluster));
         let holders = self.holders(table)?;
         // The target must serve it by itself, not pass it on.
         self.request.multi_cluster = None;
@@ -78,14 +78,14 @@ impl<'a, 't> Journey<'a, 't> {
             return Ok(served);
         }
 
-        self.trail.lay_out(&plan);
+        self.log.lay_out(&plan);
         plan.failure().map_or(Ok(()), Err)?;
         let mut targets: Vec<_> = plan.order.iter().flat_map(|place| targets_of(place.route)).collect();
         let mut has_left_first = false;
-        while let Some((target, standing, first)) = self.take_best(&mut targets) {
+        while let Some((target, readiness, first)) = self.take_best(&mut targets) {
             if !has_left_first && !std::ptr::eq(target.route, plan.order[0].route) {
                 has_left_first = true;
-                let reason = self.misses.last().map_or(first.as_str(), |(_, miss)| miss.ending.as_str());
+                let reason = self.errors.last().map_or(first.as_str(), |(_, error)| error.ending.as_str());
                 self.router.failovers.with_label_values(&[reason]).inc();
             }
             let is_out_of_time = Instant::now() >= self.deadline;
@@ -95,18 +95,18 @@ impl<'a, 't> Journey<'a, 't> {
                     self.fail(if is_out_of_time { Stop::OutOfTime } else { Stop::OutOfRetries }, &targets)
                 );
             }
-            let generation = target.endpoint.knowledge.generation();
+            let generation = target.endpoint.state.generation();
             let (left, fallback) = (self.deadline - Instant::now(), self.fallback(&targets));
-            let patience = patience(&self.router.timing, left, standing, fallback, self.heard_full());
-            match self.attempt(target, self.key, patience).await {
+            let timeouts = timeouts(&self.router.timing, left, readiness, fallback, self.heard_full());
+            match self.attempt(target, self.key, timeouts).await {
                 Ok(served) => return Ok(served),
-                Err(miss) if miss.failure.kind == FailureKind::Invalid => return Err(miss.failure),
-                Err(miss) => {
-                    if miss.ending == Ending::Full {
+                Err(error) if error.failure.kind == FailureKind::Invalid => return Err(error.failure),
+                Err(error) => {
+                    if error.ending == AttemptOutcome::Full {
                         let (namespace, selectors) =
                             (&self.request.namespace, &self.selectors_in(target.route));
                         self.router.full_answers.remember(
-                            &target.endpoint.knowledge,
+                            &target.endpoint.state,
                             namespace,
                             selectors,
                             generation,
@@ -114,10 +114,10 @@ impl<'a, 't> Journey<'a, 't> {
                         // The cluster's other endpoints lead to the same servers.
                         targets.retain(|other| !std::ptr::eq(other.route, target.route));
                     }
-                    if self.deserves_second_try(target, &miss, fallback) {
+                    if self.deserves_second_try(target, &error, fallback) {
                         targets.push(target);
                     }
-                    self.misses.push((&target.route.cluster, miss));
+                    self.errors.push((&target.route.cluster, error));
                 }
             }
         }
@@ -127,25 +127,25 @@ impl<'a, 't> Journey<'a, 't> {
     fn fail(&self, stop: Stop, left: &[Target<'a>]) -> Failure {
         let clusters = left.iter().map(|target| target.route.cluster.as_str());
         let unasked: Vec<_> =
-            clusters.filter(|it| self.misses.iter().all(|(asked, _)| asked != it)).collect();
-        sum_up(&self.misses, stop, &unasked)
+            clusters.filter(|it| self.errors.iter().all(|(asked, _)| asked != it)).collect();
+        sum_up(&self.errors, stop, &unasked)
     }
 
     /// The cluster that would be asked first, and why it may not serve. Nothing is sent.
-    pub(crate) fn rehearse(mut self, table: &'a Table) -> Result<(&'a Route, Option<String>), Failure> {
-        let plan = plan(table, &self.request, &self.geography, |cluster| self.draw("order", cluster));
-        self.trail.lay_out(&plan);
+    pub(crate) fn dry_run(mut self, table: &'a RouteTable) -> Result<(&'a Route, Option<String>), Failure> {
+        let plan = plan(table, &self.request, &self.options, |cluster| self.draw("order", cluster));
+        self.log.lay_out(&plan);
         let mut targets = plan.order.iter().flat_map(|place| targets_of(place.route)).collect();
-        let Some((target, standing, _)) = self.take_best(&mut targets) else {
+        let Some((target, readiness, _)) = self.take_best(&mut targets) else {
             return Err(plan.failure().unwrap_or_else(Failure::full));
         };
-        let doubt = (standing > Standing::Recovering).then(|| doubt(target, standing));
+        let doubt = (readiness > Readiness::Recovering).then(|| doubt(target, readiness));
         let reason = if doubt.is_some() {
             "it would be asked first, for want of a better"
         } else {
             "it would be asked first"
         };
-        self.trail.hear(target.route, Verdict::Chosen, reason.into());
+        self.log.hear(target.route, Verdict::Chosen, reason.into());
         Ok((target.route, doubt))
     }
 
@@ -153,109 +153,111 @@ impl<'a, 't> Journey<'a, 't> {
         &mut self,
         target: Target<'a>,
         key: Option<Keyed>,
-        patience: Patience,
-    ) -> Result<Served<'a>, Miss> {
-        let (route, knowledge) = (target.route, &target.endpoint.knowledge);
+        timeouts: AttemptTimeouts,
+    ) -> Result<Served<'a>, AttemptError> {
+        let (route, state) = (target.route, &target.endpoint.state);
         self.request.namespace.clone_from(route.namespace.as_ref().unwrap_or(&self.namespace));
         let is_replay = key.is_some_and(|key| key.replay_only);
         let request = match self.selectors_in(route) {
             Cow::Owned(selectors) if !is_replay => &AllocationRequest { selectors, ..self.request.clone() },
             _ => &self.request,
         };
-        self.trail.ask(route);
-        let replaces = self.given_up[self.given_up.len().saturating_sub(Attempt::MAX_REPLACED)..].into();
+        self.log.ask(route);
+        let replaces = self.abandoned[self.abandoned.len().saturating_sub(Attempt::MAX_REPLACED)..].into();
         let attempt = Attempt { key, replaces, ..Attempt::new(AttemptId(self.router.random())) };
-        let outcome = attempt::make(self.router, target, request, &attempt, patience).await;
-        if outcome.as_ref().is_err_and(|miss| miss.ending == Ending::Unknown) {
-            self.given_up.extend(release_of(attempt.id, route, target.endpoint));
+        let outcome = attempt::make(self.router, target, request, &attempt, timeouts).await;
+        if outcome.as_ref().is_err_and(|error| error.ending == AttemptOutcome::Unknown) {
+            self.abandoned.extend(release_of(attempt.id, route, target.endpoint));
         }
-        let (verdict, reason) = match (&outcome, knowledge.worry(), &route.drain) {
+        let (verdict, reason) = match (&outcome, state.worry(), &route.drain) {
             (Ok(_), ..) if is_replay => {
                 (Verdict::Chosen, "it already had this idempotency key's server".into())
             }
             (Ok(allocation), ..) => (Verdict::Chosen, format!("it allocated {}", allocation.name)),
-            (Err(miss), Some(worry), _) => (Verdict::Failed, format!("{}; {worry}", miss.failure)),
-            (Err(miss), _, Some(reason)) => {
-                (Verdict::Failed, format!("{}; it is drained: {reason}", miss.failure))
+            (Err(error), Some(worry), _) => (Verdict::Failed, format!("{}; {worry}", error.failure)),
+            (Err(error), _, Some(reason)) => {
+                (Verdict::Failed, format!("{}; it is drained: {reason}", error.failure))
             }
-            (Err(miss), ..) => (Verdict::Failed, miss.failure.to_string()),
+            (Err(error), ..) => (Verdict::Failed, error.failure.to_string()),
         };
-        self.trail.hear(route, verdict, reason);
+        self.log.hear(route, verdict, reason);
         let mut allocation = outcome?;
-        allocation.source = if route.is_local { Allocation::LOCAL } else { &knowledge.address }.to_owned();
+        allocation.source = if route.is_local { Allocation::LOCAL } else { &state.address }.to_owned();
         match key {
-            Some(_) if knowledge.has_no_agent() => {
+            Some(_) if state.has_no_agent() => {
                 allocation
                     .warnings
                     .push("idempotency-key has no effect: this cluster has no Muster agent".into());
             }
-            Some(key) if !key.replay_only => knowledge.note_key(&key, &self.request.namespace),
+            Some(key) if !key.replay_only => state.note_key(&key, &self.request.namespace),
             _ => {}
         }
         Ok(Served { route, endpoint: target.endpoint, attempt: attempt.id, allocation })
     }
 
-    /// Also gives the standing of the target that was first in line.
-    fn take_best(&mut self, targets: &mut Vec<Target<'a>>) -> Option<(Target<'a>, Standing, Standing)> {
-        let mut standings = Vec::new();
+    /// Also gives the readiness of the target that was first in line.
+    fn take_best(&mut self, targets: &mut Vec<Target<'a>>) -> Option<(Target<'a>, Readiness, Readiness)> {
+        let mut ranks = Vec::new();
         for target in &*targets {
-            standings.push(self.standing(target));
-            if standings.last() == Some(&Standing::Promising) {
+            ranks.push(self.readiness(target));
+            if ranks.last() == Some(&Readiness::Promising) {
                 break;
             }
         }
-        let (position, best) = standings.iter().enumerate().min_by_key(|(_, standing)| **standing)?;
-        for (target, standing) in targets.iter().zip(&standings).take(position) {
-            self.trail.skip(target.route, || doubt(*target, *standing));
+        let (position, best) = ranks.iter().enumerate().min_by_key(|(_, readiness)| **readiness)?;
+        for (target, readiness) in targets.iter().zip(&ranks).take(position) {
+            self.log.skip(target.route, || doubt(*target, *readiness));
         }
-        Some((targets.remove(position), *best, standings[0]))
+        Some((targets.remove(position), *best, ranks[0]))
     }
 
-    fn standing(&self, target: &Target<'a>) -> Standing {
-        let (knowledge, selectors) = (&target.endpoint.knowledge, &self.selectors_in(target.route));
-        let (share, namespace) = (knowledge.share(), self.namespace_in(target.route));
+    fn readiness(&self, target: &Target<'a>) -> Readiness {
+        let (state, selectors) = (&target.endpoint.state, &self.selectors_in(target.route));
+        let (share, namespace) = (state.share(), self.namespace_in(target.route));
         if share == 0.0 {
-            Standing::Down
-        } else if !knowledge.may_match(namespace, selectors)
-            || self.router.full_answers.recalls(knowledge, namespace, selectors)
+            Readiness::Down
+        } else if !state.may_match(namespace, selectors)
+            || self.router.full_answers.recalls(state, namespace, selectors)
         {
-            Standing::NoCapacity
+            Readiness::NoCapacity
         } else if share < 1.0 && self.draw("recovery", &target.route.cluster) >= share {
-            Standing::Recovering
+            Readiness::Recovering
         } else {
-            Standing::Promising
+            Readiness::Promising
         }
     }
 
     fn fallback(&self, rest: &[Target<'a>]) -> Fallback {
         match rest {
             [] => Fallback::None,
-            _ if rest.iter().any(|target| target.endpoint.knowledge.share() > 0.0) => Fallback::Healthy,
+            _ if rest.iter().any(|target| target.endpoint.state.share() > 0.0) => Fallback::Healthy,
             _ => Fallback::Poor,
         }
     }
 
     /// When one replica crashes or freezes, another behind the same address can serve. Only an agent's
     /// first try can be taken back.
-    fn deserves_second_try(&self, target: Target<'a>, miss: &Miss, fallback: Fallback) -> bool {
-        let knowledge = &target.endpoint.knowledge;
-        miss.ending == Ending::Unknown
+    fn deserves_second_try(&self, target: Target<'a>, error: &AttemptError, fallback: Fallback) -> bool {
+        let state = &target.endpoint.state;
+        error.ending == AttemptOutcome::Unknown
             && fallback != Fallback::Healthy
-            && knowledge.dialect() == Dialect::Agent
-            && knowledge.share() > 0.0
-            && self.misses.iter().all(|(_, earlier)| earlier.ending != Ending::Unknown)
+            && state.protocol() == Protocol::Agent
+            && state.share() > 0.0
+            && self.errors.iter().all(|(_, earlier)| earlier.ending != AttemptOutcome::Unknown)
     }
 
     fn heard_full(&self) -> bool {
-        self.misses.iter().any(|(_, miss)| miss.ending == Ending::Full)
+        self.errors.iter().any(|(_, error)| error.ending == AttemptOutcome::Full)
     }
 
     /// One failover is free, so that a region going dark fails nobody. "Full" and "not sent" cost clusters
     /// next to nothing, so they are free too.
     fn may_retry(&self) -> bool {
-        let is_costly = |(_, miss): &(_, Miss)| matches!(miss.ending, Ending::Refused | Ending::Unknown);
-        let needs_budget = self.misses.last().is_some_and(is_costly)
-            && self.misses.iter().filter(|m| is_costly(m)).count() > 1;
+        let is_costly = |(_, error): &(_, AttemptError)| {
+            matches!(error.ending, AttemptOutcome::Refused | AttemptOutcome::Unknown)
+        };
+        let needs_budget = self.errors.last().is_some_and(is_costly)
+            && self.errors.iter().filter(|m| is_costly(m)).count() > 1;
         !needs_budget || self.router.retry_budget.withdraw()
     }
 
@@ -283,18 +285,15 @@ impl<'a, 't> Journey<'a, 't> {
     }
 }
 
-fn doubt(target: Target<'_>, standing: Standing) -> String {
-    let knowledge = &target.endpoint.knowledge;
-    match (standing, &target.route.drain) {
-        (Standing::NoCapacity, Some(reason)) => format!("it has no match to join, and is drained: {reason}"),
-        (Standing::NoCapacity, None) => {
-            format!("it had no matching server as of {} ms ago", knowledge.age().as_millis())
+fn doubt(target: Target<'_>, readiness: Readiness) -> String {
+    let state = &target.endpoint.state;
+    match (readiness, &target.route.drain) {
+        (Readiness::NoCapacity, Some(reason)) => format!("it has no match to join, and is drained: {reason}"),
+        (Readiness::NoCapacity, None) => {
+            format!("it had no matching server as of {} ms ago", state.age().as_millis())
         }
-        (Standing::Down, _) => knowledge.worry().unwrap_or_else(|| "it is down".into()),
-        _ => format!(
-            "it is recovering from an outage, and gets {:.0}% of its calls",
-            100.0 * knowledge.share()
-        ),
+        (Readiness::Down, _) => state.worry().unwrap_or_else(|| "it is down".into()),
+        _ => format!("it is recovering from an outage, and gets {:.0}% of its calls", 100.0 * state.share()),
     }
 }
 

@@ -12,7 +12,7 @@ const PREFER: &str = "muster-prefer";
 const LONGEST: usize = 4096;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Geography {
+pub(crate) struct RoutingOptions {
     /// On policy labels.
     pub(crate) required: LabelSelector,
     /// A label, and its values from the best.
@@ -38,7 +38,7 @@ impl FromStr for HeaderLabel {
     }
 }
 
-impl Geography {
+impl RoutingOptions {
     /// `muster-prefer` wins over a header that is mapped to a preference. Requirements add up.
     pub(crate) fn read(
         headers: &HeaderMap,
@@ -144,12 +144,12 @@ mod properties;
 mod tests {
     use super::*;
 
-    pub(crate) fn geography(headers: &[(&str, &str)]) -> Result<Geography, Invalid> {
+    pub(crate) fn options(headers: &[(&str, &str)]) -> Result<RoutingOptions, Invalid> {
         let headers = headers
             .iter()
             .map(|(name, value)| (name.parse().unwrap(), value.as_bytes().try_into().unwrap()))
             .collect();
-        Geography::read(&headers, &["X-Zone=region".parse().unwrap()], Some(&"region".parse().unwrap()))
+        RoutingOptions::read(&headers, &["X-Zone=region".parse().unwrap()], Some(&"region".parse().unwrap()))
     }
 
     fn in_region(name: &str) -> Labels {
@@ -170,7 +170,7 @@ mod tests {
             (&[("x-zone", "b, c"), (REQUIRE, "region!=c")], "b"),
         ];
         for (headers, want) in cases {
-            let required = geography(headers).unwrap().required;
+            let required = options(headers).unwrap().required;
             let allowed = ["a", "b", "c"].into_iter().filter(|name| required.matches(&in_region(name)));
             assert_eq!(String::from_iter(allowed), *want, "{headers:?}");
         }
@@ -179,7 +179,7 @@ mod tests {
     #[test]
     fn a_preference_ranks_its_values_and_then_the_rest() {
         let ranks =
-            |headers| ["a", "b", "c"].map(|name| geography(headers).unwrap().rank(&in_region(name)).min(9));
+            |headers| ["a", "b", "c"].map(|name| options(headers).unwrap().rank(&in_region(name)).min(9));
         assert_eq!(ranks(&[(PREFER, "region = c, a"), ("region", "b")]), [1, 9, 0]);
         assert_eq!(ranks(&[("region", "b")]), [9, 0, 9]);
     }
@@ -192,12 +192,7 @@ mod tests {
         for header in
             bad.map(|text| (REQUIRE, text)).into_iter().chain([(PREFER, "eu-west"), ("x-zone", "a;b")])
         {
-            assert_eq!(
-                geography(&[header]).unwrap_err().field,
-                format!("header {}", header.0),
-                "{}",
-                header.1
-            );
+            assert_eq!(options(&[header]).unwrap_err().field, format!("header {}", header.0), "{}", header.1);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What the allocator believes: the stored servers, with its own unfinished writes laid over them.
 //!
-//! A server that needs a write has a lane, and one writer drives each lane. The index shows such a
+//! A server that needs a write has a write queue, and one writer drives each write queue. The index shows such a
 //! server as it will be once its claims are written, so it is a candidate for the very next request.
 
 use std::collections::{HashMap, VecDeque};
@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::backups::Backups;
 use super::batch::Batch;
-use super::claim::{Ask, Basis, Claim, Verdict};
+use super::claim::{Basis, Claim, ClaimOutcome, Request};
 use super::fleets::Fleets;
 use super::holders::{Extent, Holders};
 use super::index::{Entry, Index};
@@ -24,9 +24,9 @@ use super::nodes::Nodes;
 use super::stored::{Stored, visible_annotations};
 use crate::store::{Key, Object, Revision, WatchEvent};
 
-pub(super) struct Ledger {
+pub(super) struct AllocationCache {
     records: HashMap<Key, Record>,
-    lanes: HashMap<Key, Lane>,
+    write_queues: HashMap<Key, WriteQueue>,
     index: Index,
     census: Census,
     /// The census as last summed up, until it changes.
@@ -38,7 +38,7 @@ pub(super) struct Ledger {
     nodes: Nodes,
     /// Counts the watch's listings.
     listing: u32,
-    lanes_opened: u64,
+    write_queues_opened: u64,
     effects: Effects,
 }
 
@@ -49,13 +49,13 @@ struct Record {
 }
 
 #[derive(Default)]
-struct Lane {
-    /// Orders lanes by when they opened.
+struct WriteQueue {
+    /// Orders write queues by when they opened.
     number: u64,
     queue: VecDeque<Claim>,
     /// Of the claims that are queued or being written.
     keys: Vec<StoredKey>,
-    /// Those of the record's revision, if it was read while the lane was open.
+    /// Those of the record's revision, if it was read while the write queue was open.
     annotations: Option<Annotations>,
 }
 
@@ -63,15 +63,15 @@ struct Lane {
 #[derive(Default)]
 pub(super) struct Effects {
     /// Each needs a writer.
-    pub(super) new_lanes: Vec<Key>,
-    pub(super) has_news: bool,
+    pub(super) new_write_queues: Vec<Key>,
+    pub(super) has_changed: bool,
 }
 
-impl Ledger {
+impl AllocationCache {
     pub(super) fn new(holders: Holders) -> Self {
         Self {
             records: HashMap::new(),
-            lanes: HashMap::new(),
+            write_queues: HashMap::new(),
             index: Index::default(),
             census: Census::default(),
             summary: None,
@@ -81,7 +81,7 @@ impl Ledger {
             backups: Backups::default(),
             nodes: Nodes::default(),
             listing: 0,
-            lanes_opened: 0,
+            write_queues_opened: 0,
             effects: Effects::default(),
         }
     }
@@ -122,8 +122,8 @@ impl Ledger {
         if self.records.get(&key).is_some_and(is_newer) {
             return;
         }
-        match self.lanes.get_mut(&key) {
-            Some(lane) => lane.annotations = Some(visible_annotations(object)),
+        match self.write_queues.get_mut(&key) {
+            Some(write_queue) => write_queue.annotations = Some(visible_annotations(object)),
             None => self.show(&key, Some(stored.entry.clone())),
         }
         self.record(&key, Some(stored));
@@ -154,32 +154,32 @@ impl Ledger {
     /// Chooses a server and queues a claim on it. `None` if no server can serve the request.
     pub(super) fn claim(
         &mut self,
-        ask: &Ask,
+        request: &Request,
         avoid: &[Key],
         (now, chance): (Timestamp, u64),
-        verdict: oneshot::Sender<Verdict>,
+        outcome: oneshot::Sender<ClaimOutcome>,
     ) -> Option<(Key, Basis)> {
-        let (key, basis) = match ask.key.and_then(|record| self.server_of(record.key, now)) {
+        let (key, basis) = match request.key.and_then(|record| self.server_of(record.key, now)) {
             // Any other server would be the key's second.
             Some(server) if avoid.contains(&server) => return None,
             Some(server) => (server, Basis::Key),
-            None if ask.replay_only => return None,
-            None => match self.index.pick(&ask.request, avoid, chance) {
+            None if request.replay_only => return None,
+            None => match self.index.pick(&request.body, avoid, chance) {
                 Some((server, selector)) => (server, Basis::Free(selector)),
-                None => self.contested(ask, avoid)?,
+                None => self.contested(request, avoid)?,
             },
         };
-        let claim = Claim { ask: ask.clone(), basis, alone: false, verdict };
+        let claim = Claim { request: request.clone(), basis, alone: false, outcome };
         if let Some(mut entry) = self.index.get(&key).cloned() {
             claim.project(Arc::make_mut(&mut entry.server));
             self.show(&key, Some(entry));
         }
-        if let Some(record) = ask.key.filter(|_| basis != Basis::Key) {
+        if let Some(record) = request.key.filter(|_| basis != Basis::Key) {
             self.keys.claim(record.key, &key);
             self.keys.announce(&record);
-            self.lane(&key).keys.push(record.key);
+            self.write_queue(&key).keys.push(record.key);
         }
-        self.lane(&key).queue.push_back(claim);
+        self.write_queue(&key).queue.push_back(claim);
         Some((key, basis))
     }
 
@@ -194,22 +194,26 @@ impl Ledger {
     }
 
     /// "Full" is only true once the writes that fill the cluster have landed, so wait for the last of them.
-    fn contested(&self, ask: &Ask, avoid: &[Key]) -> Option<(Key, Basis)> {
-        let lanes = self
-            .lanes
+    fn contested(&self, request: &Request, avoid: &[Key]) -> Option<(Key, Basis)> {
+        let write_queues = self
+            .write_queues
             .iter()
-            .filter(|(key, _)| *key.namespace == ask.request.namespace && !avoid.contains(key));
-        let matches = lanes.filter_map(|(key, lane)| {
+            .filter(|(key, _)| *key.namespace == request.body.namespace && !avoid.contains(key));
+        let matches = write_queues.filter_map(|(key, write_queue)| {
             let entry = Some(&self.records.get(key)?.stored.entry).filter(|entry| entry.is_candidate())?;
-            Some((lane.number, key, ask.request.selectors.iter().position(|s| s.matches(&entry.server))?))
+            Some((
+                write_queue.number,
+                key,
+                request.body.selectors.iter().position(|s| s.matches(&entry.server))?,
+            ))
         });
         matches.max().map(|(_, key, selector)| (key.clone(), Basis::Contested(selector)))
     }
 
     /// Puts the claims of a write that did not land back at the front.
     pub(super) fn requeue(&mut self, key: &Key, claims: Vec<Claim>) {
-        let lane = self.lane(key);
-        claims.into_iter().rev().for_each(|claim| lane.queue.push_front(claim));
+        let write_queue = self.write_queue(key);
+        claims.into_iter().rev().for_each(|claim| write_queue.queue.push_front(claim));
     }
 
     /// Gives up an attempt, whether or not it has allocated yet.
@@ -220,43 +224,47 @@ impl Ledger {
         self.holders.outcome(holder)
     }
 
-    /// The lane's next write. `None` closes the lane, and its writer must stop.
+    /// The write queue's next write. `None` closes the write queue, and its writer must stop.
     pub(super) fn next_batch(&mut self, key: &Key, now: (Instant, Timestamp)) -> Option<Batch> {
-        let mut lane = self.lanes.remove(key)?;
-        lane.keys.drain(..).for_each(|claimed| self.keys.unclaim(claimed, key));
-        lane.queue
-            .retain(|Claim { ask, .. }| !self.holders.is_abandoned(ask.holder, |it| it == ask.delivery));
+        let mut write_queue = self.write_queues.remove(key)?;
+        write_queue.keys.drain(..).for_each(|claimed| self.keys.unclaim(claimed, key));
+        write_queue.queue.retain(|Claim { request, .. }| {
+            !self.holders.is_abandoned(request.holder, |it| it == request.delivery)
+        });
         let Some(Record { stored, .. }) = self.records.get(key) else {
-            lane.queue.into_iter().for_each(|claim| claim.settle(Verdict::Lost));
+            write_queue.queue.into_iter().for_each(|claim| claim.settle(ClaimOutcome::Lost));
             return None;
         };
         let (entry, abandoned) = (stored.entry.clone(), self.holders.review(key, stored));
-        let Some(batch) = Batch::plan(stored, lane.annotations.as_ref(), &mut lane.queue, &abandoned, now)
+        let Some(batch) =
+            Batch::plan(stored, write_queue.annotations.as_ref(), &mut write_queue.queue, &abandoned, now)
         else {
             self.show(key, Some(entry));
             return None;
         };
         let mut server = batch.server.clone();
-        lane.queue.iter().for_each(|claim| claim.project(&mut server));
+        write_queue.queue.iter().for_each(|claim| claim.project(&mut server));
         self.show(key, Some(Entry { server: Arc::new(server), ..entry }));
-        lane.keys.extend(batch.claims().chain(&lane.queue).filter_map(|claim| Some(claim.ask.key?.key)));
-        lane.keys.iter().for_each(|claimed| self.keys.claim(*claimed, key));
-        self.lanes.insert(key.clone(), lane);
+        write_queue.keys.extend(
+            batch.claims().chain(&write_queue.queue).filter_map(|claim| Some(claim.request.key?.key)),
+        );
+        write_queue.keys.iter().for_each(|claimed| self.keys.claim(*claimed, key));
+        self.write_queues.insert(key.clone(), write_queue);
         Some(batch)
     }
 
-    fn lane(&mut self, key: &Key) -> &mut Lane {
-        self.lanes.entry(key.clone()).or_insert_with(|| {
-            self.effects.new_lanes.push(key.clone());
-            self.lanes_opened += 1;
-            Lane { number: self.lanes_opened, ..Lane::default() }
+    fn write_queue(&mut self, key: &Key) -> &mut WriteQueue {
+        self.write_queues.entry(key.clone()).or_insert_with(|| {
+            self.effects.new_write_queues.push(key.clone());
+            self.write_queues_opened += 1;
+            WriteQueue { number: self.write_queues_opened, ..WriteQueue::default() }
         })
     }
 
-    /// Opens a lane if the server has a holder that was given up.
+    /// Opens a write queue if the server has a holder that was given up.
     fn review(&mut self, key: &Key) {
         if self.records.get(key).is_some_and(|record| !self.holders.review(key, &record.stored).is_empty()) {
-            self.lane(key);
+            self.write_queue(key);
         }
     }
 
@@ -272,7 +280,7 @@ impl Ledger {
         for release in replaced.iter().filter(|release| !known.contains(release)) {
             self.backups.apply(Backup::Keep(*release), Instant::now());
         }
-        self.effects.has_news = true;
+        self.effects.has_changed = true;
         self.records.extend(new.map(|stored| (key.clone(), Record { stored, listing: self.listing })));
     }
 
@@ -287,7 +295,7 @@ impl Ledger {
         };
         old.inspect(|entry| self.census.remove(&key.namespace, &entry.server, availability(entry)));
         new.as_ref().inspect(|entry| self.census.add(&key.namespace, &entry.server, availability(entry)));
-        (self.summary, self.effects.has_news) = (None, true);
+        (self.summary, self.effects.has_changed) = (None, true);
         self.index.set(key, new);
     }
 }

@@ -3,7 +3,7 @@
 use muster_model::strategies::{damage, seeded};
 use proptest::prelude::*;
 
-use super::tests::geography;
+use super::tests::options;
 use super::*;
 
 const TOKENS: &str = "( ) , = == != ! < in notin / - é \t";
@@ -70,9 +70,9 @@ proptest! {
         edit in damage(TOKENS),
         noise in "([ab=!(), é]|in|notin){0,12}",
     ) {
-        prop_assert!(geography(&[(REQUIRE, &valid)]).is_ok());
+        prop_assert!(options(&[(REQUIRE, &valid)]).is_ok());
         for text in [valid.as_bytes(), &edit.to(valid.as_bytes()), noise.as_bytes()].into_iter().filter_map(sendable) {
-            let read = geography(&[(REQUIRE, &text)]).ok().map(|it| it.required);
+            let read = options(&[(REQUIRE, &text)]).ok().map(|it| it.required);
             prop_assert!(read.iter().all(|selector| selector.validate().is_ok()));
             prop_assert_eq!(read.map(|it| it.match_expressions), selector(&tokens(&text)), "{}", text);
         }
@@ -83,13 +83,13 @@ proptest! {
         valid in r"(a|x\.io/B) ?= ?(a|1-b)?( ?, ?(a|1-b)?){0,3}",
         edit in damage(TOKENS),
     ) {
-        prop_assert!(geography(&[(PREFER, &valid)]).is_ok());
+        prop_assert!(options(&[(PREFER, &valid)]).is_ok());
         for text in [valid.as_bytes(), &edit.to(valid.as_bytes())].into_iter().filter_map(sendable) {
             let want = match tokens(&text).as_slice() {
                 [key, "=", values @ ..] if check_label_key(key).is_ok() => list(values).map(|it| (key.to_string(), it)),
                 _ => None,
             };
-            prop_assert_eq!(geography(&[(PREFER, &text)]).ok().and_then(|it| it.preferred), want, "{}", text);
+            prop_assert_eq!(options(&[(PREFER, &text)]).ok().and_then(|it| it.preferred), want, "{}", text);
         }
     }
 }
