@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_gateway::config::{PolicyFiles, follow_kubernetes};
-use muster_gateway::{Gateway, HeaderLabel, LocalAgent, Settings};
+use muster_gateway::config::{PolicyFiles, watch_kubernetes};
+use muster_gateway::{Gateway, LocalAgent, Settings, Timing};
 use muster_net::Address;
 use muster_process::flags::{duration, liveness_timeout, namespace, positive};
 use muster_process::logging::LogArgs;
 use muster_process::serving::{Lifecycle, ServingArgs, neighbour_security};
 use muster_process::telemetry::TraceArgs;
+use muster_proto::allocation::{HeaderLabel, HeaderMapping};
 use prometheus::Registry;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -81,23 +82,29 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
     let traces = args.traces.export("muster-gateway", None)?;
     let security = args.serving.security()?;
-    let mut settings = Settings::default();
-    settings.require_headers = args.require_header;
-    settings.prefer_header = args.prefer_header;
-    settings.timing.attempt = args.attempt_timeout;
-    settings.timing.silence = args.silence_timeout;
-    settings.timing.recovery = args.recovery_time;
-    settings.timing.full_memory = args.remember_full;
-    settings.local_agent = args
+    let local_agent = args
         .local_agent
         .map(|address| LocalAgent { security: neighbour_security(&security, &address), address });
+    let has_local_agent = local_agent.is_some();
+    let headers = HeaderMapping { require: args.require_header, prefer: args.prefer_header };
+    let timing = Timing {
+        attempt: args.attempt_timeout,
+        silence: args.silence_timeout,
+        recovery: args.recovery_time,
+        full_memory: args.remember_full,
+    };
+    let settings = Settings { local_agent, headers, timing, ..Settings::default() };
     let registry = Registry::new();
     let gateway = Arc::new(Gateway::new(settings, &registry)?);
     let _source = AbortOnDropHandle::new(match args.policies {
-        Some(path) => tokio::spawn(PolicyFiles::load(path, &gateway)?.follow(gateway.clone())),
+        Some(path) => {
+            let (files, configuration) = PolicyFiles::load(path, has_local_agent)?;
+            gateway.configure(configuration);
+            tokio::spawn(gateway.clone().follow(files.watch()))
+        }
         None => {
             let client = muster_kube::connect(args.kubeconfig.as_deref()).await?;
-            tokio::spawn(follow_kubernetes(client, args.watch_namespace, gateway.clone()))
+            tokio::spawn(gateway.clone().follow(watch_kubernetes(client, args.watch_namespace)))
         }
     });
 

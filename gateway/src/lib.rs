@@ -1,11 +1,11 @@
 //! Routes each allocation to a cluster, and fails over.
 //!
-//! A source in [`config`] keeps the [`Gateway`] supplied with policies. For each request it plans an
-//! order of clusters, tries them one at a time, and sums up their answers.
+//! A source in [`config`] supplies the policies. A call passes `admission`, `routing` chooses its attempts, and
+//! `upstream` makes them. `admin` shows what happened.
 
 mod admin;
+mod admission;
 pub mod config;
-mod decisions;
 mod gateway;
 mod metrics;
 mod routing;
@@ -14,7 +14,6 @@ mod settings;
 mod testing;
 mod upstream;
 
-pub use admin::page::words;
+pub use admin::words;
 pub use gateway::Gateway;
-pub use routing::HeaderLabel;
 pub use settings::{LocalAgent, Settings, Timing};

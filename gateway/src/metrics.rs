@@ -1,25 +1,23 @@
 //! The gateway's metrics. Label values come from closed sets or from policies, never from a request.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
-use muster_model::admin_api::Health;
 use muster_proto::allocation::RequestMetrics;
-use prometheus::core::{Collector, Desc};
-use prometheus::proto::MetricFamily;
-use prometheus::{GaugeVec, Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry};
+use prometheus::{Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, Registry};
 
-use crate::routing::AttemptOutcome;
-use crate::routing::table::RouteTable;
+use crate::routing::{AttemptOutcome, DecisionLog, FailoverReason, Readiness};
+
+/// In the order of [`AttemptOutcome`].
+const OUTCOMES: [&str; 5] = ["allocated", "full", "refused", "not_sent", "unknown"];
+const SKIPS: [&str; 3] = ["recovering", "no_capacity", "down"];
 
 #[derive(Clone)]
 pub(crate) struct Metrics {
     pub(crate) requests: RequestMetrics,
     attempts: IntCounterVec,
     attempt_duration: HistogramVec,
-    pub(crate) first_choices: IntCounter,
-    pub(crate) failovers: IntCounterVec,
+    first_choices: IntCounter,
+    failovers: IntCounterVec,
     pub(crate) possible_leaks: IntCounter,
     pub(crate) releases: IntCounterVec,
     pub(crate) releases_pending: IntGauge,
@@ -31,19 +29,18 @@ pub(crate) struct Metrics {
 
 /// Holds its series, so that a call which outlives its cluster cannot bring them back.
 pub(crate) struct ClusterMetrics {
-    attempts: [IntCounter; AttemptOutcome::ALL.len()],
+    attempts: [IntCounter; OUTCOMES.len()],
     duration: Histogram,
 }
 
 impl Metrics {
-    pub(crate) fn register(registry: &Registry, table: Arc<ArcSwap<RouteTable>>) -> prometheus::Result<Self> {
+    pub(crate) fn register(registry: &Registry) -> prometheus::Result<Self> {
         let counters = |name, help, labels| {
             prometheus::register_int_counter_vec_with_registry!(name, help, labels, registry)
         };
         let counter = |name, help| prometheus::register_int_counter_with_registry!(name, help, registry);
         let gauge = |name, help| prometheus::register_int_gauge_with_registry!(name, help, registry);
-        registry.register(Box::new(ClusterHealth { table, described: ClusterHealth::gauges()? }))?;
-        Ok(Self {
+        let metrics = Self {
             requests: RequestMetrics::register("muster_gateway", registry)?,
             attempts: counters(
                 "muster_gateway_attempts_total",
@@ -92,104 +89,42 @@ impl Metrics {
                 "muster_policy_source_ok",
                 "0 while policies cannot be read or watched.",
             )?,
-        })
+        };
+        metrics.policy_source_ok.set(1);
+        SKIPS.iter().chain(&OUTCOMES[1..]).for_each(|it| _ = metrics.failovers.with_label_values(&[it]));
+        Ok(metrics)
+    }
+
+    pub(crate) fn count_routing(&self, log: &DecisionLog<'_>) {
+        self.first_choices.inc_by(log.got_first_choice().into());
+        let reason = match log.failover {
+            None => return,
+            Some(FailoverReason::Skipped(Readiness::Ready | Readiness::SlowStart)) => SKIPS[0],
+            Some(FailoverReason::Skipped(Readiness::NoCapacity)) => SKIPS[1],
+            Some(FailoverReason::Skipped(Readiness::Down)) => SKIPS[2],
+            Some(FailoverReason::Failed(outcome)) => OUTCOMES[outcome as usize],
+        };
+        self.failovers.with_label_values(&[reason]).inc();
     }
 
     pub(crate) fn cluster(&self, name: &str) -> ClusterMetrics {
         ClusterMetrics {
-            attempts: AttemptOutcome::ALL
-                .map(|ending| self.attempts.with_label_values(&[name, ending.as_str()])),
+            attempts: OUTCOMES.map(|outcome| self.attempts.with_label_values(&[name, outcome])),
             duration: self.attempt_duration.with_label_values(&[name]),
         }
     }
 
     pub(crate) fn forget_cluster(&self, name: &str) {
         self.attempt_duration.remove_label_values(&[name]).ok();
-        for ending in AttemptOutcome::ALL {
-            self.attempts.remove_label_values(&[name, ending.as_str()]).ok();
+        for outcome in OUTCOMES {
+            self.attempts.remove_label_values(&[name, outcome]).ok();
         }
     }
 }
 
 impl ClusterMetrics {
-    pub(crate) fn count_attempt(&self, ending: AttemptOutcome, took: Duration) {
+    pub(crate) fn count_attempt(&self, outcome: AttemptOutcome, took: Duration) {
         self.duration.observe(took.as_secs_f64());
-        self.attempts[ending as usize].inc();
-    }
-}
-
-/// Read from the table at each scrape, so a cluster's series goes when the cluster does.
-struct ClusterHealth {
-    table: Arc<ArcSwap<RouteTable>>,
-    described: [GaugeVec; 5],
-}
-
-impl ClusterHealth {
-    fn gauges() -> prometheus::Result<[GaugeVec; 5]> {
-        let gauges = |name, help, labels| GaugeVec::new(Opts::new(name, help), labels);
-        Ok([
-            gauges(
-                "muster_gateway_cluster_up",
-                "1 while an endpoint of the cluster is up.",
-                &["cluster"][..],
-            )?,
-            gauges(
-                "muster_gateway_endpoint_connected",
-                "1 while the endpoint answers with these credentials. Absent until the first dial ends.",
-                &["cluster", "endpoint", "credentials"],
-            )?,
-            gauges(
-                "muster_gateway_cluster_drained",
-                "1 while a policy of the cluster is drained.",
-                &["cluster"],
-            )?,
-            gauges(
-                "muster_gateway_cluster_servers",
-                "Servers as the cluster's agent last reported them.",
-                &["cluster", "state"],
-            )?,
-            gauges(
-                "muster_gateway_cluster_data_age_seconds",
-                "Time since the cluster was last heard from.",
-                &["cluster"],
-            )?,
-        ])
-    }
-}
-
-impl Collector for ClusterHealth {
-    fn desc(&self) -> Vec<&Desc> {
-        self.described.iter().flat_map(Collector::desc).collect()
-    }
-
-    fn collect(&self) -> Vec<MetricFamily> {
-        let (Ok(all), table) = (Self::gauges(), self.table.load()) else {
-            return Vec::new();
-        };
-        let [up, connected, drained, servers, age] = &all;
-        for cluster in crate::admin::status::clusters(&table) {
-            let name = cluster.name.as_str();
-            up.with_label_values(&[name]).set((cluster.health != Health::Down).into());
-            drained.with_label_values(&[name]).set(cluster.drained.is_some().into());
-            let freshest = cluster.endpoints.iter().map(|it| it.data_age_ms / 1000.0).reduce(f64::min);
-            age.with_label_values(&[name]).set(freshest.unwrap_or_default());
-            if let Some(fleets) = cluster.fleets.filter(|_| cluster.same_as.is_none()) {
-                servers
-                    .with_label_values(&[name, "ready"])
-                    .set(fleets.iter().map(|it| it.ready as f64).fold(0.0, |a, b| a + b));
-                servers
-                    .with_label_values(&[name, "allocated"])
-                    .set(fleets.iter().map(|it| it.allocated as f64).fold(0.0, |a, b| a + b));
-            }
-        }
-        for route in table.routes() {
-            for endpoint in &route.endpoints {
-                if let Some(is_connected) = endpoint.state.is_connected() {
-                    let labels = [&route.cluster, &endpoint.state.address, &endpoint.credentials];
-                    connected.with_label_values(&labels).set(is_connected.into());
-                }
-            }
-        }
-        all.iter().flat_map(Collector::collect).collect()
+        self.attempts[outcome as usize].inc();
     }
 }

@@ -3,18 +3,13 @@
 use std::time::Duration;
 
 use muster_net::{Address, ClientSecurity};
+use muster_proto::allocation::HeaderMapping;
 use muster_proto::peer::Dial;
 
-use crate::HeaderLabel;
-
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Settings {
     pub local_agent: Option<LocalAgent>,
-    /// Headers that act as `muster-require`.
-    pub require_headers: Vec<HeaderLabel>,
-    /// A header that acts as `muster-prefer`.
-    pub prefer_header: Option<HeaderLabel>,
+    pub headers: HeaderMapping,
     pub timing: Timing,
     pub dial: Dial,
     /// Makes draws and attempt ids repeatable, for simulations. Ids must not be guessable otherwise.
@@ -29,7 +24,6 @@ pub struct LocalAgent {
 }
 
 #[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
 pub struct Timing {
     /// The longest wait for one cluster while others remain to be tried.
     pub attempt: Duration,
@@ -45,8 +39,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             local_agent: None,
-            require_headers: Vec::new(),
-            prefer_header: None,
+            headers: HeaderMapping::default(),
             timing: Timing::default(),
             dial: muster_proto::peer::grpc(),
             seed: None,

@@ -125,7 +125,9 @@ async fn start(world: &Arc<World>, node: Node) {
             let mut settings = muster_gateway::Settings::default();
             (settings.dial, settings.seed) = (dial, Some(world.dice.seed()));
             let gateway = Gateway::new(settings, &registry).expect("the registry is new");
-            PolicyFiles::load(world.policies.path().into(), &gateway).expect("the policies are sound");
+            gateway.configure(
+                PolicyFiles::load(world.policies.path().into(), false).expect("the policies are sound").1,
+            );
             Service::Gateway(Arc::new(gateway))
         }
         Node::Agent { cluster, .. } => {

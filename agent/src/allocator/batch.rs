@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::claim::{Claim, ClaimOutcome};
-use super::index::Entry;
+use super::entry::Entry;
 use super::stored::{Stored, allocation_of};
 use crate::store::{Object, Revision};
 

@@ -18,7 +18,6 @@ use super::claim::{Basis, ClaimOutcome, Request};
 use super::holders::Holders;
 use super::metrics::Metrics;
 use super::stored::Stored;
-use super::writer;
 use crate::Environment;
 use crate::events::Events;
 use crate::store::{Key, Kind, Monitored, Store, StoreError, WatchEvent};
@@ -45,7 +44,11 @@ pub(super) struct Core {
     pub(super) events: Events,
     pub(super) metrics: Metrics,
     pub(super) environment: Environment,
+    start_writer: StartWriter,
 }
+
+/// Starts the task that drives one server's write queue.
+type StartWriter = fn(&Arc<Core>, Key);
 
 impl Core {
     pub(super) fn new(
@@ -53,6 +56,7 @@ impl Core {
         events: Events,
         metrics: Metrics,
         environment: Environment,
+        start_writer: StartWriter,
     ) -> Self {
         Self {
             store,
@@ -64,16 +68,18 @@ impl Core {
             events,
             metrics,
             environment,
+            start_writer,
         }
     }
 
     /// The only way to the cache, so that no write queue is left without a writer.
     pub(super) fn with_cache<T>(self: &Arc<Self>, change: impl FnOnce(&mut AllocationCache) -> T) -> T {
         let mut cache = self.cache.lock();
-        let (result, effects) = (change(&mut cache), cache.take_effects());
+        let result = change(&mut cache);
+        let effects = cache.take_effects();
         drop(cache);
         for key in effects.new_write_queues {
-            self.writers.spawn(writer::drive(self.clone(), key));
+            (self.start_writer)(self, key);
         }
         if effects.has_changed {
             self.changed.send_replace(());
@@ -151,7 +157,9 @@ impl Core {
     }
 
     async fn search(self: &Arc<Self>, mut request: Request) -> Result<Allocation, Failure> {
-        let (mut refused, mut failure, mut losses) = (Vec::<Key>::new(), Failure::full(), 0);
+        let mut refused = Vec::<Key>::new();
+        let mut failure = Failure::full();
+        let mut losses = 0;
         while losses < MAX_LOSSES {
             let (sender, outcome) = oneshot::channel();
             let inputs = (self.environment.now(), self.environment.random());

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::Settings;
+use super::settings::Settings;
 use crate::election::{Leadership, Role};
 
 const SILENCE: Duration = Duration::from_secs(1);

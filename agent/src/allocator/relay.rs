@@ -8,29 +8,23 @@ use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
 use muster_model::attempt::Attempt;
 use muster_model::validation::Invalid;
 use muster_net::{Address, Channel, ClientSecurity, SendError};
-use muster_proto::allocation::{self, Answer, Call, CallError, attempt_header, key_header};
-use tokio::sync::Semaphore;
+use muster_proto::allocation::header_names::{CLUSTER, POLICY, RELAYED, REQUEST_ID};
+use muster_proto::allocation::{
+    self, Answer, Call, CallError, PREFER, REQUIRE, ROUTING_HEADERS, attempt_header, key_header,
+};
+use muster_proto::peer::retry_unsent;
 use tokio::time::{Instant, timeout_at};
 
-/// No agent passes on a request that has it, so none goes round.
-const RELAYED: HeaderName = HeaderName::from_static("muster-relayed");
-const REQUIRE: &str = "muster-require";
-const PREFER: &str = "muster-prefer";
-const ROUTE_HEADERS: [&str; 3] = ["muster-cluster", "muster-policy", "muster-request-id"];
 /// The gateway's own report of a timeout says more than ours, so it gets time to arrive.
 const GRACE: Duration = Duration::from_millis(250);
-const MAX_CALLS: usize = 10_000;
 
 pub(super) struct Relay {
     gateway: Option<Channel>,
-    /// Not the allocator's own: the gateway may send these very requests back.
-    slots: Semaphore,
 }
 
 impl Relay {
     pub(super) fn new(gateway: Option<(Address, ClientSecurity)>) -> Self {
-        let gateway = gateway.map(|(address, security)| Channel::new(address, security));
-        Self { gateway, slots: Semaphore::new(MAX_CALLS) }
+        Self { gateway: gateway.map(|(address, security)| Channel::new(address, security)) }
     }
 
     /// What makes the call a gateway's to route, if anything does. An agent does not know where it stands, so it
@@ -64,19 +58,13 @@ impl Relay {
         let gateway = self.gateway.as_ref().ok_or_else(|| {
             refusal("this is one cluster's agent; send this to a gateway, or start the agent with --gateway")
         })?;
-        let _slot = self.slots.try_acquire().map_err(|_| {
-            Failure::new(
-                FailureKind::Overloaded,
-                format!("{MAX_CALLS} requests already wait for the gateway"),
-            )
-        })?;
         let answer = ask(gateway, call, attempt).await;
         let headers = match &answer {
             Ok(answer) => &answer.headers,
             Err(error) => error.status.metadata().as_ref(),
         };
-        for name in ROUTE_HEADERS {
-            route.extend(headers.get(name).map(|value| (HeaderName::from_static(name), value.clone())));
+        for name in [CLUSTER, POLICY, REQUEST_ID] {
+            route.extend(headers.get(&name).map(|value| (name, value.clone())));
         }
         answer.map(|answer| answer.allocation).map_err(failure)
     }
@@ -89,7 +77,7 @@ fn has_header(call: &Call, name: &str) -> bool {
 async fn ask(gateway: &Channel, call: &Call, attempt: &Attempt) -> Result<Answer, CallError> {
     let deadline = Instant::now() + time_allowed(call.timeout);
     let mut headers = HeaderMap::from_iter([(RELAYED, HeaderValue::from_static("true"))]);
-    for name in [REQUIRE, PREFER] {
+    for name in ROUTING_HEADERS {
         headers.extend(
             call.headers.get_all(name).iter().map(|value| (HeaderName::from_static(name), value.clone())),
         );
@@ -100,7 +88,7 @@ async fn ask(gateway: &Channel, call: &Call, attempt: &Attempt) -> Result<Answer
     let own_error = |kind, message| CallError { status: tonic::Status::unknown(message), reason: Some(kind) };
     let unreachable =
         |cause| own_error(FailureKind::Unavailable, format!("cannot reach the gateway: {cause}"));
-    let try_once = async || {
+    let try_once = || async {
         let connected = timeout_at(deadline, gateway.connect()).await;
         let connection = connected
             .map_err(|_| unreachable("no connection within the deadline".into()))?
@@ -112,11 +100,8 @@ async fn ask(gateway: &Channel, call: &Call, attempt: &Attempt) -> Result<Answer
             Err(own_error(FailureKind::TimedOut, "the gateway did not answer".into()))
         })
     };
-    match try_once().await {
-        // A gateway that is stopping turns the first try away, and the next connection reaches another.
-        Err(error) if SendError::never_sent(&error.status) => try_once().await,
-        answer => answer,
-    }
+    retry_unsent(try_once, |answer| answer.as_ref().is_err_and(|error| SendError::never_sent(&error.status)))
+        .await
 }
 
 fn failure(CallError { status, reason }: CallError) -> Failure {

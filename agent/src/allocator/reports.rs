@@ -11,7 +11,7 @@ use muster_proto::agent::Interest;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::Replica;
+use super::replica::Replica;
 use super::{backups, keys};
 
 /// Changes within this time of a report go out together in the next.

@@ -11,21 +11,27 @@ use muster_model::receipt::KeyRecord;
 use muster_model::report::Report;
 use muster_net::Caller;
 use muster_proto::agent::{self, Interest};
-use muster_proto::allocation::{self, Call, Reply};
+use muster_proto::allocation::{self, Call, Permit, Reply};
 use tokio::time::Instant;
 
 use super::claim::Request;
 use super::core::Core;
 use super::holders::Extent;
 use super::relay::Relay;
+use super::replica::Replica;
 use super::scrape::Asked;
-use super::{Allocator, MAX_WAITING, Replica, reports};
+use super::{Allocator, reports};
 
 #[async_trait]
 impl allocation::Service for Allocator {
+    fn admit(&self, headers: &http::HeaderMap) -> Result<Permit, Failure> {
+        self.admission.admit(headers)
+    }
+
     async fn allocate(&self, call: Call) -> Reply {
         let meter = self.replica.core.metrics.requests.start();
-        let (asked, start) = (Asked::from(&call.request), Instant::now());
+        let asked = Asked::from(&call.request);
+        let start = Instant::now();
         // The replica that forwarded it counts it.
         let is_forwarded = forwarded_for(&call).is_some();
         let mut headers = http::HeaderMap::new();
@@ -92,13 +98,8 @@ impl Replica {
         for release in call.attempt.iter().flat_map(|attempt| &attempt.replaces) {
             self.core.with_cache(|cache| cache.backups.apply(Backup::Keep(*release), Instant::now()));
         }
-        let _slot = self.waiting_slots.try_acquire().map_err(|_| {
-            Failure::new(
-                FailureKind::Overloaded,
-                format!("{MAX_WAITING} requests already wait for the API server"),
-            )
-        })?;
-        let (core, identity) = (&self.core, Caller::identity_in(&call.extensions));
+        let core = &self.core;
+        let identity = Caller::identity_in(&call.extensions);
         let forwarded_for = forwarded_for(&call);
         let attempt = call.attempt.clone().unwrap_or_else(|| self.new_attempt(&call));
         let holder = attempt.id.holder();

@@ -10,7 +10,7 @@ use muster_model::resources::{Counter, List, NodeAddress, PlayerSums, State, Sta
 use muster_model::server::Server;
 use serde::Deserialize;
 
-use super::index::Entry;
+use super::entry::Entry;
 use super::nodes::NodeState;
 use crate::store::{Object, Revision};
 

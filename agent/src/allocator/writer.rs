@@ -31,7 +31,11 @@ enum WriteOutcome {
     Unresolved,
 }
 
-pub(super) async fn drive(core: Arc<Core>, key: Key) {
+pub(super) fn spawn(core: &Arc<Core>, key: Key) {
+    core.writers.spawn(drive(core.clone(), key));
+}
+
+async fn drive(core: Arc<Core>, key: Key) {
     loop {
         // Waiting comes before planning, so that a claim which expires meanwhile starts no write.
         let slot = core.write_slots.acquire().await;

@@ -2,60 +2,58 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_model::admin_api::{ClusterStatus, FleetStock, Health, PolicyStatus};
+use muster_model::admin_api::{ClusterStatus, EndpointStatus, FleetStock, Health, PolicyStatus};
 use muster_model::capacity::Summary;
 use muster_model::labels::FLEET_LABEL;
-use muster_model::report::AgentId;
 use muster_model::request::WantedState;
 
-use crate::routing::table::{Route, RouteTable};
+use super::decisions::millis;
+use crate::routing::{EndpointProblem, Route, RouteTable};
+use crate::upstream::{Clusters, EndpointState};
 
-pub(crate) fn clusters(table: &RouteTable) -> Vec<ClusterStatus> {
+pub(super) fn clusters(clusters: &Clusters) -> Vec<ClusterStatus> {
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
-    table.routes().for_each(|route| by_name.entry(&route.cluster).or_default().push(route));
+    clusters.planner.table.routes().for_each(|route| by_name.entry(&*route.cluster).or_default().push(route));
     let mut first_names = BTreeMap::new();
-    let describe = |(name, routes): (&String, Vec<&Route>)| {
+    let describe = |(name, routes): (&str, Vec<&Route>)| {
         let servers: Option<BTreeSet<_>> =
             routes.iter().map(|it| Some((it.agent?, it.namespace.clone()))).collect();
-        let first = servers.map(|servers| first_names.entry(servers).or_insert_with(|| name.clone()).clone());
-        ClusterStatus { same_as: first.filter(|first| first != name), ..cluster(name, &routes) }
+        let first =
+            servers.map(|servers| first_names.entry(servers).or_insert_with(|| name.to_owned()).clone());
+        ClusterStatus { same_as: first.filter(|first| first != name), ..cluster(name, &routes, clusters) }
     };
     by_name.into_iter().map(describe).collect()
 }
 
-pub(crate) fn policies(table: &RouteTable) -> Vec<PolicyStatus> {
+pub(super) fn policies(table: &RouteTable) -> Vec<PolicyStatus> {
     let mut all = Vec::new();
     for (namespace, policies) in &table.namespaces {
         all.extend(policies.routes.iter().map(|route| PolicyStatus {
             namespace: namespace.clone(),
             name: route.policy.clone().unwrap_or_default(),
             labels: route.labels.clone(),
-            cluster: route.cluster.clone(),
+            cluster: route.cluster.to_string(),
             target_namespace: route.namespace.clone().unwrap_or_default(),
             priority: route.priority,
             weight: route.weight,
-            drained: route.drain.clone(),
-            agent: route.agent.map(agent_text),
+            drained: route.drain.as_deref().map(String::from),
+            agent: route.agent.map(|agent| format!("{:?}", agent.0)),
             problem: None,
         }));
         all.extend(policies.broken.iter().map(|broken| PolicyStatus {
             namespace: namespace.clone(),
-            name: broken.name.clone(),
+            name: broken.name.to_string(),
             labels: broken.labels.clone(),
-            problem: Some(broken.problem.clone()),
+            problem: Some(broken.problem.to_string()),
             ..PolicyStatus::default()
         }));
     }
     all
 }
 
-fn agent_text(agent: AgentId) -> String {
-    format!("{:?}", agent.0)
-}
-
-fn cluster(name: &str, routes: &[&Route]) -> ClusterStatus {
-    let known = routes.iter().flat_map(|route| &route.endpoints).map(|endpoint| &endpoint.state);
-    let mut endpoints: Vec<_> = known.clone().map(|state| state.status()).collect();
+fn cluster(name: &str, routes: &[&Route], clusters: &Clusters) -> ClusterStatus {
+    let known = routes.iter().flat_map(|route| clusters.endpoints_of(route)).map(|endpoint| &endpoint.state);
+    let mut endpoints: Vec<_> = known.clone().map(|state| endpoint(state)).collect();
     endpoints.sort_by(|a, b| (&a.address, a.health).cmp(&(&b.address, b.health)));
     endpoints.dedup_by(|a, b| a.address == b.address);
     // Every endpoint leads to the same servers.
@@ -67,12 +65,28 @@ fn cluster(name: &str, routes: &[&Route]) -> ClusterStatus {
     ClusterStatus {
         name: name.into(),
         health: endpoints.iter().map(|endpoint| endpoint.health).min().unwrap_or(Health::Down),
-        drained: routes.iter().find_map(|route| route.drain.clone()),
+        drained: routes.iter().find_map(|route| route.drain.as_deref().map(String::from)),
         endpoints,
         fleets: summary.as_ref().map(|summary| fleets(summary, namespaces.as_ref())),
         fleets_incomplete: summary.is_some_and(|summary| summary.overflowed),
         same_as: None,
         matches_in_all_namespaces,
+    }
+}
+
+fn endpoint(state: &EndpointState) -> EndpointStatus {
+    let now = state.snapshot();
+    let health = match now.traffic_share {
+        0.0 => Health::Down,
+        ..1.0 => Health::Recovering,
+        _ => Health::Up,
+    };
+    EndpointStatus {
+        address: state.address.clone(),
+        health,
+        trouble: now.problem.filter(|it| !matches!(it, EndpointProblem::Silent(_))).map(|it| it.to_string()),
+        round_trip_ms: state.round_trip().filter(|_| health != Health::Down).map(millis),
+        data_age_ms: millis(now.silence),
     }
 }
 

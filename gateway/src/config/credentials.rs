@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_net::{ClientIdentity, ClientTls};
 
-use super::{Name, SecretData};
+use super::configuration::{Name, SecretData};
 
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
@@ -33,13 +33,16 @@ impl<'a> Credentials<'a> {
     }
 }
 
+/// `base64` wraps its output unless told not to.
+pub(super) fn decode_base64(text: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(String::from_iter(text.split_whitespace())).ok()
+}
+
 fn client_tls(secret: &Name, data: &SecretData, server_ca: &str) -> Result<ClientTls, String> {
     let required = |key| data.get(key).ok_or_else(|| format!("Secret {secret} has no {key}"));
     let identity = ClientIdentity { cert: required(CERTIFICATE)?, key: required(KEY)? };
-    // `base64` wraps its output unless told not to.
-    let server_ca = BASE64_STANDARD.decode(server_ca.split_whitespace().collect::<String>()).map_err(
-        |_| "spec.connectionInfo.serverCa is not base64; it takes a PEM file encoded with `base64`",
-    )?;
+    let server_ca = decode_base64(server_ca)
+        .ok_or("spec.connectionInfo.serverCa is not base64; it takes a PEM file encoded with `base64`")?;
     let roots = [Some(&server_ca).filter(|pem| !pem.is_empty()), data.get(SERVER_CA)];
     let roots: Vec<_> = roots.into_iter().flatten().map(Vec::as_slice).collect();
     ClientTls::new(Some(identity), &roots)

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use muster_model::fields;
 use muster_model::manifest::Manifest;
@@ -11,8 +10,8 @@ use muster_model::validation::quoted;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::credentials::SECRET_KEYS;
-use super::{Configuration, Name, PolicyDocument, SecretData};
+use super::configuration::{Configuration, Name, PolicyDocument, SecretData};
+use super::credentials::{SECRET_KEYS, decode_base64};
 
 pub(super) const POLICY_KIND: &str = "GameServerAllocationPolicy";
 const POLICY_GROUP: &str = "multicluster.agones.dev";
@@ -90,12 +89,11 @@ fn secret(manifest: &Manifest) -> Result<SecretData, String> {
     };
     let mut data = SecretData::new();
     for key in SECRET_KEYS {
-        // As in Kubernetes, `stringData` wins, and base64 may be wrapped.
+        // As in Kubernetes, `stringData` wins.
         let value = match (entry("stringData", key)?, entry("data", key)?) {
             (Some(plain), _) => plain.into(),
-            (None, encoded) => BASE64_STANDARD
-                .decode(encoded.unwrap_or_default().split_whitespace().collect::<String>())
-                .map_err(|_| format!("data.{key} is not base64; plain text goes in stringData"))?,
+            (None, encoded) => decode_base64(encoded.unwrap_or_default())
+                .ok_or_else(|| format!("data.{key} is not base64; plain text goes in stringData"))?,
         };
         data.extend((!value.is_empty()).then(|| (key.to_owned(), value)));
     }

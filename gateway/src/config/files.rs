@@ -1,15 +1,16 @@
 //! Policies and Secrets in YAML files, polled for changes.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
+use futures::{Stream, StreamExt, stream};
 use muster_model::manifest;
 use muster_net::text_files::{self, FileError};
 
+use super::configuration::{Configuration, Update};
+use super::credentials::Credentials;
 use super::documents::{self, POLICY_KIND};
-use super::{Configuration, Credentials, Policy};
-use crate::Gateway;
+use super::policy::Policy;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 /// Half of a file that is being written can be valid YAML, so a change must hold still first.
@@ -19,17 +20,18 @@ const MAX_FILE_MIB: u64 = 64;
 /// A file, or the `.yaml`, `.yml` and `.json` files of a directory.
 pub struct PolicyFiles {
     path: PathBuf,
+    has_local_agent: bool,
     last_read: Result<Texts, FileError>,
 }
 
 type Texts = Vec<(PathBuf, String)>;
 
 impl PolicyFiles {
-    /// Configures `gateway`. It fails on a broken file, and when every policy in the files is broken.
-    pub fn load(path: PathBuf, gateway: &Gateway) -> Result<Self, FileError> {
+    /// It fails on a broken file, and when every policy in the files is broken.
+    pub fn load(path: PathBuf, has_local_agent: bool) -> Result<(Self, Configuration), FileError> {
         let texts = read(&path)?;
-        apply(&path, &texts, gateway)?;
-        Ok(Self { path, last_read: Ok(texts) })
+        let configuration = check(&path, &texts, has_local_agent)?;
+        Ok((Self { path, has_local_agent, last_read: Ok(texts) }, configuration))
     }
 
     /// The files that a gateway would read at `path`, each with its text.
@@ -37,39 +39,42 @@ impl PolicyFiles {
         read(path)
     }
 
-    /// Applies each change. While the files are broken, the last good configuration stays.
-    pub async fn follow(mut self, gateway: Arc<Gateway>) {
-        loop {
+    /// The changes since [`Self::load`].
+    pub fn watch(self) -> impl Stream<Item = Update> {
+        stream::unfold(self, async |mut files| {
             tokio::time::sleep(POLL_INTERVAL).await;
-            let gateway = gateway.clone();
-            match tokio::task::spawn_blocking(move || self.reload(&gateway)).await {
-                Ok(files) => self = files,
-                Err(_) => return,
-            }
-        }
+            tokio::task::spawn_blocking(move || (stream::iter(files.reload()), files)).await.ok()
+        })
+        .flatten()
     }
 
-    fn reload(self, gateway: &Gateway) -> Self {
+    fn reload(&mut self) -> Vec<Update> {
         let texts = read(&self.path);
         if texts == self.last_read {
-            return self;
+            return Vec::new();
         }
         std::thread::sleep(SETTLE_TIME);
         if texts != read(&self.path) {
-            return self;
+            return Vec::new();
         }
-        let applied =
-            texts.as_ref().map_err(Clone::clone).and_then(|texts| apply(&self.path, texts, gateway));
-        gateway.report_source(applied);
-        Self { last_read: texts, ..self }
+        self.last_read = texts;
+        match self
+            .last_read
+            .as_ref()
+            .map_err(Clone::clone)
+            .and_then(|it| check(&self.path, it, self.has_local_agent))
+        {
+            Ok(configuration) => vec![Update::Configuration(configuration), Update::SourceHealth(Ok(()))],
+            Err(error) => vec![Update::SourceHealth(Err(error.to_string()))],
+        }
     }
 }
 
-fn apply(path: &Path, texts: &Texts, gateway: &Gateway) -> Result<(), FileError> {
+fn check(path: &Path, texts: &Texts, has_local_agent: bool) -> Result<Configuration, FileError> {
     let configuration = parse(path, texts)?;
     let mut credentials = Credentials::new(&configuration.secrets);
     let mut problems = configuration.policies.iter().map(|(name, document)| {
-        let policy = Policy::check(name, document, gateway.has_local_agent(), &mut credentials);
+        let policy = Policy::check(name, document, has_local_agent, &mut credentials);
         policy.err().map(|cause| document.problem(name, &cause))
     });
     if let Some(Some(first)) = problems.next()
@@ -77,8 +82,7 @@ fn apply(path: &Path, texts: &Texts, gateway: &Gateway) -> Result<(), FileError>
     {
         return Err(FileError::new(path, format_args!("no policy can be used: {first}")));
     }
-    gateway.configure(&configuration);
-    Ok(())
+    Ok(configuration)
 }
 
 fn read(path: &Path) -> Result<Texts, FileError> {
@@ -128,8 +132,10 @@ spec:
     #[tokio::test]
     async fn a_slip_in_the_only_policy_is_named_and_changes_nothing() {
         let registry = Registry::new();
-        let gateway = Gateway::new(crate::testing::offline(), &registry).unwrap();
-        let load = |text: String| apply(Path::new("p.yaml"), &vec![("p.yaml".into(), text)], &gateway);
+        let gateway = crate::Gateway::new(crate::Settings::default(), &registry).unwrap();
+        let load = |text: String| {
+            check(Path::new("p.yaml"), &vec![("p.yaml".into(), text)], false).map(|it| gateway.configure(it))
+        };
         load(format!("\u{feff}---\n{GOOD}---\n").replace('\n', "\r\n")).unwrap();
 
         let cases = [

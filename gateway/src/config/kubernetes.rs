@@ -3,9 +3,8 @@
 //! Each Secret that a policy names has a watch of its own, so the gateway needs access to no other.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use futures::stream::{self, AbortHandle, BoxStream, SelectAll, StreamExt};
+use futures::stream::{self, AbortHandle, BoxStream, ReadyChunks, SelectAll, Stream, StreamExt};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::watcher::{Config, Event};
@@ -13,8 +12,7 @@ use kube::{Api, Client};
 use muster_kube::{WatchError, watch};
 use muster_model::resources::GameServerAllocationPolicy;
 
-use super::{Configuration, Name, PolicyDocument, secret_data};
-use crate::Gateway;
+use super::configuration::{Configuration, Name, PolicyDocument, SecretData, Update};
 
 /// Changes that arrive together are applied together.
 const CHANGES_AT_ONCE: usize = 1024;
@@ -24,28 +22,41 @@ enum WatchUpdate {
     Secret(Name, Result<Event<Secret>, WatchError>),
 }
 
-/// Keeps `gateway` configured from `namespace`, or from all. While the API server is away, the last
-/// configuration stays.
-pub async fn follow_kubernetes(client: Client, namespace: Option<String>, gateway: Arc<Gateway>) {
+/// The policies of `namespace`, or of all.
+pub fn watch_kubernetes(client: Client, namespace: Option<String>) -> impl Stream<Item = Update> {
     // Untyped, so that one malformed policy cannot stop the watch.
     let resource = ApiResource::erase::<GameServerAllocationPolicy>(&());
     let policies = match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), &namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
     };
-    let mut watches = SelectAll::<BoxStream<'static, WatchUpdate>>::new();
-    watches.push(watch(policies, Config::default()).map(WatchUpdate::Policy).boxed());
-    let mut watches = watches.ready_chunks(CHANGES_AT_ONCE);
-    let (mut cache, mut secret_watches) = (Cache::default(), BTreeMap::<Name, AbortHandle>::new());
+    let policies = watch(policies, Config::default()).map(WatchUpdate::Policy).boxed();
+    let watches = stream::select_all([policies]).ready_chunks(CHANGES_AT_ONCE);
+    let source = Source { client, watches, secret_watches: BTreeMap::new(), cache: Cache::default() };
+    stream::unfold(source, async |mut source| {
+        let batch = source.watches.next().await?;
+        Some((stream::iter(source.apply(batch)), source))
+    })
+    .flatten()
+}
 
-    while let Some(batch) = watches.next().await {
+struct Source {
+    client: Client,
+    watches: ReadyChunks<SelectAll<BoxStream<'static, WatchUpdate>>>,
+    secret_watches: BTreeMap<Name, AbortHandle>,
+    cache: Cache,
+}
+
+impl Source {
+    fn apply(&mut self, batch: Vec<WatchUpdate>) -> Vec<Update> {
+        let Self { client, watches, secret_watches, cache } = self;
+        let mut updates = Vec::new();
         for update in batch {
             match update {
-                WatchUpdate::Policy(event) => {
-                    if matches!(event, Ok(Event::InitDone) | Err(_)) {
-                        gateway.report_source(event.as_ref().map(drop));
-                    }
-                    event.into_iter().for_each(|event| cache.take_policy(event));
+                WatchUpdate::Policy(Err(error)) => updates.push(Update::SourceHealth(Err(error.to_string()))),
+                WatchUpdate::Policy(Ok(event)) => {
+                    updates.extend(matches!(event, Event::InitDone).then_some(Update::SourceHealth(Ok(()))));
+                    cache.take_policy(event);
                 }
                 WatchUpdate::Secret(name, event) => cache.take_secret(name, event),
             }
@@ -57,7 +68,7 @@ pub async fn follow_kubernetes(client: Client, namespace: Option<String>, gatewa
         }
         for name in wanted {
             secret_watches.entry(name).or_insert_with_key(|name| {
-                let (events, handle) = stream::abortable(watch_secret(&client, name.clone()));
+                let (events, handle) = stream::abortable(watch_secret(client, name.clone()));
                 watches.get_mut().push(events.boxed());
                 handle
             });
@@ -66,8 +77,9 @@ pub async fn follow_kubernetes(client: Client, namespace: Option<String>, gatewa
         if secret_watches.keys().all(|name| cache.answered.contains(name))
             && std::mem::take(&mut cache.changed)
         {
-            gateway.configure(&cache.configuration);
+            updates.push(Update::Configuration(cache.configuration.clone()));
         }
+        updates
     }
 }
 
@@ -156,4 +168,10 @@ fn read_policy(object: DynamicObject) -> (Name, PolicyDocument) {
             .map_err(|error| format!("spec: {error}")),
     };
     (name, document)
+}
+
+fn secret_data(secret: Secret) -> SecretData {
+    let entries = secret.data.into_iter().flatten().map(|(key, value)| (key, value.0));
+    // Charts often leave an unused key empty.
+    entries.filter(|(_, value)| !value.is_empty()).collect()
 }

@@ -7,7 +7,9 @@ use muster_model::spelling::nearest;
 use muster_model::validation::{entry, quoted};
 use muster_net::{Address, ClientSecurity};
 
-use super::{Credentials, FullCode, Name, PolicyDocument};
+use super::configuration::{Name, PolicyDocument};
+use super::credentials::Credentials;
+use super::full_code::FullCode;
 
 const PLAINTEXT: &str = "muster.dev/plaintext";
 const SERVER_NAME: &str = "muster.dev/server-name";

@@ -1,137 +1,148 @@
-//! What became of each cluster on one journey, in words for an operator.
+//! What became of each cluster in one call.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_model::admin_api::{Considered, Verdict};
+use muster_model::admin_api::Verdict;
 use tokio::time::Instant;
 
-use super::plan::{Place, Plan};
+use super::plan::{Plan, PlannedRoute};
+use super::reason::{FailoverReason, Reason};
 use super::selection::Selection;
-use crate::routing::table::Route;
+use super::table::Route;
+use super::view::{EndpointProblem, View};
 
-const MAX_CLUSTERS: usize = 64;
+const MAX_ENTRIES: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct DecisionLog<'a> {
     steps: Vec<Step<'a>>,
     selection: Option<Arc<Selection>>,
+    pub(crate) failover: Option<FailoverReason>,
+}
+
+pub(crate) struct LogEntry {
+    pub(crate) cluster: Arc<str>,
+    pub(crate) reason: Reason,
+    /// An outage is worth telling even where it decided nothing.
+    pub(crate) also: Option<EndpointProblem>,
+    pub(crate) took: Option<Duration>,
 }
 
 struct Step<'a> {
-    place: Place<'a>,
-    verdict: Verdict,
-    reason: String,
+    planned: PlannedRoute<'a>,
+    reason: Reason,
     /// Of an attempt that has not ended.
     began: Option<Instant>,
     took: Option<Duration>,
 }
 
 impl<'a> DecisionLog<'a> {
-    pub(crate) fn lay_out(&mut self, plan: &Plan<'a>) {
+    pub(super) fn planned(&mut self, plan: &Plan<'a>) {
         // A key's cluster may have been asked already.
-        let asked = std::mem::take(&mut self.steps);
-        self.steps = plan.order.iter().map(|place| Step::new(*place)).collect();
+        let asked = std::mem::replace(&mut self.steps, plan.order.iter().copied().map(Step::new).collect());
         for step in asked {
-            let planned = self.step(step.place.route);
-            *planned = Step { place: planned.place, ..step };
+            let known = self.step(step.planned.route);
+            *known = Step { planned: known.planned, ..step };
         }
         self.selection = Some(plan.selection.clone());
     }
 
-    pub(crate) fn skip(&mut self, route: &'a Route, reason: impl FnOnce() -> String) {
+    pub(super) fn skipped(&mut self, route: &'a Route, reason: impl FnOnce() -> Reason) {
         let step = self.step(route);
-        if step.verdict == Verdict::NotNeeded {
-            (step.verdict, step.reason) = (Verdict::Skipped, reason());
+        if step.reason == Reason::NotReached {
+            step.reason = reason();
         }
     }
 
-    pub(crate) fn ask(&mut self, route: &'a Route) {
+    pub(super) fn began(&mut self, route: &'a Route, now: Instant) {
         let step = self.step(route);
-        (step.verdict, step.began) = (Verdict::Failed, Some(Instant::now()));
-        step.reason = "the caller left before it answered".into();
+        step.reason = Reason::CallerLeft;
+        step.began = Some(now);
     }
 
-    pub(crate) fn hear(&mut self, route: &'a Route, verdict: Verdict, reason: String) {
+    pub(super) fn ended(&mut self, route: &'a Route, reason: Reason, now: Instant) {
         let step = self.step(route);
-        step.stop_clock();
-        (step.verdict, step.reason) = (verdict, reason);
+        step.stop_clock(now);
+        step.reason = reason;
     }
 
     /// Whether the cluster that the policies put first was the one to serve.
     pub(crate) fn got_first_choice(&self) -> bool {
-        self.steps.first().is_some_and(|step| step.verdict == Verdict::Chosen)
+        self.steps.first().is_some_and(Step::is_chosen)
     }
 
-    /// Also returns how many are left out. Those that played no part go first.
-    pub(crate) fn tell(mut self) -> (Vec<Considered>, usize) {
-        let winner = self.steps.iter().find(|step| step.verdict == Verdict::Chosen).map(|step| step.place);
+    /// Also returns how many are left out. Those that played no part are the first to go.
+    pub(crate) fn finish(mut self, now: Instant, view: &impl View) -> (Vec<LogEntry>, usize) {
+        let winner = self.steps.iter().find(|step| step.is_chosen()).map(|step| step.planned);
         // A key's cluster is asked whether or not it is selected.
         let asked = self.steps.iter().filter(|step| step.took.is_some() || step.began.is_some());
-        let asked: Vec<_> = asked.map(|step| &step.place.route.cluster).collect();
-        let ruled_out = self.selection.iter().flat_map(|selection| &selection.ruled_out);
-        let ruled_out = ruled_out.filter(|(cluster, _)| !asked.contains(&cluster));
-        let omitted = (self.steps.len() + ruled_out.clone().count()).saturating_sub(MAX_CLUSTERS);
-        if let Some(late) =
-            self.steps.iter().skip(MAX_CLUSTERS).position(|step| step.verdict == Verdict::Chosen)
-        {
-            self.steps.swap(MAX_CLUSTERS - 1, MAX_CLUSTERS + late);
+        let asked = Vec::from_iter(asked.map(|step| &step.planned.route.cluster));
+        let excluded = self.selection.iter().flat_map(|selection| &selection.excluded);
+        let excluded = excluded.filter(|(cluster, _)| !asked.contains(&cluster));
+        let omitted = (self.steps.len() + excluded.clone().count()).saturating_sub(MAX_ENTRIES);
+        if let Some(late) = self.steps.iter().skip(MAX_ENTRIES).position(Step::is_chosen) {
+            self.steps.swap(MAX_ENTRIES - 1, MAX_ENTRIES + late);
         }
-        let ruled_out = ruled_out.map(|(cluster, reason)| Considered {
+        let excluded = excluded.map(|(cluster, why)| LogEntry {
             cluster: cluster.clone(),
-            verdict: Verdict::RuledOut,
-            reason: reason.clone(),
-            took_ms: None,
+            reason: Reason::Excluded(why.clone()),
+            also: None,
+            took: None,
         });
-        (
-            self.steps
-                .into_iter()
-                .map(|step| step.tell(winner))
-                .chain(ruled_out)
-                .take(MAX_CLUSTERS)
-                .collect(),
-            omitted,
-        )
+        let planned = self.steps.into_iter().map(|step| step.finish(winner, now, view));
+        (planned.chain(excluded).take(MAX_ENTRIES).collect(), omitted)
     }
 
     fn step(&mut self, route: &'a Route) -> &mut Step<'a> {
-        let index =
-            self.steps.iter().position(|step| step.place.route.cluster == route.cluster).unwrap_or_else(
-                || {
-                    self.steps.push(Step::new(Place::alone(route)));
-                    self.steps.len() - 1
-                },
-            );
+        let known = self.steps.iter().position(|step| step.planned.route.cluster == route.cluster);
+        let index = known.unwrap_or_else(|| {
+            self.steps.push(Step::new(PlannedRoute::alone(route)));
+            self.steps.len() - 1
+        });
         &mut self.steps[index]
     }
 }
 
 impl<'a> Step<'a> {
-    fn new(place: Place<'a>) -> Self {
-        Self { place, verdict: Verdict::NotNeeded, reason: String::new(), began: None, took: None }
+    fn new(planned: PlannedRoute<'a>) -> Self {
+        Self { planned, reason: Reason::NotReached, began: None, took: None }
     }
 
-    fn stop_clock(&mut self) {
+    fn is_chosen(&self) -> bool {
+        self.reason.verdict() == Verdict::Chosen
+    }
+
+    fn stop_clock(&mut self, now: Instant) {
         if let Some(began) = self.began.take() {
-            *self.took.get_or_insert_default() += began.elapsed();
+            *self.took.get_or_insert_default() += now - began;
         }
     }
 
-    fn tell(mut self, winner: Option<Place<'_>>) -> Considered {
-        let (route, was_left) = (self.place.route, self.began.is_some());
-        self.stop_clock();
-        if self.verdict == Verdict::NotNeeded {
-            let unreached = || "the request ended before its turn".into();
-            self.reason = winner.map_or_else(unreached, |winner| self.place.lost_to(winner));
+    fn finish(mut self, winner: Option<PlannedRoute<'_>>, now: Instant, view: &impl View) -> LogEntry {
+        self.stop_clock(now);
+        let route = self.planned.route;
+        let mut also = None;
+        if matches!(self.reason, Reason::NotReached | Reason::CallerLeft) {
+            let problems: Option<Vec<_>> =
+                route.endpoints.iter().map(|it| view.endpoint(*it).problem).collect();
+            also = problems.and_then(|mut all| all.pop());
         }
-        // An outage is worth telling even where it decided nothing.
-        if was_left || self.verdict == Verdict::NotNeeded {
-            let worries: Option<Vec<_>> = route.endpoints.iter().map(|it| it.state.worry()).collect();
-            if let Some(worry) = worries.and_then(|mut all| all.pop()) {
-                self.reason = format!("{worry}; also, {}", self.reason);
-            }
-        }
-        let took_ms = self.took.map(crate::decisions::millis);
-        Considered { cluster: route.cluster.clone(), verdict: self.verdict, reason: self.reason, took_ms }
+        let reason = match (self.reason, winner) {
+            (Reason::NotReached, Some(winner)) => lost_to(self.planned, winner),
+            (reason, _) => reason,
+        };
+        LogEntry { cluster: route.cluster.clone(), reason, also, took: self.took }
+    }
+}
+
+fn lost_to(own: PlannedRoute<'_>, other: PlannedRoute<'_>) -> Reason {
+    let winner = other.route.cluster.clone();
+    if own.rank != other.rank {
+        Reason::LessPreferred { winner }
+    } else if own.route.priority != other.route.priority {
+        Reason::LowerPriority { winner, own: own.route.priority, theirs: other.route.priority }
+    } else {
+        Reason::LostDraw { winner, own: own.weight, theirs: other.weight }
     }
 }

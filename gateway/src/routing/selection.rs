@@ -1,43 +1,45 @@
-//! Which clusters a request may go to. It depends only on the policies, so it is worked out once per table.
+//! Which of a namespace's policies a request may use. It depends only on the policies, so it is cached.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use muster_model::allocation::{Failure, FailureKind};
 use muster_model::labels::{LabelSelector, Labels};
 
-use super::RoutingOptions;
-use crate::routing::table::Policies;
+use super::outcome::CallError;
+use super::reason::Exclusion;
+use super::table::{Policies, Route};
 
 const MAX_BYTES: u64 = 8 << 20;
 
-/// All that a selection takes from a request.
+/// All that a selection takes from a request. What only ranks clusters is no part of it.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct SelectionKey {
-    pub(crate) namespace: String,
-    pub(crate) selector: LabelSelector,
-    pub(crate) options: RoutingOptions,
+pub(super) struct SelectionKey {
+    pub(super) namespace: String,
+    pub(super) selector: LabelSelector,
+    pub(super) required: LabelSelector,
     /// Whether it could be served by a match that is already running.
-    pub(crate) can_join: bool,
+    pub(super) can_join: bool,
 }
 
 #[derive(Default)]
-pub(crate) struct Selection {
-    /// Best first. The order within a level is drawn for each request.
-    pub(crate) levels: Vec<Vec<Entrant>>,
-    /// Clusters, each with the reason.
-    pub(crate) ruled_out: Vec<(String, String)>,
-    /// Set exactly when `levels` is empty.
-    pub(crate) failure: Option<Failure>,
+pub(super) struct Selection {
+    /// Positions among the namespace's routes.
+    eligible: Vec<usize>,
+    /// For a request with no preference.
+    pub(super) unranked: Vec<Ranked>,
+    pub(super) excluded: Vec<(Arc<str>, Exclusion)>,
+    /// Set exactly when `unranked` is empty.
+    pub(super) error: Option<CallError>,
 }
 
-pub(crate) struct Entrant {
-    /// Its position among the namespace's routes.
-    pub(crate) route: usize,
-    pub(crate) rank: usize,
-    pub(crate) weight: u128,
+/// The route that stands for a cluster.
+#[derive(Clone, Copy)]
+pub(super) struct Ranked {
+    pub(super) position: usize,
+    pub(super) rank: usize,
+    pub(super) weight: u128,
 }
 
 /// The selections that were made from one table.
@@ -45,9 +47,10 @@ pub(crate) struct Selections(Cache<SelectionKey, Arc<Selection>>);
 
 impl Default for Selections {
     fn default() -> Self {
-        let weigh = |question: &SelectionKey, selection: &Arc<Selection>| {
-            // Its texts, and about as much again for their allocations.
-            u32::try_from(2 * format!("{question:?}").len() + selection.bytes()).unwrap_or(u32::MAX)
+        let weigh = |key: &SelectionKey, it: &Arc<Selection>| {
+            let lists = size_of_val(&*it.eligible) + size_of_val(&*it.unranked) + size_of_val(&*it.excluded);
+            // The key's texts, and about as much again for their allocations.
+            u32::try_from(2 * format!("{key:?}").len() + lists).unwrap_or(u32::MAX)
         };
         let builder = Cache::builder().max_capacity(MAX_BYTES).eviction_policy(EvictionPolicy::lru());
         Self(builder.weigher(weigh).build())
@@ -55,93 +58,68 @@ impl Default for Selections {
 }
 
 impl Selections {
-    /// `policies` are those of the question's namespace.
-    pub(crate) fn get(&self, policies: &Policies, question: SelectionKey) -> Arc<Selection> {
-        self.0.get(&question).unwrap_or_else(|| {
-            let selection = Arc::new(select(policies, &question));
-            self.0.insert(question, selection.clone());
+    /// `policies` are those of the key's namespace.
+    pub(super) fn get(&self, policies: &Policies, key: SelectionKey) -> Arc<Selection> {
+        self.0.get(&key).unwrap_or_else(|| {
+            let selection = Arc::new(select(policies, &key));
+            self.0.insert(key, selection.clone());
             selection
         })
     }
 }
 
 impl Selection {
-    fn bytes(&self) -> usize {
-        let texts = self.ruled_out.iter().map(|(cluster, reason)| cluster.len() + reason.len());
-        let entrants = self.levels.iter().map(|level| size_of_val(level) + size_of_val(level.as_slice()));
-        size_of_val(self.ruled_out.as_slice()) + texts.chain(entrants).sum::<usize>()
+    /// Each cluster once, by rank and then by priority. Policies that share both and a cluster share their mean weight.
+    pub(super) fn ranked(&self, routes: &[Route], rank: impl Fn(&Labels) -> usize) -> Vec<Ranked> {
+        let mut all =
+            Vec::from_iter(self.eligible.iter().map(|&it| (rank(&routes[it].labels), &routes[it], it)));
+        all.sort_by_key(|(rank, ..)| *rank);
+        let mut seen = HashSet::new();
+        let groups =
+            all.chunk_by(|a, b| (a.0, a.1.priority, &a.1.cluster) == (b.0, b.1.priority, &b.1.cluster));
+        let first_of = |group: &[(usize, &Route, usize)]| {
+            let weight = group.iter().map(|it| u128::from(it.1.weight)).sum::<u128>() / group.len() as u128;
+            let &(rank, _, position) = group.iter().find(|it| weight > 0 && it.1.weight > 0)?;
+            seen.insert(&routes[position].cluster).then_some(Ranked { position, rank, weight })
+        };
+        groups.filter_map(first_of).collect()
     }
 }
 
-fn select(policies: &Policies, question: &SelectionKey) -> Selection {
-    let SelectionKey { selector, options, can_join, .. } = question;
-    let (mut selected, mut ruled_out) = (Vec::new(), Vec::<(&str, String)>::new());
-    for (position, route) in policies.routes.iter().enumerate() {
-        let reason = match &route.drain {
-            _ if !selector.matches(&route.labels) => "it does not match the policySelector".into(),
-            _ if !options.required.matches(&route.labels) => {
-                "its labels are not those that the request requires".into()
+fn select(policies: &Policies, key: &SelectionKey) -> Selection {
+    let Policies { routes, broken, .. } = policies;
+    let mut selection = Selection::default();
+    let mut excluded = Vec::new();
+    for (position, route) in routes.iter().enumerate() {
+        match &route.drain {
+            _ if !key.selector.matches(&route.labels) => {
+                excluded.push((&route.cluster, Exclusion::NotSelected))
             }
-            Some(reason) if !can_join => format!("it is drained: {reason}"),
-            _ => {
-                selected.push((options.rank(&route.labels), route, position));
-                continue;
+            _ if !key.required.matches(&route.labels) => {
+                excluded.push((&route.cluster, Exclusion::NotRequired))
             }
-        };
-        ruled_out.push((&route.cluster, reason));
-    }
-    selected.sort_by_key(|(rank, ..)| *rank);
-
-    let (mut levels, mut placed) = (Vec::new(), HashSet::new());
-    for level in selected.chunk_by(|a, b| (a.0, a.1.priority) == (b.0, b.1.priority)) {
-        let mut entrants = Vec::new();
-        for namesakes in level.chunk_by(|a, b| a.1.cluster == b.1.cluster) {
-            let weight = namesakes.iter().map(|(_, route, _)| u128::from(route.weight)).sum::<u128>()
-                / namesakes.len() as u128;
-            match namesakes.iter().find(|(_, route, _)| weight > 0 && route.weight > 0) {
-                Some(&(rank, route, position)) if placed.insert(route.cluster.as_str()) => {
-                    entrants.push(Entrant { route: position, rank, weight });
-                }
-                Some(_) => {}
-                None => ruled_out.push((&namesakes[0].1.cluster, "it has weight 0".into())),
-            }
+            Some(why) if !key.can_join => excluded.push((&route.cluster, Exclusion::Drained(why.clone()))),
+            _ => selection.eligible.push(position),
         }
-        levels.extend(Some(entrants).filter(|entrants| !entrants.is_empty()));
     }
-    let is_wanted = |labels: &Labels| selector.matches(labels) && options.required.matches(labels);
-    let broken = policies.broken.iter().filter(|it| is_wanted(&it.labels));
-    ruled_out.extend(broken.map(|it| (it.name.as_str(), format!("its policy is broken: {}", it.problem))));
+    selection.unranked = selection.ranked(routes, |_| usize::MAX);
 
-    let mut told = HashSet::new();
-    let ruled_out = ruled_out.iter().filter(|entry| !placed.contains(entry.0) && told.insert(*entry));
-    Selection {
-        ruled_out: ruled_out.map(|(cluster, reason)| (cluster.to_string(), reason.clone())).collect(),
-        failure: levels.is_empty().then(|| explain_empty(policies, is_wanted, options)),
-        levels,
-    }
-}
+    let is_wanted = |labels| key.selector.matches(labels) && key.required.matches(labels);
+    let mut broken = broken.iter().filter(|it| is_wanted(&it.labels));
+    let mut wanted = routes.iter().filter(|it| is_wanted(&it.labels));
+    excluded.extend(selection.eligible.iter().map(|&it| (&routes[it].cluster, Exclusion::ZeroWeight)));
+    excluded.extend(broken.clone().map(|it| (&it.name, Exclusion::BrokenPolicy(it.problem.clone()))));
+    let in_use: HashSet<_> = selection.unranked.iter().map(|it| &routes[it.position].cluster).collect();
+    let mut seen = HashSet::new();
+    excluded.retain(|entry| !in_use.contains(entry.0) && seen.insert(entry.clone()));
+    selection.excluded = excluded.into_iter().map(|(cluster, why)| (cluster.clone(), why)).collect();
 
-fn explain_empty(
-    policies: &Policies,
-    is_wanted: impl Fn(&Labels) -> bool,
-    options: &RoutingOptions,
-) -> Failure {
-    if let Some(broken) = policies.broken.iter().find(|broken| is_wanted(&broken.labels)) {
-        return Failure::new(FailureKind::NoPolicy, format!("no usable policy: {}", broken.problem));
-    }
-    let wanted: Vec<_> = policies.routes.iter().filter(|route| is_wanted(&route.labels)).collect();
-    if wanted.is_empty() {
-        let message = if options.requires() {
-            "no selected GameServerAllocationPolicy has the required labels; a choice of values is written LABEL in (a,b)"
-        } else {
-            "no GameServerAllocationPolicy matches the policySelector"
-        };
-        return Failure::new(FailureKind::NoPolicy, message);
-    }
-    let why = if wanted.iter().any(|route| route.drain.is_some()) {
-        "is drained or has weight 0"
-    } else {
-        "has weight 0"
-    };
-    Failure::new(FailureKind::Full, format!("{}: every selected policy {why}", Failure::full()))
+    selection.error = in_use.is_empty().then(|| match (broken.next(), wanted.clone().next()) {
+        (Some(broken), _) => CallError::NoUsablePolicy(broken.problem.clone()),
+        (_, None) if key.required.match_expressions.is_empty() => CallError::NoPolicySelected,
+        (_, None) => CallError::NoPolicyHasRequiredLabels,
+        _ if wanted.any(|route| route.drain.is_some()) => CallError::AllDrainedOrZeroWeight,
+        _ => CallError::AllZeroWeight,
+    });
+    selection
 }

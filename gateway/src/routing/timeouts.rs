@@ -2,58 +2,47 @@
 
 use std::time::Duration;
 
-use crate::Timing;
-use crate::upstream::attempt::AttemptTimeouts;
+use super::reason::Readiness;
+use crate::settings::Timing;
 
 /// Long enough to find that an endpoint is back, and short enough not to hold up an answer for one that is not.
-const GLANCE: Duration = Duration::from_millis(250);
+const QUICK_CONNECT: Duration = Duration::from_millis(250);
 
-/// Best first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Readiness {
-    Promising,
-    Recovering,
-    NoCapacity,
-    Down,
-}
-
-impl Readiness {
-    /// As the reason for a failover.
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Promising | Self::Recovering => "recovering",
-            Self::NoCapacity => "no_capacity",
-            Self::Down => "down",
-        }
-    }
-}
-
-/// What the journey can still turn to after an attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fallback {
+pub(crate) struct AttemptTimeouts {
+    pub(crate) connect: Duration,
+    /// The connection included.
+    pub(crate) total: Duration,
+    /// Whether to leave as soon as the endpoint is found silent or stalled.
+    pub(crate) ends_when_down: bool,
+}
+
+/// What the call can still turn to after an attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fallback {
     Healthy,
-    /// Endpoints that are down, or the "full" that a cluster has already given.
+    /// Only endpoints that are down.
     Poor,
     None,
 }
 
-pub(crate) fn timeouts(
+pub(super) fn timeouts(
     timing: &Timing,
     left: Duration,
     readiness: Readiness,
     fallback: Fallback,
     heard_full: bool,
 ) -> AttemptTimeouts {
-    let is_long_shot = readiness == Readiness::Down && (heard_full || fallback == Fallback::Healthy);
+    let is_unlikely = readiness == Readiness::Down && (heard_full || fallback == Fallback::Healthy);
     // Half leaves a hasty caller time to fail over, but silence is given its chance to be noticed first.
-    let part = (left / 2).max(timing.silence + GLANCE).min(timing.attempt).min(left);
+    let part = (left / 2).max(timing.silence + QUICK_CONNECT).min(timing.attempt).min(left);
     let total = match fallback {
-        Fallback::None if !is_long_shot => left,
-        Fallback::Healthy if is_long_shot => part.min(timing.silence),
+        Fallback::None if !is_unlikely => left,
+        Fallback::Healthy if is_unlikely => part.min(timing.silence),
         _ => part,
     };
     let connect = match (readiness, fallback) {
-        _ if is_long_shot => GLANCE,
+        _ if is_unlikely => QUICK_CONNECT,
         (Readiness::Down, Fallback::Poor) => timing.silence,
         _ => total,
     };
@@ -65,21 +54,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn patience_follows_what_else_there_is() {
-        use Readiness::{Down, Promising};
+    fn timeouts_follow_what_else_there_is() {
+        use Readiness::{Down, Ready};
         let cases = [
-            ("others are up", 10_000, Promising, Fallback::Healthy, false, (5000, 5000, true)),
-            ("a short deadline is shared", 4000, Promising, Fallback::Healthy, false, (2000, 2000, true)),
-            (
-                "but not below the silence timeout",
-                1000,
-                Promising,
-                Fallback::Healthy,
-                false,
-                (1000, 1000, true),
-            ),
-            ("only down ones follow", 10_000, Promising, Fallback::Poor, false, (5000, 5000, false)),
-            ("the last gets all the time", 10_000, Promising, Fallback::None, true, (10_000, 10_000, false)),
+            ("others are up", 10_000, Ready, Fallback::Healthy, false, (5000, 5000, true)),
+            ("a short deadline is shared", 4000, Ready, Fallback::Healthy, false, (2000, 2000, true)),
+            ("but not below the silence timeout", 1000, Ready, Fallback::Healthy, false, (1000, 1000, true)),
+            ("only down ones follow", 10_000, Ready, Fallback::Poor, false, (5000, 5000, false)),
+            ("the last gets all the time", 10_000, Ready, Fallback::None, true, (10_000, 10_000, false)),
             ("all are down", 10_000, Down, Fallback::Poor, false, (1000, 5000, false)),
             ("all are down, and this is the last", 9000, Down, Fallback::None, false, (9000, 9000, false)),
             (

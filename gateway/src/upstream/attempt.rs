@@ -1,113 +1,174 @@
 //! One attempt at one endpoint. However it ends, even by being dropped, it is accounted for.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::attempt::{Attempt, AttemptId};
 use muster_model::request::AllocationRequest;
-use muster_proto::peer::PeerError;
+use muster_proto::peer::{Code, PeerError, retry_unsent};
 use tokio::time::{Instant, timeout_at};
 
-use crate::routing::Router;
-use crate::routing::outcome::{AttemptError, AttemptOutcome, classify};
-use crate::routing::table::Route;
-use crate::upstream::endpoint::{Endpoint, HealthSignal};
+use super::clusters::Clusters;
+use super::endpoint::Endpoint;
+use super::health::HealthSignal;
+use super::releases::Releases;
+use crate::config::FullCode;
+use crate::routing::{AttemptError, AttemptOutcome, AttemptTimeouts, NextAttempt, Route};
 
-#[derive(Clone, Copy)]
-pub(crate) struct Target<'a> {
-    pub(crate) route: &'a Route,
-    pub(crate) endpoint: &'a Arc<Endpoint>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct AttemptTimeouts {
-    pub(crate) connect: Duration,
-    /// The connection included.
-    pub(crate) total: Duration,
-    /// Whether to leave as soon as the endpoint is found silent or stalled.
-    pub(crate) ends_when_down: bool,
-}
-
-struct Account<'a> {
-    router: &'a Router,
-    target: Target<'a>,
+pub(super) struct InFlight<'a> {
+    releases: &'a Releases,
+    clusters: &'a Clusters,
+    route: &'a Route,
+    endpoint: &'a Arc<Endpoint>,
     id: AttemptId,
     start: Instant,
-    deadline: Instant,
-    ending: AttemptOutcome,
+    timeouts: AttemptTimeouts,
+    outcome: AttemptOutcome,
     signal: HealthSignal,
 }
 
-impl Drop for Account<'_> {
+impl<'a> InFlight<'a> {
+    pub(super) fn begin(
+        releases: &'a Releases,
+        clusters: &'a Clusters,
+        next: &NextAttempt<'a>,
+        id: AttemptId,
+    ) -> Self {
+        let endpoint = &clusters[next.candidate.endpoint];
+        endpoint.state.attempt_began();
+        Self {
+            releases,
+            clusters,
+            route: next.candidate.route,
+            endpoint,
+            id,
+            start: Instant::now(),
+            timeouts: next.timeouts,
+            outcome: AttemptOutcome::NotSent,
+            signal: HealthSignal::Unanswered,
+        }
+    }
+
+    pub(super) async fn send(
+        mut self,
+        request: &AllocationRequest,
+        attempt: &Attempt,
+    ) -> Result<Allocation, AttemptError> {
+        let Endpoint { peer, state, .. } = &**self.endpoint;
+        let went_down = state.went_down.notified();
+        let deadline = self.start + self.timeouts.total;
+        let connect_by = self.start + self.timeouts.connect;
+        let outcome = parking_lot::Mutex::new(&mut self.outcome);
+        let try_once = || async {
+            if let Err(cause) = timeout_at(connect_by, peer.connect()).await.ok()? {
+                return Some(Err(PeerError::NotSent(cause)));
+            }
+            **outcome.lock() = AttemptOutcome::Unknown;
+            let answer = peer.allocate(request, attempt, deadline - Instant::now()).await;
+            if matches!(answer, Err(PeerError::NotSent(_))) {
+                **outcome.lock() = AttemptOutcome::NotSent;
+            }
+            Some(answer)
+        };
+        let call = retry_unsent(try_once, |answer| matches!(answer, Some(Err(PeerError::NotSent(_)))));
+        let answer = tokio::select! {
+            biased;
+            answer = timeout_at(deadline, call) => answer.ok().flatten(),
+            () = went_down, if self.timeouts.ends_when_down => None,
+        };
+        let Some(answer) = answer else {
+            let kind =
+                if Instant::now() >= deadline { FailureKind::TimedOut } else { FailureKind::Unavailable };
+            let what = if self.outcome == AttemptOutcome::NotSent { "connection" } else { "answer" };
+            return Err(AttemptError::new(
+                self.outcome,
+                kind,
+                &format!("no {what} in {:.1?}", self.start.elapsed()),
+            ));
+        };
+        let result = classify(answer, self.route.full_code);
+        self.outcome = result.as_ref().map_or_else(|error| error.outcome, |_| AttemptOutcome::Allocated);
+        self.signal =
+            result.as_ref().map_or_else(|error| signal(error.failure.kind), |_| HealthSignal::Works);
+        result
+    }
+}
+
+impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        let Target { route, endpoint } = self.target;
-        endpoint.state.attempt_ended(self.signal);
-        route.metrics.count_attempt(self.ending, self.start.elapsed());
-        if self.ending == AttemptOutcome::Unknown {
-            self.router.releases.give_up(self.id, self.deadline, route, endpoint);
+        self.endpoint.state.attempt_ended(self.signal);
+        self.clusters.metrics[&self.route.cluster].count_attempt(self.outcome, self.start.elapsed());
+        if self.outcome == AttemptOutcome::Unknown {
+            let deadline = self.start + self.timeouts.total;
+            self.releases.give_up(self.id, deadline, self.clusters, self.route, self.endpoint);
         }
     }
 }
 
-pub(crate) async fn make(
-    router: &Router,
-    target: Target<'_>,
-    request: &AllocationRequest,
-    attempt: &Attempt,
-    timeouts: AttemptTimeouts,
-) -> Result<Allocation, AttemptError> {
-    let Endpoint { peer, state, .. } = &**target.endpoint;
-    let (start, abandoned) = (Instant::now(), state.abandoned.notified());
-    let deadline = start + timeouts.total;
-    state.attempt_began();
-    let mut account = Account {
-        router,
-        target,
-        id: attempt.id,
-        start,
-        deadline,
-        ending: AttemptOutcome::NotSent,
-        signal: HealthSignal::Unanswered,
-    };
+/// What a request can bring about by itself never counts against a cluster.
+fn signal(kind: FailureKind) -> HealthSignal {
+    use FailureKind::*;
+    match kind {
+        Full | Invalid | Contention | WriteRefused => HealthSignal::Works,
+        TimedOut => HealthSignal::Unanswered,
+        Unavailable | Overloaded | NoPolicy => HealthSignal::Failed,
+    }
+}
 
-    let call = async {
-        let mut answer = Err(PeerError::NotSent(String::new()));
-        // A replica that is stopping turns the first try away, and the next connection reaches another.
-        for _ in 0..2 {
-            let connected = timeout_at(start + timeouts.connect, peer.connect()).await.ok()?;
-            answer = match connected {
-                Ok(()) => {
-                    account.ending = AttemptOutcome::Unknown;
-                    peer.allocate(request, attempt, deadline - Instant::now()).await
-                }
-                Err(cause) => Err(PeerError::NotSent(cause)),
-            };
-            if !matches!(answer, Err(PeerError::NotSent(_))) {
-                break;
-            }
-            account.ending = AttemptOutcome::NotSent;
+fn classify(answer: Result<Allocation, PeerError>, full_code: FullCode) -> Result<Allocation, AttemptError> {
+    use AttemptOutcome::{NotSent, Refused, Unknown};
+    use FailureKind::{Contention, Full, Invalid, TimedOut, Unavailable};
+    let full = || Err(AttemptError::new(AttemptOutcome::Full, Full, "no server matches"));
+    let (code, reason, message) = match answer {
+        // Agones answers so when it is set to report "full" as HTTP 200.
+        Ok(allocation) if allocation.name.is_empty() => return full(),
+        Ok(allocation) => return Ok(allocation),
+        Err(PeerError::NotSent(message)) => return Err(AttemptError::new(NotSent, Unavailable, &message)),
+        Err(PeerError::Broken(message)) => return Err(AttemptError::new(Unknown, Unavailable, &message)),
+        Err(PeerError::Answered { code, reason, message }) => (code, reason, message),
+    };
+    let (outcome, kind) = match (reason, code) {
+        (Some(Full), _) | (None, Code::ResourceExhausted) => return full(),
+        (None, code) if code == full_code.0 => return full(),
+        (Some(TimedOut), _) | (None, Code::DeadlineExceeded) => (Unknown, TimedOut),
+        (Some(kind), _) => (Refused, kind),
+        (None, Code::InvalidArgument) => (Refused, Invalid),
+        (None, Code::Aborted) => (Refused, Contention),
+        (None, Code::Unauthenticated | Code::PermissionDenied | Code::Unimplemented) => {
+            (Refused, Unavailable)
         }
-        Some(answer)
+        // Agones reports a write that timed out as UNKNOWN, and a proxy may have lost the reply.
+        (None, _) => (Unknown, Unavailable),
     };
-    let answer = tokio::select! {
-        biased;
-        answer = timeout_at(deadline, call) => answer.ok().flatten(),
-        () = abandoned, if timeouts.ends_when_down => None,
-    };
-    let Some(answer) = answer else {
-        let kind = if Instant::now() >= deadline { FailureKind::TimedOut } else { FailureKind::Unavailable };
-        let what = if account.ending == AttemptOutcome::NotSent { "connection" } else { "answer" };
-        return Err(AttemptError::new(
-            account.ending,
-            kind,
-            &format!("no {what} in {:.1?}", start.elapsed()),
-        ));
-    };
-    let outcome = classify(answer, target.route.full_code);
-    (account.ending, account.signal) = outcome.as_ref().map_or_else(
-        |error| (error.ending, error.signal()),
-        |_| (AttemptOutcome::Allocated, HealthSignal::Works),
-    );
-    outcome
+    Err(AttemptError::new(outcome, kind, &message))
+}
+
+#[cfg(test)]
+mod tests {
+    use FailureKind::*;
+
+    use super::*;
+
+    #[test]
+    fn only_a_sure_refusal_counts_as_one() {
+        let answered = |code, reason| Err(PeerError::Answered { code, reason, message: String::new() });
+        let (usual, custom) = (FullCode::default(), FullCode(Code::Unavailable));
+        let cases = [
+            (Ok(Allocation::default()), usual, AttemptOutcome::Full, Full),
+            (answered(Code::ResourceExhausted, None), custom, AttemptOutcome::Full, Full),
+            (answered(Code::Unavailable, None), custom, AttemptOutcome::Full, Full),
+            (answered(Code::Unavailable, None), usual, AttemptOutcome::Unknown, Unavailable),
+            (answered(Code::Unavailable, Some(Overloaded)), custom, AttemptOutcome::Refused, Overloaded),
+            (answered(Code::DeadlineExceeded, Some(TimedOut)), usual, AttemptOutcome::Unknown, TimedOut),
+            (answered(Code::Unknown, None), usual, AttemptOutcome::Unknown, Unavailable),
+            (answered(Code::InvalidArgument, None), usual, AttemptOutcome::Refused, Invalid),
+            (answered(Code::Aborted, None), usual, AttemptOutcome::Refused, Contention),
+            (Err(PeerError::Broken(String::new())), custom, AttemptOutcome::Unknown, Unavailable),
+            (Err(PeerError::NotSent(String::new())), custom, AttemptOutcome::NotSent, Unavailable),
+        ];
+        for (answer, full, outcome, kind) in cases {
+            let error = classify(answer.clone(), full).unwrap_err();
+            assert_eq!((error.outcome, error.failure.kind), (outcome, kind), "{answer:?}");
+        }
+    }
 }

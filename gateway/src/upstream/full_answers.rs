@@ -9,12 +9,12 @@ use moka::sync::Cache;
 use muster_model::request::Selector;
 use tokio::time::Instant;
 
-use crate::upstream::endpoint::EndpointState;
+use super::state::EndpointState;
 
 const MAX_ANSWERS: u64 = 50_000;
 
-pub(crate) struct FullAnswers {
-    /// By a hash of the question. A collision changes only the order of attempts.
+pub(super) struct FullAnswers {
+    /// By a hash of the endpoint and the request. A collision changes only the order of attempts.
     answers: Cache<u64, Answer>,
     hasher: RandomState,
     memory: Duration,
@@ -27,7 +27,7 @@ struct Answer {
 }
 
 impl FullAnswers {
-    pub(crate) fn new(memory: Duration) -> Self {
+    pub(super) fn new(memory: Duration) -> Self {
         // The default policy may refuse a new key, which is the very one that is about to be asked for.
         let answers =
             Cache::builder().max_capacity(MAX_ANSWERS).eviction_policy(EvictionPolicy::lru()).build();
@@ -35,7 +35,7 @@ impl FullAnswers {
     }
 
     /// `generation` is the endpoint's from before the attempt, since capacity may have come during it.
-    pub(crate) fn remember(
+    pub(super) fn remember(
         &self,
         endpoint: &EndpointState,
         namespace: &str,
@@ -43,16 +43,16 @@ impl FullAnswers {
         generation: u64,
     ) {
         let answer = Answer { expires: Instant::now() + self.memory, generation };
-        self.answers.insert(self.question(endpoint, namespace, selectors), answer);
+        self.answers.insert(self.key(endpoint, namespace, selectors), answer);
     }
 
     /// One address can lead to several clusters, told apart by server name or credentials. Each is an endpoint of its own.
-    fn question(&self, endpoint: &EndpointState, namespace: &str, selectors: &[Selector]) -> u64 {
+    fn key(&self, endpoint: &EndpointState, namespace: &str, selectors: &[Selector]) -> u64 {
         self.hasher.hash_one((std::ptr::from_ref(endpoint), namespace, selectors))
     }
 
-    pub(crate) fn recalls(&self, endpoint: &EndpointState, namespace: &str, selectors: &[Selector]) -> bool {
-        let answer = self.answers.get(&self.question(endpoint, namespace, selectors));
+    pub(super) fn recalls(&self, endpoint: &EndpointState, namespace: &str, selectors: &[Selector]) -> bool {
+        let answer = self.answers.get(&self.key(endpoint, namespace, selectors));
         answer.is_some_and(|answer| {
             Instant::now() < answer.expires && answer.generation == endpoint.generation()
         })

@@ -7,8 +7,8 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use muster_model::attempt::{AttemptId, Release};
 
-use crate::upstream::endpoint::Endpoint;
-use crate::upstream::releases::{ReleaseOutcome, send};
+use super::endpoint::Endpoint;
+use super::releases::{ReleaseOutcome, send};
 
 const MAX_CALLS: u64 = 200_000;
 const LIFETIME: Duration = Duration::from_hours(1);

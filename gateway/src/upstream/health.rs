@@ -4,26 +4,15 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::Timing;
+use crate::routing::DownReason;
+use crate::settings::Timing;
 
-/// Failed attempts in a row that set an endpoint aside, though it still shows signs of life.
+/// Failed attempts in a row that eject an endpoint, though it still shows signs of life.
 const MAX_CONSECUTIVE_FAILURES: u32 = 3;
 const FIRST_EJECTION: Duration = Duration::from_secs(5);
 const LONGEST_EJECTION: Duration = Duration::from_secs(60);
 /// The part of its traffic that an endpoint gets the moment it is back.
 const FIRST_SHARE: f64 = 0.1;
-
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum DownReason {
-    #[error("it is silent")]
-    Silent,
-    #[error("{0}")]
-    Unreachable(String),
-    #[error("it is starting, or its API server does not answer")]
-    Stalled,
-    #[error("it reports that it is not serving")]
-    NotServing,
-}
 
 /// What one attempt shows of its endpoint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,23 +49,9 @@ impl Health {
         }
     }
 
-    pub(super) fn trouble(&self) -> Option<&DownReason> {
-        self.down.as_ref().map(|(trouble, _)| trouble)
-    }
-
-    /// Why its share is 0, if it is.
-    pub(super) fn outage(&self, now: Instant) -> Option<String> {
-        match &self.down {
-            Some((trouble, since)) => {
-                let (length, clock) = (now - *since, jiff::Timestamp::now());
-                let since = clock.checked_sub(length).unwrap_or(clock).strftime("%H:%M:%S UTC");
-                let length = jiff::SignedDuration::from_secs(length.as_secs().try_into().unwrap_or(i64::MAX));
-                Some(format!("it has been down since {since} ({length:#}): {trouble}"))
-            }
-            None => {
-                (self.share(now) == 0.0).then(|| "it is set aside, since calls to it fail or hang".into())
-            }
-        }
+    /// Why, and since when.
+    pub(super) fn down(&self) -> Option<&(DownReason, Instant)> {
+        self.down.as_ref()
     }
 
     /// The part of its usual traffic that it should get: 0 while it is down, and 1 when it is well.
@@ -92,8 +67,8 @@ impl Health {
         }
     }
 
-    pub(super) fn mark_down(&mut self, trouble: DownReason, now: Instant) {
-        self.down = Some((trouble, self.down.take().map_or(now, |(_, since)| since)));
+    pub(super) fn mark_down(&mut self, reason: DownReason, now: Instant) {
+        self.down = Some((reason, self.down.take().map_or(now, |(_, since)| since)));
     }
 
     pub(super) fn mark_up(&mut self, now: Instant) {
@@ -111,13 +86,15 @@ impl Health {
         self.waiting += 1;
     }
 
-    /// Returns how long it is set aside for, if this attempt was the last straw.
+    /// Returns how long it is ejected for, if this attempt ejects it.
     pub(super) fn attempt_ended(&mut self, signal: HealthSignal, now: Instant) -> Option<Duration> {
         self.waiting -= 1;
         let is_ejected = self.slow_start.is_some_and(|(start, _)| now < start);
         self.consecutive_failures += match signal {
             HealthSignal::Works => {
-                (self.consecutive_failures, self.progress_at, self.next_ejection) = (0, now, FIRST_EJECTION);
+                self.consecutive_failures = 0;
+                self.progress_at = now;
+                self.next_ejection = FIRST_EJECTION;
                 self.slow_start = self.slow_start.map(|(start, length)| (start.min(now), length));
                 return None;
             }
@@ -130,7 +107,8 @@ impl Health {
         (self.consecutive_failures >= MAX_CONSECUTIVE_FAILURES).then(|| {
             let length = self.next_ejection;
             self.slow_start = Some((now + length, self.timing.recovery));
-            (self.consecutive_failures, self.next_ejection) = (0, LONGEST_EJECTION.min(2 * length));
+            self.consecutive_failures = 0;
+            self.next_ejection = LONGEST_EJECTION.min(2 * length);
             length
         })
     }

@@ -1,37 +1,85 @@
-//! Keeps the routing table in step with the policies, and with which agent each endpoint turns out to be.
+//! Keeps the clusters in step with the policies, and with which agent each endpoint turns out to be.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+use tokio::time::timeout;
 
-use crate::Settings;
+use super::clusters::Clusters;
+use super::monitor::MonitorEvents;
 use crate::config::Configuration;
 use crate::metrics::Metrics;
-use crate::routing::table::{Builder, RouteTable};
-use crate::upstream::endpoint::MonitorEvents;
+use crate::settings::Settings;
 
 pub(crate) struct ClusterManager {
-    pub(crate) current: Arc<ArcSwap<RouteTable>>,
+    pub(crate) current: ArcSwap<Clusters>,
     pub(crate) settings: Settings,
-    pub(crate) metrics: Metrics,
-    pub(crate) events: MonitorEvents,
+    metrics: Metrics,
+    pub(super) events: MonitorEvents,
     /// Locked for the whole of a build, so that an older table never replaces a newer one.
-    pub(crate) configuration: Mutex<Configuration>,
+    configuration: Mutex<Configuration>,
+    configured: SetOnce<()>,
+    source_problem: Mutex<Option<String>>,
 }
 
 impl ClusterManager {
-    pub(crate) fn configure(&self, configuration: &Configuration) {
+    pub(super) fn new(settings: Settings, metrics: Metrics, events: MonitorEvents) -> Self {
+        Self {
+            current: ArcSwap::default(),
+            settings,
+            metrics,
+            events,
+            configuration: Mutex::default(),
+            configured: SetOnce::new(),
+            source_problem: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn configure(&self, configuration: Configuration) {
         let mut held = self.configuration.lock();
-        held.clone_from(configuration);
+        *held = configuration;
         self.build(&held);
-        let (usable, broken) = (self.metrics.policies.get(), self.metrics.policy_errors.get());
-        tracing::info!(usable, broken, "loaded policies");
+        self.configured.set(()).ok();
+        tracing::info!(
+            usable = self.metrics.policies.get(),
+            broken = self.metrics.policy_errors.get(),
+            "loaded policies"
+        );
+    }
+
+    pub(crate) fn is_configured(&self) -> bool {
+        self.configured.initialized()
+    }
+
+    pub(crate) fn set_source_health(&self, health: Result<(), String>) {
+        self.metrics.policy_source_ok.set(health.is_ok().into());
+        if let Err(error) = &health {
+            tracing::warn!(%error, "cannot load policies; keeping the last good ones");
+        }
+        *self.source_problem.lock() = health.err();
+    }
+
+    pub(crate) fn source_problem(&self) -> Option<String> {
+        self.source_problem.lock().clone()
+    }
+
+    pub(crate) async fn ready(&self) {
+        self.configured.wait().await;
+        let clusters = self.current.load_full();
+        let first_checks = async {
+            for endpoint in clusters.endpoints() {
+                endpoint.state.first_check.wait().await;
+            }
+        };
+        timeout(3 * self.settings.timing.silence, first_checks).await.ok();
+        self.refresh();
     }
 
     /// Builds the table again if an endpoint has named another agent than it had.
-    pub(crate) fn refresh(&self) {
+    pub(super) fn refresh(&self) {
         let configuration = self.configuration.lock();
         if self.current.load().is_outdated() {
             self.build(&configuration);
@@ -40,13 +88,13 @@ impl ClusterManager {
 
     fn build(&self, configuration: &Configuration) {
         let previous = self.current.load_full();
-        let table = Builder::new(&previous, &self.settings, &self.metrics, &self.events).build(configuration);
-        let known: HashSet<_> = previous.problems().collect();
-        for problem in table.problems().filter(|problem| !known.contains(problem)) {
+        let next = previous.rebuild(configuration, &self.settings, &self.metrics, &self.events);
+        let known: HashSet<_> = previous.planner.table.problems().collect();
+        for problem in next.planner.table.problems().filter(|problem| !known.contains(problem)) {
             tracing::warn!(problem, "skipping a broken policy");
         }
-        let broken = table.problems().count();
-        self.current.store(Arc::new(table));
+        let broken = next.planner.table.problems().count();
+        self.current.store(Arc::new(next));
         self.metrics.policies.set((configuration.policies.len() - broken) as i64);
         self.metrics.policy_errors.set(broken as i64);
     }

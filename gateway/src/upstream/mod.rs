@@ -1,12 +1,20 @@
 //! The clusters' side of the gateway: connections, health, attempts and releases.
 
-pub(crate) mod attempt;
-pub(crate) mod endpoint;
-pub(crate) mod full_answers;
-pub(crate) mod granted;
-pub(crate) mod health;
+mod attempt;
+mod clusters;
+mod dispatch;
+mod endpoint;
+mod full_answers;
+mod granted;
+mod health;
 mod keys;
-pub(crate) mod manager;
+mod manager;
 mod monitor;
-pub(crate) mod releases;
-pub(crate) mod state;
+mod releases;
+mod state;
+
+pub(crate) use clusters::Clusters;
+pub(crate) use dispatch::{Dispatch, Upstream};
+pub(crate) use granted::Granted;
+pub(crate) use manager::ClusterManager;
+pub(crate) use state::EndpointState;

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use muster_model::attempt::PendingRelease;
 use muster_model::report::BEAT;
 use muster_proto::peer::{Code, Interest, Peer, PeerError, Reports, unless_silent};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::endpoint::Offer;
-use super::health::DownReason;
 use super::state::EndpointState;
+use crate::routing::DownReason;
 
 /// A replica that stops breaks the connection, and the next dial may reach another. So a break only
 /// counts when it happens this often in a row.
@@ -23,7 +23,30 @@ const REDIAL_PAUSE: Duration = Duration::from_millis(20);
 const STALL_BEFORE_REDIAL: Duration = Duration::from_secs(10);
 /// How often to ask a plain allocator whether an agent has taken its place.
 const PROBES_PER_WATCH: u32 = 40;
+/// An offer that finds no room comes again.
+const MAX_OFFERS: usize = 256;
 const ROUND_TRIP_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Where every endpoint's monitor sends what concerns the whole gateway.
+#[derive(Clone)]
+pub(super) struct MonitorEvents {
+    /// Told when an endpoint names another agent than it had.
+    pub(super) identified: Arc<Notify>,
+    offers: mpsc::Sender<Offer>,
+}
+
+/// Releases that an agent keeps for other clusters.
+pub(super) struct Offer {
+    pub(super) releases: Vec<PendingRelease>,
+    pub(super) keeper: Arc<dyn Peer>,
+}
+
+impl MonitorEvents {
+    pub(super) fn new() -> (Self, mpsc::Receiver<Offer>) {
+        let (offers, offered) = mpsc::channel(MAX_OFFERS);
+        (Self { identified: Arc::default(), offers }, offered)
+    }
+}
 
 pub(super) struct Monitor {
     peer: Arc<dyn Peer>,
@@ -37,17 +60,17 @@ impl Monitor {
     pub(super) async fn run(
         peer: Arc<dyn Peer>,
         state: Arc<EndpointState>,
-        offers: mpsc::Sender<Offer>,
+        events: MonitorEvents,
         silence: Duration,
     ) {
-        let mut monitor = Self { peer, state, offers, silence, breaks: 0 };
+        let mut monitor = Self { peer, state, offers: events.offers, silence, breaks: 0 };
         loop {
-            let Err(trouble) = monitor.session().await;
+            let Err(reason) = monitor.session().await;
             monitor.state.lose_reports();
             monitor.peer.reconnect();
             monitor.breaks = monitor.breaks.saturating_add(1);
-            if trouble == DownReason::Silent || monitor.breaks >= BREAKS_BEFORE_DOWN {
-                monitor.state.conclude(Err(trouble));
+            if reason == DownReason::Silent || monitor.breaks >= BREAKS_BEFORE_DOWN {
+                monitor.state.checked(Err(reason));
             }
             sleep(if monitor.breaks < BREAKS_BEFORE_DOWN { REDIAL_PAUSE } else { BEAT }).await;
         }
@@ -57,7 +80,7 @@ impl Monitor {
     async fn session(&mut self) -> Result<std::convert::Infallible, DownReason> {
         self.connect().await?;
         loop {
-            match self.hear(self.peer.watch(Interest::Everything)).await? {
+            match self.unless_silent(self.peer.watch(Interest::Everything)).await? {
                 Ok(reports) => {
                     let timing = time_round_trips(self.peer.clone(), self.state.clone());
                     tokio::select! {
@@ -68,7 +91,7 @@ impl Monitor {
                 }
                 Err(PeerError::Answered { code: Code::Unimplemented, .. }) => self.state.mark_plain(),
                 Err(PeerError::Answered { .. }) => {}
-                Err(error) => return Err(DownReason::Unreachable(error.to_string())),
+                Err(error) => return Err(DownReason::Unreachable(error.to_string().into())),
             }
             for _ in 0..PROBES_PER_WATCH {
                 self.probe().await?;
@@ -83,19 +106,21 @@ impl Monitor {
             Some(dialled) => dialled,
             None => {
                 // Callers need not wait for it, but across an ocean a handshake can take this long.
-                self.state.conclude(Err(DownReason::Silent));
+                self.state.checked(Err(DownReason::Silent));
                 timeout(2 * self.silence, dial).await.map_err(|_| DownReason::Silent)?
             }
         };
-        self.state.hear();
-        dialled.map_err(DownReason::Unreachable)
+        self.state.note_activity();
+        dialled.map_err(|cause| DownReason::Unreachable(cause.into()))
     }
 
     /// `Ok` if the stream ends without a single report, which no agent's does.
     async fn follow(&mut self, mut reports: Reports) -> Result<(), DownReason> {
-        let (mut ending, mut could_write_at) = (Ok(()), Instant::now());
-        while let Some(mut report) = self.hear(reports.next()).await? {
-            (ending, self.breaks) = (Err(DownReason::Unreachable("it ended its reports".into())), 0);
+        let mut ending = Ok(());
+        let mut could_write_at = Instant::now();
+        while let Some(mut report) = self.unless_silent(reports.next()).await? {
+            ending = Err(DownReason::Unreachable("it ended its reports".into()));
+            self.breaks = 0;
             if report.can_write {
                 could_write_at = Instant::now();
             } else if could_write_at.elapsed() > STALL_BEFORE_REDIAL {
@@ -111,27 +136,27 @@ impl Monitor {
     }
 
     async fn probe(&mut self) -> Result<(), DownReason> {
-        match self.hear(timed_probe(&*self.peer, &self.state)).await? {
+        match self.unless_silent(timed_probe(&*self.peer, &self.state)).await? {
             // Any answer is a sign of life, even that there is no health service.
             Ok(true) | Err(PeerError::Answered { .. }) => {
                 self.breaks = 0;
-                self.state.conclude(Ok(()));
+                self.state.checked(Ok(()));
                 Ok(())
             }
             Ok(false) => Err(DownReason::NotServing),
-            Err(error) => Err(DownReason::Unreachable(error.to_string())),
+            Err(error) => Err(DownReason::Unreachable(error.to_string().into())),
         }
     }
 
     /// Waits for `update` as long as the endpoint is not silent. Answers to attempts break silence too.
-    async fn hear<T>(&self, update: impl Future<Output = T>) -> Result<T, DownReason> {
+    async fn unless_silent<T>(&self, update: impl Future<Output = T>) -> Result<T, DownReason> {
         let mut update = pin!(update);
         loop {
             let heard_at = self.state.heard_at();
-            let timeouts = (heard_at + self.silence - Instant::now()).max(self.silence / 10);
-            match unless_silent(timeouts, &mut update).await {
+            let wait = (heard_at + self.silence - Instant::now()).max(self.silence / 10);
+            match unless_silent(wait, &mut update).await {
                 Some(update) => {
-                    self.state.hear();
+                    self.state.note_activity();
                     return Ok(update);
                 }
                 None if self.state.heard_at() == heard_at => return Err(DownReason::Silent),
@@ -150,7 +175,8 @@ async fn time_round_trips(peer: Arc<dyn Peer>, state: Arc<EndpointState>) {
 }
 
 async fn timed_probe(peer: &dyn Peer, state: &EndpointState) -> Result<bool, PeerError> {
-    let (start, answer) = (Instant::now(), peer.probe().await);
+    let start = Instant::now();
+    let answer = peer.probe().await;
     if matches!(answer, Ok(_) | Err(PeerError::Answered { .. })) {
         state.note_round_trip(start.elapsed());
     }

@@ -11,7 +11,6 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use futures::future::join_all;
 use muster_model::allocation::MAX_TIMEOUT;
 use muster_model::attempt::{AttemptId, Backup, ClusterRef, PendingRelease, Release};
@@ -23,9 +22,12 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::clusters::Clusters;
+use super::endpoint::{Endpoint, MAX_PENDING_RELEASES};
+use super::manager::ClusterManager;
+use super::monitor::Offer;
 use crate::metrics::Metrics;
-use crate::routing::table::{Destination, Route, RouteTable};
-use crate::upstream::endpoint::{Endpoint, MAX_PENDING_RELEASES, Offer, Protocol};
+use crate::routing::{Protocol, Route};
 
 /// How long after its deadline an attempt's write might still commit. Agents remember a release for far
 /// longer; asking again covers an agent that restarts meanwhile.
@@ -53,7 +55,7 @@ pub(crate) enum ReleaseOutcome {
 pub(crate) struct Releases(Arc<Shared>);
 
 struct Shared {
-    table: Arc<ArcSwap<RouteTable>>,
+    clusters: Arc<ClusterManager>,
     /// For each pending release, the agents that have a copy of it.
     keepers: Mutex<HashMap<AttemptId, Vec<Arc<dyn Peer>>>>,
     tasks: TaskTracker,
@@ -71,8 +73,20 @@ struct Pending {
 
 enum Origin {
     /// This gateway made the attempt, at the first of these endpoints.
-    Own(Destination),
+    Own {
+        cluster: Arc<str>,
+        endpoints: Vec<Arc<Endpoint>>,
+    },
     Adopted,
+}
+
+impl Origin {
+    fn endpoints(&self) -> &[Arc<Endpoint>] {
+        match self {
+            Self::Own { endpoints, .. } => endpoints,
+            Self::Adopted => &[],
+        }
+    }
 }
 
 impl ReleaseOutcome {
@@ -91,7 +105,7 @@ impl ReleaseOutcome {
 }
 
 impl Releases {
-    pub(crate) fn new(table: Arc<ArcSwap<RouteTable>>, metrics: &Metrics) -> Self {
+    pub(super) fn new(clusters: Arc<ClusterManager>, metrics: &Metrics) -> Self {
         let answers = [Release::NotFound, Release::Reclaimed, Release::HandedOn, Release::Kept]
             .map(ReleaseOutcome::Answered);
         for outcome in answers.into_iter().chain([
@@ -102,7 +116,7 @@ impl Releases {
             metrics.releases.with_label_values(&[outcome.as_str()]);
         }
         Self(Arc::new(Shared {
-            table,
+            clusters,
             keepers: Mutex::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
@@ -115,6 +129,7 @@ impl Releases {
         &self,
         attempt: AttemptId,
         deadline: Instant,
+        clusters: &Clusters,
         route: &Route,
         endpoint: &Arc<Endpoint>,
     ) {
@@ -125,15 +140,15 @@ impl Releases {
             return self.0.record(&route.cluster, ReleaseOutcome::Dropped);
         };
         // Any of the cluster's agents can reclaim it, should the first never come back.
-        let endpoints = [endpoint].into_iter().chain(&route.endpoints).cloned().collect();
-        let origin = Origin::Own(Destination { cluster: route.cluster.clone(), endpoints });
+        let endpoints = [endpoint].into_iter().chain(clusters.endpoints_of(route)).cloned().collect();
+        let origin = Origin::Own { cluster: route.cluster.clone(), endpoints };
         self.0.metrics.releases_pending.inc();
         self.0.keepers.lock().insert(attempt, Vec::new());
         self.start(Pending { release, origin, horizon: deadline + COMMIT_HORIZON, _slot });
     }
 
     /// Takes up those for clusters that this gateway knows. Their own gateway may be alive, and both may deliver.
-    pub(crate) fn adopt(&self, Offer { releases, keeper }: Offer) {
+    pub(super) fn adopt(&self, Offer { releases, keeper }: Offer) {
         for release in releases {
             match self.0.keepers.lock().entry(release.attempt) {
                 Entry::Occupied(keepers) => add_keeper(keepers.into_mut(), &keeper),
@@ -166,8 +181,8 @@ impl Releases {
         self.0.tasks.spawn(async move {
             let delivery = shared.deliver(&pending).await;
             let keepers = shared.keepers.lock().remove(&pending.release.attempt).unwrap_or_default();
-            if let Origin::Own(destination) = &pending.origin {
-                shared.record(&destination.cluster, delivery.outcome);
+            if let Origin::Own { cluster, .. } = &pending.origin {
+                shared.record(cluster, delivery.outcome);
                 shared.metrics.releases_pending.dec();
             }
             if delivery.is_settled {
@@ -248,15 +263,11 @@ impl Shared {
 
     /// Those that the attempt's policy had, and those that lead to its cluster now.
     fn endpoints(&self, release: &PendingRelease, origin: &Origin) -> Vec<Arc<Endpoint>> {
-        let table = self.table.load();
-        let original = match origin {
-            Origin::Own(destination) => Some(destination),
-            Origin::Adopted => None,
-        };
+        let clusters = self.clusters.current.load();
         let current =
-            release.agent.into_iter().chain([release.cluster]).filter_map(|it| table.destination(it));
+            release.agent.into_iter().chain([release.cluster]).flat_map(|it| clusters.destination(it));
         let mut endpoints = Vec::new();
-        for endpoint in original.into_iter().chain(current).flat_map(|it| &it.endpoints) {
+        for endpoint in origin.endpoints().iter().chain(current) {
             if !endpoints.iter().any(|known| Arc::ptr_eq(known, endpoint)) {
                 endpoints.push(endpoint.clone());
             }
@@ -266,8 +277,8 @@ impl Shared {
 
     /// Whether an agent has taken a copy. `own` are the endpoints of the release's cluster.
     async fn back_up(&self, release: &PendingRelease, own: &[Arc<Endpoint>]) -> bool {
-        let table = self.table.load_full();
-        let others = table
+        let clusters = self.clusters.current.load_full();
+        let others = clusters
             .endpoints()
             .filter(|it| is_listening_agent(it) && !own.iter().any(|own| Arc::ptr_eq(own, it)));
         let first_to_accept = async {
@@ -305,7 +316,7 @@ impl Pending {
     /// The cluster's name may lead to another agent by now, whose "not found" says nothing.
     async fn send(&self, endpoint: &Arc<Endpoint>) -> Option<ReleaseOutcome> {
         let answer = send(self.release.attempt, endpoint).await?;
-        let is_original = matches!(&self.origin, Origin::Own(own) if own.endpoints.iter().any(|it| Arc::ptr_eq(it, endpoint)));
+        let is_original = self.origin.endpoints().iter().any(|it| Arc::ptr_eq(it, endpoint));
         let agent = endpoint.state.agent().map(|agent| ClusterRef::by_agent(agent.id));
         let is_stranger = !is_original && agent.zip(self.release.agent).is_some_and(|(a, b)| a != b);
         Some(answer)
@@ -326,11 +337,14 @@ pub(crate) fn release_of(attempt: AttemptId, route: &Route, endpoint: &Endpoint)
 /// The agents take turns. Failing those, the first endpoint may turn out to be one.
 fn next_endpoint(endpoints: &[Arc<Endpoint>], turn: usize) -> Option<&Arc<Endpoint>> {
     let mut in_turn = endpoints.iter().cycle().skip(turn.checked_rem(endpoints.len())?).take(endpoints.len());
-    in_turn.find(|it| is_listening_agent(it)).or(endpoints.first().filter(|first| first.state.is_reachable()))
+    in_turn
+        .find(|it| is_listening_agent(it))
+        .or(endpoints.first().filter(|first| first.state.snapshot().is_reachable()))
 }
 
 fn is_listening_agent(endpoint: &Endpoint) -> bool {
-    endpoint.state.is_reachable() && endpoint.state.protocol() == Protocol::Agent
+    let now = endpoint.state.snapshot();
+    now.is_reachable() && now.protocol == Protocol::Agent
 }
 
 fn add_keeper(keepers: &mut Vec<Arc<dyn Peer>>, keeper: &Arc<dyn Peer>) {

@@ -3,35 +3,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_model::admin_api::{self, EndpointStatus};
+use jiff::Timestamp;
 use muster_model::attempt::{KEY_LIFETIME, Keyed, Scope};
 use muster_model::capacity::Summary;
 use muster_model::report::{AgentInfo, BEAT, Report};
-use muster_model::request::Selector;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
 use tokio::time::Instant;
 
-use super::health::{DownReason, Health, HealthSignal};
+use super::health::{Health, HealthSignal};
 use super::keys::HeldKeys;
-use crate::Timing;
-use crate::decisions::millis;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Protocol {
-    Unknown,
-    /// It speaks the gateway-agent protocol.
-    Agent,
-    /// It has only the allocation API.
-    Plain,
-}
+use crate::routing::{DownReason, EndpointProblem, EndpointSnapshot, Protocol};
+use crate::settings::Timing;
 
 pub(crate) struct EndpointState {
     /// As `host:port`.
     pub(crate) address: String,
     /// Told when attempts should stop waiting for it.
-    pub(crate) abandoned: Notify,
-    /// Set once the first look at it has shown something.
+    pub(crate) went_down: Notify,
+    /// Set once the first check has shown something.
     pub(crate) first_check: SetOnce<()>,
     identified: Arc<Notify>,
     inner: Mutex<Inner>,
@@ -68,62 +58,45 @@ impl EndpointState {
         };
         Self {
             address,
-            abandoned: Notify::new(),
+            went_down: Notify::new(),
             first_check: SetOnce::new(),
             identified,
             inner: Mutex::new(inner),
         }
     }
 
-    pub(crate) fn share(&self) -> f64 {
-        self.inner.lock().health.share(Instant::now())
+    pub(crate) fn snapshot(&self) -> EndpointSnapshot {
+        let inner = self.inner.lock();
+        let now = Instant::now();
+        let traffic_share = inner.health.share(now);
+        let silence = now - inner.heard_at;
+        let problem = match inner.health.down() {
+            Some((reason, since)) => {
+                let length = now - *since;
+                let since = Timestamp::now().checked_sub(length).unwrap_or_default();
+                Some(EndpointProblem::Down { reason: reason.clone(), since, length })
+            }
+            None if traffic_share == 0.0 => Some(EndpointProblem::Ejected),
+            None => (silence > BEAT * 3 / 2).then_some(EndpointProblem::Silent(silence)),
+        };
+        EndpointSnapshot { traffic_share, protocol: inner.protocol, silence, problem }
     }
 
-    /// `None` until the first look at it has shown something.
+    /// `None` until the first check has shown something.
     pub(crate) fn is_connected(&self) -> Option<bool> {
-        self.first_check.initialized().then(|| self.inner.lock().health.trouble().is_none())
-    }
-
-    /// In plain words: an outage, or a silence that may be about to become one.
-    pub(crate) fn worry(&self) -> Option<String> {
-        let (now, inner) = (Instant::now(), self.inner.lock());
-        let quiet = Some(now - inner.heard_at).filter(|quiet| *quiet > BEAT * 3 / 2);
-        inner.health.outage(now).or_else(|| {
-            Some(format!("it may be going down: it has been silent for {} ms", quiet?.as_millis()))
-        })
-    }
-
-    /// Since it was last heard from.
-    pub(crate) fn age(&self) -> Duration {
-        self.heard_at().elapsed()
+        self.first_check.initialized().then(|| self.inner.lock().health.down().is_none())
     }
 
     pub(crate) fn capacity(&self) -> Option<Arc<Summary>> {
         self.inner.lock().capacity.clone()
     }
 
-    pub(crate) fn status(&self) -> EndpointStatus {
-        let (now, inner) = (Instant::now(), self.inner.lock());
-        let health = match inner.health.share(now) {
-            0.0 => admin_api::Health::Down,
-            ..1.0 => admin_api::Health::Recovering,
-            _ => admin_api::Health::Up,
-        };
-        EndpointStatus {
-            address: self.address.clone(),
-            health,
-            trouble: inner.health.outage(now),
-            round_trip_ms: inner.round_trip.filter(|_| health != admin_api::Health::Down).map(millis),
-            data_age_ms: millis(now - inner.heard_at),
-        }
+    pub(crate) fn round_trip(&self) -> Option<Duration> {
+        self.inner.lock().round_trip
     }
 
     pub(super) fn note_round_trip(&self, time: Duration) {
         self.inner.lock().round_trip = Some(time);
-    }
-
-    pub(crate) fn is_reachable(&self) -> bool {
-        matches!(self.inner.lock().health.trouble(), None | Some(DownReason::Stalled))
     }
 
     pub(crate) fn protocol(&self) -> Protocol {
@@ -147,10 +120,6 @@ impl EndpointState {
         self.inner.lock().generation
     }
 
-    pub(crate) fn may_match(&self, namespace: &str, selectors: &[Selector]) -> bool {
-        self.capacity().is_none_or(|summary| summary.may_match(namespace, selectors))
-    }
-
     /// When the key expires there, if it is known to have it.
     pub(crate) fn key_expiry(&self, key: &Keyed, namespace: &str) -> Option<Instant> {
         let inner = self.inner.lock();
@@ -170,7 +139,8 @@ impl EndpointState {
     }
 
     pub(crate) fn attempt_ended(&self, signal: HealthSignal) {
-        let (now, mut inner) = (Instant::now(), self.inner.lock());
+        let mut inner = self.inner.lock();
+        let now = Instant::now();
         if signal == HealthSignal::Works {
             inner.heard_at = now;
         }
@@ -183,13 +153,15 @@ impl EndpointState {
         self.inner.lock().heard_at
     }
 
-    pub(super) fn hear(&self) {
+    pub(super) fn note_activity(&self) {
         self.inner.lock().heard_at = Instant::now();
     }
 
     pub(super) fn take_report(&self, report: Report) {
-        let (now, mut inner) = (Instant::now(), self.inner.lock());
-        (inner.protocol, inner.scope) = (Protocol::Agent, Some(report.scope));
+        let mut inner = self.inner.lock();
+        let now = Instant::now();
+        inner.protocol = Protocol::Agent;
+        inner.scope = Some(report.scope);
         if report.agent.is_some() {
             self.identify(&mut inner, report.agent);
         }
@@ -223,29 +195,30 @@ impl EndpointState {
         }
     }
 
-    /// Takes a verdict that came without a report.
-    pub(super) fn conclude(&self, verdict: Result<(), DownReason>) {
-        self.set_health(verdict);
+    /// Takes the result of a check that gave no report.
+    pub(super) fn checked(&self, health: Result<(), DownReason>) {
+        self.set_health(health);
         self.first_check.set(()).ok();
     }
 
-    fn set_health(&self, verdict: Result<(), DownReason>) {
-        let (now, mut inner) = (Instant::now(), self.inner.lock());
-        let before = inner.health.trouble().cloned();
-        match &verdict {
+    fn set_health(&self, health: Result<(), DownReason>) {
+        let mut inner = self.inner.lock();
+        let now = Instant::now();
+        let before = inner.health.down().map(|(reason, _)| reason.clone());
+        match &health {
             Ok(()) => inner.health.mark_up(now),
-            Err(trouble) => inner.health.mark_down(trouble.clone(), now),
+            Err(reason) => inner.health.mark_down(reason.clone(), now),
         }
         drop(inner);
-        match verdict {
+        match health {
             Ok(()) if before.is_some() => {
                 tracing::info!(endpoint = self.address, "a cluster's endpoint is back")
             }
-            Err(trouble) if before.as_ref() != Some(&trouble) => {
-                tracing::warn!(endpoint = self.address, cause = %trouble, "a cluster's endpoint is down");
+            Err(reason) if before.as_ref() != Some(&reason) => {
+                tracing::warn!(endpoint = self.address, cause = %reason, "a cluster's endpoint is down");
                 // One that refuses new connections may be finishing its calls before it stops.
-                if matches!(trouble, DownReason::Silent | DownReason::Stalled) {
-                    self.abandoned.notify_waiters();
+                if matches!(reason, DownReason::Silent | DownReason::Stalled) {
+                    self.went_down.notify_waiters();
                 }
             }
             _ => {}

@@ -11,7 +11,8 @@ use tonic::Status;
 use tonic::body::Body;
 use tonic::client::GrpcService;
 
-use super::{Interest, convert};
+use super::convert;
+use super::service::Interest;
 use crate::generated::agent as pb;
 use crate::generated::agent::agent_client::AgentClient;
 

@@ -14,7 +14,8 @@ use tonic::server::Grpc;
 use tonic_prost::ProstCodec;
 use tower::service_fn;
 
-use super::{Interest, ReleaseService, Service, convert};
+use super::convert;
+use super::service::{Interest, ReleaseService, Service};
 use crate::generated::agent as pb;
 use crate::limits::MAX_BRIEF_BYTES;
 use crate::protocol::promptly;

@@ -6,7 +6,7 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use http::Extensions;
+use http::{Extensions, HeaderMap};
 use muster_model::allocation::Failure;
 use muster_model::request::AllocationRequest;
 use muster_model::validation::Invalid;
@@ -18,8 +18,10 @@ use tonic::{Status, Streaming};
 use tonic_prost::ProstEncoder;
 
 use super::budget::Share;
-use super::server::{Port, answer, no_route};
-use super::{REQUEST_NAME, Service, incoming, misplaced, response, status};
+use super::incoming::{self, REQUEST_NAME};
+use super::port::{Port, answer, no_route};
+use super::service::Service;
+use super::{misplaced, response, status};
 use crate::generated::{allocation as pb, descriptor};
 use crate::limits::{MAX_BYTES, check_value_count, invalid_body};
 use crate::protocol::{Undecoded, buffers, grpc_message, is_grpc, only_message};
@@ -52,6 +54,10 @@ pub(super) async fn handle(State(port): State<Arc<Port>>, request: Request) -> R
         port.service.count_invalid();
     }
     response.into_response()
+}
+
+pub(super) fn refuse(_: &HeaderMap, failure: Failure) -> Response {
+    Status::new(status::codes(failure.kind).0, grpc_message(failure.message)).into_http()
 }
 
 async fn allocate(

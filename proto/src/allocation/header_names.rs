@@ -1,16 +1,26 @@
-//! Which `muster-*` headers a request may have. To ignore another could send a match to the wrong place.
+//! The `muster-*` headers, and which of them a request may have. To ignore another could send a match to the wrong place.
 
 use http::{HeaderMap, HeaderName};
 use muster_model::spelling::nearest;
 use muster_model::validation::Invalid;
 
-const ROUTING: [&str; 2] = ["muster-require", "muster-prefer"];
+use super::routing::ROUTING_HEADERS as ROUTING;
+
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("muster-request-id");
+pub const CLUSTER: HeaderName = HeaderName::from_static("muster-cluster");
+pub const POLICY: HeaderName = HeaderName::from_static("muster-policy");
+pub const ATTEMPT: HeaderName = HeaderName::from_static("muster-attempt-bin");
+/// No agent passes on a request that has it, so none goes round.
+pub const RELAYED: HeaderName = HeaderName::from_static("muster-relayed");
+pub(super) const REASON: HeaderName = HeaderName::from_static("muster-reason");
+pub(super) const WARNING: HeaderName = HeaderName::from_static("muster-warning");
+
 /// From gateways and replicas, and from an agent that passes a request on.
-const INTERNAL: [&str; 2] = ["muster-attempt-bin", "muster-relayed"];
+static INTERNAL: [HeaderName; 2] = [ATTEMPT, RELAYED];
 /// Middleware copies reply headers into the next request, and these ask for nothing.
-const ECHOED: [&str; 3] = ["muster-request-id", "muster-reason", "muster-warning"];
+static ECHOED: [HeaderName; 3] = [REQUEST_ID, REASON, WARNING];
 /// These are reply headers too, but in a request they read as a choice of cluster.
-const DESTINATIONS: [&str; 2] = ["muster-cluster", "muster-policy"];
+static DESTINATIONS: [HeaderName; 2] = [CLUSTER, POLICY];
 
 /// Gives a warning for each header that is ignored. `is_mapped` knows those that an operator has given a meaning.
 pub(super) fn check(
@@ -20,14 +30,14 @@ pub(super) fn check(
     let mut warnings = Vec::new();
     for header in headers.keys().filter(|header| is_meant_for_muster(header.as_str()) && !is_mapped(header)) {
         let name = header.as_str();
-        if ECHOED.contains(&name) {
+        if ECHOED.contains(header) {
             warnings.push(format!("skipped header {name}: only replies have it"));
-        } else if DESTINATIONS.contains(&name) {
+        } else if DESTINATIONS.contains(header) {
             return Err(Invalid::new(
                 name,
                 "only replies have this header; choose clusters with muster-require",
             ));
-        } else if !ROUTING.contains(&name) && !INTERNAL.contains(&name) {
+        } else if !ROUTING.contains(&name) && !INTERNAL.contains(header) {
             let word = |name: &'static str| &name["muster-".len()..];
             let given = name.split_once("muster").map_or(name, |(_, given)| given);
             let nearest = nearest(given, ROUTING.map(word)).unwrap_or_default();

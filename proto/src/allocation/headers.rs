@@ -9,13 +9,11 @@ use muster_model::digest::Digest;
 use muster_model::validation::Invalid;
 use tonic::metadata::{BinaryMetadataValue, MetadataMap};
 
+use super::header_names::{ATTEMPT, REASON, WARNING};
 use crate::agent::{attempt_from_bytes, attempt_to_bytes};
 
 const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 const KEY: HeaderName = HeaderName::from_static("idempotency-key");
-const ATTEMPT: HeaderName = HeaderName::from_static("muster-attempt-bin");
-const REASON: HeaderName = HeaderName::from_static("muster-reason");
-const WARNING: HeaderName = HeaderName::from_static("muster-warning");
 const REMOTE_USER: HeaderName = HeaderName::from_static("x-remote-user");
 
 const MAX_KEY_BYTES: usize = 255;

@@ -8,7 +8,7 @@ use tonic::{Request, Response, Status};
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse, health_server};
 
-use super::SERVICE_NAME;
+pub(super) const SERVICE_NAME: &str = "allocation.AllocationService";
 
 pub(super) struct Health {
     pub(super) serving: watch::Receiver<bool>,

@@ -9,7 +9,7 @@ use muster_model::labels::LabelSelector;
 use muster_model::validation::{Invalid, entry};
 use prost::Message;
 
-use super::incoming::label_selector;
+use super::selectors::label_selector;
 use crate::generated::resource::PolicySelector;
 use crate::generated::{allocation as pb, descriptor};
 use crate::limits::check_value_count;

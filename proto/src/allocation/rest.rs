@@ -4,18 +4,21 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use muster_model::allocation::{Allocation, Failure};
 use muster_model::request::AllocationRequest;
 use muster_model::validation::Invalid;
 use prost_reflect::DynamicMessage;
 
-use super::server::{Port, answer};
-use super::{REQUEST_NAME, RESPONSE_NAME, incoming, misplaced, response, status};
+use super::incoming::{self, REQUEST_NAME};
+use super::port::{Port, answer};
+use super::{misplaced, response, status};
 use crate::generated::descriptor;
 use crate::json::{self, Reader};
 use crate::limits::invalid_body;
 use crate::protocol::{error_json, json_body};
+
+pub(super) const RESPONSE_NAME: &str = "allocation.AllocationResponse";
 
 /// Reads and validates a REST request. The warnings name what was skipped.
 pub fn request_from_json(body: &[u8]) -> Result<(AllocationRequest, Vec<String>), Invalid> {
@@ -47,6 +50,10 @@ pub(super) async fn handle(State(port): State<Arc<Port>>, request: Request) -> R
         Err(failure) => (status::codes(failure.kind).1, failure_to_json(&failure)),
     };
     (http_status, reply.headers, json_body(body)).into_response()
+}
+
+pub(super) fn refuse(_: &HeaderMap, failure: Failure) -> Response {
+    (status::codes(failure.kind).1, json_body(failure_to_json(&failure))).into_response()
 }
 
 fn reader() -> Reader {

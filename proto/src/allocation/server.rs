@@ -1,6 +1,5 @@
-//! The routes, and what gRPC and REST calls have in common.
+//! The routes of an allocation port.
 
-use std::mem::take;
 use std::sync::Arc;
 
 use axum::Router;
@@ -8,32 +7,18 @@ use axum::extract::Request;
 use axum::middleware::from_fn;
 use axum::response::Response;
 use axum::routing::post;
-use http::{Extensions, HeaderMap, StatusCode};
-use muster_model::allocation::{Failure, FailureKind};
-use muster_model::request::AllocationRequest;
+use http::StatusCode;
 use tokio::sync::watch;
-use tonic::{Code, Status};
+use tonic::Code;
 use tonic_health::pb::health_server::HealthServer;
 
-use super::budget::{Budget, Share};
-use super::health::Health;
-use super::{Call, Reply, SERVICE_NAME, Service, grpc, header_names, headers, rest};
+use super::health::{Health, SERVICE_NAME};
+use super::port::{Port, no_route};
+use super::service::Service;
+use super::{admission, grpc, rest};
 use crate::generated::DESCRIPTORS;
 use crate::limits::MAX_BRIEF_BYTES;
-use crate::protocol::{error_response, is_grpc, promptly};
-use crate::trace::{self, Outcome};
-
-/// What the calls of one port share.
-pub(super) struct Port {
-    pub(super) service: Arc<dyn Service>,
-    pub(super) budget: Budget,
-}
-
-impl Port {
-    pub(super) fn new(service: Arc<dyn Service>) -> Arc<Self> {
-        Arc::new(Self { service, budget: Budget::default() })
-    }
-}
+use crate::protocol::{error_response, promptly};
 
 /// Serves allocation over gRPC and REST, gRPC health (following `serving`) and reflection.
 ///
@@ -48,12 +33,14 @@ pub fn router(service: Arc<dyn Service>, serving: watch::Receiver<bool>) -> Rout
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
+    let port = Port::new(service);
+    let allocate = |route, refuse| admission::layer(route, &port, refuse).fallback(wrong_method);
     Router::new()
         .route_service("/grpc.health.v1.Health/Check", health.clone())
         .route_service("/grpc.health.v1.Health/Watch", health)
         .route_layer(from_fn(promptly))
-        .route("/allocation.AllocationService/Allocate", post(grpc::handle).fallback(wrong_method))
-        .route("/gameserverallocation", post(rest::handle).fallback(wrong_method))
+        .route("/allocation.AllocationService/Allocate", allocate(post(grpc::handle), grpc::refuse))
+        .route("/gameserverallocation", allocate(post(rest::handle), rest::refuse))
         .route_service(
             "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
             reflection().build_v1().expect(CHECKED).max_decoding_message_size(MAX_BRIEF_BYTES),
@@ -63,59 +50,9 @@ pub fn router(service: Arc<dyn Service>, serving: watch::Receiver<bool>) -> Rout
             reflection().build_v1alpha().expect(CHECKED).max_decoding_message_size(MAX_BRIEF_BYTES),
         )
         .fallback(|request: Request| async move { no_route(request.headers()) })
-        .with_state(Port::new(service))
-}
-
-pub(super) fn no_route(headers: &HeaderMap) -> Response {
-    if is_grpc(headers) {
-        return Status::unimplemented("no such method").into_http();
-    }
-    let message = "no such path; allocate with POST /gameserverallocation";
-    error_response(Code::NotFound, StatusCode::NOT_FOUND, message)
+        .with_state(port)
 }
 
 async fn wrong_method() -> Response {
     error_response(Code::Unimplemented, StatusCode::NOT_IMPLEMENTED, "this path takes only POST")
-}
-
-/// Asks the service, if the request is valid and there is room for it, and completes the reply's headers.
-pub(super) async fn answer(
-    service: &dyn Service,
-    mut share: Share<'_>,
-    request: Result<AllocationRequest, Failure>,
-    mut warnings: Vec<String>,
-    mut headers: HeaderMap,
-    extensions: Extensions,
-) -> Reply {
-    let span = trace::incoming(&headers);
-    let call = request.and_then(|request| {
-        warnings.extend(header_names::check(&headers, |name| service.maps_header(name))?);
-        share.hold(&request)?;
-        Ok(Call {
-            request,
-            timeout: headers::timeout(&headers)?,
-            idempotency_key: headers::take_idempotency_key(&mut headers)?,
-            attempt: headers::take_attempt(&mut headers)?,
-            headers,
-            extensions,
-        })
-    });
-    let mut reply = match call {
-        Ok(call) => trace::within(&span, service.allocate(call)).await,
-        Err(failure) => {
-            match failure.kind {
-                FailureKind::Overloaded => service.count_overloaded(),
-                _ => service.count_invalid(),
-            }
-            Reply { outcome: Err(failure), headers: HeaderMap::new() }
-        }
-    };
-    match &mut reply.outcome {
-        Ok(allocation) => warnings.extend(take(&mut allocation.warnings)),
-        Err(failure) => headers::set_reason(&mut reply.headers, failure.kind),
-    }
-    headers::add_warnings(&mut reply.headers, &warnings);
-    let outcome = reply.outcome.as_ref().map_or_else(|it| Outcome::Refused(it.kind), |_| Outcome::Allocated);
-    span.finish(outcome, &reply.headers);
-    reply
 }

@@ -15,7 +15,8 @@ use muster_model::request::AllocationRequest;
 use muster_net::{Channel, Connection, SendError};
 use tonic::Status;
 
-use super::{Dial, Interest, Peer, PeerError, Reports};
+use super::client::{Dial, Peer, PeerError, Reports};
+use crate::agent::Interest;
 
 /// Dials real peers.
 pub fn grpc() -> Dial {

@@ -14,11 +14,10 @@ use std::sync::Arc;
 use muster_model::labels::Operator;
 use muster_model::request::{AllocationRequest, Selector};
 use muster_model::resources::State;
-use muster_model::server::Server;
 use postings::Postings;
 use view::{Load, Query, View};
 
-use super::nodes::NodeState;
+use super::entry::Entry;
 use crate::store::Key;
 
 /// Up to this many candidates are compared on the spot, so one-off selectors leave no view behind.
@@ -26,15 +25,6 @@ const FEW: usize = 16;
 const MAX_VIEWS: usize = 512;
 /// Views are dropped while they list the average server more often than this.
 const MAX_VIEWS_PER_SERVER: usize = 16;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Entry {
-    pub(super) node: Arc<str>,
-    pub(super) node_state: NodeState,
-    pub(super) server: Arc<Server>,
-    /// Not a candidate, though it still counts towards its node's load.
-    pub(super) withdrawn: bool,
-}
 
 #[derive(Default)]
 pub(super) struct Index {
@@ -44,16 +34,6 @@ pub(super) struct Index {
     views: HashMap<Query, View>,
     /// Counts look-ups, to tell which view was used least recently.
     clock: u64,
-}
-
-impl Entry {
-    pub(super) fn is_candidate(&self) -> bool {
-        !self.withdrawn && self.node_state != NodeState::NotReady
-    }
-
-    fn is_cordoned(&self) -> bool {
-        self.node_state == NodeState::Cordoned
-    }
 }
 
 impl Index {

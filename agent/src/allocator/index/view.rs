@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use muster_model::request::{AllocationRequest, Selector};
 use muster_model::resources::{Priority, Scheduling};
 
-use super::Entry;
+use crate::allocator::entry::Entry;
 
 /// All that decides which server wins.
 #[derive(PartialEq, Eq, Hash)]

@@ -29,7 +29,7 @@ impl Policies {
         let mut items = self.items.lock().unwrap_or_else(PoisonError::into_inner);
         items.iter_mut().for_each(change);
         match json!({ "kind": "List", "items": *items }).to_string().parse() {
-            Ok(configuration) => self.gateway.configure(&configuration),
+            Ok(configuration) => self.gateway.configure(configuration),
             Err(error) => tracing::warn!(%error, "cannot read the demo's policies"),
         }
     }

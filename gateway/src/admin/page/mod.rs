@@ -1,10 +1,7 @@
 //! The status page. It is rendered here, with no script and no outside asset.
 
-pub mod words;
+use std::sync::LazyLock;
 
-use std::sync::{Arc, LazyLock};
-
-use axum::extract::{RawQuery, State};
 use axum::response::{Html, IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
@@ -12,10 +9,9 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use muster_model::admin_api::{ClusterStatus, Decision, Health, PolicyStatus, Status, Verdict};
 use ring::digest::{SHA256, digest};
 
-use crate::Gateway;
+use super::words;
 
 const STYLE: &str = include_str!("style.css");
-const DECISIONS: usize = 20;
 const FLEETS_PER_CLUSTER: usize = 12;
 const REFRESH_SECONDS: u8 = 3;
 
@@ -26,9 +22,8 @@ static CONTENT_POLICY: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-pub(crate) async fn serve(State(gateway): State<Arc<Gateway>>, RawQuery(query): RawQuery) -> Response {
-    let is_live = query.as_deref() != Some("paused");
-    let page = page(&gateway.status(), &gateway.decisions(None, DECISIONS), is_live);
+pub(super) fn response(status: &Status, decisions: &[Decision], is_live: bool) -> Response {
+    let page = page(status, decisions, is_live);
     let headers = [
         (CONTENT_SECURITY_POLICY, CONTENT_POLICY.as_str()),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),

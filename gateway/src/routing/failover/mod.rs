@@ -1,302 +1,232 @@
-//! Tries clusters one at a time, within one deadline.
+//! Chooses a call's attempts, one at a time, within one deadline.
 //!
-//! The plan gives the order that the policies ask for. What is known of health and capacity only moves
-//! candidates back, and is read afresh before each attempt.
+//! The clusters that hold the call's idempotency key come first, and then those of the plan. What is known of health
+//! and capacity only moves candidates back, and is read afresh before each attempt.
 
-mod replay;
+mod candidate;
+#[cfg(test)]
+mod tests;
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use muster_model::admin_api::Verdict;
-use muster_model::allocation::{Allocation, Failure, FailureKind};
-use muster_model::attempt::{Attempt, AttemptId, Keyed, PendingRelease};
-use muster_model::request::{AllocationRequest, Selector, WantedState};
+pub(crate) use candidate::{Candidate, Request};
+use muster_model::allocation::FailureKind;
 use tokio::time::Instant;
-use tower::retry::budget::Budget;
 
-use super::outcome::{AttemptError, AttemptOutcome, Stop, sum_up};
-use super::plan::plan;
-use super::timeouts::{Fallback, Readiness, timeouts};
-use super::{DecisionLog, Router, RoutingOptions};
-use crate::routing::table::{Route, RouteTable};
-use crate::upstream::attempt::{self, AttemptTimeouts, Target};
-use crate::upstream::endpoint::{Endpoint, Protocol};
-use crate::upstream::releases::release_of;
+use super::decision_log::DecisionLog;
+use super::outcome::{AttemptError, AttemptOutcome, CallError, Stop};
+use super::plan::Planner;
+use super::reason::{FailoverReason, Readiness, Reason};
+use super::table::Route;
+use super::timeouts::{AttemptTimeouts, Fallback, timeouts};
+use super::view::{Protocol, View};
+use crate::settings::Timing;
 
-pub(crate) struct Failover<'a, 't> {
-    router: &'a Router,
-    options: RoutingOptions,
-    log: &'t mut DecisionLog<'a>,
-    /// As it was last sent, with that cluster's namespace.
-    request: AllocationRequest,
-    /// The one that the caller named.
-    namespace: String,
-    key: Option<Keyed>,
-    deadline: Instant,
-    errors: Vec<(&'a str, AttemptError)>,
-    abandoned: Vec<PendingRelease>,
+/// Its driver calls [`Self::next`], makes that attempt, and tells [`Self::succeeded`] or [`Self::failed`].
+pub(crate) struct Failover<'a> {
+    planner: &'a Planner,
+    pub(crate) request: &'a Request,
+    timing: Timing,
+    phase: Phase<'a>,
+    candidates: Vec<Candidate<'a>>,
+    errors: Vec<(Arc<str>, AttemptError)>,
+    pub(crate) log: DecisionLog<'a>,
 }
 
-pub(crate) struct Served<'a> {
-    pub(crate) route: &'a Route,
-    pub(crate) endpoint: &'a Arc<Endpoint>,
-    pub(crate) attempt: AttemptId,
-    pub(crate) allocation: Allocation,
+#[derive(Clone, Copy)]
+enum Phase<'a> {
+    New,
+    /// The candidates are the key's holders.
+    Replaying,
+    Planned {
+        first_choice: &'a Route,
+    },
 }
 
-impl<'a, 't> Failover<'a, 't> {
-    pub(crate) fn new(
-        router: &'a Router,
-        request: AllocationRequest,
-        key: Option<Keyed>,
-        options: RoutingOptions,
-        deadline: Instant,
-        log: &'t mut DecisionLog<'a>,
-    ) -> Self {
-        let namespace = request.namespace.clone();
+pub(crate) struct NextAttempt<'a> {
+    pub(crate) candidate: Candidate<'a>,
+    pub(crate) timeouts: AttemptTimeouts,
+    /// It may take only the server that the key already has.
+    pub(crate) is_replay: bool,
+    fallback: Fallback,
+}
+
+impl<'a> Failover<'a> {
+    pub(crate) fn new(planner: &'a Planner, request: &'a Request, timing: Timing) -> Self {
         Self {
-            router,
-            options,
-            log,
+            planner,
             request,
-            namespace,
-            key,
-            deadline,
+            timing,
+            phase: Phase::New,
+            candidates: Vec::new(),
             errors: Vec::new(),
-            abandoned: Vec::new(),
+            log: DecisionLog::default(),
         }
     }
 
-    pub(crate) async fn follow(mut self, table: &'a RouteTable) -> Result<Served<'a>, Failure> {
-        self.router.retry_budget.deposit();
-        let plan = plan(table, &self.request, &self.options, |cluster| self.draw("order", cluster));
-        let holders = self.holders(table)?;
-        // The target must serve it by itself, not pass it on.
-        self.request.multi_cluster = None;
-        if let Some(served) = self.replay(holders).await? {
-            return Ok(served);
-        }
-
-        self.log.lay_out(&plan);
-        plan.failure().map_or(Ok(()), Err)?;
-        let mut targets: Vec<_> = plan.order.iter().flat_map(|place| targets_of(place.route)).collect();
-        let mut has_left_first = false;
-        while let Some((target, readiness, first)) = self.take_best(&mut targets) {
-            if !has_left_first && !std::ptr::eq(target.route, plan.order[0].route) {
-                has_left_first = true;
-                let reason = self.errors.last().map_or(first.as_str(), |(_, error)| error.ending.as_str());
-                self.router.failovers.with_label_values(&[reason]).inc();
-            }
-            let is_out_of_time = Instant::now() >= self.deadline;
-            if is_out_of_time || !self.may_retry() {
-                targets.insert(0, target);
-                return Err(
-                    self.fail(if is_out_of_time { Stop::OutOfTime } else { Stop::OutOfRetries }, &targets)
-                );
-            }
-            let generation = target.endpoint.state.generation();
-            let (left, fallback) = (self.deadline - Instant::now(), self.fallback(&targets));
-            let timeouts = timeouts(&self.router.timing, left, readiness, fallback, self.heard_full());
-            match self.attempt(target, self.key, timeouts).await {
-                Ok(served) => return Ok(served),
-                Err(error) if error.failure.kind == FailureKind::Invalid => return Err(error.failure),
-                Err(error) => {
-                    if error.ending == AttemptOutcome::Full {
-                        let (namespace, selectors) =
-                            (&self.request.namespace, &self.selectors_in(target.route));
-                        self.router.full_answers.remember(
-                            &target.endpoint.state,
-                            namespace,
-                            selectors,
-                            generation,
-                        );
-                        // The cluster's other endpoints lead to the same servers.
-                        targets.retain(|other| !std::ptr::eq(other.route, target.route));
-                    }
-                    if self.deserves_second_try(target, &error, fallback) {
-                        targets.push(target);
-                    }
-                    self.errors.push((&target.route.cluster, error));
+    pub(crate) fn next(&mut self, now: Instant, view: &impl View) -> Result<NextAttempt<'a>, CallError> {
+        let attempt = loop {
+            match self.phase {
+                Phase::New => {
+                    self.candidates = self.request.key_holders(&self.planner.table, view)?;
+                    self.phase = Phase::Replaying;
                 }
+                Phase::Replaying => match self.next_replay(now, view) {
+                    Some(attempt) => break attempt,
+                    None => self.plan(view)?,
+                },
+                Phase::Planned { first_choice } => break self.next_planned(first_choice, now, view)?,
             }
-        }
-        Err(self.fail(Stop::NoneLeft, &[]))
-    }
-
-    fn fail(&self, stop: Stop, left: &[Target<'a>]) -> Failure {
-        let clusters = left.iter().map(|target| target.route.cluster.as_str());
-        let unasked: Vec<_> =
-            clusters.filter(|it| self.errors.iter().all(|(asked, _)| asked != it)).collect();
-        sum_up(&self.errors, stop, &unasked)
-    }
-
-    /// The cluster that would be asked first, and why it may not serve. Nothing is sent.
-    pub(crate) fn dry_run(mut self, table: &'a RouteTable) -> Result<(&'a Route, Option<String>), Failure> {
-        let plan = plan(table, &self.request, &self.options, |cluster| self.draw("order", cluster));
-        self.log.lay_out(&plan);
-        let mut targets = plan.order.iter().flat_map(|place| targets_of(place.route)).collect();
-        let Some((target, readiness, _)) = self.take_best(&mut targets) else {
-            return Err(plan.failure().unwrap_or_else(Failure::full));
         };
-        let doubt = (readiness > Readiness::Recovering).then(|| doubt(target, readiness));
-        let reason = if doubt.is_some() {
-            "it would be asked first, for want of a better"
-        } else {
-            "it would be asked first"
-        };
-        self.log.hear(target.route, Verdict::Chosen, reason.into());
-        Ok((target.route, doubt))
+        self.log.began(attempt.candidate.route, now);
+        Ok(attempt)
     }
 
-    async fn attempt(
+    pub(crate) fn succeeded(&mut self, attempt: &NextAttempt<'a>, server: &str, now: Instant) {
+        let reason = if attempt.is_replay { Reason::Replayed } else { Reason::Allocated(server.into()) };
+        self.log.ended(attempt.candidate.route, reason, now);
+    }
+
+    /// An error ends the call.
+    pub(crate) fn failed(
         &mut self,
-        target: Target<'a>,
-        key: Option<Keyed>,
-        timeouts: AttemptTimeouts,
-    ) -> Result<Served<'a>, AttemptError> {
-        let (route, state) = (target.route, &target.endpoint.state);
-        self.request.namespace.clone_from(route.namespace.as_ref().unwrap_or(&self.namespace));
-        let is_replay = key.is_some_and(|key| key.replay_only);
-        let request = match self.selectors_in(route) {
-            Cow::Owned(selectors) if !is_replay => &AllocationRequest { selectors, ..self.request.clone() },
-            _ => &self.request,
+        attempt: NextAttempt<'a>,
+        error: AttemptError,
+        now: Instant,
+        view: &impl View,
+    ) -> Result<(), CallError> {
+        let route = attempt.candidate.route;
+        let endpoint = view.endpoint(attempt.candidate.endpoint);
+        let reason = Reason::Failed {
+            failure: error.failure.clone(),
+            problem: endpoint.problem.clone(),
+            drain: route.drain.clone(),
         };
-        self.log.ask(route);
-        let replaces = self.abandoned[self.abandoned.len().saturating_sub(Attempt::MAX_REPLACED)..].into();
-        let attempt = Attempt { key, replaces, ..Attempt::new(AttemptId(self.router.random())) };
-        let outcome = attempt::make(self.router, target, request, &attempt, timeouts).await;
-        if outcome.as_ref().is_err_and(|error| error.ending == AttemptOutcome::Unknown) {
-            self.abandoned.extend(release_of(attempt.id, route, target.endpoint));
-        }
-        let (verdict, reason) = match (&outcome, state.worry(), &route.drain) {
-            (Ok(_), ..) if is_replay => {
-                (Verdict::Chosen, "it already had this idempotency key's server".into())
+        self.log.ended(route, reason, now);
+        match (error.outcome, error.failure.kind) {
+            // The cluster is there and may well have the key's server, so a second one would be a mistake.
+            (AttemptOutcome::Refused, kind) if attempt.is_replay && kind != FailureKind::Unavailable => {
+                return Err(CallError::Final(error.failure));
             }
-            (Ok(allocation), ..) => (Verdict::Chosen, format!("it allocated {}", allocation.name)),
-            (Err(error), Some(worry), _) => (Verdict::Failed, format!("{}; {worry}", error.failure)),
-            (Err(error), _, Some(reason)) => {
-                (Verdict::Failed, format!("{}; it is drained: {reason}", error.failure))
+            _ if attempt.is_replay => return Ok(()),
+            (_, FailureKind::Invalid) => return Err(CallError::Final(error.failure)),
+            // The cluster's other endpoints lead to the same servers.
+            (AttemptOutcome::Full, _) => self.candidates.retain(|other| !std::ptr::eq(other.route, route)),
+            // When one replica crashes or freezes, another behind the same address can serve. Only an agent's
+            // first try can be taken back.
+            (AttemptOutcome::Unknown, _)
+                if attempt.fallback != Fallback::Healthy
+                    && endpoint.protocol == Protocol::Agent
+                    && endpoint.is_up()
+                    && !self.has_had(AttemptOutcome::Unknown) =>
+            {
+                self.candidates.push(attempt.candidate);
             }
-            (Err(error), ..) => (Verdict::Failed, error.failure.to_string()),
-        };
-        self.log.hear(route, verdict, reason);
-        let mut allocation = outcome?;
-        allocation.source = if route.is_local { Allocation::LOCAL } else { &state.address }.to_owned();
-        match key {
-            Some(_) if state.has_no_agent() => {
-                allocation
-                    .warnings
-                    .push("idempotency-key has no effect: this cluster has no Muster agent".into());
-            }
-            Some(key) if !key.replay_only => state.note_key(&key, &self.request.namespace),
             _ => {}
         }
-        Ok(Served { route, endpoint: target.endpoint, attempt: attempt.id, allocation })
+        self.errors.push((route.cluster.clone(), error));
+        Ok(())
     }
 
-    /// Also gives the readiness of the target that was first in line.
-    fn take_best(&mut self, targets: &mut Vec<Target<'a>>) -> Option<(Target<'a>, Readiness, Readiness)> {
-        let mut ranks = Vec::new();
-        for target in &*targets {
-            ranks.push(self.readiness(target));
-            if ranks.last() == Some(&Readiness::Promising) {
+    /// The cluster that would be asked first, and why it may not serve.
+    pub(crate) fn dry_run(
+        &mut self,
+        now: Instant,
+        view: &impl View,
+    ) -> Result<(&'a Route, Option<Reason>), CallError> {
+        self.plan(view)?;
+        let (candidate, readiness, _) = self.take_best(view)?;
+        let doubt = (readiness > Readiness::SlowStart).then(|| candidate.reason(readiness, view));
+        self.log.ended(candidate.route, Reason::WouldTry { is_last_resort: doubt.is_some() }, now);
+        Ok((candidate.route, doubt))
+    }
+
+    fn next_replay(&mut self, now: Instant, view: &impl View) -> Option<NextAttempt<'a>> {
+        // A plain allocator that has taken an agent's place would allocate instead.
+        let position =
+            self.candidates.iter().position(|it| view.endpoint(it.endpoint).protocol == Protocol::Agent)?;
+        let candidate = self.candidates.remove(position);
+        let left = self.request.deadline - now;
+        let timeouts = match view.endpoint(candidate.endpoint).is_up() {
+            // Slowness is no reason to take a second server.
+            true => AttemptTimeouts { connect: left, total: left, ends_when_down: true },
+            false => timeouts(&self.timing, left, Readiness::Down, Fallback::Healthy, false),
+        };
+        Some(NextAttempt { candidate, timeouts, is_replay: true, fallback: Fallback::Healthy })
+    }
+
+    fn plan(&mut self, view: &impl View) -> Result<(), CallError> {
+        let request = self.request;
+        let plan = self
+            .planner
+            .plan(&request.body, &request.options, |cluster| request.draw("order", cluster, view));
+        self.log.planned(&plan);
+        plan.error.map_or(Ok(()), Err)?;
+        self.candidates = plan.order.iter().flat_map(|it| request.candidates(it.route)).collect();
+        self.phase = Phase::Planned { first_choice: plan.order[0].route };
+        Ok(())
+    }
+
+    fn next_planned(
+        &mut self,
+        first_choice: &Route,
+        now: Instant,
+        view: &impl View,
+    ) -> Result<NextAttempt<'a>, CallError> {
+        let (candidate, readiness, first_in_line) = self.take_best(view)?;
+        if !std::ptr::eq(candidate.route, first_choice) {
+            let failed = self.errors.last().map(|(_, error)| FailoverReason::Failed(error.outcome));
+            self.log.failover.get_or_insert(failed.unwrap_or(FailoverReason::Skipped(first_in_line)));
+        }
+        let left = self.request.deadline - now;
+        if left.is_zero() || self.needs_retry_budget() && !view.take_retry() {
+            self.candidates.insert(0, candidate);
+            return Err(self.exhausted(if left.is_zero() { Stop::OutOfTime } else { Stop::OutOfRetries }));
+        }
+        let fallback = match &*self.candidates {
+            [] => Fallback::None,
+            rest if rest.iter().any(|it| view.endpoint(it.endpoint).is_up()) => Fallback::Healthy,
+            _ => Fallback::Poor,
+        };
+        let timeouts = timeouts(&self.timing, left, readiness, fallback, self.has_had(AttemptOutcome::Full));
+        Ok(NextAttempt { candidate, timeouts, is_replay: false, fallback })
+    }
+
+    /// With its readiness, and that of the candidate that was first in line.
+    fn take_best(&mut self, view: &impl View) -> Result<(Candidate<'a>, Readiness, Readiness), CallError> {
+        let mut seen = Vec::new();
+        for candidate in &self.candidates {
+            seen.push(candidate.readiness(self.request, view));
+            if seen.last() == Some(&Readiness::Ready) {
                 break;
             }
         }
-        let (position, best) = ranks.iter().enumerate().min_by_key(|(_, readiness)| **readiness)?;
-        for (target, readiness) in targets.iter().zip(&ranks).take(position) {
-            self.log.skip(target.route, || doubt(*target, *readiness));
+        let best = seen.iter().enumerate().min_by_key(|(_, readiness)| **readiness);
+        let (position, best) = best.ok_or_else(|| self.exhausted(Stop::NoneLeft))?;
+        for (candidate, readiness) in self.candidates.iter().zip(&seen).take(position) {
+            self.log.skipped(candidate.route, || candidate.reason(*readiness, view));
         }
-        Some((targets.remove(position), *best, ranks[0]))
+        Ok((self.candidates.remove(position), *best, seen[0]))
     }
 
-    fn readiness(&self, target: &Target<'a>) -> Readiness {
-        let (state, selectors) = (&target.endpoint.state, &self.selectors_in(target.route));
-        let (share, namespace) = (state.share(), self.namespace_in(target.route));
-        if share == 0.0 {
-            Readiness::Down
-        } else if !state.may_match(namespace, selectors)
-            || self.router.full_answers.recalls(state, namespace, selectors)
-        {
-            Readiness::NoCapacity
-        } else if share < 1.0 && self.draw("recovery", &target.route.cluster) >= share {
-            Readiness::Recovering
-        } else {
-            Readiness::Promising
-        }
-    }
-
-    fn fallback(&self, rest: &[Target<'a>]) -> Fallback {
-        match rest {
-            [] => Fallback::None,
-            _ if rest.iter().any(|target| target.endpoint.state.share() > 0.0) => Fallback::Healthy,
-            _ => Fallback::Poor,
-        }
-    }
-
-    /// When one replica crashes or freezes, another behind the same address can serve. Only an agent's
-    /// first try can be taken back.
-    fn deserves_second_try(&self, target: Target<'a>, error: &AttemptError, fallback: Fallback) -> bool {
-        let state = &target.endpoint.state;
-        error.ending == AttemptOutcome::Unknown
-            && fallback != Fallback::Healthy
-            && state.protocol() == Protocol::Agent
-            && state.share() > 0.0
-            && self.errors.iter().all(|(_, earlier)| earlier.ending != AttemptOutcome::Unknown)
-    }
-
-    fn heard_full(&self) -> bool {
-        self.errors.iter().any(|(_, error)| error.ending == AttemptOutcome::Full)
+    fn has_had(&self, outcome: AttemptOutcome) -> bool {
+        self.errors.iter().any(|(_, error)| error.outcome == outcome)
     }
 
     /// One failover is free, so that a region going dark fails nobody. "Full" and "not sent" cost clusters
     /// next to nothing, so they are free too.
-    fn may_retry(&self) -> bool {
-        let is_costly = |(_, error): &(_, AttemptError)| {
-            matches!(error.ending, AttemptOutcome::Refused | AttemptOutcome::Unknown)
-        };
-        let needs_budget = self.errors.last().is_some_and(is_costly)
-            && self.errors.iter().filter(|m| is_costly(m)).count() > 1;
-        !needs_budget || self.router.retry_budget.withdraw()
+    fn needs_retry_budget(&self) -> bool {
+        let mut costly = self
+            .errors
+            .iter()
+            .map(|(_, it)| matches!(it.outcome, AttemptOutcome::Refused | AttemptOutcome::Unknown));
+        costly.next_back() == Some(true) && costly.any(|is_costly| is_costly)
     }
 
-    /// A keyed request draws alike on every gateway, so a retry that outruns the reports goes the same way.
-    fn draw(&self, purpose: &str, cluster: &str) -> f64 {
-        self.key.map_or_else(|| self.router.random(), |key| key.draw(purpose, cluster))
+    fn exhausted(&mut self, stop: Stop) -> CallError {
+        let errors = std::mem::take(&mut self.errors);
+        let left = self.candidates.iter().map(|it| &it.route.cluster);
+        let unasked = left.filter(|it| errors.iter().all(|(asked, _)| asked != *it)).cloned().collect();
+        CallError::Exhausted { errors, stop, unasked }
     }
-
-    /// A drained cluster starts no match, but players may still join those that it has.
-    fn selectors_in(&self, route: &Route) -> Cow<'_, [Selector]> {
-        match route.drain {
-            Some(_) => self
-                .request
-                .selectors
-                .iter()
-                .filter(|it| it.state == WantedState::Allocated)
-                .cloned()
-                .collect(),
-            None => Cow::Borrowed(&self.request.selectors),
-        }
-    }
-
-    fn namespace_in<'b>(&'b self, route: &'b Route) -> &'b str {
-        route.namespace.as_deref().unwrap_or(&self.namespace)
-    }
-}
-
-fn doubt(target: Target<'_>, readiness: Readiness) -> String {
-    let state = &target.endpoint.state;
-    match (readiness, &target.route.drain) {
-        (Readiness::NoCapacity, Some(reason)) => format!("it has no match to join, and is drained: {reason}"),
-        (Readiness::NoCapacity, None) => {
-            format!("it had no matching server as of {} ms ago", state.age().as_millis())
-        }
-        (Readiness::Down, _) => state.worry().unwrap_or_else(|| "it is down".into()),
-        _ => format!("it is recovering from an outage, and gets {:.0}% of its calls", 100.0 * state.share()),
-    }
-}
-
-fn targets_of(route: &Route) -> impl Iterator<Item = Target<'_>> {
-    route.endpoints.iter().map(move |endpoint| Target { route, endpoint })
 }

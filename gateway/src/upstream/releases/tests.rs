@@ -8,7 +8,8 @@ use muster_proto::peer::{Interest, Reports};
 use prometheus::Registry;
 
 use super::*;
-use crate::{Settings, testing};
+use crate::Settings;
+use crate::upstream::Upstream;
 
 /// Answers nothing but releases, and those only if it has an answer.
 struct Replica(Option<Release>);
@@ -59,10 +60,13 @@ async fn a_stopping_gateway_tells_whichever_replica_it_can_reach() {
             "namespace": "games", "allocationEndpoints": ["gone.test", "alive.test"],
         } },
     });
-    let table = testing::table(&Settings { dial, ..Settings::default() }, &policy.to_string());
-    let metrics = Metrics::register(&Registry::new(), Arc::default()).unwrap();
-    let (releases, route) = (Releases::new(Arc::default(), &metrics), table.routes().next().unwrap());
-    releases.give_up(AttemptId([1; 16]), Instant::now(), route, &route.endpoints[0]);
+    let metrics = Metrics::register(&Registry::new()).unwrap();
+    let Upstream { clusters, releases, .. } =
+        &Upstream::start(Settings { dial, ..Settings::default() }, &metrics);
+    clusters.configure(policy.to_string().parse().unwrap());
+    let clusters = clusters.current.load();
+    let route = clusters.planner.table.routes().next().unwrap();
+    releases.give_up(AttemptId([1; 16]), Instant::now(), &clusters, route, &clusters[route.endpoints[0]]);
     releases.flush().await;
     assert_eq!(metrics.releases.with_label_values(&["pending"]).get(), 1);
 }

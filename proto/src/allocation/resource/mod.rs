@@ -1,5 +1,6 @@
 //! The GameServerAllocation resource, as an aggregated Kubernetes API serves it.
 
+mod format;
 mod read;
 mod reply;
 
@@ -10,27 +11,17 @@ use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
-use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode, Uri};
 use muster_model::allocation::Failure;
 use percent_encoding::percent_decode_str;
 pub use read::request_from_resource;
 use serde_json::Value;
 
+use self::format::{API_VERSION, Format};
 use self::read::Resource;
-use super::server::{Port, answer};
-use super::{Service, header_names, headers};
-use crate::protocol::json_body;
-
-const GROUP: &str = "allocation.agones.dev";
-const API_VERSION: &str = "allocation.agones.dev/v1";
-const KIND: &str = "GameServerAllocation";
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Format {
-    Json,
-    Yaml,
-}
+use super::port::{Port, answer};
+use super::service::Service;
+use super::{admission, header_names, headers};
 
 /// Serves `create` on GameServerAllocations, and refuses the other verbs.
 ///
@@ -38,11 +29,15 @@ enum Format {
 /// keys apart.
 pub fn resource_router(service: Arc<dyn Service>) -> Router {
     let collection = format!("/apis/{API_VERSION}/namespaces/{{namespace}}/gameserverallocations");
+    let port = Port::new(service);
+    let refuse = |headers: &HeaderMap, failure| {
+        Format::accepted(headers).write(reply::outcome(Value::Null, "", Err(failure)))
+    };
     Router::new()
-        .route(&collection, post(create).fallback(wrong_verb))
+        .route(&collection, admission::layer(post(create), &port, refuse).fallback(wrong_verb))
         .route(&format!("{collection}/{{name}}"), get(never_stored).fallback(wrong_verb))
         .route(&format!("/apis/{API_VERSION}/gameserverallocations"), any(wrong_verb))
-        .with_state(Port::new(service))
+        .with_state(port)
 }
 
 /// `kubectl apply` looks for the object first, and creates it only after a 404.
@@ -66,7 +61,8 @@ async fn create(
     request: Request,
 ) -> Response {
     let (mut parts, body) = request.into_parts();
-    let (service, mut share) = (&*port.service, port.budget.share());
+    let service = &*port.service;
+    let mut share = port.budget.share();
     let accepted = Format::accepted(&parts.headers);
     let refuse = |body| {
         service.count_invalid();
@@ -125,34 +121,4 @@ fn is_dry_run(uri: &Uri) -> bool {
 /// kubectl asks for it unless told otherwise.
 fn is_strict(uri: &Uri) -> bool {
     uri.query().unwrap_or_default().split('&').any(|pair| pair.eq_ignore_ascii_case("fieldValidation=Strict"))
-}
-
-impl Format {
-    fn named(media_type: &str) -> Option<Self> {
-        match media_type.split(';').next()?.trim().to_ascii_lowercase().as_str() {
-            "application/json" | "*/*" => Some(Self::Json),
-            "application/yaml" => Some(Self::Yaml),
-            _ => None,
-        }
-    }
-
-    fn sent(headers: &HeaderMap) -> Option<Self> {
-        headers.get(CONTENT_TYPE).map_or(Some(Self::Json), |value| Self::named(value.to_str().ok()?))
-    }
-
-    fn accepted(headers: &HeaderMap) -> Self {
-        let listed = headers.get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        listed.split(',').find_map(Self::named).unwrap_or(Self::Json)
-    }
-
-    fn write(self, (code, object): reply::Body) -> Response {
-        match self {
-            Self::Json => (code, json_body(object.to_string())).into_response(),
-            Self::Yaml => {
-                // JSON is YAML too.
-                let text = serde_saphyr::to_string(&object).unwrap_or_else(|_| object.to_string());
-                (code, [(CONTENT_TYPE, "application/yaml")], text).into_response()
-            }
-        }
-    }
 }

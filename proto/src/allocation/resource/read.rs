@@ -6,7 +6,7 @@ use muster_model::request::AllocationRequest;
 use muster_model::validation::{Invalid, quoted};
 use serde_json::Value;
 
-use super::{API_VERSION, Format, KIND};
+use super::format::{API_VERSION, Format, KIND};
 use crate::allocation::{incoming, misplaced, policies};
 use crate::generated::resource::{GameServerAllocation, Spec};
 use crate::generated::{allocation as pb, descriptor};

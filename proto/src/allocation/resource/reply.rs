@@ -6,8 +6,8 @@ use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::validation::Invalid;
 use serde_json::{Value, json};
 
+use super::format::{API_VERSION, GROUP, KIND};
 use super::read::respell;
-use super::{API_VERSION, GROUP, KIND};
 
 pub(super) type Body = (StatusCode, Value);
 

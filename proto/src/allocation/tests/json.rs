@@ -5,7 +5,7 @@ use prost_reflect::DynamicMessage;
 use serde_json::{Value, json};
 
 use crate::allocation::rest::failure_to_json;
-use crate::allocation::{RESPONSE_NAME, allocation_to_json, request_from_json};
+use crate::allocation::{allocation_to_json, request_from_json, rest::RESPONSE_NAME};
 use crate::generated::descriptor;
 
 fn read(body: &str) -> AllocationRequest {

@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 use serde::de::IgnoredAny;
 use serde_json::{Deserializer, Value};
 
-use crate::allocation::{REQUEST_NAME, incoming, outgoing, request_from_json};
+use crate::allocation::{incoming, incoming::REQUEST_NAME, outgoing, request_from_json};
 use crate::generated::{allocation as pb, descriptor};
 use crate::json;
 use crate::limits::count_values;

@@ -22,7 +22,7 @@ use tonic_health::pb::health_client::HealthClient;
 use tower::ServiceExt;
 
 use super::json::allocation;
-use crate::allocation::{Call, Reply, SERVICE_NAME, Service, allocate, check_health, router};
+use crate::allocation::{Call, Reply, Service, allocate, check_health, health::SERVICE_NAME, router};
 use crate::generated::allocation as pb;
 use crate::limits::MAX_BYTES;
 

@@ -76,7 +76,7 @@ async fn push_out_decisions(gateway: &Gateway) {
     for _ in 0..10_000 {
         gateway.allocate(call(AllocationRequest::any_ready("elsewhere"))).await.outcome.unwrap_err();
     }
-    assert!(gateway.decisions(None, usize::MAX).iter().all(|decision| decision.server.is_none()));
+    assert!(gateway.decisions(usize::MAX).iter().all(|decision| decision.server.is_none()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -89,7 +89,7 @@ async fn an_hour_of_churn_leaves_memory_flat() {
     settings.seed = Some(1);
     let gateway = Gateway::new(settings, &Registry::new()).unwrap();
     let policy = policy(NAMESPACE, "churn", 0, ([127, 0, 0, 1], 1).into());
-    gateway.configure(&policy.to_string().parse().unwrap());
+    gateway.configure(policy.to_string().parse().unwrap());
     gateway.ready().await;
 
     let mut samples = Vec::with_capacity(2);

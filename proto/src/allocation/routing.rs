@@ -1,4 +1,4 @@
-//! Where a request may go, and where it would rather go: the `muster-require` and `muster-prefer` headers.
+//! The request headers that steer a call. A new one is named in [`ROUTING_HEADERS`] and read into [`RoutingOptions`].
 
 use std::str::FromStr;
 
@@ -6,15 +6,19 @@ use http::{HeaderMap, HeaderName};
 use muster_model::labels::{Expression, LabelSelector, Labels, Operator};
 use muster_model::validation::{Invalid, check_label_key, check_label_value, quoted};
 
-const REQUIRE: &str = "muster-require";
-const PREFER: &str = "muster-prefer";
+/// Where a request may go.
+pub const REQUIRE: &str = "muster-require";
+/// Where it would rather go.
+pub const PREFER: &str = "muster-prefer";
+/// A port accepts these, and an agent passes them on to its gateway.
+pub const ROUTING_HEADERS: [&str; 2] = [REQUIRE, PREFER];
 /// For all the values of one header.
 const LONGEST: usize = 4096;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct RoutingOptions {
+pub struct RoutingOptions {
     /// On policy labels.
-    pub(crate) required: LabelSelector,
+    pub required: LabelSelector,
     /// A label, and its values from the best.
     preferred: Option<(String, Vec<String>)>,
 }
@@ -22,8 +26,21 @@ pub(crate) struct RoutingOptions {
 /// `HEADER` or `HEADER=LABEL`: a header of the matchmaker's own, whose values are those of a policy label.
 #[derive(Debug, Clone)]
 pub struct HeaderLabel {
-    pub(crate) header: HeaderName,
+    header: HeaderName,
     label: String,
+}
+
+/// The headers that act as `muster-require` and `muster-prefer`.
+#[derive(Debug, Clone, Default)]
+pub struct HeaderMapping {
+    pub require: Vec<HeaderLabel>,
+    pub prefer: Option<HeaderLabel>,
+}
+
+impl HeaderMapping {
+    pub fn contains(&self, name: &HeaderName) -> bool {
+        self.require.iter().chain(&self.prefer).any(|it| it.header == name)
+    }
 }
 
 impl FromStr for HeaderLabel {
@@ -40,37 +57,33 @@ impl FromStr for HeaderLabel {
 
 impl RoutingOptions {
     /// `muster-prefer` wins over a header that is mapped to a preference. Requirements add up.
-    pub(crate) fn read(
-        headers: &HeaderMap,
-        requiring: &[HeaderLabel],
-        preferring: Option<&HeaderLabel>,
-    ) -> Result<Self, Invalid> {
+    pub fn read(headers: &HeaderMap, mapping: &HeaderMapping) -> Result<Self, Invalid> {
         let mapped = |it: &HeaderLabel| {
             read(headers, it.header.as_str(), |text| Ok((it.label.clone(), values(text)?)))
         };
         let mut match_expressions = read(headers, REQUIRE, expressions)?.unwrap_or_default();
-        for mapping in requiring {
+        for header in &mapping.require {
             let required =
-                mapped(mapping)?.map(|(key, values)| Expression { key, operator: Operator::In, values });
+                mapped(header)?.map(|(key, values)| Expression { key, operator: Operator::In, values });
             match_expressions.extend(required);
         }
         let preferred = match read(headers, PREFER, preference)? {
-            None => preferring.map(mapped).transpose()?.flatten(),
+            None => mapping.prefer.as_ref().map(mapped).transpose()?.flatten(),
             given => given,
         };
         Ok(Self { required: LabelSelector { match_labels: Labels::new(), match_expressions }, preferred })
     }
 
-    pub(crate) fn requires(&self) -> bool {
+    pub fn requires(&self) -> bool {
         !self.required.match_expressions.is_empty()
     }
 
-    pub(crate) fn prefers(&self) -> bool {
+    pub fn prefers(&self) -> bool {
         self.preferred.is_some()
     }
 
     /// Lower goes first.
-    pub(crate) fn rank(&self, labels: &Labels) -> usize {
+    pub fn rank(&self, labels: &Labels) -> usize {
         let place = |(key, values): &(String, Vec<String>)| {
             values.iter().position(|value| Some(value) == labels.get(key))
         };
@@ -144,12 +157,14 @@ mod properties;
 mod tests {
     use super::*;
 
-    pub(crate) fn options(headers: &[(&str, &str)]) -> Result<RoutingOptions, Invalid> {
+    pub(super) fn options(headers: &[(&str, &str)]) -> Result<RoutingOptions, Invalid> {
         let headers = headers
             .iter()
             .map(|(name, value)| (name.parse().unwrap(), value.as_bytes().try_into().unwrap()))
             .collect();
-        RoutingOptions::read(&headers, &["X-Zone=region".parse().unwrap()], Some(&"region".parse().unwrap()))
+        let mapping =
+            HeaderMapping { require: vec!["X-Zone=region".parse().unwrap()], prefer: "region".parse().ok() };
+        RoutingOptions::read(&headers, &mapping)
     }
 
     fn in_region(name: &str) -> Labels {

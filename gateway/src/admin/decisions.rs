@@ -1,0 +1,185 @@
+//! The latest decisions, in bounded memory. Each is also one log line. Their reasons are worded when they are read.
+
+use std::collections::VecDeque;
+use std::mem::take;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use muster_model::admin_api::{Considered, Decision, Verdict, search_digest};
+use muster_model::allocation::{Allocation, Failure};
+use muster_model::request::AllocationRequest;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::routing::{LogEntry, Reason};
+
+const MAX_DECISIONS: usize = 10_000;
+const MAX_BYTES: usize = 16 << 20;
+/// What a decision takes besides its clusters and its texts.
+const OVERHEAD: usize = 512;
+
+#[derive(Default)]
+pub(crate) struct Decisions(Mutex<Kept>);
+
+#[derive(Default)]
+struct Kept {
+    oldest_first: VecDeque<Arc<Entry>>,
+    bytes: usize,
+}
+
+struct Entry {
+    decision: Decision,
+    entries: Vec<LogEntry>,
+    /// The [`search_digest`] of its idempotency key. It is never shown.
+    key: Option<String>,
+}
+
+/// A decision in the making. It is kept when dropped, so also when the caller hangs up.
+pub(crate) struct DecisionRecord<'a> {
+    decisions: &'a Decisions,
+    pub(crate) decision: Decision,
+    pub(crate) entries: Vec<LogEntry>,
+    key: Option<String>,
+    start: Instant,
+}
+
+impl DecisionRecord<'_> {
+    pub(crate) fn finish(mut self, outcome: &Result<Allocation, Failure>) {
+        match outcome {
+            Ok(allocation) => {
+                self.decision.outcome = "allocated".into();
+                self.decision.server = Some(allocation.name.clone());
+            }
+            Err(failure) => set_failure(&mut self.decision, failure),
+        }
+    }
+}
+
+impl Drop for DecisionRecord<'_> {
+    fn drop(&mut self) {
+        let decision = Decision { took_ms: millis(self.start.elapsed()), ..take(&mut self.decision) };
+        self.decisions.push(Entry { decision, entries: take(&mut self.entries), key: self.key.take() });
+    }
+}
+
+impl Decisions {
+    pub(crate) fn begin(
+        &self,
+        request_id: String,
+        request: &AllocationRequest,
+        key: Option<String>,
+    ) -> DecisionRecord<'_> {
+        let decision = blank(request_id, request);
+        DecisionRecord { decisions: self, decision, entries: Vec::new(), key, start: Instant::now() }
+    }
+
+    /// Newest first. `digest` is the [`search_digest`] of a request id, an idempotency key or a server's name.
+    pub(crate) fn find(&self, digest: Option<&str>, limit: usize) -> Vec<Decision> {
+        // The search runs on a copy, so that no allocation waits for it.
+        let searched = if digest.is_some() { MAX_DECISIONS } else { limit };
+        let entries: Vec<_> = self.0.lock().oldest_first.iter().rev().take(searched).cloned().collect();
+        let is_wanted = |entry: &&Arc<Entry>| {
+            let mut names = [&entry.decision.request_id].into_iter().chain(&entry.decision.server);
+            digest.is_none_or(|it| {
+                entry.key.as_deref() == Some(it) || names.any(|name| search_digest(name.as_bytes()) == it)
+            })
+        };
+        entries.iter().filter(is_wanted).take(limit).map(|it| worded(&it.decision, &it.entries)).collect()
+    }
+
+    fn push(&self, entry: Entry) {
+        entry.log();
+        let mut kept = self.0.lock();
+        kept.bytes += entry.size();
+        kept.oldest_first.push_back(Arc::new(entry));
+        while kept.bytes > MAX_BYTES || kept.oldest_first.len() > MAX_DECISIONS {
+            let Some(oldest) = kept.oldest_first.pop_front() else { break };
+            kept.bytes -= oldest.size();
+        }
+    }
+}
+
+impl Entry {
+    fn log(&self) {
+        let Decision { request_id, namespace, outcome, cluster, server, took_ms, message, .. } =
+            &self.decision;
+        let passed_over = || {
+            let passed = self
+                .entries
+                .iter()
+                .filter(|it| matches!(it.reason.verdict(), Verdict::Skipped | Verdict::Failed));
+            let reasons = Vec::from_iter(passed.map(|it| format!("{}: {it}", it.cluster)));
+            (!reasons.is_empty()).then(|| reasons.join("; "))
+        };
+        let error = Some(message).filter(|message| !message.is_empty());
+        // Log filters name this target.
+        tracing::info!(target: "muster_gateway::decisions", request_id, namespace, outcome, cluster, server, took_ms,
+            passed_over = passed_over(), error, "decided");
+    }
+
+    fn size(&self) -> usize {
+        let texts = self.entries.iter().map(|it| match &it.reason {
+            Reason::Failed { failure, .. } => it.cluster.len() + failure.message.len(),
+            _ => it.cluster.len(),
+        });
+        let Decision { message, server, .. } = &self.decision;
+        OVERHEAD
+            + size_of_val(&*self.entries)
+            + texts.sum::<usize>()
+            + message.len()
+            + server.as_ref().map_or(0, String::len)
+    }
+}
+
+pub(super) fn blank(request_id: String, request: &AllocationRequest) -> Decision {
+    let namespace = request.namespace.chars().take(63).collect();
+    Decision {
+        request_id,
+        at: Timestamp::now(),
+        namespace,
+        outcome: "cancelled".into(),
+        ..Decision::default()
+    }
+}
+
+pub(super) fn set_failure(decision: &mut Decision, failure: &Failure) {
+    decision.outcome = failure.kind.as_str().into();
+    decision.message.clone_from(&failure.message);
+}
+
+pub(super) fn worded(decision: &Decision, entries: &[LogEntry]) -> Decision {
+    let word = |it: &LogEntry| Considered {
+        cluster: it.cluster.to_string(),
+        verdict: it.reason.verdict(),
+        reason: it.to_string(),
+        took_ms: it.took.map(millis),
+    };
+    Decision { clusters: entries.iter().map(word).collect(), ..decision.clone() }
+}
+
+/// To a hundredth.
+pub(super) fn millis(time: Duration) -> f64 {
+    (time.as_secs_f64() * 1e5).round() / 100.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_decision_is_found_three_ways_until_newer_ones_push_it_out() {
+        let decisions = Decisions::default();
+        let record = |decision, key| decisions.push(Entry { decision, entries: Vec::new(), key });
+        let first =
+            Decision { request_id: "id".into(), server: Some("server".into()), ..Decision::default() };
+        record(first, Some(search_digest(b"key")));
+        let found = |text: &str| decisions.find(Some(&search_digest(text.as_bytes())), 10).len();
+        assert_eq!(["id", "server", "key", "other"].map(found), [1, 1, 1, 0]);
+
+        (0..MAX_DECISIONS).for_each(|_| record(Decision::default(), None));
+        assert_eq!((found("id"), decisions.find(None, usize::MAX).len()), (0, MAX_DECISIONS));
+        (0..20).for_each(|_| record(Decision { message: "x".repeat(1 << 20), ..Decision::default() }, None));
+        assert_eq!(decisions.find(None, usize::MAX).len(), 15);
+    }
+}

@@ -1,0 +1,90 @@
+//! The clusters' gauges.
+
+use std::sync::Arc;
+
+use muster_model::admin_api::Health;
+use prometheus::core::{Collector, Desc};
+use prometheus::proto::MetricFamily;
+use prometheus::{GaugeVec, Opts, Registry};
+
+use super::status;
+use crate::upstream::ClusterManager;
+
+pub(super) fn register(manager: Arc<ClusterManager>, registry: &Registry) -> prometheus::Result<()> {
+    registry.register(Box::new(ClusterHealth { manager, described: ClusterHealth::gauges()? }))
+}
+
+/// Read from the table at each scrape, so a cluster's series goes when the cluster does.
+struct ClusterHealth {
+    manager: Arc<ClusterManager>,
+    described: [GaugeVec; 5],
+}
+
+impl ClusterHealth {
+    fn gauges() -> prometheus::Result<[GaugeVec; 5]> {
+        let gauges = |name, help, labels| GaugeVec::new(Opts::new(name, help), labels);
+        Ok([
+            gauges(
+                "muster_gateway_cluster_up",
+                "1 while an endpoint of the cluster is up.",
+                &["cluster"][..],
+            )?,
+            gauges(
+                "muster_gateway_endpoint_connected",
+                "1 while the endpoint answers with these credentials. Absent until the first dial ends.",
+                &["cluster", "endpoint", "credentials"],
+            )?,
+            gauges(
+                "muster_gateway_cluster_drained",
+                "1 while a policy of the cluster is drained.",
+                &["cluster"],
+            )?,
+            gauges(
+                "muster_gateway_cluster_servers",
+                "Servers as the cluster's agent last reported them.",
+                &["cluster", "state"],
+            )?,
+            gauges(
+                "muster_gateway_cluster_data_age_seconds",
+                "Time since the cluster was last heard from.",
+                &["cluster"],
+            )?,
+        ])
+    }
+}
+
+impl Collector for ClusterHealth {
+    fn desc(&self) -> Vec<&Desc> {
+        self.described.iter().flat_map(Collector::desc).collect()
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        let Ok(all) = Self::gauges() else { return Vec::new() };
+        let clusters = self.manager.current.load();
+        let [up, connected, drained, servers, age] = &all;
+        for cluster in status::clusters(&clusters) {
+            let name = cluster.name.as_str();
+            up.with_label_values(&[name]).set((cluster.health != Health::Down).into());
+            drained.with_label_values(&[name]).set(cluster.drained.is_some().into());
+            let freshest = cluster.endpoints.iter().map(|it| it.data_age_ms / 1000.0).reduce(f64::min);
+            age.with_label_values(&[name]).set(freshest.unwrap_or_default());
+            if let Some(fleets) = cluster.fleets.filter(|_| cluster.same_as.is_none()) {
+                servers
+                    .with_label_values(&[name, "ready"])
+                    .set(fleets.iter().map(|it| it.ready as f64).fold(0.0, |a, b| a + b));
+                servers
+                    .with_label_values(&[name, "allocated"])
+                    .set(fleets.iter().map(|it| it.allocated as f64).fold(0.0, |a, b| a + b));
+            }
+        }
+        for route in clusters.planner.table.routes() {
+            for endpoint in clusters.endpoints_of(route) {
+                if let Some(is_connected) = endpoint.state.is_connected() {
+                    let labels = [&*route.cluster, &endpoint.state.address, &endpoint.credentials];
+                    connected.with_label_values(&labels).set(is_connected.into());
+                }
+            }
+        }
+        all.iter().flat_map(Collector::collect).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! The admin API.
+
+use std::sync::Arc;
+
+use axum::extract::{Query, RawQuery, State};
+use axum::response::Response;
+use axum::routing::get;
+use axum::{Json, Router};
+use http::{HeaderMap, StatusCode};
+use jiff::Timestamp;
+use muster_model::admin_api::{Decision, Status};
+use muster_model::allocation::Failure;
+use muster_model::validation::Invalid;
+use muster_proto::allocation::{RoutingOptions, request_from_json};
+use prometheus::Registry;
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use super::decisions::{self, Decisions};
+use super::{gauges, page, status};
+use crate::routing::{Failover, Request};
+use crate::upstream::Upstream;
+
+const USUAL_DECISIONS: usize = 20;
+const MOST_DECISIONS: usize = 500;
+
+pub(crate) struct Admin {
+    upstream: Arc<Upstream>,
+    pub(crate) decisions: Decisions,
+}
+
+#[derive(Deserialize)]
+struct Search {
+    digest: Option<String>,
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct DryRun {
+    /// As the body of a REST call.
+    request: String,
+}
+
+impl Admin {
+    pub(crate) fn new(upstream: Arc<Upstream>, registry: &Registry) -> prometheus::Result<Self> {
+        gauges::register(upstream.clusters.clone(), registry)?;
+        Ok(Self { upstream, decisions: Decisions::default() })
+    }
+
+    pub(crate) fn routes(self: &Arc<Self>) -> Router {
+        Router::new()
+            .route("/", get(status_page))
+            .route("/v1/status", get(async |State(admin): State<Arc<Self>>| Json(admin.status())))
+            .route("/v1/decisions", get(search))
+            .route("/v1/explain", get(explain))
+            .with_state(self.clone())
+    }
+
+    fn status(&self) -> Status {
+        let clusters = self.upstream.clusters.current.load();
+        Status {
+            at: Timestamp::now(),
+            clusters: status::clusters(&clusters),
+            policies: status::policies(&clusters.planner.table),
+            source_problem: self.upstream.clusters.source_problem(),
+        }
+    }
+
+    /// Nothing is sent.
+    fn dry_run(&self, body: &str, headers: &HeaderMap) -> Result<Decision, Invalid> {
+        let manager = &self.upstream.clusters;
+        let (body, _) = request_from_json(body.as_bytes())?;
+        let options = RoutingOptions::read(headers, &manager.settings.headers)?;
+        let request = Request { body, options, key: None, deadline: Instant::now() };
+        let clusters = manager.current.load();
+        let view = self.upstream.dispatch(&clusters);
+        let mut failover = Failover::new(&clusters.planner, &request, manager.settings.timing);
+        let mut decision = Decision { dry_run: true, ..decisions::blank(String::new(), &request.body) };
+        match failover.dry_run(Instant::now(), &view).map_err(Failure::from) {
+            Ok((route, doubt)) => {
+                decision.outcome = "would_try".into();
+                decision.cluster = Some(route.cluster.to_string());
+                decision.message = doubt.map(|it| it.to_string()).unwrap_or_default();
+            }
+            Err(failure) => decisions::set_failure(&mut decision, &failure),
+        }
+        let (entries, omitted) = failover.log.finish(Instant::now(), &view);
+        Ok(Decision { omitted, ..decisions::worded(&decision, &entries) })
+    }
+}
+
+async fn status_page(State(admin): State<Arc<Admin>>, RawQuery(query): RawQuery) -> Response {
+    page::response(
+        &admin.status(),
+        &admin.decisions.find(None, USUAL_DECISIONS),
+        query.as_deref() != Some("paused"),
+    )
+}
+
+async fn search(State(admin): State<Arc<Admin>>, Query(search): Query<Search>) -> Json<Vec<Decision>> {
+    let limit = search.limit.unwrap_or(USUAL_DECISIONS).min(MOST_DECISIONS);
+    Json(admin.decisions.find(search.digest.as_deref(), limit))
+}
+
+async fn explain(
+    State(admin): State<Arc<Admin>>,
+    Query(query): Query<DryRun>,
+    headers: HeaderMap,
+) -> Result<Json<Decision>, (StatusCode, String)> {
+    admin
+        .dry_run(&query.request, &headers)
+        .map(Json)
+        .map_err(|fault| (StatusCode::BAD_REQUEST, format!("{fault}\n")))
+}

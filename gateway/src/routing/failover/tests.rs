@@ -1,0 +1,196 @@
+use std::cell::Cell;
+use std::time::Duration;
+
+use muster_model::attempt::Keyed;
+use muster_model::digest::Digest;
+use muster_model::request::{AllocationRequest, Selector, WantedState};
+use muster_proto::allocation::RoutingOptions;
+use serde_json::json;
+
+use super::*;
+use crate::routing::view::{EndpointId, EndpointSnapshot};
+use crate::testing;
+
+/// Clusters `a`, `b`, `c` and so on, in order of priority. Each is a few words: how it looks, and how it answers.
+struct Clusters<'a> {
+    words: Vec<&'a str>,
+    retries: Cell<usize>,
+    start: Instant,
+}
+
+impl Clusters<'_> {
+    fn is(&self, id: EndpointId, word: &str) -> bool {
+        self.words[id.0].split(' ').any(|it| it == word)
+    }
+
+    fn planner(&self) -> Planner {
+        let policies = ('a'..).take(self.words.len()).enumerate().map(|(n, name)| {
+            let drain = if self.is(EndpointId(n), "drained") { "why" } else { "" };
+            json!({
+                "kind": "GameServerAllocationPolicy",
+                "metadata": {
+                    "name": name, "labels": { "region": name },
+                    "annotations": { "muster.dev/plaintext": "true", "muster.dev/drain": drain },
+                },
+                "spec": { "priority": n, "weight": 1, "connectionInfo": {
+                    "namespace": "games", "allocationEndpoints": [format!("{name}.test")],
+                } },
+            })
+        });
+        testing::planner(&json!({ "kind": "List", "items": Vec::from_iter(policies) }).to_string(), false)
+    }
+
+    fn answer(&self, id: EndpointId) -> Option<AttemptError> {
+        use {AttemptOutcome as Outcome, FailureKind as Kind};
+        let answers = [
+            ("full", Outcome::Full, Kind::Full),
+            ("refuses", Outcome::Refused, Kind::WriteRefused),
+            ("invalid", Outcome::Refused, Kind::Invalid),
+            ("unreachable", Outcome::NotSent, Kind::Unavailable),
+            ("breaks", Outcome::Unknown, Kind::Unavailable),
+            ("hangs", Outcome::Unknown, Kind::TimedOut),
+        ];
+        answers
+            .into_iter()
+            .find(|it| self.is(id, it.0))
+            .map(|(word, outcome, kind)| AttemptError::new(outcome, kind, word))
+    }
+}
+
+impl View for Clusters<'_> {
+    fn endpoint(&self, id: EndpointId) -> EndpointSnapshot {
+        let shares = [("down", 0.0), ("just-back", 0.1), ("nearly-back", 0.9)];
+        EndpointSnapshot {
+            traffic_share: shares.into_iter().find(|it| self.is(id, it.0)).map_or(1.0, |it| it.1),
+            protocol: if self.is(id, "plain") { Protocol::Plain } else { Protocol::Agent },
+            silence: Duration::ZERO,
+            problem: None,
+        }
+    }
+
+    fn may_match(&self, id: EndpointId, _: &str, _: &[Selector]) -> bool {
+        !self.is(id, "empty")
+    }
+
+    fn key_expiry(&self, id: EndpointId, _: &Keyed, _: &str) -> Option<Instant> {
+        self.is(id, "has-key").then(|| self.start + Duration::from_secs(id.0 as u64))
+    }
+
+    fn random(&self) -> f64 {
+        0.5
+    }
+
+    fn take_retry(&self) -> bool {
+        self.retries.replace(self.retries.get().saturating_sub(1)) > 0
+    }
+}
+
+fn request(start: Instant, require: &str, key: Option<Keyed>) -> Request {
+    let headers = [("muster-require".parse().unwrap(), require.parse().unwrap())].into_iter().collect();
+    Request {
+        body: AllocationRequest {
+            multi_cluster: Some(Default::default()),
+            ..AllocationRequest::any_ready("default")
+        },
+        options: RoutingOptions::read(&headers, &Default::default()).unwrap(),
+        key,
+        deadline: start + Duration::from_secs(10),
+    }
+}
+
+/// The attempts, with `*` for a replay, and then the error if there is one. The retry budget holds one retry.
+fn run(words: &str, require: &str) -> (String, Option<FailoverReason>) {
+    let mut now = Instant::now();
+    let clusters = Clusters { words: words.split(", ").collect(), retries: 1.into(), start: now };
+    let key = words.contains("has-key").then(|| Keyed::new("", "default", b"key", Digest::of(&[])));
+    let planner = clusters.planner();
+    let request = request(now, require, key);
+    let mut failover = Failover::new(&planner, &request, Timing::default());
+    let mut attempts = String::new();
+    let mut drive = || loop {
+        let attempt = failover.next(now, &clusters)?;
+        attempts += &attempt.candidate.route.cluster;
+        attempts += if attempt.is_replay { "*" } else { "" };
+        let Some(error) = clusters.answer(attempt.candidate.endpoint) else {
+            return Ok::<_, CallError>(());
+        };
+        if error.failure.kind == FailureKind::TimedOut {
+            now += attempt.timeouts.total;
+        }
+        failover.failed(attempt, error, now, &clusters)?;
+    };
+    let end = drive().err().map(|error| format!(" {:?}", error.kind())).unwrap_or_default();
+    ((attempts + &end).trim().into(), failover.log.failover)
+}
+
+#[test]
+fn attempts_follow_health_capacity_and_answers() {
+    use AttemptOutcome::{Full, NotSent, Refused, Unknown};
+    use FailoverReason::{Failed, Skipped};
+    use Readiness::{Down, NoCapacity, SlowStart};
+    let cases = [
+        ("the first choice serves", "ok, ok", "a", None),
+        ("a cluster that is down is passed over", "down, ok", "b", Some(Skipped(Down))),
+        ("so is one with no capacity", "empty, ok", "b", Some(Skipped(NoCapacity))),
+        ("slow start takes part of the calls", "nearly-back, ok", "a", None),
+        ("and leaves the rest", "just-back, ok", "b", Some(Skipped(SlowStart))),
+        ("unless nothing is better", "down, empty, just-back", "c", Some(Skipped(Down))),
+        ("cached state never fails a call", "down, empty full, full", "cba", Some(Skipped(Down))),
+        ("full moves on", "full, ok", "ab", Some(Failed(Full))),
+        ("all are full", "full, full", "ab Full", Some(Failed(Full))),
+        ("full outranks an outage", "unreachable, full", "ab Full", Some(Failed(NotSent))),
+        ("an invalid request goes no further", "invalid, ok", "a Invalid", None),
+        ("a hang leaves time for the next", "hangs, ok", "ab", Some(Failed(Unknown))),
+        ("a lone agent gets a second try", "breaks", "aa Unavailable", None),
+        ("a plain allocator does not", "plain breaks", "a Unavailable", None),
+        ("nor does an agent while another is up", "breaks, full", "ab Full", Some(Failed(Unknown))),
+        (
+            "one failover is free and one is in the budget",
+            "refuses, refuses, ok",
+            "abc",
+            Some(Failed(Refused)),
+        ),
+        ("the budget ends", "refuses, refuses, refuses, ok", "abc WriteRefused", Some(Failed(Refused))),
+        ("cheap failures need none", "full, unreachable, full, unreachable, ok", "abcde", Some(Failed(Full))),
+        ("time ends", "hangs", "a TimedOut", None),
+        (
+            "full is not said with a cluster unasked",
+            "full, hangs, hangs, hangs, hangs, ok",
+            "abcd TimedOut",
+            Some(Failed(Full)),
+        ),
+        ("a drained cluster starts no match", "drained, ok", "b", None),
+        ("nothing but a drained cluster", "drained", "Full", None),
+        ("a key goes to its holder", "ok, has-key", "b*", None),
+        ("even a drained one", "ok, drained has-key", "b*", None),
+        ("the later of two holders first", "has-key, has-key full", "b*a*", None),
+        ("a holder that is gone yields to the plan", "ok, down has-key unreachable", "b*a", None),
+        ("a holder that refuses does not", "ok, has-key refuses", "b* WriteRefused", None),
+        ("a plain allocator cannot replay", "ok, plain has-key", "a", None),
+    ];
+    for (name, clusters, attempts, failover) in cases {
+        assert_eq!(run(clusters, ""), (attempts.into(), failover), "{name}");
+    }
+}
+
+#[test]
+fn a_requirement_holds_through_failover_and_replay() {
+    assert_eq!(run("ok, full, full, ok", "region in (b,c)").0, "bc Full");
+    assert_eq!(run("has-key, ok", "region=b").0, "Invalid");
+    assert_eq!(run("has-key, has-key", "region=a").0, "a*");
+}
+
+#[test]
+fn a_drained_cluster_is_asked_only_for_joins_and_a_call_can_be_run_again() {
+    let now = Instant::now();
+    let clusters = Clusters { words: vec!["drained"], retries: 0.into(), start: now };
+    let planner = clusters.planner();
+    let mut request = request(now, "", None);
+    let join = Selector { state: WantedState::Allocated, ..request.body.selectors[0].clone() };
+    request.body.selectors.push(join.clone());
+    for _ in 0..2 {
+        let attempt = Failover::new(&planner, &request, Timing::default()).next(now, &clusters).unwrap();
+        assert_eq!(attempt.candidate.namespace, "games");
+        assert_eq!(attempt.candidate.selectors, std::slice::from_ref(&join));
+    }
+}

@@ -1,0 +1,88 @@
+//! Why a cluster did or did not serve a request.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_model::admin_api::Verdict;
+use muster_model::allocation::Failure;
+
+use super::outcome::AttemptOutcome;
+use super::view::EndpointProblem;
+
+/// How likely an endpoint is to serve a request. Best first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Readiness {
+    Ready,
+    SlowStart,
+    NoCapacity,
+    Down,
+}
+
+/// Why a request turned from the cluster that the policies put first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FailoverReason {
+    Skipped(Readiness),
+    Failed(AttemptOutcome),
+}
+
+/// Why the policies keep a request from a cluster.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Exclusion {
+    NotSelected,
+    NotRequired,
+    Drained(Arc<str>),
+    ZeroWeight,
+    BrokenPolicy(Arc<str>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Reason {
+    Excluded(Exclusion),
+    /// It is drained, and has no running match that suits.
+    NothingToJoin(Arc<str>),
+    NoCapacity {
+        report_age: Duration,
+    },
+    Down(Option<EndpointProblem>),
+    SlowStart {
+        traffic_share: f64,
+    },
+    Allocated(String),
+    Replayed,
+    WouldTry {
+        is_last_resort: bool,
+    },
+    Failed {
+        failure: Failure,
+        problem: Option<EndpointProblem>,
+        drain: Option<Arc<str>>,
+    },
+    CallerLeft,
+    NotReached,
+    LessPreferred {
+        winner: Arc<str>,
+    },
+    LowerPriority {
+        winner: Arc<str>,
+        own: u32,
+        theirs: u32,
+    },
+    LostDraw {
+        winner: Arc<str>,
+        own: u128,
+        theirs: u128,
+    },
+}
+
+impl Reason {
+    pub(crate) fn verdict(&self) -> Verdict {
+        use Reason::*;
+        match self {
+            Excluded(_) => Verdict::RuledOut,
+            NothingToJoin(_) | NoCapacity { .. } | Down(_) | SlowStart { .. } => Verdict::Skipped,
+            Allocated(_) | Replayed | WouldTry { .. } => Verdict::Chosen,
+            Failed { .. } | CallerLeft => Verdict::Failed,
+            NotReached | LessPreferred { .. } | LowerPriority { .. } | LostDraw { .. } => Verdict::NotNeeded,
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Routing's reasons and errors, as callers and operators read them.
+
+use std::fmt::{Display, Formatter, Result};
+
+use muster_model::allocation::{Failure, FailureKind};
+use muster_model::validation::quoted;
+
+use super::decision_log::LogEntry;
+use super::outcome::{CallError, Stop};
+use super::reason::{Exclusion, Reason};
+use super::view::{DownReason, EndpointProblem};
+
+/// The most clusters that a message names as not tried.
+const MAX_UNASKED: usize = 8;
+
+impl From<CallError> for Failure {
+    fn from(error: CallError) -> Self {
+        use CallError::*;
+        let kind = error.kind();
+        let full = Self::full().message;
+        let message = match error {
+            NoPolicyInNamespace(name) => {
+                format!("namespace {} has no GameServerAllocationPolicy", quoted(&name))
+            }
+            NoPolicySelected => "no GameServerAllocationPolicy matches the policySelector".into(),
+            NoPolicyHasRequiredLabels => "no selected GameServerAllocationPolicy has the required labels; \
+                a choice of values is written LABEL in (a,b)"
+                .into(),
+            NoUsablePolicy(problem) => format!("no usable policy: {problem}"),
+            AllZeroWeight => format!("{full}: every selected policy has weight 0"),
+            AllDrainedOrZeroWeight => format!("{full}: every selected policy is drained or has weight 0"),
+            LocalClusterDrained => format!("{full}: the local cluster is drained"),
+            KeyHeldOutsideRequirement => {
+                "this idempotency-key already has a server, outside where the request must go".into()
+            }
+            Final(failure) => failure.message,
+            Exhausted { errors, stop, unasked } => {
+                let headline = match kind {
+                    FailureKind::Full => &full,
+                    FailureKind::TimedOut => "no cluster answered in time",
+                    _ => "no cluster could serve the request",
+                };
+                let why =
+                    if stop == Stop::OutOfRetries { "the retry budget is spent" } else { "time ran out" };
+                let asked = errors.iter().map(|(cluster, error)| format!("{cluster}: {}", error.failure));
+                let unasked =
+                    unasked.iter().take(MAX_UNASKED).map(|it| format!("{it}: not tried, since {why}"));
+                let mut details = Vec::from_iter(asked.chain(unasked));
+                details.sort();
+                details.dedup();
+                if details.is_empty() {
+                    headline.into()
+                } else {
+                    format!("{headline} ({})", details.join("; "))
+                }
+            }
+        };
+        Self::new(kind, message)
+    }
+}
+
+impl Display for LogEntry {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match &self.also {
+            Some(problem) => write!(f, "{problem}; also, {}", self.reason),
+            None => self.reason.fmt(f),
+        }
+    }
+}
+
+impl Display for Reason {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        use Exclusion::*;
+        use Reason::*;
+        match self {
+            Excluded(NotSelected) => write!(f, "it does not match the policySelector"),
+            Excluded(NotRequired) => write!(f, "its labels are not those that the request requires"),
+            Excluded(Drained(why)) => write!(f, "it is drained: {why}"),
+            Excluded(ZeroWeight) => write!(f, "it has weight 0"),
+            Excluded(BrokenPolicy(problem)) => write!(f, "its policy is broken: {problem}"),
+            NothingToJoin(why) => write!(f, "it has no match to join, and is drained: {why}"),
+            NoCapacity { report_age } => {
+                write!(f, "it had no matching server as of {} ms ago", report_age.as_millis())
+            }
+            Down(Some(problem)) => problem.fmt(f),
+            Down(None) => write!(f, "it is down"),
+            SlowStart { traffic_share } => {
+                write!(
+                    f,
+                    "it is recovering from an outage, and gets {:.0}% of its calls",
+                    100.0 * traffic_share
+                )
+            }
+            Allocated(server) => write!(f, "it allocated {server}"),
+            Replayed => write!(f, "it already had this idempotency key's server"),
+            WouldTry { is_last_resort: false } => write!(f, "it would be asked first"),
+            WouldTry { is_last_resort: true } => write!(f, "it would be asked first, for want of a better"),
+            Failed { failure, problem: Some(problem), .. } => write!(f, "{failure}; {problem}"),
+            Failed { failure, drain: Some(why), .. } => write!(f, "{failure}; it is drained: {why}"),
+            Failed { failure, .. } => failure.fmt(f),
+            CallerLeft => write!(f, "the caller left before it answered"),
+            NotReached => write!(f, "the request ended before its turn"),
+            LessPreferred { winner } => write!(f, "it comes after {winner} in the request's preference"),
+            LowerPriority { winner, own, theirs } => {
+                write!(f, "it has priority {own}, behind {winner}'s {theirs}")
+            }
+            LostDraw { winner, own, theirs } => write!(f, "it lost the {theirs}:{own} draw to {winner}"),
+        }
+    }
+}
+
+impl Display for EndpointProblem {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::Down { reason, since, length } => {
+                let length = jiff::SignedDuration::from_secs(length.as_secs().try_into().unwrap_or(i64::MAX));
+                write!(f, "it has been down since {} ({length:#}): {reason}", since.strftime("%H:%M:%S UTC"))
+            }
+            Self::Ejected => write!(f, "it is set aside, since calls to it fail or hang"),
+            Self::Silent(length) => {
+                write!(f, "it may be going down: it has been silent for {} ms", length.as_millis())
+            }
+        }
+    }
+}
+
+impl Display for DownReason {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        f.write_str(match self {
+            Self::Silent => "it is silent",
+            Self::Unreachable(cause) => cause,
+            Self::Stalled => "it is starting, or its API server does not answer",
+            Self::NotServing => "it reports that it is not serving",
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! One routing table, joined to its endpoints and its clusters' metrics.
+
+use std::collections::HashMap;
+use std::ops::Index;
+use std::sync::Arc;
+
+use muster_model::attempt::ClusterRef;
+use muster_model::report::AgentInfo;
+use muster_net::{Address, ClientSecurity};
+
+use super::endpoint::Endpoint;
+use super::monitor::MonitorEvents;
+use crate::config::{Configuration, Target};
+use crate::metrics::{ClusterMetrics, Metrics};
+use crate::routing::{EndpointId, Planner, Route, RouteTable};
+use crate::settings::Settings;
+
+#[derive(Default)]
+pub(crate) struct Clusters {
+    pub(crate) planner: Planner,
+    /// Each with the agent that it had named when the table was built.
+    endpoints: Vec<(Arc<Endpoint>, Option<AgentInfo>)>,
+    ids: HashMap<(Address, ClientSecurity), EndpointId>,
+    pub(super) metrics: HashMap<Arc<str>, ClusterMetrics>,
+    /// Where each cluster's releases go.
+    destinations: HashMap<ClusterRef, Vec<EndpointId>>,
+}
+
+impl Clusters {
+    /// The next table, which keeps the connections and metrics that it shares with this one.
+    pub(super) fn rebuild(
+        &self,
+        configuration: &Configuration,
+        settings: &Settings,
+        metrics: &Metrics,
+        events: &MonitorEvents,
+    ) -> Self {
+        let mut next = Self::default();
+        let table = RouteTable::build(configuration, settings.local_agent.is_some(), |target| {
+            let keys: Vec<_> = match target {
+                Target::Remote(addresses, security) => {
+                    addresses.iter().map(|it| (it.clone(), security.clone())).collect()
+                }
+                Target::LocalAgent => {
+                    settings.local_agent.iter().map(|it| (it.address.clone(), it.security.clone())).collect()
+                }
+            };
+            let mut keep_or_open = |key @ (address, security): &_| {
+                next.endpoints.push(match self.ids.get(key) {
+                    Some(&id) => (self[id].clone(), self[id].state.agent()),
+                    None => (Endpoint::open(address, security, settings, events), None),
+                });
+                EndpointId(next.endpoints.len() - 1)
+            };
+            let ids = Vec::from_iter(
+                keys.into_iter().map(|key| *next.ids.entry(key).or_insert_with_key(&mut keep_or_open)),
+            );
+            let agent = ids.iter().find_map(|id| next.endpoints[id.0].1.clone());
+            (ids, agent)
+        });
+        for route in table.routes() {
+            next.metrics.entry(route.cluster.clone()).or_insert_with(|| metrics.cluster(&route.cluster));
+            for reference in [route.reference].into_iter().chain(route.agent.map(ClusterRef::by_agent)) {
+                let known = next.destinations.entry(reference).or_default();
+                known.extend(Vec::from_iter(route.endpoints.iter().filter(|it| !known.contains(it))));
+            }
+        }
+        self.metrics
+            .keys()
+            .filter(|it| !next.metrics.contains_key(*it))
+            .for_each(|it| metrics.forget_cluster(it));
+        Self { planner: Planner::new(table), ..next }
+    }
+
+    pub(crate) fn endpoints_of<'a>(
+        &'a self,
+        route: &'a Route,
+    ) -> impl Iterator<Item = &'a Arc<Endpoint>> + Clone {
+        route.endpoints.iter().map(|id| &self[*id])
+    }
+
+    /// In the order of the routes, and once for each route that has it.
+    pub(super) fn endpoints(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
+        self.planner.table.routes().flat_map(|route| self.endpoints_of(route))
+    }
+
+    pub(super) fn destination(&self, cluster: ClusterRef) -> impl Iterator<Item = &Arc<Endpoint>> {
+        self.destinations.get(&cluster).into_iter().flatten().map(|id| &self[*id])
+    }
+
+    pub(super) fn is_outdated(&self) -> bool {
+        self.endpoints.iter().any(|(endpoint, agent)| endpoint.state.agent() != *agent)
+    }
+}
+
+impl Index<EndpointId> for Clusters {
+    type Output = Arc<Endpoint>;
+
+    fn index(&self, id: EndpointId) -> &Arc<Endpoint> {
+        &self.endpoints[id.0].0
+    }
+}
