@@ -14,3 +14,5 @@ pub mod sdk;
 pub mod trace;
 
 pub use json::check_json_limits;
+
+pub use protocol::error_json;

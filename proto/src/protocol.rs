@@ -92,7 +92,8 @@ pub(crate) fn error_response(code: Code, http_status: StatusCode, message: &str)
     (http_status, json_body(error_json(code, message))).into_response()
 }
 
-pub(crate) fn error_json(code: Code, message: &str) -> String {
+/// The body of a failed REST reply.
+pub fn error_json(code: Code, message: &str) -> String {
     format!(r#"{{"code":{},"message":{},"details":[]}}"#, i32::from(code), Value::from(message))
 }
 

@@ -14,6 +14,11 @@ pub struct FileError {
     pub(crate) cause: String,
 }
 
+/// Some editors put a byte-order mark in front of UTF-8.
+pub fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
 impl FileError {
     pub fn new(path: &Path, cause: impl Display) -> Self {
         Self::named(path.display(), cause)

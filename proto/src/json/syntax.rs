@@ -29,7 +29,7 @@ impl<'a> Json<'a> {
         if body.starts_with(b"\xFF\xFE") || body.starts_with(b"\xFE\xFF") {
             return Err(invalid_body("is UTF-16; send UTF-8"));
         }
-        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        let body = muster_net::text_files::without_bom(body);
         let mut values = serde_json::Deserializer::from_slice(body).into_iter::<&RawValue>();
         let Some(first) = values.next() else { return Ok(Self("{}")) };
         let json = Self(first.map_err(not_json)?.get());

@@ -11,15 +11,14 @@ use std::net::Ipv6Addr;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use muster_proto::allocation::header_names::{CLUSTER, REQUEST_ID};
 use muster_proto::allocation::{self, Answer};
-use serde_json::json;
 use tonic::{Code, Status};
 
 pub(crate) use self::request::RequestArgs;
 use crate::client::ConnectionArgs;
 use crate::output::{Format, OutputArgs, printable};
 
-const REQUEST_ID: &str = "muster-request-id";
 /// 2 is taken by usage errors.
 const NO_SERVER: u8 = 3;
 /// The server's own report of a timeout says more than ours, so it gets time to arrive.
@@ -68,14 +67,12 @@ async fn allocate_and_print(args: &Args, out: &mut impl Write, err: &mut impl Wr
                 "error: {}",
                 message(status).lines().map(printable).collect::<Vec<_>>().join("\n")
             )?;
-            if let Some(id) = status.metadata().get(REQUEST_ID).and_then(|id| id.to_str().ok()) {
+            if let Some(id) = status.metadata().as_ref().get(REQUEST_ID).and_then(|id| id.to_str().ok()) {
                 writeln!(err, "`muster explain {id}` tells more")?;
             }
         }
         (Err(status), Format::Json) => {
-            let error =
-                json!({ "code": i32::from(status.code()), "message": message(status), "details": [] });
-            writeln!(out, "{error}")?;
+            writeln!(out, "{}", muster_proto::error_json(status.code(), message(status)))?
         }
     }
     Ok(match outcome {
@@ -120,7 +117,7 @@ fn describe(Answer { allocation, headers }: &Answer, out: &mut impl Write) -> io
             }
         }
     }
-    for (title, header) in [("cluster", "muster-cluster"), ("request", REQUEST_ID)] {
+    for (title, header) in [("cluster", CLUSTER), ("request", REQUEST_ID)] {
         if let Some(value) = headers.get(header) {
             writeln!(out, "{title}  {}", printable(&String::from_utf8_lossy(value.as_bytes())))?;
         }

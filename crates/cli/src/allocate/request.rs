@@ -9,6 +9,7 @@ use muster_model::labels::{FLEET_LABEL, LabelSelector, Labels};
 use muster_model::request::{AllocationRequest, MetadataPatch, Selector, WantedState};
 use muster_model::resources::Scheduling;
 use muster_model::validation::{Invalid, quoted};
+use muster_proto::allocation::{PREFER, REQUIRE};
 
 use super::file;
 
@@ -78,7 +79,7 @@ enum SchedulingFlag {
 impl RequestArgs {
     pub(crate) fn headers(&self) -> HeaderMap {
         let mut headers = HeaderMap::new();
-        for (name, value) in [("muster-require", &self.require), ("muster-prefer", &self.prefer)] {
+        for (name, value) in [(REQUIRE, &self.require), (PREFER, &self.prefer)] {
             if let Some(value) = value {
                 headers.insert(name, value.clone());
             }

@@ -7,6 +7,8 @@ use muster_model::request::AllocationRequest;
 use muster_model::resources::StatusPort;
 use muster_proto::allocation::request_from_json;
 
+use serde_json::json;
+
 use super::*;
 
 #[derive(Parser)]

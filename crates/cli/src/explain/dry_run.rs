@@ -36,7 +36,7 @@ impl DryRun {
         let mut headers = self.request.headers();
         // Only a manifest can have these. The REST form has no place for them.
         for expression in request.multi_cluster.iter().flat_map(|it| &it.match_expressions) {
-            headers.append("muster-require", requirement(expression).try_into()?);
+            headers.append(muster_proto::allocation::REQUIRE, requirement(expression).try_into()?);
         }
         let request = routing_fields(&request).to_string();
         let path = format!("/v1/explain?request={}", utf8_percent_encode(&request, NON_ALPHANUMERIC));

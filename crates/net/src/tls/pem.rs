@@ -26,7 +26,7 @@ impl Pem {
     pub(super) fn new(name: impl Into<String>, raw: &[u8]) -> Self {
         // A bundle made by joining files can have a byte order mark on any line.
         let lines = raw.split(|&byte| byte == b'\n');
-        let lines = lines.map(|line| line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii());
+        let lines = lines.map(|line| crate::text_files::without_bom(line).trim_ascii());
         Self { name: name.into(), text: lines.collect::<Vec<_>>().join(&b'\n') }
     }
 

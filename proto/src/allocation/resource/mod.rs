@@ -13,7 +13,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use http::{HeaderMap, StatusCode, Uri};
 use muster_model::allocation::Failure;
-use percent_encoding::percent_decode_str;
 pub use read::request_from_resource;
 use serde_json::Value;
 
@@ -114,11 +113,16 @@ async fn create(
 
 /// Whatever its value: a misspelt dry run must not take a server.
 fn is_dry_run(uri: &Uri) -> bool {
-    let mut names = uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.split('=').next());
-    names.any(|name| percent_decode_str(name).decode_utf8_lossy().eq_ignore_ascii_case("dryRun"))
+    query(uri).any(|(name, _)| name.eq_ignore_ascii_case("dryRun"))
 }
 
 /// kubectl asks for it unless told otherwise.
 fn is_strict(uri: &Uri) -> bool {
-    uri.query().unwrap_or_default().split('&').any(|pair| pair.eq_ignore_ascii_case("fieldValidation=Strict"))
+    query(uri).any(|(name, value)| {
+        name.eq_ignore_ascii_case("fieldValidation") && value.eq_ignore_ascii_case("Strict")
+    })
+}
+
+fn query(uri: &Uri) -> form_urlencoded::Parse<'_> {
+    form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
 }

@@ -36,7 +36,7 @@ pub fn request_from_resource(json: &[u8]) -> Result<(AllocationRequest, Vec<Stri
 }
 
 pub(super) fn read(body: &[u8], format: Format) -> Result<Resource, Invalid> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let body = muster_net::text_files::without_bom(body);
     let json = match format {
         Format::Json => Cow::Borrowed(body),
         Format::Yaml => Cow::Owned(yaml_to_json(body)?.into_bytes()),
