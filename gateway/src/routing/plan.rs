@@ -103,6 +103,7 @@ impl Planner {
 mod tests {
     use std::collections::BTreeMap;
 
+    use muster_model::allocation::FailureKind;
     use muster_model::labels::LabelSelector;
     use rand::rngs::StdRng;
     use rand::{RngExt, SeedableRng};

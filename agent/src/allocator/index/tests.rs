@@ -7,6 +7,8 @@ use muster_model::strategies;
 use proptest::prelude::*;
 
 use super::*;
+use crate::allocator::nodes::NodeState;
+use muster_model::server::Server;
 
 /// The rules of order as the manual states them: scan everything, and compare in pairs.
 fn reference(

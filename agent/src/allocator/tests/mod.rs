@@ -18,9 +18,11 @@ use muster_model::request::AllocationRequest;
 use muster_proto::allocation::{Call, Service};
 
 use super::*;
+use crate::store::Key;
 use crate::store::faulty::{Fault, FaultyStore, WRITE_TIME};
 use crate::store::memory::WATCH_BACKLOG;
 use crate::store::{Kind, MemoryStore, StoreError};
+use muster_net::ClientSecurity;
 
 struct Cluster {
     store: Arc<FaultyStore>,

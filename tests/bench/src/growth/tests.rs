@@ -84,9 +84,8 @@ async fn an_hour_of_churn_leaves_memory_flat() {
     let (mut cluster, start) = (Cluster::new(workable(0)).await.unwrap(), Instant::now());
     let environment = Environment::seeded(1, move || Timestamp::UNIX_EPOCH + start.elapsed());
     let allocator = cluster.allocator(&Registry::new(), environment).await.unwrap();
-    let mut settings = Settings::default();
-    settings.dial = Arc::new(move |_, _| Arc::new(Direct(allocator.clone())));
-    settings.seed = Some(1);
+    let dial: muster_proto::peer::Dial = Arc::new(move |_, _| Arc::new(Direct(allocator.clone())));
+    let settings = Settings { dial, seed: Some(1), ..Settings::default() };
     let gateway = Gateway::new(settings, &Registry::new()).unwrap();
     let policy = policy(NAMESPACE, "churn", 0, ([127, 0, 0, 1], 1).into());
     gateway.configure(policy.to_string().parse().unwrap());
