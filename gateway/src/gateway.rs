@@ -23,11 +23,10 @@ use crate::config::{Configuration, Update};
 use crate::metrics::Metrics;
 use crate::routing::{Failover, Request};
 use crate::settings::Settings;
-use crate::upstream::{ClusterManager, Dispatch, Granted, Upstream};
+use crate::upstream::{Dispatch, Granted, Upstream};
 
 pub struct Gateway {
     admission: Admission,
-    clusters: Arc<ClusterManager>,
     upstream: Arc<Upstream>,
     granted: Granted,
     admin: Arc<Admin>,
@@ -40,7 +39,6 @@ impl Gateway {
         let upstream = Arc::new(Upstream::start(settings, &metrics));
         Ok(Self {
             admission: Admission::new(),
-            clusters: upstream.clusters.clone(),
             admin: Arc::new(Admin::new(upstream.clone(), registry)?),
             upstream,
             granted: Granted::default(),
@@ -61,7 +59,7 @@ impl Gateway {
 
     /// Replaces the policies. Those that are broken are logged, counted and skipped.
     pub fn configure(&self, configuration: Configuration) {
-        self.clusters.configure(configuration);
+        self.upstream.clusters.configure(configuration);
     }
 
     pub async fn follow(self: Arc<Self>, source: impl Stream<Item = Update>) {
@@ -69,7 +67,7 @@ impl Gateway {
         while let Some(update) = source.next().await {
             match update {
                 Update::Configuration(configuration) => self.configure(configuration),
-                Update::SourceHealth(health) => self.clusters.set_source_health(health),
+                Update::SourceHealth(health) => self.upstream.clusters.set_source_health(health),
             }
         }
     }
@@ -77,7 +75,7 @@ impl Gateway {
     /// Returns once it has its policies and has checked each cluster, so that it knows which are down and which
     /// keys they hold.
     pub async fn ready(&self) {
-        self.clusters.ready().await;
+        self.upstream.clusters.ready().await;
     }
 
     /// The last step of a clean stop: sends the releases that are still pending.
@@ -96,20 +94,20 @@ impl Gateway {
         record: &mut DecisionRecord<'_>,
         headers: &mut HeaderMap,
     ) -> Result<Allocation, Failure> {
-        if !self.clusters.is_configured() {
+        if !self.upstream.clusters.is_configured() {
             return Err(Failure::new(
                 FailureKind::Unavailable,
                 "the gateway has not yet loaded its policies",
             ));
         }
-        let settings = &self.clusters.settings;
+        let settings = &self.upstream.clusters.settings;
         let request = Request {
             options: RoutingOptions::read(&call.headers, &settings.headers)?,
             key: key_of(&call),
             deadline: Instant::now() + time_allowed(call.timeout),
             body: call.request,
         };
-        let clusters = self.clusters.current.load_full();
+        let clusters = self.upstream.clusters.current.load_full();
         let failover = Failover::new(&clusters.planner, &request, settings.timing);
         let mut routed =
             Routed { failover, dispatch: self.upstream.dispatch(&clusters), record, metrics: &self.metrics };
@@ -146,15 +144,11 @@ impl Service for Gateway {
     }
 
     fn maps_header(&self, name: &HeaderName) -> bool {
-        self.clusters.settings.headers.contains(name)
+        self.upstream.clusters.settings.headers.contains(name)
     }
 
-    fn count_invalid(&self) {
-        self.metrics.requests.count_invalid();
-    }
-
-    fn count_overloaded(&self) {
-        self.metrics.requests.count_overloaded();
+    fn count_refusal(&self, kind: FailureKind) {
+        self.metrics.requests.count_refusal(kind);
     }
 }
 

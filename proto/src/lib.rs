@@ -15,4 +15,4 @@ pub mod trace;
 
 pub use json::check_json_limits;
 
-pub use protocol::error_json;
+pub use protocol::{Transport, error_json};

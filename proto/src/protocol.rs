@@ -1,5 +1,6 @@
 //! How requests are read and replies framed, in gRPC and in REST, for any of the APIs.
 
+use axum::BoxError;
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::middleware::Next;
@@ -10,6 +11,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use muster_model::validation::Invalid;
 use serde_json::Value;
+use tonic::client::GrpcService;
 use tonic::codec::{BufferSettings, DecodeBuf, Decoder};
 use tonic::{Code, Status, Streaming};
 
@@ -17,6 +19,23 @@ use crate::limits::{in_time, invalid_body, too_large};
 
 /// Many clients drop a reply whose headers pass 8 KiB. This leaves room for the others.
 const MAX_GRPC_MESSAGE_BYTES: usize = 4096;
+
+/// Whatever can carry a gRPC call: a connection, or a router in this process.
+pub trait Transport:
+    GrpcService<
+        tonic::body::Body,
+        ResponseBody: HttpBody<Data = Bytes, Error: Into<BoxError> + Send> + Send + 'static,
+    >
+{
+}
+
+impl<T> Transport for T where
+    T: GrpcService<
+            tonic::body::Body,
+            ResponseBody: HttpBody<Data = Bytes, Error: Into<BoxError> + Send> + Send + 'static,
+        >
+{
+}
 
 /// Gives each gRPC message as its bytes.
 pub(crate) struct Undecoded;

@@ -51,7 +51,7 @@ async fn a_stopping_gateway_sends_its_pending_releases() {
     let mut gateway = Launch::gateway_for(&[first, west.fallback()]).start().await;
     lose_replies(2, &gateway, &east, &mut network).await;
     gateway.reports("muster_gateway_cluster_up{cluster=east}", 0).await;
-    assert_eq!(east.games.allocated().await.len(), 2);
+    assert_eq!(east.games.allocated().await.len(), 2, "{:?}", east.games.servers().await);
 
     // Frozen, it cannot learn that the network has healed before it is told to stop.
     gateway.signal("STOP");

@@ -122,8 +122,8 @@ async fn start(world: &Arc<World>, node: Node) {
     let (dial, registry) = (network::dial(world, &process), Registry::new());
     let service = match node {
         Node::Gateway(_) => {
-            let mut settings = muster_gateway::Settings::default();
-            (settings.dial, settings.seed) = (dial, Some(world.dice.seed()));
+            let settings =
+                muster_gateway::Settings { dial, seed: Some(world.dice.seed()), ..Default::default() };
             let gateway = Gateway::new(settings, &registry).expect("the registry is new");
             gateway.configure(
                 PolicyFiles::load(world.policies.path().into(), false).expect("the policies are sound").1,

@@ -54,12 +54,8 @@ impl allocation::Service for Allocator {
         Reply { outcome, headers }
     }
 
-    fn count_invalid(&self) {
-        self.replica.core.metrics.requests.count_invalid();
-    }
-
-    fn count_overloaded(&self) {
-        self.replica.core.metrics.requests.count_overloaded();
+    fn count_refusal(&self, kind: FailureKind) {
+        self.replica.core.metrics.requests.count_refusal(kind);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_model::admin_api::Health;
+use muster_model::admin_api::{FleetStock, Health};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, Opts, Registry};
@@ -22,33 +22,19 @@ struct ClusterHealth {
 
 impl ClusterHealth {
     fn gauges() -> prometheus::Result<[GaugeVec; 5]> {
-        let gauges = |name, help, labels| GaugeVec::new(Opts::new(name, help), labels);
+        let gauges = |name, help, labels: &[&str]| {
+            GaugeVec::new(Opts::new(name, help).namespace("muster_gateway"), &[&["cluster"], labels].concat())
+        };
         Ok([
+            gauges("cluster_up", "1 while an endpoint of the cluster is up.", &[])?,
             gauges(
-                "muster_gateway_cluster_up",
-                "1 while an endpoint of the cluster is up.",
-                &["cluster"][..],
-            )?,
-            gauges(
-                "muster_gateway_endpoint_connected",
+                "endpoint_connected",
                 "1 while the endpoint answers with these credentials. Absent until the first dial ends.",
-                &["cluster", "endpoint", "credentials"],
+                &["endpoint", "credentials"],
             )?,
-            gauges(
-                "muster_gateway_cluster_drained",
-                "1 while a policy of the cluster is drained.",
-                &["cluster"],
-            )?,
-            gauges(
-                "muster_gateway_cluster_servers",
-                "Servers as the cluster's agent last reported them.",
-                &["cluster", "state"],
-            )?,
-            gauges(
-                "muster_gateway_cluster_data_age_seconds",
-                "Time since the cluster was last heard from.",
-                &["cluster"],
-            )?,
+            gauges("cluster_drained", "1 while a policy of the cluster is drained.", &[])?,
+            gauges("cluster_servers", "Servers as the cluster's agent last reported them.", &["state"])?,
+            gauges("cluster_data_age_seconds", "Time since the cluster was last heard from.", &[])?,
         ])
     }
 }
@@ -69,12 +55,10 @@ impl Collector for ClusterHealth {
             let freshest = cluster.endpoints.iter().map(|it| it.data_age_ms / 1000.0).reduce(f64::min);
             age.with_label_values(&[name]).set(freshest.unwrap_or_default());
             if let Some(fleets) = cluster.fleets.filter(|_| cluster.same_as.is_none()) {
-                servers
-                    .with_label_values(&[name, "ready"])
-                    .set(fleets.iter().map(|it| it.ready as f64).fold(0.0, |a, b| a + b));
-                servers
-                    .with_label_values(&[name, "allocated"])
-                    .set(fleets.iter().map(|it| it.allocated as f64).fold(0.0, |a, b| a + b));
+                let total =
+                    |count: fn(&FleetStock) -> u64| fleets.iter().fold(0.0, |sum, it| sum + count(it) as f64);
+                servers.with_label_values(&[name, "ready"]).set(total(|it| it.ready));
+                servers.with_label_values(&[name, "allocated"]).set(total(|it| it.allocated));
             }
         }
         for route in clusters.planner.table.routes() {

@@ -33,8 +33,7 @@ impl Endpoint {
         let peer = (settings.dial)(address, security);
         let state =
             Arc::new(EndpointState::new(address.to_string(), settings.timing, events.identified.clone()));
-        let monitor =
-            tokio::spawn(Monitor::run(peer.clone(), state.clone(), events.clone(), settings.timing.silence));
+        let monitor = tokio::spawn(Monitor::run(peer.clone(), state.clone(), events.clone()));
         let release_slots = Arc::new(Semaphore::new(MAX_PENDING_RELEASES));
         let credentials = match security {
             ClientSecurity::Tls(tls) => tls.fingerprint(),

@@ -57,13 +57,9 @@ pub(super) struct Monitor {
 }
 
 impl Monitor {
-    pub(super) async fn run(
-        peer: Arc<dyn Peer>,
-        state: Arc<EndpointState>,
-        events: MonitorEvents,
-        silence: Duration,
-    ) {
-        let mut monitor = Self { peer, state, offers: events.offers, silence, breaks: 0 };
+    pub(super) async fn run(peer: Arc<dyn Peer>, state: Arc<EndpointState>, events: MonitorEvents) {
+        let mut monitor =
+            Self { peer, silence: state.silence_timeout, state, offers: events.offers, breaks: 0 };
         loop {
             let Err(reason) = monitor.session().await;
             monitor.state.lose_reports();

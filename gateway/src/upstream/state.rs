@@ -23,6 +23,7 @@ pub(crate) struct EndpointState {
     pub(crate) went_down: Notify,
     /// Set once the first check has shown something.
     pub(crate) first_check: SetOnce<()>,
+    pub(super) silence_timeout: Duration,
     identified: Arc<Notify>,
     inner: Mutex<Inner>,
 }
@@ -60,6 +61,7 @@ impl EndpointState {
             address,
             went_down: Notify::new(),
             first_check: SetOnce::new(),
+            silence_timeout: timing.silence,
             identified,
             inner: Mutex::new(inner),
         }

@@ -27,7 +27,7 @@ async fn admit(State((port, refuse)): State<(Arc<Port>, Refuse)>, request: Reque
     match port.service.admit(request.headers()) {
         Ok(_permit) => next.run(request).await,
         Err(failure) => {
-            port.service.count_overloaded();
+            port.service.count_refusal(failure.kind);
             let mut reason = HeaderMap::new();
             headers::set_reason(&mut reason, failure.kind);
             (reason, refuse(request.headers(), failure)).into_response()

@@ -2,14 +2,9 @@
 
 use std::time::Duration;
 
-use axum::BoxError;
-use axum::body::HttpBody;
-use bytes::Bytes;
 use http::{Extensions, HeaderMap};
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::request::AllocationRequest;
-use tonic::body::Body;
-use tonic::client::GrpcService;
 use tonic::metadata::MetadataMap;
 use tonic::{Request, Status};
 use tonic_health::pb::HealthCheckRequest;
@@ -18,6 +13,7 @@ use tonic_health::pb::health_client::HealthClient;
 
 use super::{headers, outgoing, response};
 use crate::generated::allocation::allocation_service_client::AllocationServiceClient;
+use crate::protocol::Transport;
 use crate::trace::{self, Outcome};
 
 /// tonic panics on a timeout that `grpc-timeout` cannot hold.
@@ -41,33 +37,23 @@ pub struct CallError {
 }
 
 /// Makes one call. `timeout` is sent to the server, and is the caller's to enforce here.
-pub async fn allocate<C>(
-    connection: C,
+pub async fn allocate(
+    connection: impl Transport,
     request: &AllocationRequest,
     timeout: Duration,
     headers: HeaderMap,
-) -> Result<Answer, CallError>
-where
-    C: GrpcService<Body>,
-    C::ResponseBody: HttpBody<Data = Bytes> + Send + 'static,
-    <C::ResponseBody as HttpBody>::Error: Into<BoxError> + Send,
-{
+) -> Result<Answer, CallError> {
     allocate_at(None, connection, request, timeout, headers).await
 }
 
 /// The same, with the `endpoint` that the call's span names.
-pub async fn allocate_at<C>(
+pub async fn allocate_at(
     endpoint: Option<&str>,
-    connection: C,
+    connection: impl Transport,
     request: &AllocationRequest,
     timeout: Duration,
     mut headers: HeaderMap,
-) -> Result<Answer, CallError>
-where
-    C: GrpcService<Body>,
-    C::ResponseBody: HttpBody<Data = Bytes> + Send + 'static,
-    <C::ResponseBody as HttpBody>::Error: Into<BoxError> + Send,
-{
+) -> Result<Answer, CallError> {
     let mut span = trace::outgoing(&mut headers);
     span.set_endpoint(endpoint);
     let message = outgoing::request(request);
@@ -94,12 +80,7 @@ where
 }
 
 /// Whether the server as a whole reports SERVING.
-pub async fn check_health<C>(connection: C) -> Result<bool, Status>
-where
-    C: GrpcService<Body>,
-    C::ResponseBody: HttpBody<Data = Bytes> + Send + 'static,
-    <C::ResponseBody as HttpBody>::Error: Into<BoxError> + Send,
-{
+pub async fn check_health(connection: impl Transport) -> Result<bool, Status> {
     let reply = HealthClient::new(connection).check(HealthCheckRequest::default()).await?;
     Ok(reply.get_ref().status() == ServingStatus::Serving)
 }

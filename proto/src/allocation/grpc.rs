@@ -7,7 +7,7 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::{Extensions, HeaderMap};
-use muster_model::allocation::Failure;
+use muster_model::allocation::{Failure, FailureKind};
 use muster_model::request::AllocationRequest;
 use muster_model::validation::Invalid;
 use prost::Message;
@@ -51,7 +51,7 @@ pub(super) async fn handle(State(port): State<Arc<Port>>, request: Request) -> R
         Grpc::new(AllocateCodec).max_decoding_message_size(MAX_BYTES).client_streaming(method, request).await;
     // tonic refuses compression by itself, in the way that tells clients what is accepted.
     if unanswered.is_some() {
-        port.service.count_invalid();
+        port.service.count_refusal(FailureKind::Invalid);
     }
     response.into_response()
 }

@@ -60,12 +60,8 @@ impl RequestMetrics {
         Meter { metrics: self, start: Instant::now(), outcome: CANCELLED }
     }
 
-    pub fn count_invalid(&self) {
-        self.count(FailureKind::Invalid.as_str(), Duration::ZERO);
-    }
-
-    pub fn count_overloaded(&self) {
-        self.count(FailureKind::Overloaded.as_str(), Duration::ZERO);
+    pub fn count_refusal(&self, kind: FailureKind) {
+        self.count(kind.as_str(), Duration::ZERO);
     }
 
     fn count(&self, outcome: &str, took: Duration) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use http::{Extensions, HeaderMap, StatusCode};
-use muster_model::allocation::{Failure, FailureKind};
+use muster_model::allocation::Failure;
 use muster_model::request::AllocationRequest;
 use tonic::{Code, Status};
 
@@ -60,10 +60,7 @@ pub(super) async fn answer(
     let mut reply = match call {
         Ok(call) => trace::within(&span, service.allocate(call)).await,
         Err(failure) => {
-            match failure.kind {
-                FailureKind::Overloaded => service.count_overloaded(),
-                _ => service.count_invalid(),
-            }
+            service.count_refusal(failure.kind);
             Reply { outcome: Err(failure), headers: HeaderMap::new() }
         }
     };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use http::{Extensions, HeaderMap, HeaderName, HeaderValue};
-use muster_model::allocation::{Allocation, Failure};
+use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::attempt::{Attempt, Keyed};
 use muster_model::request::AllocationRequest;
 
@@ -55,9 +55,6 @@ pub trait Service: Send + Sync + 'static {
         false
     }
 
-    /// Told of each request that is refused as invalid before [`Service::allocate`].
-    fn count_invalid(&self);
-
-    /// Told of each request that is not admitted, or that there is no memory for.
-    fn count_overloaded(&self) {}
+    /// Told of each request that is refused before [`Service::allocate`].
+    fn count_refusal(&self, kind: FailureKind);
 }

@@ -12,7 +12,7 @@ use axum::extract::{Path, Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use http::{HeaderMap, StatusCode, Uri};
-use muster_model::allocation::Failure;
+use muster_model::allocation::{Failure, FailureKind};
 pub use read::request_from_resource;
 use serde_json::Value;
 
@@ -64,7 +64,7 @@ async fn create(
     let mut share = port.budget.share();
     let accepted = Format::accepted(&parts.headers);
     let refuse = |body| {
-        service.count_invalid();
+        service.count_refusal(FailureKind::Invalid);
         accepted.write(body)
     };
     let Ok(Path(namespace)) = namespace else {

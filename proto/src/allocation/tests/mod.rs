@@ -1,3 +1,4 @@
+mod admission;
 mod json;
 mod memory;
 mod properties;

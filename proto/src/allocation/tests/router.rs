@@ -49,12 +49,9 @@ impl Service for Fixed {
         Reply { outcome, headers: header("muster-cluster", "eu") }
     }
 
-    fn count_invalid(&self) {
-        self.invalid.fetch_add(1, Ordering::Relaxed);
-    }
-
-    fn count_overloaded(&self) {
-        self.overloaded.fetch_add(1, Ordering::Relaxed);
+    fn count_refusal(&self, kind: FailureKind) {
+        if kind == FailureKind::Invalid { &self.invalid } else { &self.overloaded }
+            .fetch_add(1, Ordering::Relaxed);
     }
 }
 

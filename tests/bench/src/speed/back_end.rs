@@ -53,5 +53,5 @@ impl Service for SameAnswer {
         Reply { outcome: Ok(allocation), headers: HeaderMap::new() }
     }
 
-    fn count_invalid(&self) {}
+    fn count_refusal(&self, _: muster_model::allocation::FailureKind) {}
 }
