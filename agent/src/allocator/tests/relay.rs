@@ -26,7 +26,7 @@ impl Service for Gateway {
         Reply { outcome: Ok(Allocation { name: "far".into(), ..Default::default() }), headers }
     }
 
-    fn count_invalid(&self) {}
+    fn count_refusal(&self, _: FailureKind) {}
 }
 
 async fn agent_before_a_port() -> (Arc<Allocator>, TcpListener) {
