@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
+use k8s_openapi::api::coordination::v1::LeaseSpec;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -45,14 +45,6 @@ pub(crate) struct Leadership {
     pub(crate) resign: CancellationToken,
     /// Looks at the Lease at once.
     pub(crate) recheck: Notify,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct LeaseSpec {
-    holder_identity: Option<String>,
-    lease_duration_seconds: Option<u32>,
-    lease_transitions: Option<i32>,
 }
 
 struct Candidate {
@@ -222,7 +214,8 @@ impl Candidate {
         self.lease_uid.clone_from(&lease.metadata.uid);
         let unchanged = self.seen.filter(|(revision, _)| *revision == lease.revision());
         let (_, since) = *self.seen.insert(unchanged.unwrap_or((lease.revision(), Instant::now())));
-        let has_expired = since.elapsed().as_secs() >= spec.lease_duration_seconds.unwrap_or_default().into();
+        let seconds = spec.lease_duration_seconds.unwrap_or_default();
+        let has_expired = since.elapsed().as_secs() >= seconds.try_into().unwrap_or_default();
         match spec.holder_identity.filter(|holder| !holder.is_empty()) {
             Some(holder) if holder == self.identity => None,
             Some(_) if !has_expired => {

@@ -83,7 +83,7 @@ fn amounts(text: &str) -> Result<Amounts, String> {
 
 impl ControllerArgs {
     pub(super) fn range_names(&self) -> Vec<String> {
-        self.port_range.iter().map(|range| range.name().into()).collect()
+        self.port_range.iter().map(|range| range.name.clone()).collect()
     }
 
     pub(super) async fn start(

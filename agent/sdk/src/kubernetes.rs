@@ -1,17 +1,13 @@
 //! A GameServer in a cluster, reached with no more than the rights to list, watch and patch.
 
-use std::borrow::Cow;
-
 use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
 use kube::api::{ObjectMeta, Patch, PatchParams};
-use kube::core::NamespaceResourceScope;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
 use muster_kube::{ApiError, describe, is_too_large, status_code, watch};
-use muster_model::resources::GameServer;
+use muster_model::resources::{GameServer, without_managed_fields};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -75,58 +71,22 @@ fn classify(error: kube::Error) -> PatchError {
 }
 
 /// Reading one cannot fail on what users wrote, so a malformed GameServer cannot stop the watch.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, Resource)]
+#[resource(inherit = GameServer)]
 struct Stored {
-    metadata: Metadata,
+    #[serde(deserialize_with = "without_managed_fields")]
+    metadata: ObjectMeta,
     spec: Option<Box<RawValue>>,
     status: Option<Box<RawValue>>,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-struct Metadata {
-    /// Half of a typical object.
-    #[serde(default, rename = "managedFields")]
-    _managed_fields: IgnoredAny,
-    #[serde(flatten)]
-    kept: ObjectMeta,
 }
 
 impl Stored {
     fn read(self) -> serde_json::Result<GameServer> {
         Ok(GameServer {
-            metadata: self.metadata.kept,
+            metadata: self.metadata,
             spec: serde_json::from_str(self.spec.as_deref().map_or("{}", RawValue::get))?,
             status: serde_json::from_str(self.status.as_deref().map_or("null", RawValue::get))?,
         })
-    }
-}
-
-impl Resource for Stored {
-    type DynamicType = ();
-    type Scope = NamespaceResourceScope;
-
-    fn group(fixed: &()) -> Cow<'_, str> {
-        GameServer::group(fixed)
-    }
-
-    fn kind(fixed: &()) -> Cow<'_, str> {
-        GameServer::kind(fixed)
-    }
-
-    fn plural(fixed: &()) -> Cow<'_, str> {
-        GameServer::plural(fixed)
-    }
-
-    fn version(fixed: &()) -> Cow<'_, str> {
-        GameServer::version(fixed)
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata.kept
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata.kept
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
-use schemars::generate::SchemaSettings;
+use muster_model::fields::schema_of;
 use serde_json::Value;
 
 use super::object::{Kind, pointer};
@@ -11,10 +11,7 @@ use super::object::{Kind, pointer};
 pub(super) const MAX_WARNINGS: usize = 10;
 
 /// Unlike reading the template as a type, a walk of the schema goes on past a value of the wrong form.
-static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
-    let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
-    settings.into_generator().into_root_schema_for::<PodTemplateSpec>().into()
-});
+static SCHEMA: LazyLock<Value> = LazyLock::new(schema_of::<PodTemplateSpec>);
 
 /// None for an update that leaves the template alone.
 pub(super) fn warnings(kind: Kind, object: &Value, old: Option<&Value>) -> Vec<String> {

@@ -35,7 +35,7 @@ pub(super) struct Dependencies {
 pub(super) struct Context {
     pub(super) deps: Arc<Dependencies>,
     pub(super) webhook_calls: Semaphore,
-    cache: Arc<RwLock<Cache>>,
+    pub(super) cache: Arc<RwLock<Cache>>,
 }
 
 /// Why a job must be tried again.

@@ -24,7 +24,6 @@ pub use cache::{PortRange, PortRangeError, PortRanges};
 use context::Dependencies;
 use metrics::Metrics;
 use prometheus::Registry;
-use reconciler::Reconciler;
 pub(crate) use set::SUPERSEDED;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -118,7 +117,7 @@ async fn run_while_leading(deps: Arc<Dependencies>, leadership: Arc<Leadership>,
             leadership.acquired().await;
             deps.metrics.active.set(1);
             tokio::select! {
-                () = Reconciler::run(deps.clone()) => {}
+                () = reconciler::run(deps.clone()) => {}
                 () = leadership.lost() => tracing::warn!("the controller has lost its Lease, and pauses"),
             }
         })

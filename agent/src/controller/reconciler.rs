@@ -19,11 +19,6 @@ use crate::store::StoreError;
 
 const MAX_RUNNING: usize = 32;
 
-pub(super) struct Reconciler {
-    cx: Context,
-    cache: Arc<RwLock<Cache>>,
-}
-
 #[derive(Default)]
 struct Workers {
     limited: JoinSet<()>,
@@ -31,74 +26,71 @@ struct Workers {
     autoscalers: JoinSet<()>,
 }
 
-impl Reconciler {
-    /// Never returns. Dropping it ends every job.
-    pub(super) async fn run(deps: Arc<Dependencies>) {
-        let stored = Cache::KINDS.map(|kind| {
-            deps.store.watch(kind).map(move |event| Update::Stored(kind, ObjectEvent::Watched(event))).boxed()
-        });
-        let workloads = deps.runtime.watch_workloads().map(|event| Update::Workloads(event.into())).boxed();
-        let nodes = deps.runtime.watch_nodes().map(Update::Nodes).boxed();
-        let mut updates = stream::select_all(stored.into_iter().chain([workloads, nodes]));
+/// Never returns. Dropping it ends every job.
+pub(super) async fn run(deps: Arc<Dependencies>) {
+    let stored = Cache::KINDS.map(|kind| {
+        deps.store.watch(kind).map(move |event| Update::Stored(kind, ObjectEvent::Watched(event))).boxed()
+    });
+    let workloads = deps.runtime.watch_workloads().map(|event| Update::Workloads(event.into())).boxed();
+    let nodes = deps.runtime.watch_nodes().map(Update::Nodes).boxed();
+    let mut updates = stream::select_all(stored.into_iter().chain([workloads, nodes]));
 
-        let history = StateHistory::new(deps.metrics.transitions.clone());
-        let cache = Arc::new(RwLock::new(Cache::new(history, deps.environment.clone())));
-        deps.metrics.gauges.read_from(&cache);
-        let reconciler =
-            Arc::new(Self { cx: Context::new(deps.clone(), cache.clone()), cache: cache.clone() });
-        let mut workers = Workers::default();
-        let mut sample_nodes = interval(NODE_SAMPLING);
-        let mut sample_depth = interval(Duration::from_secs(1));
-        loop {
-            let timer = reconciler.start_jobs(&mut workers);
-            tokio::select! {
-                Some(update) = updates.next() => cache.write().apply(update),
-                Some(_) = workers.limited.join_next() => {}
-                Some(_) = workers.autoscalers.join_next() => {}
-                () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
-                _ = sample_depth.tick() => deps.metrics.set_depth(&cache.read().queue.due(Instant::now())),
-                _ = sample_nodes.tick() => deps.metrics.sample_nodes(&cache.read()),
-            }
+    let history = StateHistory::new(deps.metrics.transitions.clone());
+    let cache = Arc::new(RwLock::new(Cache::new(history, deps.environment.clone())));
+    deps.metrics.gauges.read_from(&cache);
+    let cx = Arc::new(Context::new(deps.clone(), cache.clone()));
+    let mut workers = Workers::default();
+    let mut sample_nodes = interval(NODE_SAMPLING);
+    let mut sample_depth = interval(Duration::from_secs(1));
+    loop {
+        let timer = start_jobs(&cx, &mut workers);
+        tokio::select! {
+            Some(update) = updates.next() => cache.write().apply(update),
+            Some(_) = workers.limited.join_next() => {}
+            Some(_) = workers.autoscalers.join_next() => {}
+            () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
+            _ = sample_depth.tick() => deps.metrics.set_depth(&cache.read().queue.due(Instant::now())),
+            _ = sample_nodes.tick() => deps.metrics.sample_nodes(&cache.read()),
         }
     }
+}
 
-    /// Returns when to look again, if nothing else happens.
-    fn start_jobs(self: &Arc<Self>, workers: &mut Workers) -> Option<Instant> {
-        let mut cache = self.cache.write();
-        while cache.has_synced() && workers.limited.len() < MAX_RUNNING {
-            let due = cache.queue.next_timer()?;
-            let Some(job) = cache.queue.take(Instant::now()) else { return Some(due) };
-            self.cx.deps.metrics.queues.started(&job, due.elapsed());
-            let tasks = match job {
-                Job::Autoscaler(_) => &mut workers.autoscalers,
-                _ => &mut workers.limited,
-            };
-            tasks.spawn(self.clone().run_job(job));
+/// Returns when to look again, if nothing else happens.
+fn start_jobs(cx: &Arc<Context>, workers: &mut Workers) -> Option<Instant> {
+    let mut cache = cx.cache.write();
+    while cache.has_synced() && workers.limited.len() < MAX_RUNNING {
+        let due = cache.queue.next_timer()?;
+        let Some(job) = cache.queue.take(Instant::now()) else { return Some(due) };
+        cx.deps.metrics.queues.started(&job, due.elapsed());
+        let tasks = match job {
+            Job::Autoscaler(_) => &mut workers.autoscalers,
+            _ => &mut workers.limited,
+        };
+        tasks.spawn(run_job(cx.clone(), job));
+    }
+    None
+}
+
+async fn run_job(cx: Arc<Context>, job: Job) {
+    let start = Instant::now();
+    let work = async {
+        match &job {
+            Job::Server(key) => server::reconcile(&cx, key).await,
+            Job::Set(key) => set::reconcile(&cx, key).await,
+            Job::Autoscaler(key) => autoscaler::reconcile(&cx, key).await,
+            Job::Fleet(key) => fleet::reconcile(&cx, key).await,
         }
-        None
-    }
-
-    async fn run_job(self: Arc<Self>, job: Job) {
-        let start = Instant::now();
-        let work = async {
-            match &job {
-                Job::Server(key) => server::reconcile(&self.cx, key).await,
-                Job::Set(key) => set::reconcile(&self.cx, key).await,
-                Job::Autoscaler(key) => autoscaler::reconcile(&self.cx, key).await,
-                Job::Fleet(key) => fleet::reconcile(&self.cx, key).await,
-            }
-        };
-        let outcome = match AssertUnwindSafe(work).catch_unwind().await {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(ReconcileError::Store(StoreError::Conflict | StoreError::NotFound))) => Outcome::Failed,
-            Ok(Err(error)) => {
-                self.cx.deps.metrics.errors.inc();
-                tracing::warn!(?job, %error, "a step failed, and will be retried");
-                Outcome::Failed
-            }
-            Err(_) => Outcome::Failed,
-        };
-        self.cx.deps.metrics.queues.finished(&job, outcome, start.elapsed());
-        self.cache.write().queue.finish(job, outcome, Instant::now());
-    }
+    };
+    let outcome = match AssertUnwindSafe(work).catch_unwind().await {
+        Ok(Ok(outcome)) => outcome,
+        Ok(Err(ReconcileError::Store(StoreError::Conflict | StoreError::NotFound))) => Outcome::Failed,
+        Ok(Err(error)) => {
+            cx.deps.metrics.errors.inc();
+            tracing::warn!(?job, %error, "a step failed, and will be retried");
+            Outcome::Failed
+        }
+        Err(_) => Outcome::Failed,
+    };
+    cx.deps.metrics.queues.finished(&job, outcome, start.elapsed());
+    cx.cache.write().queue.finish(job, outcome, Instant::now());
 }

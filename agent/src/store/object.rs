@@ -4,13 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::core::DynamicResourceScope;
-use muster_model::labels::{Annotations, Labels};
-use muster_model::resources::GameServer;
+use muster_model::resources::{GameServer, without_managed_fields};
 use muster_model::validation::Invalid;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -133,40 +132,6 @@ impl Object {
 
 fn read<T: DeserializeOwned>(part: Option<&RawValue>) -> serde_json::Result<T> {
     serde_json::from_str(part.map_or("{}", RawValue::get))
-}
-
-/// `managedFields` is half of a typical object, and as deep as whatever a user put in the spec.
-fn without_managed_fields<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<ObjectMeta>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Wanted {
-        name: Option<String>,
-        namespace: Option<String>,
-        uid: Option<String>,
-        resource_version: Option<String>,
-        generation: Option<i64>,
-        creation_timestamp: Option<Time>,
-        deletion_timestamp: Option<Time>,
-        labels: Option<Labels>,
-        annotations: Option<Annotations>,
-        finalizers: Option<Vec<String>>,
-        owner_references: Option<Vec<OwnerReference>>,
-    }
-    let wanted = Wanted::deserialize(deserializer)?;
-    Ok(Box::new(ObjectMeta {
-        name: wanted.name,
-        namespace: wanted.namespace,
-        uid: wanted.uid,
-        resource_version: wanted.resource_version,
-        generation: wanted.generation,
-        creation_timestamp: wanted.creation_timestamp,
-        deletion_timestamp: wanted.deletion_timestamp,
-        labels: wanted.labels,
-        annotations: wanted.annotations,
-        finalizers: wanted.finalizers,
-        owner_references: wanted.owner_references,
-        ..ObjectMeta::default()
-    }))
 }
 
 impl kube::Resource for Object {

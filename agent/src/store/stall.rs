@@ -21,6 +21,7 @@ pub(crate) struct Monitored {
     detector: Mutex<StallDetector>,
 }
 
+#[derive(Default)]
 struct StallDetector {
     stall_timeout: Duration,
     in_flight: usize,
@@ -50,13 +51,7 @@ impl StallDetector {
 
 impl Monitored {
     pub(crate) fn new(inner: Arc<dyn Store>, stall_timeout: Duration) -> Self {
-        let detector = StallDetector {
-            stall_timeout,
-            in_flight: 0,
-            unanswered_since: None,
-            latest_latencies: Default::default(),
-        };
-        Self { inner, detector: Mutex::new(detector) }
+        Self { inner, detector: Mutex::new(StallDetector { stall_timeout, ..Default::default() }) }
     }
 
     pub(crate) fn is_stalled(&self) -> bool {

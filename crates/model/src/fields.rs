@@ -124,7 +124,7 @@ fn joined(parent: &str, field: &str) -> String {
     if parent.is_empty() { field.into() } else { format!("{parent}.{field}") }
 }
 
-fn schema_of<T: JsonSchema>() -> Value {
+pub fn schema_of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<T>().into()
 }

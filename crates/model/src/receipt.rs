@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::attempt::{Delivery, Holder, KEY_LIFETIME, PendingRelease, StoredKey};
 use crate::digest::Digest;
 use crate::request::{Actions, Skipped};
-use crate::resources::State;
+use crate::resources::{State, is_default};
 use crate::server::Server;
 
 pub const ANNOTATION: &str = "muster.dev/receipt";
@@ -295,8 +295,4 @@ impl Receipt {
         self.complete = false;
         self.grants.iter_mut().for_each(|grant| grant.sole = false);
     }
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

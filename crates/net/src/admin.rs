@@ -1,8 +1,6 @@
 //! The admin port: probes and metrics.
 
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
 use axum::response::{IntoResponse, Response};
@@ -11,33 +9,20 @@ use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use prometheus::proto::MetricFamily;
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
-
-/// The answer to `/ready`, shared between clones. It starts as not ready.
-#[derive(Clone, Debug, Default)]
-pub struct Readiness(Arc<AtomicBool>);
-
-impl Readiness {
-    pub fn set(&self, ready: bool) {
-        self.0.store(ready, Ordering::Release);
-    }
-
-    pub fn is_ready(&self) -> bool {
-        self.0.load(Ordering::Acquire)
-    }
-}
+use tokio::sync::watch;
 
 /// Serves `/live`, `/ready` and `/metrics`.
 ///
 /// Registries may share a metric's name if they agree on its type and their labels tell its series apart.
-pub fn admin_router(ready: Readiness, registries: Vec<Registry>) -> Router {
+pub fn admin_router(ready: watch::Receiver<bool>, registries: Vec<Registry>) -> Router {
     Router::new()
         .route("/live", get(async || "live\n"))
-        .route("/ready", get(move || std::future::ready(readiness(&ready))))
+        .route("/ready", get(move || std::future::ready(readiness(*ready.borrow()))))
         .route("/metrics", get(move || std::future::ready(metrics(&registries))))
 }
 
-fn readiness(ready: &Readiness) -> Result<&'static str, (StatusCode, &'static str)> {
-    ready.is_ready().then_some("ready\n").ok_or((StatusCode::SERVICE_UNAVAILABLE, "not ready\n"))
+fn readiness(is_ready: bool) -> Result<&'static str, (StatusCode, &'static str)> {
+    is_ready.then_some("ready\n").ok_or((StatusCode::SERVICE_UNAVAILABLE, "not ready\n"))
 }
 
 fn metrics(registries: &[Registry]) -> Response {

@@ -13,7 +13,7 @@ pub mod text_files;
 mod tls;
 
 pub use address::{Address, AddressError};
-pub use admin::{Readiness, admin_router};
+pub use admin::admin_router;
 pub use dial::{Channel, Connection, Connector, DialError, SendError};
 pub use serve::{BindError, Listener};
 pub use tls::{

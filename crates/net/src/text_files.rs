@@ -10,8 +10,8 @@ const MAX_PEM_MIB: u64 = 4;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{name}: {cause}")]
 pub struct FileError {
-    pub(crate) name: String,
-    pub(crate) cause: String,
+    name: String,
+    cause: String,
 }
 
 /// Some editors put a byte-order mark in front of UTF-8.
@@ -24,7 +24,7 @@ impl FileError {
         Self::named(path.display(), cause)
     }
 
-    fn named(name: impl Display, cause: impl Display) -> Self {
+    pub(crate) fn named(name: impl Display, cause: impl Display) -> Self {
         Self { name: name.to_string(), cause: cause.to_string() }
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use axum::Router;
 use expiry::CertificateExpiry;
 use futures::future::join_all;
-use muster_net::{Address, ClientSecurity, Listener, Readiness, Security, ServerTls, TlsFiles, admin_router};
+use muster_net::{Address, ClientSecurity, Listener, Security, ServerTls, TlsFiles, admin_router};
 use prometheus::Registry;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
@@ -138,28 +138,20 @@ impl Ports {
         let [listen, api] =
             [0, 1].map(|n| self.apps.get(n).map(|(listener, _)| listener.local_addr().to_string()));
         tracing::info!(listen, api, admin = %self.admin.local_addr(), "listening");
-        let readiness = Readiness::default();
         let stop = CancellationToken::new();
-        let admin = self.admin.serve(
-            admin_router(readiness.clone(), registries).merge(self.admin_routes),
-            CancellationToken::new(),
-        );
-        let _admin = AbortOnDropHandle::new(tokio::spawn(admin));
+        let admin = admin_router(self.serving.subscribe(), registries).merge(self.admin_routes);
+        let _admin = AbortOnDropHandle::new(tokio::spawn(self.admin.serve(admin, CancellationToken::new())));
         let apps: JoinSet<_> =
             self.apps.into_iter().map(|(listener, app)| listener.serve(app, stop.clone())).collect();
-        let announce = |is_ready| {
-            self.serving.send_replace(is_ready);
-            readiness.set(is_ready);
-        };
         let become_ready = async {
             join_all(roles.iter().map(|role| role.ready())).await;
-            announce(true);
+            self.serving.send_replace(true);
             tracing::info!("ready");
             std::future::pending().await
         };
         let finish = async {
             tracing::info!("stopping");
-            announce(false);
+            self.serving.send_replace(false);
             roles.iter().for_each(|role| role.stopping());
             tokio::time::sleep(self.shutdown_delay).await;
             stop.cancel();

@@ -164,14 +164,9 @@ impl<'a> Visitor<'a> for Children {
 }
 
 fn collect<T, E: Error>(mut next: impl FnMut() -> Result<Option<T>, E>) -> Result<Vec<T>, E> {
-    let mut children = Vec::new();
-    while let Some(child) = next()? {
-        if children.len() == MAX_VALUES {
-            return Err(E::custom("too many values"));
-        }
-        children.push(child);
-    }
-    Ok(children)
+    let children: Vec<T> =
+        std::iter::from_fn(|| next().transpose()).take(MAX_VALUES + 1).collect::<Result<_, E>>()?;
+    if children.len() > MAX_VALUES { Err(E::custom("too many values")) } else { Ok(children) }
 }
 
 impl fmt::Display for Shape {

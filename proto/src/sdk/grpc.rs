@@ -14,7 +14,7 @@ use tonic::codec::{BufferSettings, Codec, EncodeBuf, Encoder};
 use tonic::server::Grpc;
 use tonic::{Code, Status, Streaming};
 
-use super::calls::{self, Result};
+use super::calls::{self, Calls, Result, Route};
 use super::{Backend, Refusal, convert};
 use crate::limits::{in_time, invalid_body};
 use crate::protocol::{Undecoded, buffers, error_response, grpc_message, is_grpc, only_message};
@@ -27,50 +27,44 @@ pub fn grpc_router(backend: Arc<dyn Backend>) -> Router {
     Router::new().fallback(handle).with_state(backend)
 }
 
-enum GrpcMethod {
-    Unary(Box<Unary>),
-    Health,
-    Watch,
-}
+type Unary = dyn FnOnce(Calls, Bytes) -> BoxFuture<'static, Result<Vec<u8>>> + Send;
 
-type Unary = dyn FnOnce(Arc<dyn Backend>, Bytes) -> BoxFuture<'static, Result<Vec<u8>>> + Send;
-
-fn method(path: &str) -> Option<GrpcMethod> {
+fn method(path: &str) -> Option<Route<Unary>> {
     Some(match path.strip_prefix("/agones.dev.sdk.")? {
-        "SDK/Ready" => unary(calls::ready),
-        "SDK/Allocate" => unary(calls::allocate),
-        "SDK/Shutdown" => unary(calls::shutdown),
-        "SDK/Reserve" => unary(calls::reserve),
-        "SDK/Health" => GrpcMethod::Health,
-        "SDK/GetGameServer" => unary(calls::game_server),
-        "SDK/WatchGameServer" => GrpcMethod::Watch,
-        "SDK/SetLabel" => unary(calls::set_label),
-        "SDK/SetAnnotation" => unary(calls::set_annotation),
-        "beta.SDK/GetCounter" => unary(calls::counter),
-        "beta.SDK/UpdateCounter" => unary(calls::update_counter),
-        "beta.SDK/GetList" => unary(calls::list),
-        "beta.SDK/UpdateList" => unary(calls::update_list),
-        "beta.SDK/AddListValue" => unary(calls::add_list_value),
-        "beta.SDK/RemoveListValue" => unary(calls::remove_list_value),
-        "alpha.SDK/PlayerConnect" => unary(calls::connect_player),
-        "alpha.SDK/PlayerDisconnect" => unary(calls::disconnect_player),
-        "alpha.SDK/IsPlayerConnected" => unary(calls::is_player_connected),
-        "alpha.SDK/GetConnectedPlayers" => unary(calls::connected_players),
-        "alpha.SDK/GetPlayerCount" => unary(calls::player_count),
-        "alpha.SDK/GetPlayerCapacity" => unary(calls::player_capacity),
-        "alpha.SDK/SetPlayerCapacity" => unary(calls::set_player_capacity),
-        "alpha.SDK/Resize" => unary(calls::resize),
+        "SDK/Ready" => unary(Calls::ready),
+        "SDK/Allocate" => unary(Calls::allocate),
+        "SDK/Shutdown" => unary(Calls::shutdown),
+        "SDK/Reserve" => unary(Calls::reserve),
+        "SDK/Health" => Route::Health,
+        "SDK/GetGameServer" => unary(Calls::game_server),
+        "SDK/WatchGameServer" => Route::Watch,
+        "SDK/SetLabel" => unary(Calls::set_label),
+        "SDK/SetAnnotation" => unary(Calls::set_annotation),
+        "beta.SDK/GetCounter" => unary(Calls::counter),
+        "beta.SDK/UpdateCounter" => unary(Calls::update_counter),
+        "beta.SDK/GetList" => unary(Calls::list),
+        "beta.SDK/UpdateList" => unary(Calls::update_list),
+        "beta.SDK/AddListValue" => unary(Calls::add_list_value),
+        "beta.SDK/RemoveListValue" => unary(Calls::remove_list_value),
+        "alpha.SDK/PlayerConnect" => unary(Calls::connect_player),
+        "alpha.SDK/PlayerDisconnect" => unary(Calls::disconnect_player),
+        "alpha.SDK/IsPlayerConnected" => unary(Calls::player_connected),
+        "alpha.SDK/GetConnectedPlayers" => unary(Calls::connected_players),
+        "alpha.SDK/GetPlayerCount" => unary(Calls::player_count),
+        "alpha.SDK/GetPlayerCapacity" => unary(Calls::player_capacity),
+        "alpha.SDK/SetPlayerCapacity" => unary(Calls::set_player_capacity),
+        "alpha.SDK/Resize" => unary(Calls::resize),
         _ => return None,
     })
 }
 
 fn unary<I: Message + Default + 'static, O: Message>(
     call: calls::Handler<I, impl Future<Output = Result<O>> + Send + 'static>,
-) -> GrpcMethod {
-    GrpcMethod::Unary(Box::new(move |backend, request| {
+) -> Route<Unary> {
+    Route::Unary(Box::new(move |calls, request| {
         Box::pin(async move {
             let request = I::decode(request).map_err(invalid_body)?;
-            Ok(call(backend, request).await?.encode_to_vec())
+            Ok(call(calls, request).await?.encode_to_vec())
         })
     }))
 }
@@ -95,22 +89,22 @@ async fn handle(State(backend): State<Arc<dyn Backend>>, request: Request) -> Re
 
 async fn answer(
     backend: Arc<dyn Backend>,
-    method: GrpcMethod,
+    method: Route<Unary>,
     mut messages: Streaming<Bytes>,
 ) -> Result<BoxStream<'static, Result<Vec<u8>, Status>>, Status> {
     let only = async |messages| in_time(only_message(messages, MAX_BYTES)).await.map_err(Refusal::from);
     let reply = match method {
-        GrpcMethod::Unary(call) => {
+        Route::Unary(call) => {
             let request = only(messages).await.map_err(status)?;
-            call(backend, request).await.map_err(status)?
+            call(Calls(backend), request).await.map_err(status)?
         }
-        GrpcMethod::Health => {
+        Route::Health => {
             while messages.message().await?.is_some() {
                 backend.ping();
             }
             Vec::new()
         }
-        GrpcMethod::Watch => {
+        Route::Watch => {
             only(messages).await.map_err(status)?;
             return Ok(backend
                 .watch()

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tonic::Code;
 
-use super::calls::{self, Result};
+use super::calls::{self, Calls, Result, Route};
 use super::{Backend, streams};
 use crate::generated::{alpha, beta, sdk};
 use crate::json::{from_body, to_json};
@@ -39,50 +39,44 @@ struct Input<'a> {
     body: &'a [u8],
 }
 
-enum RestMethod {
-    Unary(Box<Unary>),
-    Health,
-    Watch,
-}
-
-type Unary = dyn FnOnce(Arc<dyn Backend>, Input<'_>) -> BoxFuture<'static, Result<Response>> + Send;
+type Unary = dyn FnOnce(Calls, Input<'_>) -> BoxFuture<'static, Result<Response>> + Send;
 
 /// Each `{}` is the name.
-fn route(method: &Method, pattern: &str) -> Option<RestMethod> {
+fn route(method: &Method, pattern: &str) -> Option<Route<Unary>> {
     Some(match (method.as_str(), pattern) {
-        ("POST", "/ready") => unary(calls::ready, body),
-        ("POST", "/allocate") => unary(calls::allocate, body),
-        ("POST", "/shutdown") => unary(calls::shutdown, body),
-        ("POST", "/reserve") => unary(calls::reserve, body),
-        ("POST", "/health") => RestMethod::Health,
-        ("GET", "/gameserver") => unary(calls::game_server, |_| Ok(sdk::Empty {})),
-        ("GET", "/watch/gameserver") => RestMethod::Watch,
-        ("PUT", "/metadata/label") => unary(calls::set_label, body),
-        ("PUT", "/metadata/annotation") => unary(calls::set_annotation, body),
+        ("POST", "/ready") => unary(Calls::ready, body),
+        ("POST", "/allocate") => unary(Calls::allocate, body),
+        ("POST", "/shutdown") => unary(Calls::shutdown, body),
+        ("POST", "/reserve") => unary(Calls::reserve, body),
+        ("POST", "/health") => Route::Health,
+        ("GET", "/gameserver") => unary(Calls::game_server, |_| Ok(sdk::Empty {})),
+        ("GET", "/watch/gameserver") => Route::Watch,
+        ("PUT", "/metadata/label") => unary(Calls::set_label, body),
+        ("PUT", "/metadata/annotation") => unary(Calls::set_annotation, body),
         ("GET", "/v1beta1/counters/{}") => {
-            unary(calls::counter, |input| Ok(beta::GetCounterRequest { name: input.name }))
+            unary(Calls::counter, |input| Ok(beta::GetCounterRequest { name: input.name }))
         }
-        ("PATCH", "/v1beta1/counters/{}") => unary(calls::update_counter, counter_update),
+        ("PATCH", "/v1beta1/counters/{}") => unary(Calls::update_counter, counter_update),
         ("GET", "/v1beta1/lists/{}") => {
-            unary(calls::list, |input| Ok(beta::GetListRequest { name: input.name }))
+            unary(Calls::list, |input| Ok(beta::GetListRequest { name: input.name }))
         }
-        ("PATCH", "/v1beta1/lists/{}") => unary(calls::update_list, list_update),
-        ("POST", "/v1beta1/lists/{}:addValue") => unary(calls::add_list_value, |input| {
+        ("PATCH", "/v1beta1/lists/{}") => unary(Calls::update_list, list_update),
+        ("POST", "/v1beta1/lists/{}:addValue") => unary(Calls::add_list_value, |input| {
             Ok(beta::AddListValueRequest { name: input.name.clone(), ..body(input)? })
         }),
-        ("POST", "/v1beta1/lists/{}:removeValue") => unary(calls::remove_list_value, |input| {
+        ("POST", "/v1beta1/lists/{}:removeValue") => unary(Calls::remove_list_value, |input| {
             Ok(beta::RemoveListValueRequest { name: input.name.clone(), ..body(input)? })
         }),
-        ("POST", "/alpha/player/connect") => unary(calls::connect_player, body),
-        ("POST", "/alpha/player/disconnect") => unary(calls::disconnect_player, body),
+        ("POST", "/alpha/player/connect") => unary(Calls::connect_player, body),
+        ("POST", "/alpha/player/disconnect") => unary(Calls::disconnect_player, body),
         ("GET", "/alpha/player/connected/{}") => {
-            unary(calls::is_player_connected, |input| Ok(alpha::PlayerId { player_id: input.name }))
+            unary(Calls::player_connected, |input| Ok(alpha::PlayerId { player_id: input.name }))
         }
-        ("GET", "/alpha/player/connected") => unary(calls::connected_players, |_| Ok(alpha::Empty {})),
-        ("GET", "/alpha/player/count") => unary(calls::player_count, |_| Ok(alpha::Empty {})),
-        ("GET", "/alpha/player/capacity") => unary(calls::player_capacity, |_| Ok(alpha::Empty {})),
-        ("PUT", "/alpha/player/capacity") => unary(calls::set_player_capacity, body),
-        ("PATCH", "/v1alpha1/gameserver/resize") => unary(calls::resize, resize),
+        ("GET", "/alpha/player/connected") => unary(Calls::connected_players, |_| Ok(alpha::Empty {})),
+        ("GET", "/alpha/player/count") => unary(Calls::player_count, |_| Ok(alpha::Empty {})),
+        ("GET", "/alpha/player/capacity") => unary(Calls::player_capacity, |_| Ok(alpha::Empty {})),
+        ("PUT", "/alpha/player/capacity") => unary(Calls::set_player_capacity, body),
+        ("PATCH", "/v1alpha1/gameserver/resize") => unary(Calls::resize, resize),
         _ => return None,
     })
 }
@@ -118,19 +112,19 @@ async fn handle(State(backend): State<Arc<dyn Backend>>, request: Request) -> Re
 
 async fn answer(
     backend: Arc<dyn Backend>,
-    method: RestMethod,
+    method: Route<Unary>,
     name: String,
     request: Request,
 ) -> Result<Response> {
     let (mut parts, body) = request.into_parts();
     match method {
-        RestMethod::Unary(call) => {
+        Route::Unary(call) => {
             let body = in_time(read_body(body, MAX_BYTES)).await?;
             let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-            call(backend, Input { name, query, body: &body }).await
+            call(Calls(backend), Input { name, query, body: &body }).await
         }
-        RestMethod::Health => Ok(streams::health(&*backend, body).await?),
-        RestMethod::Watch => {
+        Route::Health => Ok(streams::health(&*backend, body).await?),
+        Route::Watch => {
             // Unity sends a body even here.
             in_time(read_body(body, MAX_BYTES)).await?;
             Ok(streams::watch(&*backend, &mut parts).await?)
@@ -156,12 +150,12 @@ fn no_route(pattern: &str, path: &str) -> Response {
 fn unary<I: Send + 'static, O: Serialize>(
     call: calls::Handler<I, impl Future<Output = Result<O>> + Send + 'static>,
     read: fn(Input<'_>) -> Result<I, Invalid>,
-) -> RestMethod {
-    RestMethod::Unary(Box::new(move |backend, input| {
+) -> Route<Unary> {
+    Route::Unary(Box::new(move |calls, input| {
         let request = read(input);
         Box::pin(async move {
             let request = request?;
-            Ok(json_body(to_json(&call(backend, request).await?)).into_response())
+            Ok(json_body(to_json(&call(calls, request).await?)).into_response())
         })
     }))
 }

@@ -1,8 +1,10 @@
 //! W3C trace context, as it travels in `traceparent` and `tracestate`.
 
+use std::collections::HashMap;
+
 use http::{HeaderMap, HeaderName, HeaderValue};
 use opentelemetry::Context;
-use opentelemetry::propagation::{Extractor, Injector, TextMapPropagator};
+use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 
 const PARENT: HeaderName = HeaderName::from_static("traceparent");
@@ -20,34 +22,19 @@ pub(super) fn extract(headers: &HeaderMap) -> Context {
     }
     let states: Result<Vec<_>, _> = headers.get_all(STATE).iter().map(HeaderValue::to_str).collect();
     let state = states.ok().map(|states| states.join(",")).filter(|state| state.len() <= MAX_BYTES);
-    TraceContextPropagator::new().extract_with_context(&Context::new(), &Received { parent, state })
+    let mut fields = HashMap::from([(PARENT.to_string(), parent.to_owned())]);
+    fields.extend(state.map(|state| (STATE.to_string(), state)));
+    TraceContextPropagator::new().extract_with_context(&Context::new(), &fields)
 }
 
 pub(super) fn inject(context: &Context, headers: &mut HeaderMap) {
-    TraceContextPropagator::new().inject_context(context, &mut Sent(headers));
-}
-
-struct Received<'a> {
-    parent: &'a str,
-    state: Option<String>,
-}
-
-impl Extractor for Received<'_> {
-    fn get(&self, key: &str) -> Option<&str> {
-        if PARENT == key { Some(self.parent) } else { self.state.as_deref() }
-    }
-
-    fn keys(&self) -> Vec<&str> {
-        vec!["traceparent", "tracestate"]
-    }
-}
-
-struct Sent<'a>(&'a mut HeaderMap);
-
-impl Injector for Sent<'_> {
-    fn set(&mut self, key: &str, value: String) {
-        if let Some(value) = HeaderValue::try_from(value).ok().filter(|value| !value.is_empty()) {
-            self.0.insert(if PARENT == key { PARENT } else { STATE }, value);
+    let mut fields = HashMap::new();
+    TraceContextPropagator::new().inject_context(context, &mut fields);
+    for name in [PARENT, STATE] {
+        if let Some(Ok(value)) =
+            fields.get(name.as_str()).filter(|it| !it.is_empty()).map(HeaderValue::try_from)
+        {
+            headers.insert(name, value);
         }
     }
 }

@@ -37,23 +37,21 @@ pub(in crate::controller) struct Transitions {
 
 impl Transitions {
     pub(in crate::controller) fn register(registry: &Registry) -> prometheus::Result<Self> {
+        let counters = |name, help, labels| {
+            prometheus::register_int_counter_vec_with_registry!(name, help, labels, registry)
+        };
+        let by_state = &["type", "fleet_name", "namespace"][..];
         Ok(Self {
-            entered: prometheus::register_int_counter_vec_with_registry!(
-                "agones_gameservers_total",
-                "Changes into each state.",
-                &["type", "fleet_name", "namespace"],
-                registry
-            )?,
-            allocated: prometheus::register_int_counter_vec_with_registry!(
+            entered: counters("agones_gameservers_total", "Changes into each state.", by_state)?,
+            allocated: counters(
                 "agones_gameservers_allocations_total",
                 "Changes into Allocated.",
                 &["fleet_name", "namespace"],
-                registry
             )?,
             stays: prometheus::register_histogram_vec_with_registry!(
                 "agones_gameserver_state_duration",
                 "Seconds that a server spent in the state that it left.",
-                &["type", "fleet_name", "namespace"],
+                by_state,
                 exponential_buckets(1.0, 2.0, 15)?,
                 registry
             )?,

@@ -85,7 +85,7 @@ impl Cache {
     /// False during a listing, when what is missing may just not have been shown yet.
     pub(super) fn has_synced(&self) -> bool {
         let stored = self.servers.has_synced() && self.sets.has_synced() && self.fleets.has_synced();
-        stored && self.workloads.has_synced() && self.nodes.has_synced()
+        stored && self.workloads.has_synced() && self.nodes.store.has_synced()
     }
 
     pub(super) fn apply(&mut self, update: Update) {
@@ -133,7 +133,7 @@ impl Cache {
     }
 
     pub(super) fn servers_per_node(&self) -> Vec<u32> {
-        let mut counts: HashMap<_, _> = self.nodes.iter().map(|(name, _)| (name, 0)).collect();
+        let mut counts: HashMap<_, _> = self.nodes.store.iter().map(|(name, _)| (name, 0)).collect();
         for (_, server) in self.servers.iter() {
             counts.entry(&server.view.node).and_modify(|count| *count += 1);
         }

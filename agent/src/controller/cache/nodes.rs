@@ -16,18 +16,10 @@ const RECENT: SignedDuration = SignedDuration::from_mins(1);
 /// Times count from when this leader first saw a node, so a new leader waits longer and never less.
 #[derive(Default)]
 pub(in crate::controller) struct NodeStore {
-    store: ObjectStore<String, Node>,
+    pub(in crate::controller) store: ObjectStore<String, Node>,
     changed_at: HashMap<String, Timestamp>,
     cordoned_at: HashMap<String, Timestamp>,
     uncordoned_at: Option<Timestamp>,
-}
-
-impl std::ops::Deref for NodeStore {
-    type Target = ObjectStore<String, Node>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.store
-    }
 }
 
 impl NodeStore {
@@ -65,7 +57,7 @@ impl NodeStore {
     }
 
     pub(in crate::controller) fn is_not_ready(&self, name: &String) -> bool {
-        self.get(name).is_some_and(|node| node.is_not_ready)
+        self.store.get(name).is_some_and(|node| node.is_not_ready)
     }
 
     pub(in crate::controller) fn has_recent_uncordon(&self, now: Timestamp) -> bool {

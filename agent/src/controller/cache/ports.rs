@@ -13,19 +13,13 @@ use crate::store::Key;
 /// `7000-8000` for the default range, or `NAME=7000-8000`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PortRange {
-    name: String,
+    pub name: String,
     numbers: RangeInclusive<u16>,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("expected FIRST-LAST or NAME=FIRST-LAST, with ports from 1 to 65535, such as 7000-8000")]
 pub struct PortRangeError;
-
-impl PortRange {
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-}
 
 impl FromStr for PortRange {
     type Err = PortRangeError;

@@ -62,12 +62,8 @@ struct FleetWithSets {
     sets: Vec<Arc<Cached<SetView>>>,
 }
 
-struct Scrape(Registry);
-
-impl Scrape {
-    fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntGaugeVec> {
-        prometheus::register_int_gauge_vec_with_registry!(name, help, labels, self.0)
-    }
+fn add_gauges(scrape: &Registry, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntGaugeVec> {
+    prometheus::register_int_gauge_vec_with_registry!(name, help, labels, scrape)
 }
 
 impl Snapshot {
@@ -86,18 +82,18 @@ impl Snapshot {
     }
 
     fn families(&self) -> prometheus::Result<Vec<MetricFamily>> {
-        let scrape = Scrape(Registry::new());
-        self.write_servers(&scrape)?;
-        self.write_fleets(&scrape)?;
-        self.write_autoscalers(&scrape)?;
-        let nodes = scrape.gauges("agones_nodes_count", "Nodes without and with servers.", &["empty"])?;
+        let scrape = &Registry::new();
+        self.write_servers(scrape)?;
+        self.write_fleets(scrape)?;
+        self.write_autoscalers(scrape)?;
+        let nodes = add_gauges(scrape, "agones_nodes_count", "Nodes without and with servers.", &["empty"])?;
         let [empty, used] = ["true", "false"].map(|label| nodes.with_label_values(&[label]));
         self.servers_per_node.iter().for_each(|servers| if *servers == 0 { empty.inc() } else { used.inc() });
-        Ok(scrape.0.gather())
+        Ok(scrape.gather())
     }
 
-    fn write_servers(&self, scrape: &Scrape) -> prometheus::Result<()> {
-        let gauges = scrape.gauges(SERVERS.0, SERVERS.1, &["type", "fleet_name", "namespace"])?;
+    fn write_servers(&self, scrape: &Registry) -> prometheus::Result<()> {
+        let gauges = add_gauges(scrape, SERVERS.0, SERVERS.1, &["type", "fleet_name", "namespace"])?;
         let fleets: BTreeSet<_> = self.fleets.iter().map(|it| it.fleet.object.key()).collect();
         let mut counts: HashMap<Key, HashMap<State, i64>> =
             fleets.iter().map(|fleet| (fleet.clone(), HashMap::new())).collect();
@@ -115,15 +111,16 @@ impl Snapshot {
         Ok(())
     }
 
-    fn write_fleets(&self, scrape: &Scrape) -> prometheus::Result<()> {
+    fn write_fleets(&self, scrape: &Registry) -> prometheus::Result<()> {
         let labels = ["name", "namespace", "type"];
-        let replicas = scrape.gauges("agones_fleets_replicas_count", "A Fleet's servers.", &labels)?;
-        let rollout = scrape.gauges(
+        let replicas = add_gauges(scrape, "agones_fleets_replicas_count", "A Fleet's servers.", &labels)?;
+        let rollout = add_gauges(
+            scrape,
             "agones_fleet_rollout_percent",
             "Servers of the current template, and wanted.",
             &labels,
         )?;
-        let sums = |name, help, label| scrape.gauges(name, help, &["name", "namespace", "type", label]);
+        let sums = |name, help, label| add_gauges(scrape, name, help, &["name", "namespace", "type", label]);
         let counters = sums("agones_fleet_counters", "The sums of a Fleet's counters.", "counter")?;
         let lists = sums("agones_fleet_lists", "The sums of a Fleet's lists.", "list")?;
         for FleetWithSets { fleet, sets } in &self.fleets {
@@ -161,10 +158,10 @@ impl Snapshot {
         Ok(())
     }
 
-    fn write_autoscalers(&self, scrape: &Scrape) -> prometheus::Result<()> {
+    fn write_autoscalers(&self, scrape: &Registry) -> prometheus::Result<()> {
         let gauges = |end: &str, help, more: &[&str]| {
             let labels = [&["name", "fleet_name", "namespace"], more].concat();
-            scrape.gauges(&format!("agones_fleet_autoscalers_{end}"), help, &labels)
+            add_gauges(scrape, &format!("agones_fleet_autoscalers_{end}"), help, &labels)
         };
         let able = gauges("able_to_scale", "1 while the autoscaler can scale its Fleet.", &[])?;
         let limited = gauges("limited", "1 while a minimum or a maximum changes the result.", &[])?;

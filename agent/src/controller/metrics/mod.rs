@@ -28,14 +28,13 @@ impl Metrics {
     pub(super) fn register(registry: &Registry) -> prometheus::Result<Self> {
         // Just above each number, so that a quantile comes out as that number.
         let loads = (0..=16).chain([32]).chain((40..=120).step_by(10)).map(|load| f64::from(load) + 0.00001);
-        let metrics = Self {
-            active: IntGauge::new("muster_controller_active", "1 while this replica is the controller.")?,
-            queue_depth: IntGauge::new("muster_controller_queue_depth", "Objects waiting to be looked at.")?,
-            errors: IntCounter::new(
-                "muster_controller_errors_total",
-                "Steps that failed and will be retried.",
-            )?,
-            events_dropped: IntCounter::new(
+        let counter = |name, help| prometheus::register_int_counter_with_registry!(name, help, registry);
+        let gauge = |name, help| prometheus::register_int_gauge_with_registry!(name, help, registry);
+        Ok(Self {
+            active: gauge("muster_controller_active", "1 while this replica is the controller.")?,
+            queue_depth: gauge("muster_controller_queue_depth", "Objects waiting to be looked at.")?,
+            errors: counter("muster_controller_errors_total", "Steps that failed and will be retried.")?,
+            events_dropped: counter(
                 "muster_controller_events_dropped_total",
                 "Kubernetes Events not written.",
             )?,
@@ -48,12 +47,7 @@ impl Metrics {
                 loads.collect(),
                 registry
             )?,
-        };
-        registry.register(Box::new(metrics.active.clone()))?;
-        registry.register(Box::new(metrics.queue_depth.clone()))?;
-        registry.register(Box::new(metrics.errors.clone()))?;
-        registry.register(Box::new(metrics.events_dropped.clone()))?;
-        Ok(metrics)
+        })
     }
 
     pub(super) fn set_depth(&self, due: &[&Job]) {

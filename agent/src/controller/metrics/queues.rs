@@ -23,17 +23,14 @@ impl QueueMetrics {
         let counters = |end, help| {
             prometheus::register_int_counter_vec_with_registry!(name(end), help, labels, registry)
         };
+        let gauges =
+            |end, help| prometheus::register_int_gauge_vec_with_registry!(name(end), help, labels, registry);
         let histograms = |end, help| {
             let buckets = exponential_buckets(0.001, 4.0, 8)?;
             prometheus::register_histogram_vec_with_registry!(name(end), help, labels, buckets, registry)
         };
         let queues = Self {
-            depth: prometheus::register_int_gauge_vec_with_registry!(
-                name("depth"),
-                "Jobs that are due.",
-                labels,
-                registry
-            )?,
+            depth: gauges("depth", "Jobs that are due.")?,
             items: counters("items_total", "Jobs started.")?,
             retries: counters("retries_total", "Jobs that must be tried again.")?,
             waits: histograms("latency_seconds", "Time from when a job was due until it started.")?,

@@ -167,7 +167,7 @@ impl ServerReconciler<'_> {
         let name = workload.node.as_ref()?;
         let cache = self.cx.cache();
         let now = self.cx.deps.environment.now();
-        Some((cache.nodes.get(name)?.clone(), cache.nodes.unchanged_for(name, now)))
+        Some((cache.nodes.store.get(name)?.clone(), cache.nodes.unchanged_for(name, now)))
     }
 
     async fn resize(&self, server: &mut GameServer, workload: &Workload) -> Result<(), ReconcileError> {

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::LeaseSpec;
 use kube::Api;
 use kube::api::ListParams;
-use serde::Deserialize;
 
 use super::{KubernetesRuntime, ROLE_LABEL, classify};
 use crate::runtime::RuntimeError;
@@ -40,15 +40,8 @@ impl KubernetesRuntime {
 }
 
 fn is_held(lease: &Object) -> bool {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Spec {
-        holder_identity: String,
-        lease_duration_seconds: i32,
-        renew_time: Timestamp,
-    }
-    lease.spec::<Spec>().is_ok_and(|spec| {
-        let age = Timestamp::now().as_second() - spec.renew_time.as_second();
-        !spec.holder_identity.is_empty() && age <= spec.lease_duration_seconds.into()
-    })
+    let spec: LeaseSpec = lease.spec().unwrap_or_default();
+    let age = spec.renew_time.map(|renewed| Timestamp::now().as_second() - renewed.0.as_second());
+    spec.holder_identity.is_some_and(|holder| !holder.is_empty())
+        && age.zip(spec.lease_duration_seconds).is_some_and(|(age, seconds)| age <= seconds.into())
 }

@@ -1,5 +1,6 @@
 //! What a Pod says of itself.
 
+use k8s_openapi::api::core::v1::PodIP;
 use muster_model::resources::{ResizeState, ResizeStatus, Size};
 use serde::Deserialize;
 
@@ -36,15 +37,10 @@ struct Status {
     reason: String,
     message: String,
     #[serde(rename = "podIPs")]
-    pod_ips: Vec<PodIp>,
+    pod_ips: Vec<PodIP>,
     conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Deserialize)]
-struct PodIp {
-    ip: String,
 }
 
 #[derive(Default, Deserialize)]

@@ -28,7 +28,7 @@ const KINDS_NOT_RUN: [&str; 3] = ["GameServerSet", "GameServerAllocation", "Game
 #[derive(Default)]
 pub(super) struct Games {
     entries: Vec<GameObject>,
-    port_ranges: BTreeSet<String>,
+    pub(super) port_ranges: BTreeSet<String>,
     /// In each region, at the start. A server without ports counts as one.
     ports_needed: usize,
     /// Where this differs from what a cluster would do.
@@ -214,10 +214,6 @@ impl Games {
 
     pub(super) fn namespaces(&self) -> BTreeSet<&str> {
         self.entries.iter().map(|entry| &*entry.key.namespace).collect()
-    }
-
-    pub(super) fn port_ranges(&self) -> &BTreeSet<String> {
-        &self.port_ranges
     }
 }
 

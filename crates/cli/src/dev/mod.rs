@@ -119,7 +119,8 @@ struct Demo {
 #[async_trait::async_trait]
 impl Lifecycle for Demo {
     async fn ready(&self) {
-        let readiness = join_all(self.regions.iter().map(Region::started)).await;
+        let readiness =
+            join_all(self.regions.iter().map(|it| readiness::settled(it.readiness.clone()))).await;
         // Only now, so that a machine busy starting games does not pass for an outage.
         self.policies.publish(|_| ());
         self.gateway.ready().await;

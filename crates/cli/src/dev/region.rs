@@ -26,7 +26,7 @@ pub(super) struct Region {
     pub(super) address: SocketAddr,
     pub(super) registry: Registry,
     pub(super) network: watch::Sender<NetworkState>,
-    readiness: watch::Receiver<RegionReadiness>,
+    pub(super) readiness: watch::Receiver<RegionReadiness>,
     controller: Controller,
     runtime: Arc<LocalRuntime>,
     _ports: PortBlock,
@@ -60,7 +60,7 @@ impl Region {
 
         let ports = PortBlock::reserve()?;
         let mut settings = controller::Settings::new(&cluster, "default");
-        for range in games.port_ranges() {
+        for range in &games.port_ranges {
             settings.port_ranges.extend([ports.named(range)?]);
         }
         let runtime = Arc::new(LocalRuntime::new(store.clone()));
@@ -93,10 +93,6 @@ impl Region {
                 "connectionInfo": { "namespace": namespace, "allocationEndpoints": [self.address] },
             },
         })
-    }
-
-    pub(super) async fn started(&self) -> RegionReadiness {
-        readiness::settled(self.readiness.clone()).await
     }
 
     pub(super) async fn stop(&self) {

@@ -1,7 +1,9 @@
-//! How absent and null fields are read.
+//! How absent, null and unwanted fields are read and written.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::Schema;
 use schemars::transform::transform_subschemas;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 /// For `deserialize_with`: Go clients write `null` for an empty list or map, and so does YAML.
@@ -15,4 +17,23 @@ pub fn null_as_default<'a, D: Deserializer<'a>, T: Deserialize<'a> + Default>(
 pub(super) fn without_defaults(schema: &mut Schema) {
     let mut remove_default = |field: &mut Schema| drop(field.remove("default"));
     transform_subschemas(&mut remove_default, schema);
+}
+
+/// `managedFields` is half of a typical object, and as deep as whatever a user put in the spec.
+pub fn without_managed_fields<'de, D: Deserializer<'de>, T: From<ObjectMeta>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    #[derive(Deserialize)]
+    struct Metadata {
+        #[serde(default, rename = "managedFields")]
+        _managed_fields: IgnoredAny,
+        #[serde(flatten)]
+        kept: ObjectMeta,
+    }
+    Ok(Metadata::deserialize(deserializer)?.kept.into())
+}
+
+/// For `skip_serializing_if`.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -28,7 +28,8 @@ pub use autoscaler::{
 pub use autoscaler_rule::{BufferRule, RoomRule, ScalingKind, ScalingRule, WebhookRule, WebhookService};
 pub use autoscaler_window::Window;
 pub use counts::{Counter, List, Order, Priority, PriorityKind, Scheduling};
-pub use defaults::null_as_default;
+pub(crate) use defaults::is_default;
+pub use defaults::{null_as_default, without_managed_fields};
 pub use eviction::{Eviction, EvictionSafety, ImmutableReplicas};
 pub use fleet::{
     Fleet, FleetSpec, GameServerSet, RollingUpdate, ServerTemplate, SetSpec, Strategy, StrategyKind,

@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::null_as_default;
+use super::{is_default, null_as_default};
 
 /// When to try the cluster, and how to reach it.
 #[derive(CustomResource, Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -39,7 +39,7 @@ pub struct PolicySpec {
     #[schemars(range(min = 0))]
     pub weight: i64,
     /// Where the cluster's allocator is, and the credentials for it.
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "ConnectionInfo::is_unset")]
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
     pub connection_info: ConnectionInfo,
 }
 
@@ -64,10 +64,4 @@ pub struct ConnectionInfo {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "byte"))]
     pub server_ca: Option<String>,
-}
-
-impl ConnectionInfo {
-    fn is_unset(&self) -> bool {
-        *self == Self::default()
-    }
 }

@@ -206,8 +206,8 @@ async fn the_admin_port_reports_readiness_and_merges_registries() {
         registry.register(Box::new(prometheus::IntCounter::with_opts(options).unwrap())).unwrap();
         registry
     });
-    let ready = crate::Readiness::default();
-    let app = crate::admin_router(ready.clone(), registries.into());
+    let ready = tokio::sync::watch::Sender::new(false);
+    let app = crate::admin_router(ready.subscribe(), registries.into());
     let get = async |path| {
         let request = http::Request::get(path).body(String::new()).unwrap();
         app.clone().oneshot(request).await.unwrap()
@@ -215,7 +215,7 @@ async fn the_admin_port_reports_readiness_and_merges_registries() {
 
     assert_eq!(get("/live").await.status(), 200);
     assert_eq!(get("/ready").await.status(), 503);
-    ready.set(true);
+    ready.send_replace(true);
     assert_eq!(get("/ready").await.status(), 200);
     assert_eq!(
         text(get("/metrics").await.into_body()).await,

@@ -23,7 +23,10 @@ static SYSTEM_ROOTS: LazyLock<Result<Arc<TrustStore>, TlsError>> = LazyLock::new
     let found = rustls_native_certs::load_native_certs();
     if found.certs.is_empty() {
         let cause = found.errors.first().map_or_else(|| "none are installed".into(), ToString::to_string);
-        return Err(TlsError::new("no CA was given, and the system's CA certificates cannot be used", cause));
+        return Err(TlsError::named(
+            "no CA was given, and the system's CA certificates cannot be used",
+            cause,
+        ));
     }
     Ok(Arc::new(TrustStore::new(found.certs)))
 });
@@ -69,7 +72,7 @@ impl ClientTls {
         let name = name.trim().to_ascii_lowercase();
         let digest = [&self.digest, name.as_bytes()].concat().into();
         let name = ServerName::try_from(name).map_err(|_| {
-            TlsError::new("server name", "it must be a DNS name or an IP address, with no port")
+            TlsError::named("server name", "it must be a DNS name or an IP address, with no port")
         })?;
         Ok(Self { config: self.config, server_name: Some(name), digest })
     }
@@ -88,17 +91,9 @@ impl ClientTls {
         TlsConnector::from(self.config.clone()).connect(name, io)
     }
 
-    pub(super) fn for_replicas(tls: &ServerTls) -> Self {
-        Self::presenting(tls, b"replica", ServerVerifier::Replica(tls.clone()))
-    }
-
-    pub(super) fn for_neighbours(tls: &ServerTls) -> Self {
-        Self::presenting(tls, b"neighbour", ServerVerifier::Neighbour(tls.clone()))
-    }
-
-    fn presenting(tls: &ServerTls, purpose: &[u8], verifier: ServerVerifier) -> Self {
+    pub(super) fn presenting(tls: &ServerTls, purpose: &[u8], verifier: ServerVerifier) -> Self {
         let inputs = [purpose, tls.files().cert.as_os_str().as_encoded_bytes()];
-        Self::build(verifier, Some(Arc::new(ServingCertificate(tls.clone()))), &inputs)
+        Self::build(verifier, Some(Arc::new(tls.clone())), &inputs)
     }
 
     fn build(
@@ -159,12 +154,9 @@ impl fmt::Debug for ClientTls {
 }
 
 /// Presents whichever certificate is being served at the time of the handshake.
-#[derive(Debug)]
-struct ServingCertificate(ServerTls);
-
-impl ResolvesClientCert for ServingCertificate {
+impl ResolvesClientCert for ServerTls {
     fn resolve(&self, _hints: &[&[u8]], _schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
-        Some(self.0.certified())
+        Some(self.certified())
     }
 
     fn has_certs(&self) -> bool {
@@ -173,7 +165,7 @@ impl ResolvesClientCert for ServingCertificate {
 }
 
 #[derive(Debug)]
-enum ServerVerifier {
+pub(super) enum ServerVerifier {
     Trusting(Arc<TrustStore>),
     Replica(ServerTls),
     Neighbour(ServerTls),

@@ -52,7 +52,7 @@ impl ListenerFiles {
 impl ClientCas {
     fn read(path: &Path) -> Result<Self, TlsError> {
         let name = format!("client CA {}", path.display());
-        let paths = ca_paths(path).map_err(|error| TlsError::new(&name, error))?;
+        let paths = ca_paths(path).map_err(|error| TlsError::named(&name, error))?;
         Ok(Self { name, files: paths.iter().map(|path| read("client CA", path)).collect::<Result<_, _>>()? })
     }
 
@@ -66,7 +66,7 @@ impl ClientCas {
             certificates.extend(file.any_certificates()?);
         }
         if certificates.is_empty() {
-            return Err(TlsError::new(&self.name, "no PEM certificate found"));
+            return Err(TlsError::named(&self.name, "no PEM certificate found"));
         }
         Ok(certificates)
     }
@@ -88,7 +88,6 @@ fn ca_paths(path: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn read(role: &str, path: &Path) -> Result<Pem, TlsError> {
-    let raw =
-        crate::text_files::read_pem(role, path).map_err(|error| TlsError::new(error.name, error.cause))?;
+    let raw = crate::text_files::read_pem(role, path)?;
     Ok(Pem::new(format!("{role} {}", path.display()), &raw))
 }

@@ -15,7 +15,6 @@ mod server_context;
 mod signature;
 mod trust;
 
-use std::fmt::Display;
 use std::sync::{Arc, LazyLock};
 
 use rustls::crypto::CryptoProvider;
@@ -37,15 +36,4 @@ static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
 
 /// A certificate, key or CA that cannot be used. The message never quotes their contents.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{part}: {cause}")]
-pub struct TlsError {
-    part: String,
-    cause: String,
-}
-
-impl TlsError {
-    fn new(part: impl Display, cause: impl Display) -> Self {
-        Self { part: part.to_string(), cause: cause.to_string() }
-    }
-}
+pub type TlsError = crate::text_files::FileError;

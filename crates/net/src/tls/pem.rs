@@ -90,6 +90,6 @@ impl Pem {
     }
 
     fn error(&self, cause: impl std::fmt::Display) -> TlsError {
-        TlsError::new(&self.name, cause)
+        TlsError::named(&self.name, cause)
     }
 }

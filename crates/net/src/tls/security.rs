@@ -1,5 +1,6 @@
 //! The three ways to protect a listener, and how its process calls others.
 
+use super::client::ServerVerifier;
 use super::{ClientSecurity, ClientTls, OpenTls, ServerTls};
 
 /// How a listener protects its connections.
@@ -23,11 +24,13 @@ impl Security {
 
     /// How to call a replica that serves the same certificate; see [`ServerTls::accepting_replicas`].
     pub fn for_replicas(&self) -> ClientSecurity {
-        self.tls().map(ClientTls::for_replicas).map_or(ClientSecurity::Plaintext, ClientSecurity::Tls)
+        let Some(tls) = self.tls() else { return ClientSecurity::Plaintext };
+        ClientSecurity::Tls(ClientTls::presenting(tls, b"replica", ServerVerifier::Replica(tls.clone())))
     }
 
     /// How to call a server of the same installation: with the serving certificate, trusting the client CAs.
     pub fn for_neighbours(&self) -> ClientSecurity {
-        self.tls().map(ClientTls::for_neighbours).map_or(ClientSecurity::Plaintext, ClientSecurity::Tls)
+        let Some(tls) = self.tls() else { return ClientSecurity::Plaintext };
+        ClientSecurity::Tls(ClientTls::presenting(tls, b"neighbour", ServerVerifier::Neighbour(tls.clone())))
     }
 }

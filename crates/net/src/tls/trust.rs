@@ -32,21 +32,9 @@ struct Authority {
     validity: Validity,
 }
 
-/// Refusals that rustls has no plain words for.
-#[derive(Debug, thiserror::Error)]
-enum CertificateRejection {
-    #[error("it is marked CA:TRUE, so it must itself be among the trusted certificates")]
-    Authority,
-    #[error("it is X.509 version 1, and no trusted, unexpired CA signed it directly")]
-    ClientVersion,
-    #[error("it is X.509 version 1, which cannot name a host; reissue it with a subjectAltName")]
-    ServerVersion,
-}
-
-impl From<CertificateRejection> for Error {
-    fn from(reason: CertificateRejection) -> Self {
-        CertificateError::Other(OtherError(Arc::new(reason))).into()
-    }
+/// A refusal that rustls has no plain words for.
+fn rejection(reason: &str) -> Error {
+    CertificateError::Other(OtherError(Arc::new(std::io::Error::other(reason)))).into()
 }
 
 impl TrustStore {
@@ -71,7 +59,8 @@ impl TrustStore {
         }
         if leaf.version() == X509Version::V1 {
             let issuer = self.authorities_at(now).find(|authority| authority.issued_version_1(&leaf));
-            return issuer.map(|issuer| issuer.key).ok_or_else(|| CertificateRejection::ClientVersion.into());
+            let reason = "it is X.509 version 1, and no trusted, unexpired CA signed it directly";
+            return issuer.map(|issuer| issuer.key).ok_or_else(|| rejection(reason));
         }
         refuse_authority(&leaf)?;
         let others: Vec<_> = intermediates.iter().filter_map(|der| parse(der).ok()).collect();
@@ -106,12 +95,13 @@ impl TrustStore {
         let leaf = parse(der)?;
         check_dates(leaf.validity(), now)?;
         if leaf.version() == X509Version::V1 {
-            return Err(CertificateRejection::ServerVersion.into());
+            let reason = "it is X.509 version 1, which cannot name a host; reissue it with a subjectAltName";
+            return Err(rejection(reason));
         }
         let parsed = ParsedCertificate::try_from(der)?;
         if !self.certificates.contains(der) {
             refuse_authority(&leaf)?;
-            let roots = self.roots_at(now);
+            let roots = self.authorities_at(now).map(|authority| authority.anchor.clone()).collect();
             let algorithms = PROVIDER.signature_verification_algorithms.all;
             verify_server_cert_signed_by_trust_anchor(&parsed, &roots, intermediates, now, algorithms)?;
         }
@@ -120,10 +110,6 @@ impl TrustStore {
 
     fn authorities_at(&self, now: UnixTime) -> impl Iterator<Item = &Authority> {
         self.authorities.iter().filter(move |authority| check_dates(&authority.validity, now).is_ok())
-    }
-
-    fn roots_at(&self, now: UnixTime) -> RootCertStore {
-        self.authorities_at(now).map(|authority| authority.anchor.clone()).collect()
     }
 }
 
@@ -192,7 +178,9 @@ fn refuse_authority(leaf: &X509Certificate<'_>) -> Result<(), Error> {
     match (leaf.is_ca(), is_self_issued(leaf)) {
         (false, _) => Ok(()),
         (true, true) => Err(CertificateError::UnknownIssuer.into()),
-        (true, false) => Err(CertificateRejection::Authority.into()),
+        (true, false) => {
+            Err(rejection("it is marked CA:TRUE, so it must itself be among the trusted certificates"))
+        }
     }
 }
 
