@@ -11,7 +11,7 @@ pub(crate) struct Admission {
 
 impl Admission {
     pub(crate) fn new() -> Self {
-        Self { calls: ConcurrencyLimit::new("the gateway", MAX_CALLS) }
+        Self { calls: ConcurrencyLimit::new(MAX_CALLS, "are already in flight at the gateway") }
     }
 
     pub(crate) fn admit(&self) -> Result<Permit, Failure> {

@@ -66,7 +66,11 @@ impl Gateway {
         let mut source = std::pin::pin!(source);
         while let Some(update) = source.next().await {
             match update {
-                Update::Configuration(configuration) => self.configure(configuration),
+                // With thousands of policies, building the table takes long enough to hold up calls.
+                Update::Configuration(configuration) => {
+                    let gateway = self.clone();
+                    tokio::task::spawn_blocking(move || gateway.configure(configuration)).await.ok();
+                }
                 Update::SourceHealth(health) => self.upstream.clusters.set_source_health(health),
             }
         }

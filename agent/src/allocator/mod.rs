@@ -4,7 +4,6 @@
 //! `writer` folds the waiting claims into a `batch`, writes it, and answers them. A standby replica
 //! passes its requests `forward` to the active one instead.
 
-mod admission;
 mod backups;
 mod batch;
 mod cache;
@@ -32,9 +31,9 @@ mod writer;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admission::Admission;
 use forward::Forwarder;
 use metrics::Metrics;
+use muster_proto::allocation::ConcurrencyLimit;
 use prometheus::Registry;
 use relay::Relay;
 use replica::Replica;
@@ -49,12 +48,14 @@ use crate::election::Leadership;
 use crate::events::{Events, Pace};
 use crate::store::{Monitored, Store};
 
+/// Twice what the relay takes, since a gateway may send those very calls back.
+const MAX_CALLS: usize = 20_000;
 const EVENT_PACE: Pace = Pace { backlog: 32, pause: Duration::from_millis(200) };
 const FINISH_LIMIT: Duration = Duration::from_secs(5);
 
 /// Dropping it stops its watch and its Lease. Writes in flight still finish.
 pub struct Allocator {
-    admission: Admission,
+    calls: ConcurrencyLimit,
     replica: Arc<Replica>,
     _tasks: [AbortOnDropHandle<()>; 3],
 }
@@ -78,7 +79,11 @@ impl Allocator {
         });
         let run_election = tokio::spawn(replica.clone().run_election(settings));
         let tasks = [tokio::spawn(core.follow_watches()), tokio::spawn(write_events), run_election];
-        Ok(Self { admission: Admission::new(), replica, _tasks: tasks.map(AbortOnDropHandle::new) })
+        Ok(Self {
+            calls: ConcurrencyLimit::new(MAX_CALLS, "are already in flight at the agent"),
+            replica,
+            _tasks: tasks.map(AbortOnDropHandle::new),
+        })
     }
 
     /// The allocation API, and the gateway-agent protocol.

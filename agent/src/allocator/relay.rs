@@ -10,38 +10,42 @@ use muster_model::validation::Invalid;
 use muster_net::{Address, Channel, ClientSecurity, SendError};
 use muster_proto::allocation::header_names::{CLUSTER, POLICY, RELAYED, REQUEST_ID};
 use muster_proto::allocation::{
-    self, Answer, Call, CallError, PREFER, REQUIRE, ROUTING_HEADERS, attempt_header, key_header,
+    self, Answer, CONSTRAINTS, Call, CallError, ConcurrencyLimit, PREFERENCES, attempt_header, key_header,
+    routing_headers,
 };
 use muster_proto::peer::retry_unsent;
 use tokio::time::{Instant, timeout_at};
 
 /// The gateway's own report of a timeout says more than ours, so it gets time to arrive.
 const GRACE: Duration = Duration::from_millis(250);
+const MAX_CALLS: usize = 10_000;
 
 pub(super) struct Relay {
     gateway: Option<Channel>,
+    calls: ConcurrencyLimit,
 }
 
 impl Relay {
     pub(super) fn new(gateway: Option<(Address, ClientSecurity)>) -> Self {
-        Self { gateway: gateway.map(|(address, security)| Channel::new(address, security)) }
+        Self {
+            gateway: gateway.map(|(address, security)| Channel::new(address, security)),
+            calls: ConcurrencyLimit::new(MAX_CALLS, "already wait for the gateway"),
+        }
     }
 
-    /// What makes the call a gateway's to route, if anything does. An agent does not know where it stands, so it
-    /// cannot meet a requirement. A preference it may ignore.
-    pub(super) fn cause(&self, call: &Call) -> Option<&'static str> {
-        let has = |name| has_header(call, name);
-        match call.request.multi_cluster {
-            Some(_) => Some("multiClusterSetting.enabled"),
-            None if has(REQUIRE) => Some("header muster-require"),
-            None => (has(PREFER) && self.gateway.is_some()).then_some("header muster-prefer"),
+    /// What makes the call a gateway's to route, if anything does.
+    pub(super) fn cause(&self, call: &Call) -> Option<String> {
+        if call.request.multi_cluster.is_some() {
+            return Some("multiClusterSetting.enabled".into());
         }
+        let preference = first_sent(call, PREFERENCES).filter(|_| self.gateway.is_some());
+        first_sent(call, CONSTRAINTS).or(preference).map(|name| format!("header {name}"))
     }
 
     /// For a call that this agent serves by itself.
     pub(super) fn warning(call: &Call) -> Option<String> {
-        has_header(call, PREFER)
-            .then(|| format!("skipped header {PREFER}: this is one cluster's agent, with no --gateway"))
+        let name = first_sent(call, PREFERENCES)?;
+        Some(format!("skipped header {name}: this is one cluster's agent, with no --gateway"))
     }
 
     pub(super) async fn pass_on(
@@ -58,6 +62,7 @@ impl Relay {
         let gateway = self.gateway.as_ref().ok_or_else(|| {
             refusal("this is one cluster's agent; send this to a gateway, or start the agent with --gateway")
         })?;
+        let _permit = self.calls.try_acquire()?;
         let answer = ask(gateway, call, attempt).await;
         let headers = match &answer {
             Ok(answer) => &answer.headers,
@@ -70,14 +75,15 @@ impl Relay {
     }
 }
 
-fn has_header(call: &Call, name: &str) -> bool {
-    call.headers.get_all(name).iter().any(|value| !value.as_bytes().trim_ascii().is_empty())
+fn first_sent<'a>(call: &Call, names: &[&'a str]) -> Option<&'a str> {
+    let has_text = |value: &HeaderValue| !value.as_bytes().trim_ascii().is_empty();
+    names.iter().copied().find(|name| call.headers.get_all(*name).iter().any(has_text))
 }
 
 async fn ask(gateway: &Channel, call: &Call, attempt: &Attempt) -> Result<Answer, CallError> {
     let deadline = Instant::now() + time_allowed(call.timeout);
     let mut headers = HeaderMap::from_iter([(RELAYED, HeaderValue::from_static("true"))]);
-    for name in ROUTING_HEADERS {
+    for name in routing_headers() {
         headers.extend(
             call.headers.get_all(name).iter().map(|value| (HeaderName::from_static(name), value.clone())),
         );

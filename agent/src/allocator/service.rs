@@ -25,7 +25,9 @@ use super::{Allocator, reports};
 #[async_trait]
 impl allocation::Service for Allocator {
     fn admit(&self, headers: &http::HeaderMap) -> Result<Permit, Failure> {
-        self.admission.admit(headers)
+        self.calls
+            .try_acquire()
+            .inspect_err(|_| self.replica.keep_releases(allocation::attempt_in(headers).as_ref()))
     }
 
     async fn allocate(&self, call: Call) -> Reply {
@@ -38,7 +40,7 @@ impl allocation::Service for Allocator {
         let outcome = match self.replica.relay.cause(&call) {
             Some(field) => {
                 let attempt = self.replica.new_attempt(&call);
-                self.replica.relay.pass_on(&call, &attempt, field, &mut headers).await
+                self.replica.relay.pass_on(&call, &attempt, &field, &mut headers).await
             }
             None => {
                 let warning = Relay::warning(&call);
@@ -89,11 +91,15 @@ impl Replica {
         Attempt { key, ..Attempt::new(AttemptId(self.core.environment.random())) }
     }
 
-    async fn serve(&self, call: Call) -> Result<Allocation, Failure> {
-        // They are kept whatever becomes of this attempt.
-        for release in call.attempt.iter().flat_map(|attempt| &attempt.replaces) {
+    /// Those that an attempt carries are kept whatever becomes of it.
+    fn keep_releases(&self, attempt: Option<&Attempt>) {
+        for release in attempt.iter().flat_map(|attempt| &attempt.replaces) {
             self.core.with_cache(|cache| cache.backups.apply(Backup::Keep(*release), Instant::now()));
         }
+    }
+
+    async fn serve(&self, call: Call) -> Result<Allocation, Failure> {
+        self.keep_releases(call.attempt.as_ref());
         let core = &self.core;
         let identity = Caller::identity_in(&call.extensions);
         let forwarded_for = forwarded_for(&call);

@@ -4,7 +4,7 @@ use http::{HeaderMap, HeaderName};
 use muster_model::spelling::nearest;
 use muster_model::validation::Invalid;
 
-use super::routing::ROUTING_HEADERS as ROUTING;
+use super::routing::routing_headers;
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("muster-request-id");
 pub const CLUSTER: HeaderName = HeaderName::from_static("muster-cluster");
@@ -37,10 +37,10 @@ pub(super) fn check(
                 name,
                 "only replies have this header; choose clusters with muster-require",
             ));
-        } else if !ROUTING.contains(&name) && !INTERNAL.contains(header) {
+        } else if routing_headers().all(|it| it != name) && !INTERNAL.contains(header) {
             let word = |name: &'static str| &name["muster-".len()..];
             let given = name.split_once("muster").map_or(name, |(_, given)| given);
-            let nearest = nearest(given, ROUTING.map(word)).unwrap_or_default();
+            let nearest = nearest(given, routing_headers().map(word)).unwrap_or_default();
             let reason = format_args!("there is no such header; the nearest is muster-{nearest}");
             return Err(Invalid::new(format_args!("{name:.80}"), reason));
         }
@@ -53,7 +53,7 @@ fn is_meant_for_muster(name: &str) -> bool {
     let bare = name.strip_prefix("x-").or(name.strip_prefix("grpc-metadata-"));
     name.starts_with("muster-")
         || name.starts_with("muster_")
-        || bare.is_some_and(|bare| ROUTING.contains(&bare))
+        || bare.is_some_and(|bare| routing_headers().any(|it| it == bare))
 }
 
 #[cfg(test)]

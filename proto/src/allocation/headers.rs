@@ -96,14 +96,14 @@ pub fn attempt_header(attempt: &Attempt) -> (HeaderName, HeaderValue) {
 
 pub(super) fn take_attempt(headers: &mut HeaderMap) -> Result<Option<Attempt>, Invalid> {
     given_once(headers, &ATTEMPT)?;
-    let read = |value: HeaderValue| {
-        let metadata = MetadataMap::from_headers(HeaderMap::from_iter([(ATTEMPT, value)]));
-        attempt_from_bytes(&metadata.get_bin(ATTEMPT.as_str())?.to_bytes().ok()?)
-    };
-    headers
-        .remove(ATTEMPT)
-        .map(|value| read(value).ok_or_else(|| Invalid::new(ATTEMPT, "is malformed")))
-        .transpose()
+    let attempt = attempt_in(headers);
+    headers.remove(ATTEMPT).map(|_| attempt.ok_or_else(|| Invalid::new(ATTEMPT, "is malformed"))).transpose()
+}
+
+pub fn attempt_in(headers: &HeaderMap) -> Option<Attempt> {
+    let metadata =
+        MetadataMap::from_headers(HeaderMap::from_iter([(ATTEMPT, headers.get(ATTEMPT)?.clone())]));
+    attempt_from_bytes(&metadata.get_bin(ATTEMPT.as_str())?.to_bytes().ok()?)
 }
 
 pub(super) fn set_reason(headers: &mut HeaderMap, kind: FailureKind) {

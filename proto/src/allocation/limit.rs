@@ -6,8 +6,7 @@ use muster_model::allocation::{Failure, FailureKind};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub struct ConcurrencyLimit {
-    owner: &'static str,
-    limit: usize,
+    refusal: String,
     slots: Arc<Semaphore>,
 }
 
@@ -18,14 +17,13 @@ pub struct Permit {
 }
 
 impl ConcurrencyLimit {
-    pub fn new(owner: &'static str, limit: usize) -> Self {
-        Self { owner, limit, slots: Arc::new(Semaphore::new(limit)) }
+    /// `state` completes the refusal, which begins "N calls".
+    pub fn new(limit: usize, state: &str) -> Self {
+        Self { refusal: format!("{limit} calls {state}"), slots: Arc::new(Semaphore::new(limit)) }
     }
 
     pub fn try_acquire(&self) -> Result<Permit, Failure> {
-        let Self { owner, limit, slots } = self;
-        let full =
-            |_| Failure::new(FailureKind::Overloaded, format!("{owner} already has {limit} calls in flight"));
-        Ok(Permit { _slot: Some(slots.clone().try_acquire_owned().map_err(full)?) })
+        let full = |_| Failure::new(FailureKind::Overloaded, &self.refusal);
+        Ok(Permit { _slot: Some(self.slots.clone().try_acquire_owned().map_err(full)?) })
     }
 }

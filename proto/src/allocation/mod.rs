@@ -26,11 +26,13 @@ mod status;
 mod tests;
 
 pub use client::{Answer, CallError, allocate, allocate_at, check_health};
-pub use headers::{attempt_header, key_header};
+pub use headers::{attempt_header, attempt_in, key_header};
 pub use limit::{ConcurrencyLimit, Permit};
 pub use metrics::{Meter, RequestMetrics};
 pub use resource::{request_from_resource, resource_router};
 pub use rest::{allocation_to_json, request_from_json};
-pub use routing::{HeaderLabel, HeaderMapping, PREFER, REQUIRE, ROUTING_HEADERS, RoutingOptions};
+pub use routing::{
+    CONSTRAINTS, HeaderLabel, HeaderMapping, PREFER, PREFERENCES, REQUIRE, RoutingOptions, routing_headers,
+};
 pub use server::router;
 pub use service::{Call, Reply, Service};

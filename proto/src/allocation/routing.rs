@@ -1,4 +1,7 @@
-//! The request headers that steer a call. A new one is named in [`ROUTING_HEADERS`] and read into [`RoutingOptions`].
+//! The request headers that steer a call.
+//!
+//! A new one is listed in [`CONSTRAINTS`] or [`PREFERENCES`], and read by [`RoutingOptions::read`]: a constraint into
+//! `required`, and a preference into what `rank` goes by. Ports, agents and gateways then all honour it.
 
 use std::str::FromStr;
 
@@ -6,12 +9,12 @@ use http::{HeaderMap, HeaderName};
 use muster_model::labels::{Expression, LabelSelector, Labels, Operator};
 use muster_model::validation::{Invalid, check_label_key, check_label_value, quoted};
 
-/// Where a request may go.
 pub const REQUIRE: &str = "muster-require";
-/// Where it would rather go.
 pub const PREFER: &str = "muster-prefer";
-/// A port accepts these, and an agent passes them on to its gateway.
-pub const ROUTING_HEADERS: [&str; 2] = [REQUIRE, PREFER];
+/// Where a call may go. An agent does not know where it stands, so it passes such a call on or refuses it.
+pub const CONSTRAINTS: &[&str] = &[REQUIRE];
+/// Where it would rather go. An agent with no gateway may ignore these.
+pub const PREFERENCES: &[&str] = &[PREFER];
 /// For all the values of one header.
 const LONGEST: usize = 4096;
 
@@ -89,6 +92,10 @@ impl RoutingOptions {
         };
         self.preferred.as_ref().and_then(place).unwrap_or(usize::MAX)
     }
+}
+
+pub fn routing_headers() -> impl Iterator<Item = &'static str> + Clone {
+    CONSTRAINTS.iter().chain(PREFERENCES).copied()
 }
 
 /// A header that is repeated counts as one with commas between, and a blank one as absent.

@@ -32,7 +32,7 @@ impl Service for OneAtATime {
 
 #[tokio::test]
 async fn a_call_holds_its_place_while_it_sends_and_the_next_is_refused_unread() {
-    let service = Arc::new(OneAtATime(ConcurrencyLimit::new("the test", 1), Mutex::default()));
+    let service = Arc::new(OneAtATime(ConcurrencyLimit::new(1, "are in flight"), Mutex::default()));
     let routes = router(service.clone(), watch::channel(true).1).merge(resource_router(service.clone()));
     let post = |path, media_type, body| {
         routes.clone().oneshot(Request::post(path).header("content-type", media_type).body(body).unwrap())
