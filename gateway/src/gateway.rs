@@ -12,21 +12,23 @@ use muster_model::attempt::{AttemptId, Keyed, Release};
 use muster_net::Caller;
 use muster_proto::agent::ReleaseService;
 use muster_proto::allocation::header_names::{CLUSTER, POLICY, REQUEST_ID};
-use muster_proto::allocation::{Call, Permit, Reply, RoutingOptions, Service};
+use muster_proto::allocation::{Call, ConcurrencyLimit, Permit, Reply, RoutingOptions, Service};
 use prometheus::Registry;
+use rand::RngExt;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::admin::{Admin, DecisionRecord};
-use crate::admission::Admission;
 use crate::config::{Configuration, Update};
 use crate::metrics::Metrics;
 use crate::routing::{Failover, Request};
 use crate::settings::Settings;
 use crate::upstream::{Dispatch, Granted, Upstream};
 
+const MAX_CALLS: usize = 20_000;
+
 pub struct Gateway {
-    admission: Admission,
+    calls: ConcurrencyLimit,
     upstream: Arc<Upstream>,
     granted: Granted,
     admin: Arc<Admin>,
@@ -38,7 +40,7 @@ impl Gateway {
         let metrics = Metrics::register(registry)?;
         let upstream = Arc::new(Upstream::start(settings, &metrics));
         Ok(Self {
-            admission: Admission::new(),
+            calls: ConcurrencyLimit::new(MAX_CALLS, "are already in flight at the gateway"),
             admin: Arc::new(Admin::new(upstream.clone(), registry)?),
             upstream,
             granted: Granted::default(),
@@ -98,7 +100,7 @@ impl Gateway {
         record: &mut DecisionRecord<'_>,
         headers: &mut HeaderMap,
     ) -> Result<Allocation, Failure> {
-        if !self.upstream.clusters.is_configured() {
+        if !self.upstream.clusters.configured.initialized() {
             return Err(Failure::new(
                 FailureKind::Unavailable,
                 "the gateway has not yet loaded its policies",
@@ -119,7 +121,7 @@ impl Gateway {
         if let Some(named) = call.attempt {
             self.granted.remember(named.id, served.endpoint, served.attempt);
         }
-        routed.record.decision.cluster = Some(served.route.cluster.to_string());
+        routed.record.entry.decision.cluster = Some(served.route.cluster.to_string());
         headers.insert(CLUSTER, header_text(&served.route.cluster));
         headers.extend(served.route.policy.as_ref().map(|policy| (POLICY, header_text(policy))));
         Ok(served.allocation)
@@ -129,12 +131,12 @@ impl Gateway {
 #[async_trait]
 impl Service for Gateway {
     fn admit(&self, _: &HeaderMap) -> Result<Permit, Failure> {
-        self.admission.admit()
+        self.calls.try_acquire()
     }
 
     async fn allocate(&self, call: Call) -> Reply {
         let meter = self.metrics.requests.start();
-        let request_id = format!("{:016x}", self.upstream.random::<u64>());
+        let request_id = format!("{:016x}", self.upstream.rng.lock().random::<u64>());
         let mut id_header = header_text(&request_id);
         // Keeps it out of HTTP/2's header table, where a value that never repeats only displaces others.
         id_header.set_sensitive(true);
@@ -175,7 +177,8 @@ impl Drop for Routed<'_, '_> {
     fn drop(&mut self) {
         let log = take(&mut self.failover.log);
         self.metrics.count_routing(&log);
-        (self.record.entries, self.record.decision.omitted) = log.finish(Instant::now(), &self.dispatch);
+        (self.record.entry.entries, self.record.entry.decision.omitted) =
+            log.finish(Instant::now(), &self.dispatch);
     }
 }
 

@@ -1,10 +1,9 @@
 //! Routes each allocation to a cluster, and fails over.
 //!
-//! A source in [`config`] supplies the policies. A call passes `admission`, `routing` chooses its attempts, and
-//! `upstream` makes them. `admin` shows what happened.
+//! A source in [`config`] supplies the policies. `routing` chooses a call's attempts, and `upstream`
+//! makes them. `admin` shows what happened.
 
 mod admin;
-mod admission;
 pub mod config;
 mod gateway;
 mod metrics;

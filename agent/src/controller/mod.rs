@@ -40,7 +40,6 @@ const RENEWALS_PER_LEASE: u32 = 8;
 const FINISH_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Settings {
     /// Of the replicas that name one Lease, one is active.
     pub lease: Key,

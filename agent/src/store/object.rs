@@ -13,7 +13,6 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
 pub enum Kind {
     GameServer,
     GameServerSet,

@@ -28,9 +28,10 @@ struct Kept {
     bytes: usize,
 }
 
-struct Entry {
-    decision: Decision,
-    entries: Vec<LogEntry>,
+#[derive(Default)]
+pub(crate) struct Entry {
+    pub(crate) decision: Decision,
+    pub(crate) entries: Vec<LogEntry>,
     /// The [`search_digest`] of its idempotency key. It is never shown.
     key: Option<String>,
 }
@@ -38,9 +39,7 @@ struct Entry {
 /// A decision in the making. It is kept when dropped, so also when the caller hangs up.
 pub(crate) struct DecisionRecord<'a> {
     decisions: &'a Decisions,
-    pub(crate) decision: Decision,
-    pub(crate) entries: Vec<LogEntry>,
-    key: Option<String>,
+    pub(crate) entry: Entry,
     start: Instant,
 }
 
@@ -48,18 +47,18 @@ impl DecisionRecord<'_> {
     pub(crate) fn finish(mut self, outcome: &Result<Allocation, Failure>) {
         match outcome {
             Ok(allocation) => {
-                self.decision.outcome = "allocated".into();
-                self.decision.server = Some(allocation.name.clone());
+                self.entry.decision.outcome = "allocated".into();
+                self.entry.decision.server = Some(allocation.name.clone());
             }
-            Err(failure) => set_failure(&mut self.decision, failure),
+            Err(failure) => set_failure(&mut self.entry.decision, failure),
         }
     }
 }
 
 impl Drop for DecisionRecord<'_> {
     fn drop(&mut self) {
-        let decision = Decision { took_ms: millis(self.start.elapsed()), ..take(&mut self.decision) };
-        self.decisions.push(Entry { decision, entries: take(&mut self.entries), key: self.key.take() });
+        self.entry.decision.took_ms = millis(self.start.elapsed());
+        self.decisions.push(take(&mut self.entry));
     }
 }
 
@@ -70,8 +69,8 @@ impl Decisions {
         request: &AllocationRequest,
         key: Option<String>,
     ) -> DecisionRecord<'_> {
-        let decision = blank(request_id, request);
-        DecisionRecord { decisions: self, decision, entries: Vec::new(), key, start: Instant::now() }
+        let entry = Entry { decision: blank(request_id, request), entries: Vec::new(), key };
+        DecisionRecord { decisions: self, entry, start: Instant::now() }
     }
 
     /// Newest first. `digest` is the [`search_digest`] of a request id, an idempotency key or a server's name.

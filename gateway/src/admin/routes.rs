@@ -62,7 +62,7 @@ impl Admin {
             at: Timestamp::now(),
             clusters: status::clusters(&clusters),
             policies: status::policies(&clusters.planner.table),
-            source_problem: self.upstream.clusters.source_problem(),
+            source_problem: self.upstream.clusters.source_problem.lock().clone(),
         }
     }
 

@@ -29,14 +29,14 @@ type Texts = Vec<(PathBuf, String)>;
 impl PolicyFiles {
     /// It fails on a broken file, and when every policy in the files is broken.
     pub fn load(path: PathBuf, has_local_agent: bool) -> Result<(Self, Configuration), FileError> {
-        let texts = read(&path)?;
+        let texts = Self::texts(&path)?;
         let configuration = check(&path, &texts, has_local_agent)?;
         Ok((Self { path, has_local_agent, last_read: Ok(texts) }, configuration))
     }
 
     /// The files that a gateway would read at `path`, each with its text.
     pub fn texts(path: &Path) -> Result<Vec<(PathBuf, String)>, FileError> {
-        read(path)
+        text_files::read_manifests(path, MAX_FILE_MIB)
     }
 
     /// The changes since [`Self::load`].
@@ -49,12 +49,12 @@ impl PolicyFiles {
     }
 
     fn reload(&mut self) -> Vec<Update> {
-        let texts = read(&self.path);
+        let texts = Self::texts(&self.path);
         if texts == self.last_read {
             return Vec::new();
         }
         std::thread::sleep(SETTLE_TIME);
-        if texts != read(&self.path) {
+        if texts != Self::texts(&self.path) {
             return Vec::new();
         }
         self.last_read = texts;
@@ -83,10 +83,6 @@ fn check(path: &Path, texts: &Texts, has_local_agent: bool) -> Result<Configurat
         return Err(FileError::new(path, format_args!("no policy can be used: {first}")));
     }
     Ok(configuration)
-}
-
-fn read(path: &Path) -> Result<Texts, FileError> {
-    text_files::read_manifests(path, MAX_FILE_MIB)
 }
 
 fn parse(root: &Path, texts: &Texts) -> Result<Configuration, FileError> {

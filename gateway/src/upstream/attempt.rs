@@ -16,7 +16,7 @@ use crate::config::FullCode;
 use crate::routing::{AttemptError, AttemptOutcome, AttemptTimeouts, NextAttempt, Route};
 
 pub(super) struct InFlight<'a> {
-    releases: &'a Releases,
+    releases: &'a Arc<Releases>,
     clusters: &'a Clusters,
     route: &'a Route,
     endpoint: &'a Arc<Endpoint>,
@@ -29,7 +29,7 @@ pub(super) struct InFlight<'a> {
 
 impl<'a> InFlight<'a> {
     pub(super) fn begin(
-        releases: &'a Releases,
+        releases: &'a Arc<Releases>,
         clusters: &'a Clusters,
         next: &NextAttempt<'a>,
         id: AttemptId,

@@ -7,7 +7,6 @@ use muster_model::allocation::Allocation;
 use muster_model::attempt::{Attempt, AttemptId, Keyed};
 use muster_model::request::{AllocationRequest, Selector};
 use parking_lot::Mutex;
-use rand::distr::{Distribution, StandardUniform};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio::sync::mpsc;
@@ -31,11 +30,11 @@ use crate::settings::Settings;
 /// What all calls share.
 pub(crate) struct Upstream {
     pub(crate) clusters: Arc<ClusterManager>,
-    pub(crate) releases: Releases,
+    pub(crate) releases: Arc<Releases>,
     full_answers: FullAnswers,
     /// Keeps a fault that every cluster shares from multiplying the load on them all.
     retry_budget: TpsBudget,
-    rng: Mutex<StdRng>,
+    pub(crate) rng: Mutex<StdRng>,
     _events: AbortOnDropHandle<()>,
 }
 
@@ -75,18 +74,11 @@ impl Upstream {
     pub(crate) fn dispatch<'a>(&'a self, clusters: &'a Clusters) -> Dispatch<'a> {
         Dispatch { upstream: self, clusters }
     }
-
-    pub(crate) fn random<T>(&self) -> T
-    where
-        StandardUniform: Distribution<T>,
-    {
-        self.rng.lock().random()
-    }
 }
 
 async fn follow_monitors(
     clusters: Arc<ClusterManager>,
-    releases: Releases,
+    releases: Arc<Releases>,
     mut offers: mpsc::Receiver<Offer>,
 ) {
     loop {
@@ -108,13 +100,14 @@ impl<'a> Dispatch<'a> {
             let next = failover.next(Instant::now(), &self)?;
             let Candidate { route, namespace, ref selectors, .. } = next.candidate;
             let endpoint = &clusters[next.candidate.endpoint];
+            let id = AttemptId(upstream.rng.lock().random());
             let attempt = Attempt {
                 key: request.key.map(|key| Keyed { replay_only: next.is_replay, ..key }),
                 replaces: abandoned[abandoned.len().saturating_sub(Attempt::MAX_REPLACED)..].into(),
-                ..Attempt::new(AttemptId(upstream.random()))
+                ..Attempt::new(id)
             };
             let generation = endpoint.state.generation();
-            let in_flight = InFlight::begin(&upstream.releases, clusters, &next, attempt.id);
+            let in_flight = InFlight::begin(&upstream.releases, clusters, &next, id);
             match in_flight.send(&outgoing(&request.body, &next.candidate), &attempt).await {
                 Ok(mut allocation) => {
                     failover.succeeded(&next, &allocation.name, Instant::now());
@@ -127,11 +120,11 @@ impl<'a> Dispatch<'a> {
                     } else if let Some(key) = attempt.key.filter(|key| !key.replay_only) {
                         endpoint.state.note_key(&key, namespace);
                     }
-                    return Ok(Served { route, endpoint, attempt: attempt.id, allocation });
+                    return Ok(Served { route, endpoint, attempt: id, allocation });
                 }
                 Err(error) => {
                     match error.outcome {
-                        AttemptOutcome::Unknown => abandoned.extend(release_of(attempt.id, route, endpoint)),
+                        AttemptOutcome::Unknown => abandoned.extend(release_of(id, route, endpoint)),
                         AttemptOutcome::Full if !next.is_replay => {
                             upstream.full_answers.remember(&endpoint.state, namespace, selectors, generation)
                         }
@@ -172,7 +165,7 @@ impl View for Dispatch<'_> {
     }
 
     fn random(&self) -> f64 {
-        self.upstream.random()
+        self.upstream.rng.lock().random()
     }
 
     fn take_retry(&self) -> bool {

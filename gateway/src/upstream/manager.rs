@@ -21,8 +21,8 @@ pub(crate) struct ClusterManager {
     pub(super) events: MonitorEvents,
     /// Locked for the whole of a build, so that an older table never replaces a newer one.
     configuration: Mutex<Configuration>,
-    configured: SetOnce<()>,
-    source_problem: Mutex<Option<String>>,
+    pub(crate) configured: SetOnce<()>,
+    pub(crate) source_problem: Mutex<Option<String>>,
 }
 
 impl ClusterManager {
@@ -50,20 +50,12 @@ impl ClusterManager {
         );
     }
 
-    pub(crate) fn is_configured(&self) -> bool {
-        self.configured.initialized()
-    }
-
     pub(crate) fn set_source_health(&self, health: Result<(), String>) {
         self.metrics.policy_source_ok.set(health.is_ok().into());
         if let Err(error) = &health {
             tracing::warn!(%error, "cannot load policies; keeping the last good ones");
         }
         *self.source_problem.lock() = health.err();
-    }
-
-    pub(crate) fn source_problem(&self) -> Option<String> {
-        self.source_problem.lock().clone()
     }
 
     pub(crate) async fn ready(&self) {

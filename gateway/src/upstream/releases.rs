@@ -51,10 +51,7 @@ pub(crate) enum ReleaseOutcome {
     Dropped,
 }
 
-#[derive(Clone)]
-pub(crate) struct Releases(Arc<Shared>);
-
-struct Shared {
+pub(crate) struct Releases {
     clusters: Arc<ClusterManager>,
     /// For each pending release, the agents that have a copy of it.
     keepers: Mutex<HashMap<AttemptId, Vec<Arc<dyn Peer>>>>,
@@ -78,6 +75,12 @@ enum Origin {
         endpoints: Vec<Arc<Endpoint>>,
     },
     Adopted,
+}
+
+struct Delivery {
+    outcome: ReleaseOutcome,
+    /// Whether no gateway need ask again.
+    is_settled: bool,
 }
 
 impl Origin {
@@ -105,7 +108,7 @@ impl ReleaseOutcome {
 }
 
 impl Releases {
-    pub(super) fn new(clusters: Arc<ClusterManager>, metrics: &Metrics) -> Self {
+    pub(super) fn new(clusters: Arc<ClusterManager>, metrics: &Metrics) -> Arc<Self> {
         let answers = [Release::NotFound, Release::Reclaimed, Release::HandedOn, Release::Kept]
             .map(ReleaseOutcome::Answered);
         for outcome in answers.into_iter().chain([
@@ -115,18 +118,18 @@ impl Releases {
         ]) {
             metrics.releases.with_label_values(&[outcome.as_str()]);
         }
-        Self(Arc::new(Shared {
+        Arc::new(Self {
             clusters,
             keepers: Mutex::default(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             metrics: metrics.clone(),
-        }))
+        })
     }
 
     /// For an attempt that went to `endpoint` with `deadline`, and whose answer will reach nobody.
     pub(crate) fn give_up(
-        &self,
+        self: &Arc<Self>,
         attempt: AttemptId,
         deadline: Instant,
         clusters: &Clusters,
@@ -134,26 +137,26 @@ impl Releases {
         endpoint: &Arc<Endpoint>,
     ) {
         let Some(release) = release_of(attempt, route, endpoint) else {
-            return self.0.record(&route.cluster, ReleaseOutcome::Unsupported);
+            return self.record(&route.cluster, ReleaseOutcome::Unsupported);
         };
         let Ok(_slot) = endpoint.release_slots.clone().try_acquire_owned() else {
-            return self.0.record(&route.cluster, ReleaseOutcome::Dropped);
+            return self.record(&route.cluster, ReleaseOutcome::Dropped);
         };
         // Any of the cluster's agents can reclaim it, should the first never come back.
         let endpoints = [endpoint].into_iter().chain(clusters.endpoints_of(route)).cloned().collect();
         let origin = Origin::Own { cluster: route.cluster.clone(), endpoints };
-        self.0.metrics.releases_pending.inc();
-        self.0.keepers.lock().insert(attempt, Vec::new());
+        self.metrics.releases_pending.inc();
+        self.keepers.lock().insert(attempt, Vec::new());
         self.start(Pending { release, origin, horizon: deadline + COMMIT_HORIZON, _slot });
     }
 
     /// Takes up those for clusters that this gateway knows. Their own gateway may be alive, and both may deliver.
-    pub(super) fn adopt(&self, Offer { releases, keeper }: Offer) {
+    pub(super) fn adopt(self: &Arc<Self>, Offer { releases, keeper }: Offer) {
         for release in releases {
-            match self.0.keepers.lock().entry(release.attempt) {
+            match self.keepers.lock().entry(release.attempt) {
                 Entry::Occupied(keepers) => add_keeper(keepers.into_mut(), &keeper),
                 Entry::Vacant(keepers) => {
-                    let endpoints = self.0.endpoints(&release, &Origin::Adopted);
+                    let endpoints = self.endpoints(&release, &Origin::Adopted);
                     // Half the room stays for this gateway's own, which may have no other copy.
                     let slots = endpoints.first().map(|endpoint| endpoint.release_slots.clone());
                     let slots = slots.filter(|slots| slots.available_permits() > MAX_PENDING_RELEASES / 2);
@@ -161,7 +164,7 @@ impl Releases {
                         continue;
                     };
                     keepers.insert(vec![keeper.clone()]);
-                    self.0.metrics.releases_adopted.inc();
+                    self.metrics.releases_adopted.inc();
                     let horizon = Instant::now() + MAX_TIMEOUT + COMMIT_HORIZON;
                     self.start(Pending { release, origin: Origin::Adopted, horizon, _slot });
                 }
@@ -171,14 +174,14 @@ impl Releases {
 
     /// Sends each pending release once more, to every endpoint of its cluster, and backs up what that does not settle.
     pub(crate) async fn flush(&self) {
-        self.0.stopping.cancel();
-        self.0.tasks.close();
-        self.0.tasks.wait().await;
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
     }
 
-    fn start(&self, pending: Pending) {
-        let shared = self.0.clone();
-        self.0.tasks.spawn(async move {
+    fn start(self: &Arc<Self>, pending: Pending) {
+        let shared = self.clone();
+        self.tasks.spawn(async move {
             let delivery = shared.deliver(&pending).await;
             let keepers = shared.keepers.lock().remove(&pending.release.attempt).unwrap_or_default();
             if let Origin::Own { cluster, .. } = &pending.origin {
@@ -191,15 +194,7 @@ impl Releases {
             }
         });
     }
-}
 
-struct Delivery {
-    outcome: ReleaseOutcome,
-    /// Whether no gateway need ask again.
-    is_settled: bool,
-}
-
-impl Shared {
     async fn deliver(&self, pending: &Pending) -> Delivery {
         let Pending { release, origin, horizon, .. } = pending;
         let mut outcome = ReleaseOutcome::Dropped;
@@ -327,7 +322,7 @@ impl Pending {
 /// `None` if `endpoint` has no way to take an allocation back.
 pub(crate) fn release_of(attempt: AttemptId, route: &Route, endpoint: &Endpoint) -> Option<PendingRelease> {
     let agent = endpoint.state.agent().map(|agent| ClusterRef::by_agent(agent.id));
-    (endpoint.state.protocol() != Protocol::Plain).then_some(PendingRelease {
+    (endpoint.state.snapshot().protocol != Protocol::Plain).then_some(PendingRelease {
         attempt,
         cluster: route.reference,
         agent,

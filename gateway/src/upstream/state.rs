@@ -101,13 +101,9 @@ impl EndpointState {
         self.inner.lock().round_trip = Some(time);
     }
 
-    pub(crate) fn protocol(&self) -> Protocol {
-        self.inner.lock().protocol
-    }
-
     /// Whether it has answered, and not as a Muster agent.
     pub(crate) fn has_no_agent(&self) -> bool {
-        match self.protocol() {
+        match self.snapshot().protocol {
             Protocol::Agent => false,
             Protocol::Plain => true,
             Protocol::Unknown => self.is_connected() == Some(true),

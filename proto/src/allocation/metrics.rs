@@ -1,7 +1,5 @@
 //! The metrics that every server of this API has.
 
-use std::time::Duration;
-
 use muster_model::allocation::{Allocation, Failure, FailureKind};
 use prometheus::{Histogram, IntCounterVec, IntGauge, Registry};
 use tokio::time::Instant;
@@ -61,12 +59,7 @@ impl RequestMetrics {
     }
 
     pub fn count_refusal(&self, kind: FailureKind) {
-        self.count(kind.as_str(), Duration::ZERO);
-    }
-
-    fn count(&self, outcome: &str, took: Duration) {
-        self.outcomes.with_label_values(&[outcome]).inc();
-        self.duration.observe(took.as_secs_f64());
+        self.start().outcome = kind.as_str();
     }
 }
 
@@ -79,6 +72,7 @@ impl Meter<'_> {
 impl Drop for Meter<'_> {
     fn drop(&mut self) {
         self.metrics.in_flight.dec();
-        self.metrics.count(self.outcome, self.start.elapsed());
+        self.metrics.outcomes.with_label_values(&[self.outcome]).inc();
+        self.metrics.duration.observe(self.start.elapsed().as_secs_f64());
     }
 }

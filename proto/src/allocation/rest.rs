@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use http::{HeaderMap, StatusCode};
+use http::HeaderMap;
 use muster_model::allocation::{Allocation, Failure};
 use muster_model::request::AllocationRequest;
 use muster_model::validation::Invalid;
@@ -33,8 +33,7 @@ pub fn allocation_to_json(allocation: &Allocation) -> String {
 
 /// The body of a failed REST reply.
 pub(super) fn failure_to_json(failure: &Failure) -> String {
-    let (code, _) = status::codes(failure.kind);
-    error_json(code, &failure.message)
+    error_json(status::codes(failure.kind).0, &failure.message)
 }
 
 pub(super) async fn handle(State(port): State<Arc<Port>>, request: Request) -> Response {
@@ -45,11 +44,10 @@ pub(super) async fn handle(State(port): State<Arc<Port>>, request: Request) -> R
         share.read(&parts.headers, body, 0).await.and_then(|body| Ok(read_request(&mut reader, &body)?));
     let reply =
         answer(&*port.service, share, request, reader.into_warnings(), parts.headers, parts.extensions).await;
-    let (http_status, body) = match reply.outcome {
-        Ok(allocation) => (StatusCode::OK, into_json(allocation)),
-        Err(failure) => (status::codes(failure.kind).1, failure_to_json(&failure)),
-    };
-    (http_status, reply.headers, json_body(body)).into_response()
+    match reply.outcome {
+        Ok(allocation) => (reply.headers, json_body(into_json(allocation))).into_response(),
+        Err(failure) => (reply.headers, refuse(&HeaderMap::new(), failure)).into_response(),
+    }
 }
 
 pub(super) fn refuse(_: &HeaderMap, failure: Failure) -> Response {

@@ -25,7 +25,6 @@ const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
 const PROBE_FAILURE_SECONDS: u32 = 3600;
 
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct PodSettings {
     /// An image whose entry point is `muster`.
     pub sidecar_image: String,
