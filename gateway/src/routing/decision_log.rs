@@ -80,7 +80,7 @@ impl<'a> DecisionLog<'a> {
         let asked = Vec::from_iter(asked.map(|step| &step.planned.route.cluster));
         let excluded = self.selection.iter().flat_map(|selection| &selection.excluded);
         let excluded = excluded.filter(|(cluster, _)| !asked.contains(&cluster));
-        let omitted = (self.steps.len() + excluded.clone().count()).saturating_sub(MAX_ENTRIES);
+        let total = self.steps.len() + excluded.clone().count();
         if let Some(late) = self.steps.iter().skip(MAX_ENTRIES).position(Step::is_chosen) {
             self.steps.swap(MAX_ENTRIES - 1, MAX_ENTRIES + late);
         }
@@ -91,7 +91,10 @@ impl<'a> DecisionLog<'a> {
             took: None,
         });
         let planned = self.steps.into_iter().map(|step| step.finish(winner, now, view));
-        (planned.chain(excluded).take(MAX_ENTRIES).collect(), omitted)
+        // Thousands of these are kept, so none has spare room.
+        let mut entries = Vec::with_capacity(total.min(MAX_ENTRIES));
+        entries.extend(planned.chain(excluded).take(MAX_ENTRIES));
+        (entries, total.saturating_sub(MAX_ENTRIES))
     }
 
     fn step(&mut self, route: &'a Route) -> &mut Step<'a> {
