@@ -8,7 +8,7 @@ use prometheus::{Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, R
 use crate::routing::{AttemptOutcome, DecisionLog, FailoverReason, Readiness};
 
 /// In the order of [`AttemptOutcome`].
-const OUTCOMES: [&str; 5] = ["allocated", "full", "refused", "not_sent", "unknown"];
+const OUTCOMES: [&str; 6] = ["allocated", "full", "refused", "not_sent", "unknown", "busy"];
 const SKIPS: [&str; 3] = ["recovering", "no_capacity", "down"];
 
 #[derive(Clone)]

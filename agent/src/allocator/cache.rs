@@ -13,6 +13,7 @@ use muster_model::labels::Annotations;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::admission::Admission;
 use super::backups::Backups;
 use super::batch::Batch;
 use super::claim::{Basis, Claim, ClaimOutcome, Request};
@@ -32,6 +33,7 @@ pub(super) struct AllocationCache {
     census: Census,
     /// The census as last summed up, until it changes.
     summary: Option<Arc<Summary>>,
+    pub(super) admission: Admission,
     pub(super) holders: Holders,
     pub(super) keys: Keys,
     pub(super) fleets: Fleets,
@@ -76,6 +78,7 @@ impl AllocationCache {
             index: Index::default(),
             census: Census::default(),
             summary: None,
+            admission: Admission::default(),
             holders,
             keys: Keys::default(),
             fleets: Fleets::default(),
@@ -171,6 +174,19 @@ impl AllocationCache {
             },
         };
         let claim = Claim { request: request.clone(), basis, alone: false, outcome };
+        // A key's retry would take a second server elsewhere, and a claim on a queued server shares a write.
+        if basis != Basis::Key
+            && !self.write_queues.contains_key(&key)
+            && let Err(wait) = self.admission.admit(
+                self.write_queues.len(),
+                Instant::now(),
+                request.deadline,
+                request.max_queue,
+            )
+        {
+            claim.settle(ClaimOutcome::Busy(wait));
+            return Some((key, basis));
+        }
         if let Some(mut entry) = self.index.get(&key).cloned() {
             claim.project(Arc::make_mut(&mut entry.server));
             self.show(&key, Some(entry));
@@ -227,7 +243,15 @@ impl AllocationCache {
 
     /// The write queue's next write. `None` closes the write queue, and its writer must stop.
     pub(super) fn next_batch(&mut self, key: &Key, now: (Instant, Timestamp)) -> Option<Batch> {
+        let earliest = self.admission.earliest_deadline(self.write_queues.len(), now.0);
         let mut write_queue = self.write_queues.remove(key)?;
+        for claim in std::mem::take(&mut write_queue.queue) {
+            if claim.basis != Basis::Key && claim.request.deadline < earliest {
+                claim.settle(ClaimOutcome::Busy(earliest - now.0));
+            } else {
+                write_queue.queue.push_back(claim);
+            }
+        }
         write_queue.keys.drain(..).for_each(|claimed| self.keys.unclaim(claimed, key));
         write_queue.queue.retain(|Claim { request, .. }| {
             !self.holders.is_abandoned(request.holder, |it| it == request.delivery)

@@ -1,6 +1,7 @@
 //! A request that waits for a write to the server it chose.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use muster_model::allocation::Allocation;
 use muster_model::attempt::{Delivery, Holder, PendingRelease};
@@ -23,6 +24,7 @@ pub(super) struct Request {
     /// Takes only the server that the key already has.
     pub(super) replay_only: bool,
     pub(super) deadline: Instant,
+    pub(super) max_queue: Option<Duration>,
 }
 
 /// Why a claim is on its server.
@@ -52,6 +54,8 @@ pub(super) enum ClaimOutcome {
     Repeated,
     /// The key belongs to a different request.
     KeyMisused,
+    /// Its write would take about this long, which is too long. Nothing was written.
+    Busy(Duration),
     /// Nothing was written.
     Failed(StoreError),
 }

@@ -13,6 +13,7 @@ use tokio::sync::{Semaphore, SetOnce, oneshot, watch};
 use tokio::time::{timeout, timeout_at};
 use tokio_util::task::TaskTracker;
 
+use super::admission::MAX_WRITES;
 use super::cache::AllocationCache;
 use super::claim::{Basis, ClaimOutcome, Request};
 use super::holders::Holders;
@@ -22,8 +23,6 @@ use crate::Environment;
 use crate::events::Events;
 use crate::store::{Key, Kind, Monitored, Store, StoreError, WatchEvent};
 
-/// More writes at once only lengthen the API server's own queue.
-const MAX_WRITES: usize = 64;
 /// How often other writers may take the chosen server first. Each loss is someone else's progress.
 const MAX_LOSSES: usize = 32;
 /// Another allocator that packs wants the very same servers, so a request that keeps losing stops packing.
@@ -177,6 +176,10 @@ impl Core {
                     if losses == LOSSES_BEFORE_SCATTERING {
                         Arc::make_mut(&mut request.body).scheduling = Scheduling::Distributed;
                     }
+                }
+                ClaimOutcome::Busy(wait) => {
+                    let message = format!("the cluster is busy: a write would take about {wait:.1?}");
+                    return Err(Failure::new(FailureKind::Overloaded, message));
                 }
                 ClaimOutcome::Repeated => return Err(repeated()),
                 ClaimOutcome::KeyMisused => {

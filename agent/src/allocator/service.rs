@@ -130,7 +130,18 @@ impl Replica {
                 let replay_only = attempt.key.is_some_and(|keyed| keyed.replay_only);
                 let body = Arc::new(call.request);
                 let replaces = attempt.replaces;
-                core.allocate(Request { body, holder, delivery, replaces, key, replay_only, deadline }).await
+                let max_queue = attempt.max_queue;
+                core.allocate(Request {
+                    body,
+                    holder,
+                    delivery,
+                    replaces,
+                    key,
+                    replay_only,
+                    deadline,
+                    max_queue,
+                })
+                .await
             }
         };
         if !outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::TimedOut) {

@@ -43,7 +43,9 @@ async fn drive(core: Arc<Core>, key: Key) {
         let Some(batch) = core.with_cache(|cache| cache.next_batch(&key, now)) else {
             return;
         };
+        let measured = core.with_cache(|cache| cache.admission.begin(Instant::now()));
         let written = write(&core, &key, &batch).await;
+        core.with_cache(|cache| cache.admission.end(measured, Instant::now()));
         drop(slot);
         match written {
             WriteOutcome::Confirmed(object) => {

@@ -22,6 +22,8 @@ pub struct Attempt {
     pub delivery: Option<Delivery>,
     /// The call's earlier attempts, which its gateway has given up.
     pub replaces: Vec<PendingRelease>,
+    /// How long it may wait behind other writes, if its gateway has another cluster to turn to.
+    pub max_queue: Option<Duration>,
 }
 
 /// One arrival of an attempt at an agent. A proxy can make an attempt arrive twice.
@@ -109,7 +111,7 @@ impl Attempt {
     pub const MAX_REPLACED: usize = 8;
 
     pub fn new(id: AttemptId) -> Self {
-        Self { id, key: None, forwarded_for: None, delivery: None, replaces: Vec::new() }
+        Self { id, key: None, forwarded_for: None, delivery: None, replaces: Vec::new(), max_queue: None }
     }
 }
 

@@ -16,6 +16,8 @@ pub(crate) enum AttemptOutcome {
     NotSent,
     /// It may have allocated a server.
     Unknown,
+    /// It has no time for the write. That takes nothing, and is no sign of bad health.
+    Busy,
 }
 
 /// An attempt that gave no server.
@@ -64,7 +66,7 @@ pub(crate) enum CallError {
 
 impl CallError {
     /// Goes by the set of errors, never by their order, so the status does not depend on the draw.
-    /// It is never "full" while a cluster is unasked.
+    /// It is never "full" while a cluster is unasked or busy.
     pub(crate) fn kind(&self) -> FailureKind {
         use FailureKind::*;
         match self {
@@ -81,7 +83,7 @@ impl CallError {
                     TimedOut if *stop == Stop::OutOfTime => true,
                     _ => errors.iter().any(|(_, error)| error.failure.kind == *kind),
                 };
-                [Full, Contention, WriteRefused, Overloaded, TimedOut]
+                [Overloaded, Full, Contention, WriteRefused, TimedOut]
                     .into_iter()
                     .find(applies)
                     .unwrap_or(Unavailable)
@@ -116,6 +118,7 @@ mod tests {
     fn the_final_status_is_the_same_in_either_order() {
         let cases = [
             (Unavailable, Full, false, Full),
+            (Overloaded, Full, false, Overloaded),
             (TimedOut, Full, true, Full),
             (Unavailable, Unavailable, false, Unavailable),
             (Unavailable, Unavailable, true, TimedOut),

@@ -111,13 +111,14 @@ fn signal(kind: FailureKind) -> HealthSignal {
     match kind {
         Full | Invalid | Contention | WriteRefused => HealthSignal::Works,
         TimedOut => HealthSignal::Unanswered,
-        Unavailable | Overloaded | NoPolicy => HealthSignal::Failed,
+        Overloaded => HealthSignal::Busy,
+        Unavailable | NoPolicy => HealthSignal::Failed,
     }
 }
 
 fn classify(answer: Result<Allocation, PeerError>, full_code: FullCode) -> Result<Allocation, AttemptError> {
     use AttemptOutcome::{NotSent, Refused, Unknown};
-    use FailureKind::{Contention, Full, Invalid, TimedOut, Unavailable};
+    use FailureKind::{Contention, Full, Invalid, Overloaded, TimedOut, Unavailable};
     let full = || Err(AttemptError::new(AttemptOutcome::Full, Full, "no server matches"));
     let (code, reason, message) = match answer {
         // Agones answers so when it is set to report "full" as HTTP 200.
@@ -131,6 +132,7 @@ fn classify(answer: Result<Allocation, PeerError>, full_code: FullCode) -> Resul
         (Some(Full), _) | (None, Code::ResourceExhausted) => return full(),
         (None, code) if code == full_code.0 => return full(),
         (Some(TimedOut), _) | (None, Code::DeadlineExceeded) => (Unknown, TimedOut),
+        (Some(Overloaded), _) => (AttemptOutcome::Busy, Overloaded),
         (Some(kind), _) => (Refused, kind),
         (None, Code::InvalidArgument) => (Refused, Invalid),
         (None, Code::Aborted) => (Refused, Contention),
@@ -158,7 +160,7 @@ mod tests {
             (answered(Code::ResourceExhausted, None), custom, AttemptOutcome::Full, Full),
             (answered(Code::Unavailable, None), custom, AttemptOutcome::Full, Full),
             (answered(Code::Unavailable, None), usual, AttemptOutcome::Unknown, Unavailable),
-            (answered(Code::Unavailable, Some(Overloaded)), custom, AttemptOutcome::Refused, Overloaded),
+            (answered(Code::Unavailable, Some(Overloaded)), custom, AttemptOutcome::Busy, Overloaded),
             (answered(Code::DeadlineExceeded, Some(TimedOut)), usual, AttemptOutcome::Unknown, TimedOut),
             (answered(Code::Unknown, None), usual, AttemptOutcome::Unknown, Unavailable),
             (answered(Code::InvalidArgument, None), usual, AttemptOutcome::Refused, Invalid),

@@ -104,6 +104,7 @@ impl<'a> Dispatch<'a> {
             let attempt = Attempt {
                 key: request.key.map(|key| Keyed { replay_only: next.is_replay, ..key }),
                 replaces: abandoned[abandoned.len().saturating_sub(Attempt::MAX_REPLACED)..].into(),
+                max_queue: next.max_queue,
                 ..Attempt::new(id)
             };
             let generation = endpoint.state.generation();

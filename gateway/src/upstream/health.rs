@@ -19,6 +19,8 @@ const FIRST_SHARE: f64 = 0.1;
 pub(crate) enum HealthSignal {
     /// It gave a sound answer. "Full" and "invalid" are sound.
     Works,
+    /// It shows nothing either way.
+    Busy,
     Failed,
     /// The wait ended first.
     Unanswered,
@@ -98,6 +100,7 @@ impl Health {
                 self.slow_start = self.slow_start.map(|(start, length)| (start.min(now), length));
                 return None;
             }
+            HealthSignal::Busy => return None,
             _ if self.down.is_some() || is_ejected => return None,
             HealthSignal::Failed => 1,
             // While others get answers it is only slow, and a hasty caller proves nothing.
@@ -158,6 +161,7 @@ mod tests {
                     (3500, Share(1.0)),
                 ],
             ),
+            ("busy is not broken", thrice(0, HealthSignal::Busy).chain([(0, Share(1.0))]).collect()),
             ("hasty callers prove nothing", thrice(0, Unanswered).chain([(0, Share(1.0))]).collect()),
             (
                 "alive, but no attempt is answered",

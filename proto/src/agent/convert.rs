@@ -33,12 +33,14 @@ pub(crate) fn attempt_to_bytes(attempt: &Attempt) -> Vec<u8> {
         forwarded_for: optional_to(attempt.forwarded_for.map(|it| it.0)),
         delivery: attempt.delivery.map(|it| it.0),
         replaces: attempt.replaces.iter().map(pending_to).collect(),
+        max_queue_ms: attempt.max_queue.map(|it| it.as_millis().try_into().unwrap_or(u32::MAX)),
     };
     message.encode_to_vec()
 }
 
 pub(crate) fn attempt_from_bytes(bytes: &[u8]) -> Option<Attempt> {
-    let pb::Attempt { id, key, forwarded_for, delivery, replaces } = Message::decode(bytes).ok()?;
+    let pb::Attempt { id, key, forwarded_for, delivery, replaces, max_queue_ms } =
+        Message::decode(bytes).ok()?;
     let key = match key {
         Some(pb::Key { key, request, replay_only, issuer }) => Some(Keyed {
             key: Digest::from_bytes(&key)?,
@@ -53,6 +55,7 @@ pub(crate) fn attempt_from_bytes(bytes: &[u8]) -> Option<Attempt> {
         key,
         forwarded_for: optional_from(&forwarded_for)?.map(Scope),
         delivery: delivery.map(Delivery),
+        max_queue: max_queue_ms.map(|it| Duration::from_millis(it.into())),
         replaces: replaces
             .into_iter()
             .take(Attempt::MAX_REPLACED)
@@ -264,6 +267,7 @@ mod tests {
             ..Keyed::new("caller", "games", b"k", Digest::of(&[])).issued_by(b"ca")
         });
         let attempt = Attempt {
+            max_queue: Some(Duration::from_millis(300)),
             id: AttemptId([7; 16]),
             key,
             forwarded_for: Some(Scope::of("caller")),

@@ -3,6 +3,7 @@
 mod abandoned;
 mod keys;
 mod nodes;
+mod overload;
 mod relay;
 
 use std::collections::BTreeSet;

@@ -27,6 +27,8 @@ pub(crate) struct Candidate<'a> {
     pub(crate) endpoint: EndpointId,
     pub(crate) namespace: &'a str,
     pub(crate) selectors: Cow<'a, [Selector]>,
+    /// It has refused this call as busy, though it might serve it after a longer wait.
+    pub(super) was_busy: bool,
 }
 
 impl Request {
@@ -80,7 +82,13 @@ impl Request {
 
     fn whole<'a>(&'a self, route: &'a Route, endpoint: EndpointId) -> Candidate<'a> {
         let namespace = route.namespace.as_ref().unwrap_or(&self.body.namespace);
-        Candidate { route, endpoint, namespace, selectors: Cow::Borrowed(&self.body.selectors) }
+        Candidate {
+            route,
+            endpoint,
+            namespace,
+            selectors: Cow::Borrowed(&self.body.selectors),
+            was_busy: false,
+        }
     }
 }
 

@@ -8,6 +8,7 @@ mod candidate;
 mod tests;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use candidate::{Candidate, Request};
 use muster_model::allocation::FailureKind;
@@ -21,6 +22,9 @@ use super::table::Route;
 use super::timeouts::{AttemptTimeouts, Fallback, timeouts};
 use super::view::{Protocol, View};
 use crate::settings::Timing;
+
+/// A longer wait behind other writes is worse than a turn to the next cluster.
+const MAX_QUEUE_BEFORE_SPILL: Duration = Duration::from_millis(300);
 
 /// Its driver calls [`Self::next`], makes that attempt, and tells [`Self::succeeded`] or [`Self::failed`].
 pub(crate) struct Failover<'a> {
@@ -48,6 +52,8 @@ pub(crate) struct NextAttempt<'a> {
     pub(crate) timeouts: AttemptTimeouts,
     /// It may take only the server that the key already has.
     pub(crate) is_replay: bool,
+    /// Set while the call has another cluster to spill to.
+    pub(crate) max_queue: Option<Duration>,
     fallback: Fallback,
 }
 
@@ -105,13 +111,19 @@ impl<'a> Failover<'a> {
         self.log.ended(route, reason, now);
         match (error.outcome, error.failure.kind) {
             // The cluster is there and may well have the key's server, so a second one would be a mistake.
-            (AttemptOutcome::Refused, kind) if attempt.is_replay && kind != FailureKind::Unavailable => {
+            (AttemptOutcome::Refused | AttemptOutcome::Busy, kind)
+                if attempt.is_replay && kind != FailureKind::Unavailable =>
+            {
                 return Err(CallError::Final(error.failure));
             }
             _ if attempt.is_replay => return Ok(()),
             (_, FailureKind::Invalid) => return Err(CallError::Final(error.failure)),
             // The cluster's other endpoints lead to the same servers.
             (AttemptOutcome::Full, _) => self.candidates.retain(|other| !std::ptr::eq(other.route, route)),
+            // If no other cluster serves, the call may wait here for as long as its deadline allows.
+            (AttemptOutcome::Busy, _) if attempt.max_queue.is_some() => {
+                self.candidates.push(Candidate { was_busy: true, ..attempt.candidate });
+            }
             // When one replica crashes or freezes, another behind the same address can serve. Only an agent's
             // first try can be taken back.
             (AttemptOutcome::Unknown, _)
@@ -152,7 +164,13 @@ impl<'a> Failover<'a> {
             true => AttemptTimeouts { connect: left, total: left, ends_when_down: true },
             false => timeouts(&self.timing, left, Readiness::Down, Fallback::Healthy, false),
         };
-        Some(NextAttempt { candidate, timeouts, is_replay: true, fallback: Fallback::Healthy })
+        Some(NextAttempt {
+            candidate,
+            timeouts,
+            is_replay: true,
+            max_queue: None,
+            fallback: Fallback::Healthy,
+        })
     }
 
     fn plan(&mut self, view: &impl View) -> Result<(), CallError> {
@@ -189,7 +207,11 @@ impl<'a> Failover<'a> {
             _ => Fallback::Poor,
         };
         let timeouts = timeouts(&self.timing, left, readiness, fallback, self.has_had(AttemptOutcome::Full));
-        Ok(NextAttempt { candidate, timeouts, is_replay: false, fallback })
+        let is_other = |it: &Candidate<'_>| !it.was_busy && !std::ptr::eq(it.route, candidate.route);
+        let can_spill = !candidate.was_busy
+            && self.candidates.iter().any(|it| is_other(it) && view.endpoint(it.endpoint).is_up());
+        let max_queue = can_spill.then_some(MAX_QUEUE_BEFORE_SPILL);
+        Ok(NextAttempt { candidate, timeouts, is_replay: false, max_queue, fallback })
     }
 
     /// With its readiness, and that of the candidate that was first in line.
@@ -213,7 +235,7 @@ impl<'a> Failover<'a> {
         self.errors.iter().any(|(_, error)| error.outcome == outcome)
     }
 
-    /// One failover is free, so that a region going dark fails nobody. "Full" and "not sent" cost clusters
+    /// One failover is free, so that a region going dark fails nobody. "Full", "busy" and "not sent" cost clusters
     /// next to nothing, so they are free too.
     fn needs_retry_budget(&self) -> bool {
         let mut costly = self

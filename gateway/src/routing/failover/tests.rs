@@ -40,9 +40,14 @@ impl Clusters<'_> {
         testing::planner(&json!({ "kind": "List", "items": Vec::from_iter(policies) }).to_string(), false)
     }
 
-    fn answer(&self, id: EndpointId) -> Option<AttemptError> {
+    fn answer(&self, attempt: &NextAttempt<'_>) -> Option<AttemptError> {
         use {AttemptOutcome as Outcome, FailureKind as Kind};
+        let id = attempt.candidate.endpoint;
+        if self.is(id, "queues") && attempt.max_queue.is_some() {
+            return Some(AttemptError::new(Outcome::Busy, Kind::Overloaded, "queues"));
+        }
         let answers = [
+            ("busy", Outcome::Busy, Kind::Overloaded),
             ("full", Outcome::Full, Kind::Full),
             ("refuses", Outcome::Refused, Kind::WriteRefused),
             ("invalid", Outcome::Refused, Kind::Invalid),
@@ -111,7 +116,7 @@ fn run(words: &str, require: &str) -> (String, Option<FailoverReason>) {
         let attempt = failover.next(now, &clusters)?;
         attempts += &attempt.candidate.route.cluster;
         attempts += if attempt.is_replay { "*" } else { "" };
-        let Some(error) = clusters.answer(attempt.candidate.endpoint) else {
+        let Some(error) = clusters.answer(&attempt) else {
             return Ok::<_, CallError>(());
         };
         if error.failure.kind == FailureKind::TimedOut {
@@ -125,7 +130,7 @@ fn run(words: &str, require: &str) -> (String, Option<FailoverReason>) {
 
 #[test]
 fn attempts_follow_health_capacity_and_answers() {
-    use AttemptOutcome::{Full, NotSent, Refused, Unknown};
+    use AttemptOutcome::{Busy, Full, NotSent, Refused, Unknown};
     use FailoverReason::{Failed, Skipped};
     use Readiness::{Down, NoCapacity, SlowStart};
     let cases = [
@@ -159,6 +164,12 @@ fn attempts_follow_health_capacity_and_answers() {
             "abcd TimedOut",
             Some(Failed(Full)),
         ),
+        ("a long queue spills", "queues, ok", "ab", Some(Failed(Busy))),
+        ("but not with nowhere to go", "queues, down", "a", None),
+        ("and is joined if the others are full", "queues, full", "aba", Some(Failed(Busy))),
+        ("busy is not full", "full, busy", "ab Overloaded", Some(Failed(Full))),
+        ("busy costs no budget", "busy, busy, busy", "abcab Overloaded", Some(Failed(Busy))),
+        ("a busy holder keeps its key", "ok, has-key busy", "b* Overloaded", None),
         ("a drained cluster starts no match", "drained, ok", "b", None),
         ("nothing but a drained cluster", "drained", "Full", None),
         ("a key goes to its holder", "ok, has-key", "b*", None),

@@ -54,6 +54,7 @@ async fn a_call_holds_its_place_while_it_sends_and_the_next_is_refused_unread() 
             (status, grpc_status, Some("overloaded")),
             "{path}"
         );
+        assert_eq!([header("retry-after"), header("grpc-retry-pushback-ms")], [Some("1"), Some("1000")]);
     }
     assert_eq!(*service.1.lock().unwrap(), [FailureKind::Overloaded; 3]);
 

@@ -1,0 +1,165 @@
+//! Whether a new write would end in time, judged by how long writes take now.
+//!
+//! A write that ends after its caller has left costs a server, and a second write to shut it down. A refusal costs nothing.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// More writes at once only lengthen the API server's own queue.
+pub(super) const MAX_WRITES: usize = 64;
+/// A backlog this short is never refused, so the measurement goes on and one stuck write blocks nobody.
+const MIN_BACKLOG: usize = 8;
+/// The weight of each new sample in an average.
+const GAIN: f64 = 0.125;
+
+#[derive(Default)]
+pub(super) struct Admission {
+    /// When each write in flight began, oldest first.
+    in_flight: VecDeque<Instant>,
+    /// Averages over recent writes: their seconds, and how many were in flight as each began.
+    latency: f64,
+    concurrency: f64,
+    /// The same for writes that had the API server nearly to themselves.
+    unloaded_latency: Option<f64>,
+}
+
+pub(super) struct Write {
+    began: Instant,
+    concurrency: usize,
+}
+
+impl Admission {
+    pub(super) fn begin(&mut self, now: Instant) -> Write {
+        self.in_flight.push_back(now);
+        Write { began: now, concurrency: self.in_flight.len() }
+    }
+
+    pub(super) fn end(&mut self, write: Write, now: Instant) {
+        if let Ok(position) = self.in_flight.binary_search(&write.began) {
+            self.in_flight.remove(position);
+        }
+        let took = (now - write.began).as_secs_f64();
+        let gain = if self.concurrency == 0.0 { 1.0 } else { GAIN };
+        self.latency += gain * (took - self.latency);
+        self.concurrency += gain * (write.concurrency as f64 - self.concurrency);
+        if write.concurrency <= 2 {
+            let unloaded = self.unloaded_latency.get_or_insert(took);
+            *unloaded += GAIN * (took - *unloaded);
+        }
+    }
+
+    /// `backlog` counts the servers that have a write waiting or in flight. The error is the expected wait.
+    pub(super) fn admit(
+        &self,
+        backlog: usize,
+        now: Instant,
+        deadline: Instant,
+        max_queue: Option<Duration>,
+    ) -> Result<(), Duration> {
+        let unloaded = self.unloaded_latency.unwrap_or_default();
+        // Once writes slow each other down, more at once gain nothing, and Little's law gives the rate.
+        let is_saturated = self.concurrency >= 4.0 && self.latency > 2.0 * unloaded;
+        let wait = if is_saturated {
+            self.latency * (backlog + 1) as f64 / self.concurrency
+        } else {
+            self.latency * (backlog as f64 / MAX_WRITES as f64).max(1.0)
+        };
+        let wait = wait.max(self.latency_in_flight(now));
+        // The other half is for the estimate's error, and for the reply's way back.
+        let by_deadline = (deadline - now).as_secs_f64() / 2.0;
+        let allowed = max_queue.map_or(by_deadline, |it| by_deadline.min(unloaded + it.as_secs_f64()));
+        if backlog < MIN_BACKLOG || wait <= allowed { Ok(()) } else { Err(Duration::from_secs_f64(wait)) }
+    }
+
+    /// A burst is admitted before it can be measured. A claim with an earlier deadline than this must start no write.
+    pub(super) fn earliest_deadline(&self, backlog: usize, now: Instant) -> Instant {
+        let latency = if backlog < MIN_BACKLOG { 0.0 } else { self.latency.max(self.latency_in_flight(now)) };
+        now + Duration::from_secs_f64(1.5 * latency)
+    }
+
+    /// Shows a slowdown before any slow write has ended. The median write is taken to be half done.
+    fn latency_in_flight(&self, now: Instant) -> f64 {
+        self.in_flight.get(self.in_flight.len() / 2).map_or(0.0, |began| 2.0 * (now - *began).as_secs_f64())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, Default)]
+    struct Tally {
+        in_time: usize,
+        late: usize,
+        refused: usize,
+        slowest: Duration,
+    }
+
+    /// Offers calls for 20 s to an API server that begins `rate` writes a second, each of which takes `latency_ms`.
+    /// The tally leaves out calls of the first 5 s.
+    fn run(rate: u32, latency_ms: u64, offered: u32, max_queue: Option<Duration>) -> Tally {
+        let start = Instant::now();
+        let timeout = Duration::from_secs(2);
+        let mut admission = Admission::default();
+        let mut waiting = VecDeque::new();
+        let mut writing = VecDeque::<(Instant, Instant, Write)>::new();
+        let mut turn = start;
+        let mut tally = Tally::default();
+        let counts = |arrived| usize::from(arrived >= start + Duration::from_secs(5));
+        for ms in 0..25_000 {
+            let now = start + Duration::from_millis(ms.into());
+            while let Some((_, arrived, write)) = writing.pop_front_if(|(ends, ..)| *ends <= now) {
+                admission.end(write, now);
+                *if now - arrived < timeout { &mut tally.in_time } else { &mut tally.late } +=
+                    counts(arrived);
+                tally.slowest = tally.slowest.max((now - arrived) * counts(arrived) as u32);
+            }
+            for _ in (ms * offered / 1000..(ms + 1) * offered / 1000).filter(|_| ms < 20_000) {
+                match admission.admit(waiting.len() + writing.len(), now, now + timeout, max_queue) {
+                    Ok(()) => waiting.push_back(now),
+                    Err(_) => tally.refused += counts(now),
+                }
+            }
+            while writing.len() < MAX_WRITES
+                && let Some(arrived) = waiting.pop_front()
+            {
+                if arrived + timeout < admission.earliest_deadline(waiting.len() + writing.len() + 1, now) {
+                    tally.refused += counts(arrived);
+                    continue;
+                }
+                turn = now.max(turn + Duration::from_secs(1) / rate);
+                writing.push_back((turn + Duration::from_millis(latency_ms), arrived, admission.begin(now)));
+            }
+        }
+        tally
+    }
+
+    #[test]
+    fn more_load_never_means_fewer_matches() {
+        for rate in [20, 50, 300, 2000] {
+            for factor in [1, 3, 10] {
+                let tally = run(rate, 5, factor * rate, None);
+                assert!(
+                    tally.in_time >= rate as usize * 15 * 95 / 100 && tally.late == 0,
+                    "{rate}/s, {factor} times: {tally:?}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_call_that_can_spill_waits_little() {
+        let tally = run(50, 5, 100, Some(Duration::from_millis(300)));
+        assert!(tally.in_time >= 720 && tally.slowest < Duration::from_millis(500), "{tally:?}");
+    }
+
+    #[test]
+    fn an_api_server_that_is_slow_but_not_busy_is_refused_nothing() {
+        for max_queue in [None, Some(Duration::from_millis(300))] {
+            let tally = run(10_000, 400, 100, max_queue);
+            assert_eq!((tally.in_time, tally.refused), (1500, 0), "{tally:?}");
+        }
+    }
+}
