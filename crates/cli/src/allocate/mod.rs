@@ -24,6 +24,9 @@ const NO_SERVER: u8 = 3;
 /// The server's own report of a timeout says more than ours, so it gets time to arrive.
 const GRACE: Duration = Duration::from_secs(1);
 
+const OUTPUTS: &str = "\
+What to print: as text, the server, its address, its cluster and the request id; as json, the REST response or error";
+
 const EXAMPLES: &str = "\
 Exit codes: 0 for a server, 3 when none matches, 2 for a usage error, 1 otherwise.
 
@@ -33,7 +36,7 @@ Examples:
   muster allocate -f request.yaml -o json                 With a request of your own";
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("format", |it| it.long_help(OUTPUTS)))]
 pub struct Args {
     /// How long the call may take
     #[arg(long, env = "MUSTER_TIMEOUT", value_name = "TIME", default_value = "10s")]

@@ -45,7 +45,7 @@ pub struct Args {
     /// Where to put the policy and its Secret [default: the first that the gateway reads]
     #[arg(long, env = "MUSTER_POLICY_NAMESPACE", value_name = "NAMESPACE", value_parser = namespace)]
     pub(super) policy_namespace: Option<String>,
-    /// The namespace of the region's game servers [default: the agent's only one, or the policy's]
+    /// The game servers' namespace [default: the agent's only one, or the policy's]
     #[arg(long, env = "MUSTER_GAME_NAMESPACE", value_name = "NAMESPACE", value_parser = namespace)]
     pub(super) game_namespace: Option<String>,
     /// The agent's Service [default: the only one in its cluster]
