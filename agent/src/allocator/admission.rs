@@ -11,6 +11,8 @@ use tokio::time::Instant;
 pub(super) const MAX_WRITES: usize = 64;
 /// A backlog this short is never refused, so the measurement goes on and one stuck write blocks nobody.
 const MIN_BACKLOG: usize = 8;
+/// After this long without a write, the averages say nothing of the API server.
+const MEMORY: Duration = Duration::from_secs(1);
 /// The weight of each new sample in an average.
 const GAIN: f64 = 0.125;
 
@@ -23,6 +25,7 @@ pub(super) struct Admission {
     concurrency: f64,
     /// The same for writes that had the API server nearly to themselves.
     unloaded_latency: Option<f64>,
+    last_ended: Option<Instant>,
 }
 
 pub(super) struct Write {
@@ -40,6 +43,7 @@ impl Admission {
         if let Ok(position) = self.in_flight.binary_search(&write.began) {
             self.in_flight.remove(position);
         }
+        self.last_ended = Some(now);
         let took = (now - write.began).as_secs_f64();
         let gain = if self.concurrency == 0.0 { 1.0 } else { GAIN };
         self.latency += gain * (took - self.latency);
@@ -52,12 +56,15 @@ impl Admission {
 
     /// `backlog` counts the servers that have a write waiting or in flight. The error is the expected wait.
     pub(super) fn admit(
-        &self,
+        &mut self,
         backlog: usize,
         now: Instant,
         deadline: Instant,
         max_queue: Option<Duration>,
     ) -> Result<(), Duration> {
+        if self.in_flight.is_empty() && self.last_ended.is_some_and(|it| now - it > MEMORY) {
+            *self = Self::default();
+        }
         let unloaded = self.unloaded_latency.unwrap_or_default();
         // Once writes slow each other down, more at once gain nothing, and Little's law gives the rate.
         let is_saturated = self.concurrency >= 4.0 && self.latency > 2.0 * unloaded;
@@ -73,15 +80,17 @@ impl Admission {
         if backlog < MIN_BACKLOG || wait <= allowed { Ok(()) } else { Err(Duration::from_secs_f64(wait)) }
     }
 
-    /// A burst is admitted before it can be measured. A claim with an earlier deadline than this must start no write.
-    pub(super) fn earliest_deadline(&self, backlog: usize, now: Instant) -> Instant {
+    /// What to allow for a write that starts now, with `backlog` other servers waiting.
+    pub(super) fn write_time(&self, backlog: usize, now: Instant) -> Duration {
         let latency = if backlog < MIN_BACKLOG { 0.0 } else { self.latency.max(self.latency_in_flight(now)) };
-        now + Duration::from_secs_f64(1.5 * latency)
+        Duration::from_secs_f64(1.5 * latency)
     }
 
     /// Shows a slowdown before any slow write has ended. The median write is taken to be half done.
     fn latency_in_flight(&self, now: Instant) -> f64 {
-        self.in_flight.get(self.in_flight.len() / 2).map_or(0.0, |began| 2.0 * (now - *began).as_secs_f64())
+        let median =
+            self.in_flight.get(self.in_flight.len() / 2).filter(|_| self.in_flight.len() >= MIN_BACKLOG);
+        median.map_or(0.0, |began| 2.0 * (now - *began).as_secs_f64())
     }
 }
 
@@ -125,7 +134,7 @@ mod tests {
             while writing.len() < MAX_WRITES
                 && let Some(arrived) = waiting.pop_front()
             {
-                if arrived + timeout < admission.earliest_deadline(waiting.len() + writing.len() + 1, now) {
+                if arrived + timeout < now + admission.write_time(waiting.len() + writing.len(), now) {
                     tally.refused += counts(arrived);
                     continue;
                 }
@@ -147,6 +156,21 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn neither_an_old_stall_nor_one_stuck_write_refuses_a_burst() {
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let mut admission = Admission::default();
+        let stalled = Vec::from_iter((0..20).map(|_| admission.begin(at(0))));
+        assert!(admission.admit(20, at(9), at(11), None).is_err());
+        stalled.into_iter().for_each(|write| admission.end(write, at(10)));
+        assert_eq!(admission.admit(500, at(12), at(14), None), Ok(()));
+
+        admission.begin(at(12));
+        assert_eq!(admission.admit(500, at(20), at(22), None), Ok(()));
+        assert_eq!(admission.write_time(500, at(20)), Duration::ZERO);
     }
 
     #[test]

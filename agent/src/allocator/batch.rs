@@ -1,6 +1,7 @@
 //! Turns what is asked of one server into one conditional write, and that write into replies.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_model::allocation::Allocation;
@@ -51,6 +52,7 @@ impl Batch {
         annotations: Option<&Annotations>,
         queue: &mut VecDeque<Claim>,
         abandoned: &[Holder],
+        write_time: Duration,
         (now, wall): (Instant, Timestamp),
     ) -> Option<Self> {
         let before = &*stored.entry.server;
@@ -68,6 +70,14 @@ impl Batch {
             }
             if let Some(outcome) = draft.objection(&claim, &stored.entry) {
                 claim.settle(outcome);
+                continue;
+            }
+            // A burst is admitted before it can be measured, so this is the last moment to refuse.
+            if members.is_empty()
+                && claim.request.deadline < now + write_time
+                && draft.known_key(&claim).is_none()
+            {
+                claim.settle(ClaimOutcome::Busy(write_time));
                 continue;
             }
             let has_room = members.len() < receipt::MAX_PER_WRITE;

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use muster_model::attempt::{Backup, Holder, Release, StoredKey};
 use muster_model::capacity::{Availability, Census, Summary};
 use muster_model::labels::Annotations;
+use muster_model::resources::State;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -174,15 +175,14 @@ impl AllocationCache {
             },
         };
         let claim = Claim { request: request.clone(), basis, alone: false, outcome };
+        // A join that spilled would start a match elsewhere, though this one has room.
+        let is_join = self.index.get(&key).is_some_and(|it| it.server.state == State::Allocated);
+        let max_queue = request.max_queue.filter(|_| !is_join);
         // A key's retry would take a second server elsewhere, and a claim on a queued server shares a write.
         if basis != Basis::Key
             && !self.write_queues.contains_key(&key)
-            && let Err(wait) = self.admission.admit(
-                self.write_queues.len(),
-                Instant::now(),
-                request.deadline,
-                request.max_queue,
-            )
+            && let Err(wait) =
+                self.admission.admit(self.write_queues.len(), Instant::now(), request.deadline, max_queue)
         {
             claim.settle(ClaimOutcome::Busy(wait));
             return Some((key, basis));
@@ -243,15 +243,8 @@ impl AllocationCache {
 
     /// The write queue's next write. `None` closes the write queue, and its writer must stop.
     pub(super) fn next_batch(&mut self, key: &Key, now: (Instant, Timestamp)) -> Option<Batch> {
-        let earliest = self.admission.earliest_deadline(self.write_queues.len(), now.0);
         let mut write_queue = self.write_queues.remove(key)?;
-        for claim in std::mem::take(&mut write_queue.queue) {
-            if claim.basis != Basis::Key && claim.request.deadline < earliest {
-                claim.settle(ClaimOutcome::Busy(earliest - now.0));
-            } else {
-                write_queue.queue.push_back(claim);
-            }
-        }
+        let write_time = self.admission.write_time(self.write_queues.len(), now.0);
         write_queue.keys.drain(..).for_each(|claimed| self.keys.unclaim(claimed, key));
         write_queue.queue.retain(|Claim { request, .. }| {
             !self.holders.is_abandoned(request.holder, |it| it == request.delivery)
@@ -261,9 +254,14 @@ impl AllocationCache {
             return None;
         };
         let (entry, abandoned) = (stored.entry.clone(), self.holders.review(key, stored));
-        let Some(batch) =
-            Batch::plan(stored, write_queue.annotations.as_ref(), &mut write_queue.queue, &abandoned, now)
-        else {
+        let Some(batch) = Batch::plan(
+            stored,
+            write_queue.annotations.as_ref(),
+            &mut write_queue.queue,
+            &abandoned,
+            write_time,
+            now,
+        ) else {
             self.show(key, Some(entry));
             return None;
         };

@@ -120,9 +120,11 @@ impl<'a> Failover<'a> {
             (_, FailureKind::Invalid) => return Err(CallError::Final(error.failure)),
             // The cluster's other endpoints lead to the same servers.
             (AttemptOutcome::Full, _) => self.candidates.retain(|other| !std::ptr::eq(other.route, route)),
-            // If no other cluster serves, the call may wait here for as long as its deadline allows.
+            // If no other cluster serves, the call may wait here after all.
             (AttemptOutcome::Busy, _) if attempt.max_queue.is_some() => {
-                self.candidates.push(Candidate { was_busy: true, ..attempt.candidate });
+                self.candidates.push(attempt.candidate);
+                self.candidates.iter_mut().for_each(|it| it.was_busy |= std::ptr::eq(it.route, route));
+                self.candidates.sort_by_key(|it| it.was_busy);
             }
             // When one replica crashes or freezes, another behind the same address can serve. Only an agent's
             // first try can be taken back.
@@ -136,6 +138,8 @@ impl<'a> Failover<'a> {
             }
             _ => {}
         }
+        // A cluster's later answer replaces its "busy".
+        self.errors.retain(|(cluster, it)| it.outcome != AttemptOutcome::Busy || *cluster != route.cluster);
         self.errors.push((route.cluster.clone(), error));
         Ok(())
     }
@@ -208,8 +212,13 @@ impl<'a> Failover<'a> {
         };
         let timeouts = timeouts(&self.timing, left, readiness, fallback, self.has_had(AttemptOutcome::Full));
         let is_other = |it: &Candidate<'_>| !it.was_busy && !std::ptr::eq(it.route, candidate.route);
+        // A keyed call keeps to its draw, so that a retry which outruns the reports meets it.
         let can_spill = !candidate.was_busy
-            && self.candidates.iter().any(|it| is_other(it) && view.endpoint(it.endpoint).is_up());
+            && self.request.key.is_none()
+            && self
+                .candidates
+                .iter()
+                .any(|it| is_other(it) && it.readiness(self.request, view) == Readiness::Ready);
         let max_queue = can_spill.then_some(MAX_QUEUE_BEFORE_SPILL);
         Ok(NextAttempt { candidate, timeouts, is_replay: false, max_queue, fallback })
     }
