@@ -8,6 +8,11 @@ use crate::support::{
     client_secret, multi_cluster, request,
 };
 
+/// Tests share API servers, so the gateway of any other test with a cluster of the same name would deliver its releases.
+fn unshared(policy: Policy, cluster: &Cluster) -> Policy {
+    policy.with("spec.connectionInfo.clusterName", cluster.games.name.as_str())
+}
+
 /// Makes calls that `east` serves, and cuts the network before its answers get through.
 async fn lose_replies(calls: usize, gateway: &Muster, east: &Cluster, network: &mut Proxy) -> Vec<Reply> {
     const SERVED: &str = "muster_agent_requests_total{outcome=allocated}";
@@ -27,7 +32,7 @@ async fn lose_replies(calls: usize, gateway: &Muster, east: &Cluster, network: &
 async fn lost_replies_fail_no_caller_and_leak_no_server() {
     let (east, west) = Cluster::pair(7, 6).await;
     let (mut network, first) = east.behind_proxy().await;
-    let gateway = Launch::gateway_for(&[first, west.fallback()]).start().await;
+    let gateway = Launch::gateway_for(&[unshared(first, &east), west.fallback()]).start().await;
     assert_eq!(gateway.caller().grpc(&multi_cluster("default")).await.server(), "east-0");
 
     let replies = lose_replies(5, &gateway, &east, &mut network).await;
@@ -48,9 +53,9 @@ async fn lost_replies_fail_no_caller_and_leak_no_server() {
 async fn a_stopping_gateway_sends_its_pending_releases() {
     let (east, west) = Cluster::pair(2, 2).await;
     let (mut network, first) = east.behind_proxy().await;
-    let mut gateway = Launch::gateway_for(&[first, west.fallback()]).start().await;
+    let mut gateway = Launch::gateway_for(&[unshared(first, &east), west.fallback()]).start().await;
     lose_replies(2, &gateway, &east, &mut network).await;
-    gateway.reports("muster_gateway_cluster_up{cluster=east}", 0).await;
+    gateway.reports(&format!("muster_gateway_cluster_up{{cluster={}}}", east.games.name), 0).await;
     assert_eq!(east.games.allocated().await.len(), 2, "{:?}", east.games.servers().await);
 
     // Frozen, it cannot learn that the network has healed before it is told to stop.
@@ -95,7 +100,7 @@ async fn a_write_that_lands_after_its_caller_hung_up_is_reclaimed() {
 async fn another_gateway_delivers_the_releases_of_one_that_was_killed() {
     let (east, west) = Cluster::pair(3, 3).await;
     let (mut network, first) = east.behind_proxy().await;
-    let policies = [first, west.fallback()];
+    let policies = [unshared(first, &east), west.fallback()];
     let launch = || Launch::gateway_for(&policies);
     let mut gateway = launch().start().await;
     lose_replies(2, &gateway, &east, &mut network).await;
@@ -115,7 +120,8 @@ async fn a_release_follows_its_cluster_to_another_endpoint() {
     let (mut network, first) = east.behind_proxy().await;
     let folder = Scratch::new();
     let write = |first: Policy| {
-        let items = [first.0, west.fallback().0, client_secret(&Authority::usual().client())];
+        let items =
+            [unshared(first, &east).0, west.fallback().0, client_secret(&Authority::usual().client())];
         folder.write("policies.json", json!({ "kind": "List", "items": items }).to_string())
     };
     let gateway = Launch::gateway_with_files(&write(first)).start().await;
