@@ -82,12 +82,12 @@ async fn two_agents_never_give_one_server_twice() {
     }
 }
 
-/// Asks again after ABORTED, which says that a rival won and nothing was taken.
+/// Asks again after ABORTED or "overloaded", which both say that nothing was taken.
 async fn insist(caller: &Caller, request: &Value) -> Reply {
     eventually(
         "an end to contention",
         async || caller.grpc(request).await,
-        |reply| reply.code != Code::Aborted,
+        |reply| reply.code != Code::Aborted && !reply.headers.contains_key("retry-after"),
     )
     .await
 }

@@ -20,7 +20,7 @@ const GAIN: f64 = 0.125;
 pub(super) struct Admission {
     /// When each write in flight began, oldest first.
     in_flight: VecDeque<Instant>,
-    /// Averages over recent writes: their seconds, and how many were in flight as each began.
+    /// Averages over recent writes: their seconds, and how many were in flight with each.
     latency: f64,
     concurrency: f64,
     /// The same for writes that had the API server nearly to themselves.
@@ -40,6 +40,8 @@ impl Admission {
     }
 
     pub(super) fn end(&mut self, write: Write, now: Instant) {
+        // The first writes of a burst begin alone, and are slowed by those that follow.
+        let concurrency = write.concurrency.max(self.in_flight.len());
         if let Ok(position) = self.in_flight.binary_search(&write.began) {
             self.in_flight.remove(position);
         }
@@ -47,7 +49,7 @@ impl Admission {
         let took = (now - write.began).as_secs_f64();
         let gain = if self.concurrency == 0.0 { 1.0 } else { GAIN };
         self.latency += gain * (took - self.latency);
-        self.concurrency += gain * (write.concurrency as f64 - self.concurrency);
+        self.concurrency += gain * (concurrency as f64 - self.concurrency);
         if write.concurrency <= 2 {
             let unloaded = self.unloaded_latency.get_or_insert(took);
             *unloaded += GAIN * (took - *unloaded);
@@ -171,6 +173,18 @@ mod tests {
         admission.begin(at(12));
         assert_eq!(admission.admit(500, at(20), at(22), None), Ok(()));
         assert_eq!(admission.write_time(500, at(20)), Duration::ZERO);
+    }
+
+    #[test]
+    fn the_first_writes_of_a_burst_show_the_rate_of_all() {
+        let start = Instant::now();
+        let now = start + Duration::from_millis(200);
+        let mut admission = Admission::default();
+        let writes = Vec::from_iter((0..MAX_WRITES).map(|_| admission.begin(start)));
+        admission.unloaded_latency = Some(0.005);
+        writes.into_iter().skip(4).take(4).for_each(|write| admission.end(write, now));
+        // 64 writes in 200 ms make 1,000 in about 3 s.
+        assert_eq!(admission.admit(1000, now, now + Duration::from_secs(10), None), Ok(()));
     }
 
     #[test]
