@@ -40,8 +40,9 @@ impl Admission {
     }
 
     pub(super) fn end(&mut self, write: Write, now: Instant) {
-        // The first writes of a burst begin alone, and are slowed by those that follow.
-        let concurrency = write.concurrency.max(self.in_flight.len());
+        // The first writes of a burst begin alone, and are slowed by those right behind them.
+        let together = write.began + (now - write.began) / 10;
+        let concurrency = write.concurrency.max(self.in_flight.partition_point(|it| *it <= together));
         if let Ok(position) = self.in_flight.binary_search(&write.began) {
             self.in_flight.remove(position);
         }
