@@ -11,10 +11,10 @@ use muster_model::attempt::{Backup, Holder, Release, StoredKey};
 use muster_model::capacity::{Availability, Census, Summary};
 use muster_model::labels::Annotations;
 use muster_model::resources::State;
+use muster_proto::allocation::AdmissionControl;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::admission::Admission;
 use super::backups::Backups;
 use super::batch::Batch;
 use super::claim::{Basis, Claim, ClaimOutcome, Request};
@@ -34,7 +34,7 @@ pub(super) struct AllocationCache {
     census: Census,
     /// The census as last summed up, until it changes.
     summary: Option<Arc<Summary>>,
-    pub(super) admission: Admission,
+    pub(super) admission: AdmissionControl,
     pub(super) holders: Holders,
     pub(super) keys: Keys,
     pub(super) fleets: Fleets,
@@ -79,7 +79,7 @@ impl AllocationCache {
             index: Index::default(),
             census: Census::default(),
             summary: None,
-            admission: Admission::default(),
+            admission: AdmissionControl::default(),
             holders,
             keys: Keys::default(),
             fleets: Fleets::default(),

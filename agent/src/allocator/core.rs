@@ -8,12 +8,12 @@ use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::attempt::Holder;
 use muster_model::resources::Scheduling;
 use muster_model::validation::Invalid;
+use muster_proto::allocation::MAX_WRITES;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SetOnce, oneshot, watch};
 use tokio::time::{timeout, timeout_at};
 use tokio_util::task::TaskTracker;
 
-use super::admission::MAX_WRITES;
 use super::cache::AllocationCache;
 use super::claim::{Basis, ClaimOutcome, Request};
 use super::holders::Holders;

@@ -92,7 +92,9 @@ impl Forwarder {
             if let Some(Ok(mut reports)) = unless_silent(SILENCE, leader.watch(Interest::HealthOnly)).await {
                 loop {
                     match unless_silent(SILENCE, reports.next()).await {
-                        Some(Some(report)) => *self.leader.lock() = report.can_write.then(|| leader.clone()),
+                        Some(Some(report)) => {
+                            *self.leader.lock() = report.problem.is_none().then(|| leader.clone())
+                        }
                         // It is stopping, and will finish the calls that it has.
                         Some(None) => break leadership.recheck.notify_one(),
                         None => break self.silenced.notify_waiters(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::stream::{self, BoxStream, StreamExt};
 use muster_model::attempt::Scope;
 use muster_model::capacity::Summary;
-use muster_model::report::{BEAT, Report};
+use muster_model::report::{AgentProblem, BEAT, Report};
 use muster_proto::agent::Interest;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -65,7 +65,7 @@ impl Reporter {
     fn report(&mut self) -> Report {
         let Replica { core, forwarder, .. } = &*self.replica;
         let mut report = Report {
-            can_write: core.can_write(),
+            problem: (!core.can_write()).then_some(AgentProblem::Stalled),
             scope: self.scope,
             capacity: None,
             keys: Vec::new(),
@@ -74,7 +74,7 @@ impl Reporter {
             releases: Vec::new(),
         };
         if self.interest == Interest::Everything {
-            report.can_write |= forwarder.is_connected();
+            report.problem.take_if(|_| forwarder.is_connected());
             let now = core.environment.now();
             let summary = core.with_cache(|cache| {
                 (report.keys, report.more_keys) = cache.keys.read(&mut self.keys, now);

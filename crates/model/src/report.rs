@@ -12,8 +12,8 @@ pub const BEAT: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Report {
-    /// False while the agent is starting, or its API server does not answer.
-    pub can_write: bool,
+    /// Why it cannot allocate, if it cannot.
+    pub problem: Option<AgentProblem>,
     /// The listener's own scope, with which it can tell its keys among `keys`.
     pub scope: Scope,
     /// Whole, and only when the servers have changed.
@@ -26,6 +26,17 @@ pub struct Report {
     pub agent: Option<AgentInfo>,
     /// Releases for other clusters that gateways left with this agent, and that none has settled.
     pub releases: Vec<PendingRelease>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum AgentProblem {
+    #[error("it is starting, or its API server does not answer")]
+    Stalled,
+    /// With the API server's words.
+    #[error("its API server refuses to allocate GameServers: {0}")]
+    WritesRefused(Arc<str>),
+    #[error("its watch on GameServers is stale, so it cannot tell which servers it has")]
+    StaleWatch,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

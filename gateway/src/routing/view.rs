@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_model::attempt::Keyed;
+use muster_model::report::AgentProblem;
 use muster_model::request::Selector;
 use tokio::time::Instant;
 
@@ -65,7 +66,7 @@ pub(crate) enum EndpointProblem {
 pub(crate) enum DownReason {
     Silent,
     Unreachable(Arc<str>),
-    Stalled,
+    Agent(AgentProblem),
     NotServing,
 }
 
@@ -74,8 +75,8 @@ impl EndpointSnapshot {
         self.traffic_share > 0.0
     }
 
-    /// A stalled agent cannot write, but it still takes calls.
+    /// An agent that cannot allocate still takes calls.
     pub(crate) fn is_reachable(&self) -> bool {
-        !matches!(&self.problem, Some(EndpointProblem::Down { reason, .. }) if *reason != DownReason::Stalled)
+        !matches!(&self.problem, Some(EndpointProblem::Down { reason, .. }) if !matches!(reason, DownReason::Agent(_)))
     }
 }

@@ -129,7 +129,7 @@ impl Display for DownReason {
         f.write_str(match self {
             Self::Silent => "it is silent",
             Self::Unreachable(cause) => cause,
-            Self::Stalled => "it is starting, or its API server does not answer",
+            Self::Agent(problem) => return problem.fmt(f),
             Self::NotServing => "it reports that it is not serving",
         })
     }

@@ -117,10 +117,12 @@ impl Monitor {
         while let Some(mut report) = self.unless_silent(reports.next()).await? {
             ending = Err(DownReason::Unreachable("it ended its reports".into()));
             self.breaks = 0;
-            if report.can_write {
-                could_write_at = Instant::now();
-            } else if could_write_at.elapsed() > STALL_BEFORE_REDIAL {
-                return Err(DownReason::Stalled);
+            match &report.problem {
+                None => could_write_at = Instant::now(),
+                Some(problem) if could_write_at.elapsed() > STALL_BEFORE_REDIAL => {
+                    return Err(DownReason::Agent(problem.clone()));
+                }
+                Some(_) => {}
             }
             if !report.releases.is_empty() {
                 let releases = std::mem::take(&mut report.releases);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use muster_model::attempt::{KEY_LIFETIME, Keyed, Scope};
 use muster_model::capacity::Summary;
-use muster_model::report::{AgentInfo, BEAT, Report};
+use muster_model::report::{AgentInfo, AgentProblem, BEAT, Report};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
 use tokio::time::Instant;
@@ -170,7 +170,7 @@ impl EndpointState {
         inner.keys.drop_expired(now);
         report.keys.into_iter().for_each(|(key, left)| inner.keys.insert(key, now + left));
         drop(inner);
-        self.set_health(if report.can_write { Ok(()) } else { Err(DownReason::Stalled) });
+        self.set_health(report.problem.map_or(Ok(()), |it| Err(DownReason::Agent(it))));
         if !report.more_keys {
             self.first_check.set(()).ok();
         }
@@ -215,7 +215,7 @@ impl EndpointState {
             Err(reason) if before.as_ref() != Some(&reason) => {
                 tracing::warn!(endpoint = self.address, cause = %reason, "a cluster's endpoint is down");
                 // One that refuses new connections may be finishing its calls before it stops.
-                if matches!(reason, DownReason::Silent | DownReason::Stalled) {
+                if matches!(reason, DownReason::Silent | DownReason::Agent(AgentProblem::Stalled)) {
                     self.went_down.notify_waiters();
                 }
             }

@@ -9,7 +9,7 @@ use muster_model::attempt::{
 };
 use muster_model::capacity::{CounterRange, Group, InUse, Range, Summary};
 use muster_model::digest::Digest;
-use muster_model::report::{AgentId, AgentInfo, Report};
+use muster_model::report::{AgentId, AgentInfo, AgentProblem, Report};
 use muster_model::request::WantedState;
 use prost::Message;
 
@@ -19,6 +19,7 @@ use crate::generated::agent::release_response::Outcome;
 
 /// As long as a `--cluster-name` can be.
 const MAX_NAME_BYTES: usize = 63;
+const MAX_DETAIL_BYTES: usize = 300;
 
 pub(crate) fn attempt_to_bytes(attempt: &Attempt) -> Vec<u8> {
     let key = attempt.key.map(|keyed| pb::Key {
@@ -130,8 +131,15 @@ pub(super) fn report_to(report: &Report) -> pb::Report {
         issuer: optional_to(key.issuer.map(|it| it.0)),
         milliseconds_left: left.as_millis().try_into().unwrap_or(u32::MAX),
     });
+    let (problem, detail) = match &report.problem {
+        None | Some(AgentProblem::Stalled) => (pb::Problem::Stalled, ""),
+        Some(AgentProblem::WritesRefused(detail)) => (pb::Problem::WritesRefused, &**detail),
+        Some(AgentProblem::StaleWatch) => (pb::Problem::StaleWatch, ""),
+    };
     pb::Report {
-        can_write: report.can_write,
+        can_write: report.problem.is_none(),
+        problem: problem.into(),
+        problem_detail: cut(detail, MAX_DETAIL_BYTES).into(),
         scope: report.scope.0.as_bytes().into(),
         capacity: report.capacity.as_ref().map(|summary| pb::Capacity {
             groups: summary.groups.iter().map(group_to).collect(),
@@ -152,11 +160,18 @@ pub(super) fn report_from(report: pb::Report) -> Option<Report> {
         let issuer = optional_from(&held.issuer)?.map(Issuer);
         Some((StoredKey { hash: Digest::from_bytes(&held.key)?, issuer }, left))
     });
-    let name = &report.cluster_name[..report.cluster_name.floor_char_boundary(MAX_NAME_BYTES)];
+    let name = cut(&report.cluster_name, MAX_NAME_BYTES);
+    let problem = (!report.can_write).then(|| match report.problem() {
+        pb::Problem::Stalled => AgentProblem::Stalled,
+        pb::Problem::WritesRefused => {
+            AgentProblem::WritesRefused(cut(&report.problem_detail, MAX_DETAIL_BYTES).into())
+        }
+        pb::Problem::StaleWatch => AgentProblem::StaleWatch,
+    });
     Some(Report {
         agent: optional_from(&report.agent_id)?.map(|id| AgentInfo { id: AgentId(id), name: name.into() }),
         releases: report.releases.into_iter().map(pending_from).collect::<Option<_>>()?,
-        can_write: report.can_write,
+        problem,
         scope: Scope(Digest::from_bytes(&report.scope)?),
         keys: keys.collect::<Option<_>>()?,
         capacity: report.capacity.map(|pb::Capacity { groups, overflowed, in_use }| {
@@ -165,6 +180,10 @@ pub(super) fn report_from(report: pb::Report) -> Option<Report> {
         }),
         more_keys: report.more_keys,
     })
+}
+
+fn cut(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
 }
 
 fn in_use_to(InUse { namespace, fleet, reserved, allocated }: InUse) -> pb::InUse {
@@ -237,7 +256,7 @@ mod tests {
             let mut census = Census::default();
             servers.iter().for_each(|server| census.add("games", server, Availability::Available));
             let report = Report {
-                can_write: true,
+                problem: Some(AgentProblem::WritesRefused("frozen".into())),
                 scope: Scope::of("gateway"),
                 capacity: Some(Arc::new(census.summary())),
                 keys: vec![(StoredKey { hash: Digest::of(&[]), issuer: Some(Issuer(Digest::of(&[]))) }, Duration::from_secs(5))],

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// More writes at once only lengthen the API server's own queue.
-pub(super) const MAX_WRITES: usize = 64;
+pub const MAX_WRITES: usize = 64;
 /// A backlog this short is never refused, so the measurement goes on and one stuck write blocks nobody.
 const MIN_BACKLOG: usize = 8;
 /// After this long without a write, the averages say nothing of the API server.
@@ -17,7 +17,7 @@ const MEMORY: Duration = Duration::from_secs(1);
 const GAIN: f64 = 0.125;
 
 #[derive(Default)]
-pub(super) struct Admission {
+pub struct AdmissionControl {
     /// When each write in flight began, oldest first.
     in_flight: VecDeque<Instant>,
     /// Averages over recent writes: their seconds, and how many were in flight with each.
@@ -28,18 +28,18 @@ pub(super) struct Admission {
     last_ended: Option<Instant>,
 }
 
-pub(super) struct Write {
+pub struct Write {
     began: Instant,
     concurrency: usize,
 }
 
-impl Admission {
-    pub(super) fn begin(&mut self, now: Instant) -> Write {
+impl AdmissionControl {
+    pub fn begin(&mut self, now: Instant) -> Write {
         self.in_flight.push_back(now);
         Write { began: now, concurrency: self.in_flight.len() }
     }
 
-    pub(super) fn end(&mut self, write: Write, now: Instant) {
+    pub fn end(&mut self, write: Write, now: Instant) {
         // The first writes of a burst begin alone, and are slowed by those right behind them.
         let together = write.began + (now - write.began) / 10;
         let concurrency = write.concurrency.max(self.in_flight.partition_point(|it| *it <= together));
@@ -58,7 +58,7 @@ impl Admission {
     }
 
     /// `backlog` counts the servers that have a write waiting or in flight. The error is the expected wait.
-    pub(super) fn admit(
+    pub fn admit(
         &mut self,
         backlog: usize,
         now: Instant,
@@ -84,7 +84,7 @@ impl Admission {
     }
 
     /// What to allow for a write that starts now, with `backlog` other servers waiting.
-    pub(super) fn write_time(&self, backlog: usize, now: Instant) -> Duration {
+    pub fn write_time(&self, backlog: usize, now: Instant) -> Duration {
         let latency = if backlog < MIN_BACKLOG { 0.0 } else { self.latency.max(self.latency_in_flight(now)) };
         Duration::from_secs_f64(1.5 * latency)
     }
@@ -114,7 +114,7 @@ mod tests {
     fn run(rate: u32, latency_ms: u64, offered: u32, max_queue: Option<Duration>) -> Tally {
         let start = Instant::now();
         let timeout = Duration::from_secs(2);
-        let mut admission = Admission::default();
+        let mut admission = AdmissionControl::default();
         let mut waiting = VecDeque::new();
         let mut writing = VecDeque::<(Instant, Instant, Write)>::new();
         let mut turn = start;
@@ -165,7 +165,7 @@ mod tests {
     fn neither_an_old_stall_nor_one_stuck_write_refuses_a_burst() {
         let start = Instant::now();
         let at = |seconds| start + Duration::from_secs(seconds);
-        let mut admission = Admission::default();
+        let mut admission = AdmissionControl::default();
         let stalled = Vec::from_iter((0..20).map(|_| admission.begin(at(0))));
         assert!(admission.admit(20, at(9), at(11), None).is_err());
         stalled.into_iter().for_each(|write| admission.end(write, at(10)));
@@ -180,7 +180,7 @@ mod tests {
     fn the_first_writes_of_a_burst_show_the_rate_of_all() {
         let start = Instant::now();
         let now = start + Duration::from_millis(200);
-        let mut admission = Admission::default();
+        let mut admission = AdmissionControl::default();
         let writes = Vec::from_iter((0..MAX_WRITES).map(|_| admission.begin(start)));
         admission.unloaded_latency = Some(0.005);
         writes.into_iter().skip(4).take(4).for_each(|write| admission.end(write, now));

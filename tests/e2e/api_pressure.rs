@@ -1,0 +1,1 @@
+//! An API server that throttles, cuts watches or is down.

@@ -1,0 +1,1 @@
+//! More calls than the regions can write.
