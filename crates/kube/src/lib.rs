@@ -1,5 +1,6 @@
 //! Connections to a Kubernetes API server, watches on them, and what their errors mean.
 
+mod backoff;
 mod error;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ use std::error::Error;
 use std::path::Path;
 use std::time::Duration;
 
+pub use backoff::Backoff;
 pub use error::{ApiError, classify, describe, is_absent, is_too_large, root_cause, status_code};
 use http::header::{RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Response, StatusCode};
@@ -20,7 +22,7 @@ use kube::client::{ClientBuilder, ConfigExt};
 use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
 use tower::util::AndThenLayer;
 use tower::{BoxError, ServiceBuilder};
-pub use watch::{WatchError, watch};
+pub use watch::{Pace, WatchError, WatchStatus, WatchUpdate, watch, watch_at, watch_closely};
 
 /// Audit logs show it, and `managedFields` name the writer after it.
 const PRODUCT: &str = concat!("muster/", env!("CARGO_PKG_VERSION"));

@@ -14,7 +14,7 @@ use crate::plain_http::Broken;
 
 /// It belongs to the runtime that made it.
 #[derive(Clone)]
-pub struct Api(kube::Client);
+pub struct Api(pub(crate) kube::Client);
 
 #[derive(Debug)]
 pub struct Answer {

@@ -4,6 +4,7 @@
 #![allow(clippy::new_without_default, reason = "a default should not take a port or make a folder")]
 
 mod api;
+mod api_proxy;
 #[cfg(feature = "caller")]
 mod caller;
 mod control_plane;
@@ -23,6 +24,7 @@ mod usage;
 mod wait;
 
 pub use api::{Answer, Api};
+pub use api_proxy::{ApiProxy, ApiRequest, Treatment};
 #[cfg(feature = "caller")]
 pub use caller::{Caller, Protocol};
 pub use control_plane::ControlPlane;
