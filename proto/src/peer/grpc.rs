@@ -69,10 +69,14 @@ impl Peer for Grpc {
 
     async fn watch(&self, interest: Interest) -> Result<Reports, PeerError> {
         let failed = |status| classify(&status, None);
-        let mut reports = agent::watch(self.connection().await?, interest).await.map_err(failed)?;
+        let connection = self.connection().await?;
+        let moved = self.channel.moved_from(&connection);
+        let mut reports = agent::watch(connection, interest).await.map_err(failed)?;
         // Some servers send their headers before they say that there is no such method.
         let first = reports.next().await.transpose().map_err(failed)?;
-        Ok(stream::iter(first).chain(reports.scan((), |(), report| ready(report.ok()))).boxed())
+        // Reports must be those of the server that gets the calls.
+        let rest = reports.scan((), |(), report| ready(report.ok())).take_until(moved);
+        Ok(stream::iter(first).chain(rest).boxed())
     }
 
     async fn backup(&self, backup: Backup) -> Result<(), PeerError> {

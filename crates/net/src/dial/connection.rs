@@ -1,6 +1,7 @@
 //! Starts HTTP/2 on a stream, sends requests on it, and says which failures are safe to retry.
 
 use std::error::Error;
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -35,6 +36,8 @@ const STATUS_DETAILS: HeaderName = HeaderName::from_static("grpc-status-details-
 #[derive(Clone, Debug)]
 pub struct Connection {
     state: Arc<ConnectionState>,
+    /// If it runs over TCP.
+    pub(super) peer: Option<SocketAddr>,
 }
 
 #[derive(Debug)]
@@ -79,7 +82,7 @@ impl Connection {
         tokio::spawn(driver);
         verdict.await.unwrap_or(Err(DialError::Closed))?;
         let authority = Authority::try_from(address.to_string()).expect("an Address prints as host:port");
-        Ok(Self { state: Arc::new(ConnectionState { sender, scheme, authority }) })
+        Ok(Self { state: Arc::new(ConnectionState { sender, scheme, authority }), peer: None })
     }
 
     /// False once the connection has failed, has had GOAWAY or has used up its stream ids.

@@ -5,6 +5,7 @@
 mod channel;
 mod connection;
 mod connector;
+mod dns;
 mod error;
 mod preface;
 mod tcp;
@@ -13,3 +14,5 @@ pub use channel::Channel;
 pub use connection::{Connection, SendError};
 pub use connector::Connector;
 pub use error::DialError;
+#[cfg(test)]
+pub(crate) use {dns::Resolver, tcp::TcpConnector};

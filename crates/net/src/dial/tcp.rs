@@ -1,16 +1,19 @@
 //! The TCP connector: resolves a host, and takes the first of its addresses to finish the handshake.
+//! It goes on resolving while it is connected, and dials again when that address has left the records.
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
+use super::dns::{Lookups, Resolver, SystemResolver};
 use super::{Connection, Connector, DialError};
 use crate::address::Host;
 use crate::{Address, ClientSecurity};
@@ -18,32 +21,71 @@ use crate::{Address, ClientSecurity};
 const DIAL_LIMIT: Duration = Duration::from_secs(5);
 /// How long one of a host's addresses is tried alone before the next joins it.
 const HEAD_START: Duration = Duration::from_millis(300);
+const LOOKUP_INTERVAL: Duration = Duration::from_secs(5);
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(15);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
-pub(super) struct TcpConnector {
-    pub(super) address: Address,
-    pub(super) security: ClientSecurity,
+pub(crate) struct TcpConnector {
+    address: Address,
+    security: ClientSecurity,
+    pub(crate) resolver: Arc<dyn Resolver>,
+    pub(crate) lookup_interval: Duration,
 }
 
 impl Connector for TcpConnector {
     fn connect(&self) -> BoxFuture<'_, Result<Connection, DialError>> {
         Box::pin(self.dial())
     }
+
+    fn replacement<'a>(&'a self, current: &'a Connection) -> BoxFuture<'a, Option<Connection>> {
+        Box::pin(self.follow(current))
+    }
 }
 
 impl TcpConnector {
+    pub(crate) fn new(address: Address, security: ClientSecurity) -> Self {
+        Self { address, security, resolver: Arc::new(SystemResolver), lookup_interval: LOOKUP_INTERVAL }
+    }
+
+    async fn follow(&self, current: &Connection) -> Option<Connection> {
+        let Address { host: Host::Name(name), port, .. } = &self.address else { return None };
+        let from = current.peer?;
+        let mut lookups = Lookups::new(from);
+        let mut has_warned = false;
+        loop {
+            sleep(self.lookup_interval.mul_f64(rand::random_range(0.8..1.2))).await;
+            if !current.is_open() {
+                return None;
+            }
+            // No time limit: the system's lookup cannot be cancelled, so each abandoned one would hold a thread.
+            let answer = self.resolver.resolve(name, *port).await.unwrap_or_default();
+            if !lookups.should_move(&answer) {
+                continue;
+            }
+            match self.first_to_answer(answer, Instant::now() + DIAL_LIMIT).await {
+                Ok(next) => {
+                    let to = next.peer.map(tracing::field::display);
+                    tracing::info!(address = %self.address, %from, to, "the name has a new address");
+                    return Some(next);
+                }
+                Err(error) if !std::mem::replace(&mut has_warned, true) => {
+                    tracing::warn!(address = %self.address, %from, %error, "cannot reach the name's new address");
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
     async fn dial(&self) -> Result<Connection, DialError> {
         let deadline = Instant::now() + DIAL_LIMIT;
         let Address { host, port, .. } = &self.address;
         let targets = match host {
             Host::Ip(ip) => vec![SocketAddr::new(*ip, *port)],
-            Host::Name(name) => timeout_at(deadline, lookup_host((name.as_str(), *port)))
+            Host::Name(name) => timeout_at(deadline, self.resolver.resolve(name, *port))
                 .await
                 .map_err(|_| DialError::UnknownHost("the lookup timed out".into()))?
-                .map_err(|error| DialError::UnknownHost(error.to_string()))?
-                .collect(),
+                .map_err(|error| DialError::UnknownHost(error.to_string()))?,
         };
         self.first_to_answer(targets, deadline).await
     }
@@ -77,7 +119,9 @@ impl TcpConnector {
         if let Err(error) = tune(&stream) {
             tracing::debug!(%target, %error, "cannot set socket options");
         }
-        Connection::handshake(stream, &self.address, &self.security).await
+        let mut connection = Connection::handshake(stream, &self.address, &self.security).await?;
+        connection.peer = Some(target);
+        Ok(connection)
     }
 }
 
@@ -103,7 +147,7 @@ mod tests {
     use crate::tests::Server;
 
     async fn dial(targets: &[SocketAddr], limit: Duration) -> Result<Connection, DialError> {
-        let tcp = TcpConnector { address: "localhost".parse().unwrap(), security: ClientSecurity::Plaintext };
+        let tcp = TcpConnector::new("localhost".parse().unwrap(), ClientSecurity::Plaintext);
         tcp.first_to_answer(targets.to_vec(), Instant::now() + limit).await
     }
 

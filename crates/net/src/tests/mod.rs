@@ -4,6 +4,7 @@ mod admission;
 mod dialling;
 mod expiry;
 mod files;
+mod following;
 mod pki;
 mod reload;
 mod serving;
