@@ -7,7 +7,7 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::LeaseSpec;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::Environment;
@@ -112,12 +112,17 @@ impl Election {
                 }
                 Err(_) => {}
             }
-            tokio::select! {
-                biased;
-                () = leadership.resign.cancelled(), if !is_resigning => {}
-                () = leadership.recheck.notified() => sleep(self.interval / 20).await,
-                () = sleep(self.interval) => {}
-            }
+            // A slow renewal has used up part of the Lease already.
+            let next_at = if candidate.is_leading { asked_at } else { Instant::now() } + self.interval;
+            let pause = async {
+                tokio::select! {
+                    biased;
+                    () = leadership.resign.cancelled(), if !is_resigning => {}
+                    () = leadership.recheck.notified() => sleep(self.interval / 20).await,
+                    () = sleep_until(next_at) => {}
+                }
+            };
+            self.unless_lapsed(leadership, held_until, pause).await;
         }
     }
 
