@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::Environment;
-use crate::store::{Kind, Object, Store};
+use crate::store::{Kind, Object, Store, StoreError};
+
+const THROTTLED_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Pace {
@@ -46,6 +48,9 @@ impl Events {
                 if let Err(error) = store.create(Kind::Event, &namespace, event).await {
                     dropped.inc();
                     tracing::debug!(%error, "an Event was not written");
+                    if error == StoreError::Throttled {
+                        tokio::time::sleep(THROTTLED_PAUSE).await;
+                    }
                 }
                 tokio::time::sleep(pace.pause).await;
             }

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use super::cache::{Cache, ObjectEvent, PortRanges, Update};
+use super::limiter::{CallError, Limiter};
 use super::metrics::Metrics;
 use crate::Environment;
 use crate::events::Events;
@@ -35,6 +36,8 @@ pub(super) struct Dependencies {
 pub(super) struct Context {
     pub(super) deps: Arc<Dependencies>,
     pub(super) webhook_calls: Semaphore,
+    /// Every call to the store or the runtime goes through it.
+    pub(super) limiter: Limiter,
     pub(super) cache: Arc<RwLock<Cache>>,
 }
 
@@ -47,9 +50,19 @@ pub(super) enum ReconcileError {
     Runtime(#[from] RuntimeError),
 }
 
+impl CallError for ReconcileError {
+    fn is_throttled(&self) -> bool {
+        match self {
+            Self::Store(error) => error.is_throttled(),
+            Self::Runtime(error) => error.is_throttled(),
+        }
+    }
+}
+
 impl Context {
     pub(super) fn new(deps: Arc<Dependencies>, cache: Arc<RwLock<Cache>>) -> Self {
-        Self { deps, webhook_calls: Semaphore::new(MAX_WEBHOOK_CALLS), cache }
+        let limiter = Limiter::new(deps.environment.clone());
+        Self { deps, webhook_calls: Semaphore::new(MAX_WEBHOOK_CALLS), limiter, cache }
     }
 
     pub(super) fn cache(&self) -> RwLockReadGuard<'_, Cache> {
@@ -64,7 +77,8 @@ impl Context {
     }
 
     pub(super) async fn update(&self, kind: Kind, object: &Object, patch: Value) -> Result<Object> {
-        let answer = self.deps.store.update(kind, &object.key(), object.revision(), patch).await;
+        let answer =
+            self.limiter.run(self.deps.store.update(kind, &object.key(), object.revision(), patch)).await;
         self.evict_if_missing(kind, object, answer).inspect(|written| self.insert(kind, written))
     }
 
@@ -75,14 +89,16 @@ impl Context {
             return Ok(false);
         };
         let patch = json!({ "status": change });
-        let answer = self.deps.store.update_status(kind, &object.key(), object.revision(), patch).await;
+        let key = object.key();
+        let answer =
+            self.limiter.run(self.deps.store.update_status(kind, &key, object.revision(), patch)).await;
         self.insert(kind, &self.evict_if_missing(kind, object, answer)?);
         Ok(true)
     }
 
     pub(super) async fn create(&self, kind: Kind, namespace: &str, object: Value) -> Result<Object> {
         let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-        match self.deps.store.create(kind, namespace, object).await {
+        match self.limiter.run(self.deps.store.create(kind, namespace, object)).await {
             // A refusal goes into a status, and a random name would make each one a change.
             Err(StoreError::Refused(reason)) => Err(StoreError::Refused(reason.replace(&name, "..."))),
             answer => answer.inspect(|written| self.insert(kind, written)),
@@ -90,7 +106,7 @@ impl Context {
     }
 
     pub(super) async fn delete(&self, kind: Kind, object: &Object) -> Result<()> {
-        let answer = self.deps.store.delete(kind, &object.key(), object.revision()).await;
+        let answer = self.limiter.run(self.deps.store.delete(kind, &object.key(), object.revision())).await;
         self.evict_if_missing(kind, object, answer)
     }
 

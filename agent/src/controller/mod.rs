@@ -2,20 +2,23 @@
 //!
 //! The replica that holds the Lease runs the `reconciler`. Watches fill the `cache`, and each change there
 //! puts jobs in the `queue`. A job (`server`, `set`, `fleet` or `autoscaler`) compares one object with what
-//! it should be, and makes the next write through the `context`.
+//! it should be, and makes the next write through the `context` and its `limiter`.
 
 mod autoscaler;
+mod backoff;
 mod cache;
 mod child;
 mod context;
 mod fleet;
+mod limiter;
 mod metrics;
-
 mod patch;
 mod queue;
 mod reconciler;
 mod server;
 mod set;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::backoff::{Backoff, Jitter};
 use crate::store::Key;
 
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LONGEST_RETRY: Duration = Duration::from_secs(10);
+const AFTER_FAILURE: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(10) };
+const AFTER_THROTTLING: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
 
 /// An object to reconcile.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +26,7 @@ pub(super) enum Outcome {
     Done,
     Requeue(Duration),
     Failed,
+    Throttled,
 }
 
 pub(super) struct Queue<J> {
@@ -78,16 +80,16 @@ impl<J: Ord + Clone> Queue<J> {
         Some(job)
     }
 
-    pub(super) fn finish(&mut self, job: J, outcome: Outcome, now: Instant) {
+    pub(super) fn finish(&mut self, job: J, outcome: Outcome, now: Instant, jitter: Jitter) {
         let Some(JobState { phase: Phase::Running { again }, failures }) = self.jobs.remove(&job) else {
             return;
         };
         let (pause, failures) = match outcome {
             Outcome::Done => (None, 0),
             Outcome::Requeue(pause) => (Some(pause), 0),
-            Outcome::Failed => {
-                let pause = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures)).min(LONGEST_RETRY);
-                (Some(pause), failures.saturating_add(1))
+            Outcome::Failed => (Some(AFTER_FAILURE.pause(failures, jitter)), failures.saturating_add(1)),
+            Outcome::Throttled => {
+                (Some(AFTER_THROTTLING.pause(failures, jitter)), failures.saturating_add(1))
             }
         };
         if let Some(due) = pause.and_then(|pause| now.checked_add(pause)).into_iter().chain(again).min() {
@@ -117,27 +119,34 @@ mod tests {
         assert_eq!(queue.take(now), Some('a'));
         ['a', 'a'].into_iter().for_each(|job| queue.add_at(job, now));
         assert_eq!([queue.take(now), queue.take(now)], [Some('b'), None]);
-        ['a', 'b'].into_iter().for_each(|job| queue.finish(job, Outcome::Done, now));
+        ['a', 'b'].into_iter().for_each(|job| queue.finish(job, Outcome::Done, now, Jitter::SHORTEST));
         assert_eq!([queue.take(now), queue.take(now)], [Some('a'), None]);
-        queue.finish('a', Outcome::Done, now);
+        queue.finish('a', Outcome::Done, now, Jitter::SHORTEST);
         assert!(queue.jobs.is_empty() && queue.waiting.is_empty());
     }
 
     #[test]
     fn failures_back_off_and_a_change_cuts_the_wait_short() {
-        let mut queue = Queue::default();
-        let mut now = Instant::now();
-        queue.add_at('a', now);
-        let mut pauses = Vec::new();
-        for _ in 0..100 {
-            assert_eq!(queue.take(now), Some('a'));
-            queue.finish('a', Outcome::Failed, now);
-            assert_eq!(queue.take(now), None);
-            pauses.push(queue.next_timer().unwrap() - now);
-            now = queue.next_timer().unwrap();
+        let cases = [
+            (Outcome::Failed, Jitter(1.0), [50, 100, 10_000]),
+            (Outcome::Failed, Jitter::SHORTEST, [25, 50, 5000]),
+            (Outcome::Throttled, Jitter(1.0), [1000, 2000, 30_000]),
+        ];
+        for (outcome, jitter, want) in cases {
+            let mut queue = Queue::default();
+            let mut now = Instant::now();
+            queue.add_at('a', now);
+            let mut pauses = Vec::new();
+            for _ in 0..100 {
+                assert_eq!(queue.take(now), Some('a'));
+                queue.finish('a', outcome, now, jitter);
+                assert_eq!(queue.take(now), None);
+                pauses.push((queue.next_timer().unwrap() - now).as_millis());
+                now = queue.next_timer().unwrap();
+            }
+            assert_eq!([pauses[0], pauses[1], pauses[99]], want, "{outcome:?} {jitter:?}");
+            queue.add('a');
+            assert_eq!(queue.due(Instant::now()), [&'a']);
         }
-        assert_eq!([pauses[0], pauses[1], pauses[99]], [FIRST_RETRY, 2 * FIRST_RETRY, LONGEST_RETRY]);
-        queue.add('a');
-        assert_eq!(queue.due(Instant::now()), [&'a']);
     }
 }

@@ -10,14 +10,17 @@ use parking_lot::RwLock;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep_until};
 
+use super::backoff::Jitter;
 use super::cache::{Cache, ObjectEvent, StateHistory, Update};
 use super::context::{Context, Dependencies, ReconcileError};
+use super::limiter::{CallError, MAX_CALLS};
 use super::metrics::NODE_SAMPLING;
 use super::queue::{Job, Outcome};
 use super::{autoscaler, fleet, server, set};
 use crate::store::StoreError;
 
-const MAX_RUNNING: usize = 32;
+/// Most jobs make one call at a time, so fewer would leave the controller short of its share.
+const MAX_RUNNING: usize = MAX_CALLS;
 
 #[derive(Default)]
 struct Workers {
@@ -87,10 +90,15 @@ async fn run_job(cx: Arc<Context>, job: Job) {
         Ok(Err(error)) => {
             cx.deps.metrics.errors.inc();
             tracing::warn!(?job, %error, "a step failed, and will be retried");
+            if error.is_throttled() { Outcome::Throttled } else { Outcome::Failed }
+        }
+        Err(_) => {
+            cx.deps.metrics.errors.inc();
+            tracing::error!(?job, "a step panicked, and will be retried");
             Outcome::Failed
         }
-        Err(_) => Outcome::Failed,
     };
     cx.deps.metrics.queues.finished(&job, outcome, start.elapsed());
-    cx.cache.write().queue.finish(job, outcome, Instant::now());
+    let jitter = Jitter(cx.deps.environment.random());
+    cx.cache.write().queue.finish(job, outcome, Instant::now(), jitter);
 }

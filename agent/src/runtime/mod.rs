@@ -40,6 +40,8 @@ pub enum RuntimeError {
     /// The workload's node could never fit the size asked for.
     #[error("{0}")]
     TooLarge(String),
+    #[error("the API server is throttling requests")]
+    Throttled,
     #[error("{0}")]
     Unavailable(String),
 }
@@ -50,6 +52,8 @@ pub struct Workload {
     /// The uid of its GameServer.
     pub(crate) owner: Option<String>,
     pub(crate) is_terminating: bool,
+    /// Evicted, preempted, or turned away or shut down by its node.
+    pub(crate) is_disrupted: bool,
     pub(crate) node: Option<String>,
     pub(crate) ips: Vec<String>,
     /// What keeps it from starting.

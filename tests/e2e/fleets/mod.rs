@@ -2,6 +2,7 @@
 
 mod autoscaling;
 mod cordon;
+mod crash_loop;
 mod rollout;
 pub(crate) mod support;
 

@@ -1,5 +1,7 @@
 //! The controller's copy of the cluster, its indexes, and the jobs that each change queues.
 
+mod crash_tracking;
+mod crashes;
 mod history;
 mod nodes;
 mod object_store;
@@ -14,6 +16,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(super) use crashes::CrashHistory;
 pub(super) use history::{NO_FLEET, STATES, StateHistory, Transitions, fleet_of};
 use muster_model::labels::FLEET_LABEL;
 use muster_model::resources::{FleetStatus, State, Totals};
@@ -51,6 +54,8 @@ pub(super) struct Cache {
     pub(super) queue: Queue<Job>,
     /// By the owner's uid. Labels play no part, since an allocation may change them.
     children: HashMap<String, BTreeSet<Key>>,
+    /// By the set's uid.
+    crashes: HashMap<String, CrashHistory>,
     /// Each Fleet's stored total when it was first seen, plus those seen since.
     allocations: HashMap<Key, i64>,
     /// Stays true during later listings, which keep what was known.
@@ -75,6 +80,7 @@ impl Cache {
             loads: Default::default(),
             queue: Default::default(),
             children: Default::default(),
+            crashes: Default::default(),
             allocations: Default::default(),
             has_ever_synced: false,
             history,
@@ -119,8 +125,13 @@ impl Cache {
         self.has_ever_synced |= self.has_synced();
     }
 
+    /// Without the crashed server that is kept for its log, so that nothing counts it.
     pub(super) fn members_of(&self, set: &Object) -> Vec<Member> {
-        self.children_of(set, &self.servers)
+        let mut members = self.children_of(set, &self.servers);
+        if let Some(kept) = self.kept_crash_of(set) {
+            members.retain(|it| !Arc::ptr_eq(it, kept));
+        }
+        members
     }
 
     pub(super) fn sets_of(&self, fleet: &Object) -> Vec<Arc<Cached<SetView>>> {
@@ -178,6 +189,7 @@ impl Cache {
         self.loads.replace(old, new);
         self.history.server_changed(&changed, &self.fleets, self.environment.now());
         self.index_by_owner(&changed, Job::Set);
+        self.note_start(&changed);
         let is_allocated = |server: &ServerView| server.state() == State::Allocated;
         let fleet = changed.new.as_ref().and_then(|cached| cached.object.label(FLEET_LABEL));
         if let Some(fleet) =
@@ -191,6 +203,7 @@ impl Cache {
     }
 
     fn set_changed(&mut self, changed: Changed<Key, Cached<SetView>>) {
+        self.note_scaling(&changed);
         self.index_by_owner(&changed, Job::Fleet);
         let [old, new] =
             [&changed.old, &changed.new].map(|cached| cached.as_ref().map(|cached| &cached.view.spec));

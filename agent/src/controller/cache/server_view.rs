@@ -91,6 +91,10 @@ impl ServerView {
         self.is_terminating || self.state() == State::Shutdown
     }
 
+    pub(in crate::controller) fn has_started(&self) -> bool {
+        self.state() == State::Ready || self.state().is_busy()
+    }
+
     pub(in crate::controller) fn min_lifetime_ends(&self) -> Timestamp {
         self.created_at.checked_add(MIN_LIFETIME).unwrap_or(self.created_at)
     }

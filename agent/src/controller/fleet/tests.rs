@@ -7,7 +7,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::controller::cache::{NodeLoads, NodeStore, ServerView};
-use crate::controller::set::{RemovalOrder, plan};
+use crate::controller::set::{Crashes, RemovalOrder, plan};
 
 /// Its servers never become Ready.
 const BAD_TEMPLATE: usize = 3;
@@ -102,6 +102,7 @@ impl Model {
             &self.seen(template),
             &order,
             &NodeStore::default(),
+            Crashes::default(),
             Timestamp::MAX,
         );
         for chosen in plan.retire {

@@ -53,7 +53,8 @@ impl QueueMetrics {
 
     pub(in crate::controller) fn finished(&self, job: &Job, outcome: Outcome, took: Duration) {
         self.runs.with_label_values(&[queue_of(job)]).observe(took.as_secs_f64());
-        self.retries.with_label_values(&[queue_of(job)]).inc_by((outcome == Outcome::Failed).into());
+        let is_retried = matches!(outcome, Outcome::Failed | Outcome::Throttled);
+        self.retries.with_label_values(&[queue_of(job)]).inc_by(is_retried.into());
     }
 
     pub(super) fn set_depths(&self, due: &[&Job]) {

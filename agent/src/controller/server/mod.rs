@@ -36,6 +36,7 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
     let is_new = current.view.state() <= State::Creating;
     match current.view.state() {
         _ if current.object.is_terminating() => return reconciler.finalize().await,
+        State::Shutdown if cx.cache().is_kept_crash(&current) => {}
         State::Shutdown => {
             // Its set makes no replacement while it is there.
             let left = current.view.min_lifetime_ends().duration_since(cx.deps.environment.now());
@@ -72,9 +73,11 @@ impl ServerReconciler<'_> {
             Ok(()) if next != *server => return self.write(server, &next).await,
             Ok(()) => {}
         }
-        match self.cx.deps.runtime.start(self.key, server).await {
+        match self.cx.limiter.run(self.cx.deps.runtime.start(self.key, server)).await {
             Ok(()) => lifecycle::start(&mut next),
             Err(RuntimeError::Refused(message)) => return self.reject(&message).await,
+            // Saying so in the status would be one more write.
+            Err(error @ RuntimeError::Throttled) => return Err(error.into()),
             Err(error) => {
                 if server.status.as_ref().is_some_and(|status| status.message.is_empty()) {
                     lifecycle::enter(&mut next, State::Creating, &error.to_string());
@@ -149,7 +152,7 @@ impl ServerReconciler<'_> {
                 }
             }
             None => {
-                let reason = match self.cx.deps.runtime.get(self.key).await? {
+                let reason = match self.read_workload().await? {
                     Some(other) if lifecycle::is_played_in(server, &other) => {
                         return Ok(Outcome::Requeue(POLL));
                     }
@@ -177,7 +180,8 @@ impl ServerReconciler<'_> {
         let of_set = set.map(|owner| self.template_of(&owner.name));
         let bounds = of_set.as_ref().map_or(Some(&server.spec), Option::as_ref);
         let Some(order) = resize::step(status, bounds, workload) else { return Ok(()) };
-        let (state, why) = match self.cx.deps.runtime.resize(self.key, &order.container, &order.size).await {
+        let call = self.cx.deps.runtime.resize(self.key, &order.container, &order.size);
+        let (state, why) = match self.cx.limiter.run(call).await {
             Err(RuntimeError::Refused(why)) => (ResizeState::Refused, why),
             Err(RuntimeError::TooLarge(why)) => (ResizeState::Infeasible, why),
             other => return Ok(other?),
@@ -201,7 +205,7 @@ impl ServerReconciler<'_> {
         let (workload, outcome) = self.workload(|_| true).await?;
         match workload {
             Some(workload) if workload.is_terminating => {}
-            Some(workload) => self.cx.deps.runtime.stop(self.key, &workload).await?,
+            Some(workload) => self.cx.limiter.run(self.cx.deps.runtime.stop(self.key, &workload)).await?,
             None => {
                 self.cx
                     .update(Kind::GameServer, self.object, json!({ "metadata": { "finalizers": others } }))
@@ -221,9 +225,13 @@ impl ServerReconciler<'_> {
         if let Some(workload) = cached.filter(|workload| is_own(workload) && is_usable(workload)) {
             return Ok((Some(workload), Outcome::Done));
         }
-        let read = self.cx.deps.runtime.get(self.key).await?.map(Arc::new).filter(is_own);
+        let read = self.read_workload().await?.map(Arc::new).filter(is_own);
         let outcome = if read.is_some() { Outcome::Requeue(POLL) } else { Outcome::Done };
         Ok((read, outcome))
+    }
+
+    async fn read_workload(&self) -> Result<Option<Workload>, RuntimeError> {
+        self.cx.limiter.run(self.cx.deps.runtime.get(self.key)).await
     }
 
     async fn write(&self, old: &GameServer, new: &GameServer) -> Result<(), ReconcileError> {

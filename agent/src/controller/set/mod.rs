@@ -1,5 +1,6 @@
 //! The GameServerSet's job: keep its number of servers.
 
+mod crash_loop;
 mod order;
 mod plan;
 #[cfg(test)]
@@ -8,6 +9,8 @@ mod tests;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+pub(super) use crash_loop::Crashes;
+use crash_loop::Kept;
 use futures::{StreamExt, stream};
 use muster_model::labels::{FLEET_LABEL, SET_LABEL};
 use muster_model::resources::{Marks, Scheduling, SetSpec, SetStatus, State};
@@ -15,7 +18,7 @@ pub(super) use order::RemovalOrder;
 pub(super) use plan::{is_displaced, plan};
 use serde_json::json;
 
-use super::cache::{Cached, Member, SetView, totals};
+use super::cache::{Cache, Cached, Member, SetView, totals};
 use super::child;
 use super::context::{Context, ReconcileError};
 use super::queue::Outcome;
@@ -30,7 +33,7 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
     let Some(set) = cx.cache().sets.get(key).cloned() else { return Ok(Outcome::Done) };
     let spec = match &set.view.spec {
         Ok(spec) => spec,
-        Err(fault) => return write_status(cx, &set, |_| fault.to_string()).await.map(|()| Outcome::Done),
+        Err(fault) => return write_status(cx, &set, |_, _| fault.to_string()).await.map(|()| Outcome::Done),
     };
     let reconciler = SetReconciler { cx, set: &set.object, spec };
     let now = cx.deps.environment.now();
@@ -46,21 +49,25 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
             keeps_ready: set.object.annotation(SUPERSEDED).is_some(),
         };
         let overflow = plan::overflow(replicas, &members, &order, |member| has_marks(&member.object, &marks));
-        (plan(replicas, &members, &order, &cache.nodes, now), overflow)
+        (plan(replicas, &members, &order, &cache.nodes, crashes(&cache, &set.object), now), overflow)
     };
+    if plan.releases_crash {
+        cx.cache.write().release_crash(&set.object);
+    }
     let is_capped = [plan.create, plan.retire.len(), overflow.len()].contains(&plan::MAX_PER_PASS);
 
     let retired = reconciler.retire(plan.retire).await;
     let marked = reconciler.update_each(overflow, json!({ "metadata": marks })).await;
     let created = reconciler.create(if set.object.is_terminating() { 0 } else { plan.create }).await;
-    let message = |members: &[Member]| match (&created, &marked) {
+    let message = |members: &[Member], crashes: Crashes<'_>| match (&created, &marked) {
         (Err(StoreError::Refused(reason)), _) => format!("cannot create a GameServer: {reason}"),
         (_, Err(StoreError::Refused(reason))) => format!("cannot apply allocationOverflow: {reason}"),
-        _ => plan::obstacle(replicas, members, &set.view.status.message, now),
+        _ => plan::obstacle(replicas, members, crashes, &set.view.status.message, now),
     };
     write_status(cx, &set, message).await?;
     retired.and(marked).and(created)?;
     Ok(match plan.recheck_at {
+        _ if plan.releases_crash => Outcome::Requeue(Duration::ZERO),
         _ if is_capped && !set.object.is_terminating() => Outcome::Requeue(Duration::ZERO),
         Some(at) => Outcome::Requeue(at.duration_since(now).unsigned_abs()),
         None => Outcome::Done,
@@ -126,6 +133,14 @@ impl SetReconciler<'_> {
     }
 }
 
+fn crashes<'a>(cache: &'a Cache, set: &Object) -> Crashes<'a> {
+    let kept = cache.kept_crash_of(set).map(|kept| Kept {
+        server: &kept.view,
+        is_running: cache.workloads.get(&kept.object.key()).is_some_and(|it| it.exit.is_none()),
+    });
+    Crashes { history: cache.crashes_of(set), kept }
+}
+
 fn has_marks(server: &Object, marks: &Marks) -> bool {
     let holds = |has: &Option<BTreeMap<_, _>>, wanted: &BTreeMap<String, String>| {
         wanted.iter().all(|(key, value)| has.as_ref().and_then(|has| has.get(key)) == Some(value))
@@ -136,14 +151,14 @@ fn has_marks(server: &Object, marks: &Marks) -> bool {
 async fn write_status(
     cx: &Context,
     set: &Cached<SetView>,
-    message: impl FnOnce(&[Member]) -> String,
+    message: impl FnOnce(&[Member], Crashes<'_>) -> String,
 ) -> Result<(), ReconcileError> {
-    let (members, staying) = {
+    let (members, message) = {
         let cache = cx.cache();
         let members = cache.members_of(&set.object);
         let staying = members.iter().filter(|it| !is_displaced(&it.view, &cache.nodes));
         let staying = Vec::from_iter(staying.cloned());
-        (members, staying)
+        (members, message(&staying, crashes(&cache, &set.object)))
     };
     let template = set.view.spec.as_ref().ok().map(|spec| &spec.template.spec);
     let leaving = members.iter().filter(|it| it.view.is_leaving()).count();
@@ -151,8 +166,15 @@ async fn write_status(
         totals: totals(template, members.iter().map(|member| &member.view)),
         shutdown_replicas: leaving.try_into().unwrap_or(i32::MAX),
         label_selector: format!("{SET_LABEL}={}", set.object.key().name),
-        message: message(&staying),
+        message,
     };
-    cx.set_status(Kind::GameServerSet, &set.object, status).await?;
+    cx.set_status(Kind::GameServerSet, &set.object, &status).await?;
+    if let (None, Some(reason)) =
+        (crash_loop::unmarked(&set.view.status.message), crash_loop::unmarked(&status.message))
+    {
+        tracing::warn!(set = %set.object.key(), reason, "servers keep crashing, and are replaced more slowly");
+        let message = format!("Replacing servers more slowly, and keeping the last that crashed: {reason}");
+        cx.deps.events.record(Kind::GameServerSet, &set.object, Severity::Warning, "BackOff", &message);
+    }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use muster_model::resources::State;
 
+use super::crash_loop::{self, Crashes, have_all_started};
 use super::order::RemovalOrder;
 use crate::controller::cache::{HasServerView, NodeStore, ServerView};
 
@@ -19,6 +20,8 @@ pub(in crate::controller) struct Plan<M> {
     pub(in crate::controller) create: usize,
     /// Never a Reserved or Allocated server. The write must lose to one that has become so since.
     pub(in crate::controller) retire: Vec<M>,
+    /// The crashed server that was kept for its log is to go.
+    pub(in crate::controller) releases_crash: bool,
     /// When time alone changes the plan.
     pub(in crate::controller) recheck_at: Option<Timestamp>,
 }
@@ -28,6 +31,7 @@ pub(in crate::controller) fn plan<M: HasServerView + Clone>(
     members: &[M],
     order: &RemovalOrder<'_>,
     nodes: &NodeStore,
+    crashes: Crashes<'_>,
     now: Timestamp,
 ) -> Plan<M> {
     let live = members.iter().filter(|it| !it.view().is_leaving());
@@ -56,14 +60,21 @@ pub(in crate::controller) fn plan<M: HasServerView + Clone>(
     let is_pending = |state| state <= State::Scheduled || state == State::Error;
     let pending = counted.iter().filter(|it| is_pending(it.view().state())).count();
     let leaving = members.iter().map(M::view).filter(|it| it.is_leaving());
-    let early_ends: Vec<_> = leaving.map(ServerView::min_lifetime_ends).filter(|at| *at > now).collect();
+    let ended = leaving.chain(crashes.kept.map(|it| it.server));
+    let early_ends = ended.map(ServerView::min_lifetime_ends).filter(|at| *at > now);
+    // Each holds back one server, so a scale-up and other losses are made good at once.
+    let backoffs = crashes.looping(members).into_iter().flat_map(|it| it.delays(now));
+    let delays = Vec::from_iter(early_ends.chain(backoffs));
     let deadlines = counted.iter().filter_map(|it| expires_at(it.view()).or_else(|| slow_at(it.view())));
     let deadlines = deadlines.chain(room_waits.into_iter().filter(|_| !displaced.is_empty()));
-    let shortfall = replicas.saturating_sub(counted.len() + early_ends.len());
+    let shortfall = replicas.saturating_sub(counted.len() + delays.len());
     Plan {
         create: shortfall.min(MAX_PER_PASS).min(MAX_PENDING.saturating_sub(pending)),
         retire: retire.into_iter().take(MAX_PER_PASS).cloned().collect(),
-        recheck_at: deadlines.chain(early_ends).filter(|at| *at > now).min(),
+        releases_crash: crashes
+            .kept
+            .is_some_and(|it| it.must_go(replicas, members, nodes, order.keeps_ready)),
+        recheck_at: deadlines.chain(delays).filter(|at| *at > now).min(),
     }
 }
 
@@ -86,27 +97,29 @@ fn room_wait_ends(server: &ServerView) -> Option<Timestamp> {
 pub(super) fn obstacle<M: HasServerView>(
     replicas: usize,
     members: &[M],
+    crashes: Crashes<'_>,
     last: &str,
     now: Timestamp,
 ) -> String {
     let live = || members.iter().map(M::view).filter(|it| !it.is_leaving());
-    let has_started = |it: &&ServerView| it.state() == State::Ready || it.state().is_busy();
-    if live().filter(has_started).count() >= replicas {
+    if have_all_started(replicas, members) {
         return String::new();
     }
+    let last = crash_loop::unmarked(last).unwrap_or(last);
     // One old server's end says nothing of whether new ones can start.
     let is_relevant = |it: &&ServerView| match it.state() {
         State::Unhealthy | State::Shutdown => now.duration_since(it.created_at) < SLOW_START,
-        _ => !has_started(it),
+        _ => !it.has_started(),
     };
-    let reasons =
-        || members.iter().map(M::view).filter(is_relevant).map(|it| &it.message).filter(|it| !it.is_empty());
+    let all = || members.iter().map(M::view).chain(crashes.kept.map(|it| it.server));
+    let reasons = || all().filter(is_relevant).map(|it| &it.message).filter(|it| !it.is_empty());
     let is_slow = live().any(|it| slow_at(it).is_some_and(|at| at <= now));
-    match reasons().next() {
+    let reason = match reasons().next() {
         Some(reason) if reasons().all(|reason| reason != last) => reason.clone(),
         None if last.is_empty() && is_slow => "a server has not called Ready within 2 minutes".into(),
         _ => last.into(),
-    }
+    };
+    if crashes.looping(members).is_some() { crash_loop::marked(&reason) } else { reason }
 }
 
 /// The Allocated servers that must still get the overflow marks.

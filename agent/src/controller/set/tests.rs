@@ -3,7 +3,8 @@ use jiff::Timestamp;
 use muster_model::resources::{Counter, List, Order, Priority, PriorityKind};
 
 use super::*;
-use crate::controller::cache::{NodeLoads, NodeStore, ServerView};
+use crate::controller::backoff::Jitter;
+use crate::controller::cache::{CrashHistory, NodeLoads, NodeStore, ServerView};
 use crate::store::{Node, WatchEvent};
 
 fn at(second: i64) -> Timestamp {
@@ -47,6 +48,7 @@ fn scaling_never_retires_a_server_in_use() {
             &members,
             &order(Scheduling::Packed, &NodeLoads::default()),
             &NodeStore::default(),
+            Crashes::default(),
             at(*now),
         );
         assert_eq!(
@@ -82,8 +84,14 @@ fn placed(servers: &[(State, &str)]) -> Vec<ServerView> {
 }
 
 fn planned(replicas: usize, members: &[ServerView], nodes: &NodeStore, now: i64) -> (usize, String) {
-    let plan =
-        plan(replicas, members, &order(Scheduling::Distributed, &NodeLoads::default()), nodes, at(now));
+    let plan = plan(
+        replicas,
+        members,
+        &order(Scheduling::Distributed, &NodeLoads::default()),
+        nodes,
+        Crashes::default(),
+        at(now),
+    );
     (plan.create, names(&plan.retire))
 }
 
@@ -114,7 +122,14 @@ fn an_idle_server_leaves_a_cordoned_node_once_its_replacement_is_ready() {
         );
     }
     let loads = NodeLoads::default();
-    let waiting = plan(1, &placed(&[old, pending]), &order(Scheduling::Packed, &loads), &nodes(), at(200));
+    let waiting = plan(
+        1,
+        &placed(&[old, pending]),
+        &order(Scheduling::Packed, &loads),
+        &nodes(),
+        Crashes::default(),
+        at(200),
+    );
     assert_eq!(waiting.recheck_at, Some(at(300)));
 }
 
@@ -189,7 +204,99 @@ fn a_reason_stands_until_every_server_has_started() {
     for (state, message, last, now, want) in cases {
         let mut members = servers(&[state]);
         members[0].message = message.into();
-        assert_eq!(plan::obstacle(1, &members, last, at(now)), want, "{state:?}");
+        assert_eq!(plan::obstacle(1, &members, Crashes::default(), last, at(now)), want, "{state:?}");
+    }
+}
+
+/// Three servers crashed at 3 s, and their replacements at 6 s. The next are due at 11, 13.5 and 16 s.
+fn crash_loop() -> CrashHistory {
+    let mut history = CrashHistory::default();
+    for made in [0, 3] {
+        let mut server = ServerView::sample("crashed", Unhealthy);
+        server.created_at = at(made);
+        [0.0, 0.5, 1.0].into_iter().for_each(|jitter| history.record(&server, at(made + 3), Jitter(jitter)));
+    }
+    history
+}
+
+#[test]
+fn a_crash_loop_delays_only_the_replacements_of_its_crashes() {
+    type Case<'a> = (&'a str, usize, usize, &'a [State], i64, usize, Option<i64>);
+    let cases: &[Case<'_>] = &[
+        ("all wait", 3, 0, &[], 6, 0, Some(11)),
+        ("the first is due", 3, 0, &[], 11, 1, Some(13)),
+        ("the second is due", 3, 0, &[Starting], 14, 1, Some(16)),
+        ("all are due", 3, 0, &[], 16, 3, None),
+        ("a scale-up", 10, 0, &[], 6, 7, Some(11)),
+        ("a scale-down by 2, and up again", 3, 2, &[], 6, 2, Some(11)),
+        ("a match ends, and a node is lost", 6, 0, &[Ready, Shutdown, Unhealthy], 6, 2, Some(11)),
+        ("more are starting than have crashed", 23, 0, &[Scheduled; 20], 6, 3, Some(120)),
+    ];
+    let (loads, nodes) = (NodeLoads::default(), NodeStore::default());
+    for (name, replicas, scaled_down, states, now, create, recheck) in cases {
+        let mut history = crash_loop();
+        history.scale_down(*scaled_down);
+        let crashes = Crashes { history: Some(&history), kept: None };
+        let plan =
+            plan(*replicas, &servers(states), &order(Scheduling::Packed, &loads), &nodes, crashes, at(*now));
+        assert_eq!((plan.create, plan.recheck_at.map(Timestamp::as_second)), (*create, *recheck), "{name}");
+    }
+}
+
+#[test]
+fn the_last_crash_is_kept_while_it_is_of_use_and_in_nobodys_way() {
+    enum Pod {
+        Ended,
+        Running,
+        Cordoned,
+        Superseded,
+    }
+    let cases = [
+        ("its replacement starts", 1, Scheduled, "", Pod::Running, false),
+        ("the set is healthy", 1, Ready, "", Pod::Ended, true),
+        ("the set is not yet healthy", 2, Ready, "", Pod::Ended, false),
+        ("a scale to zero", 0, Scheduled, "", Pod::Ended, true),
+        ("no room, and it takes none", 1, Starting, "Unschedulable", Pod::Ended, false),
+        ("no room", 1, Starting, "Unschedulable", Pod::Running, true),
+        ("no quota", 1, Error, "exceeded quota", Pod::Running, true),
+        ("a drain", 1, Scheduled, "", Pod::Cordoned, true),
+        ("a rollout", 1, Scheduled, "", Pod::Superseded, true),
+    ];
+    let loads = NodeLoads::default();
+    for (name, replicas, state, message, pod, want) in cases {
+        let mut members = servers(&[state]);
+        members[0].message = message.into();
+        let crashed = placed(&[(Unhealthy, if matches!(pod, Pod::Cordoned) { "cordoned" } else { "other" })]);
+        let kept = Kept { server: &crashed[0], is_running: !matches!(pod, Pod::Ended) };
+        let order =
+            RemovalOrder { keeps_ready: matches!(pod, Pod::Superseded), ..order(Scheduling::Packed, &loads) };
+        let plan =
+            plan(replicas, &members, &order, &nodes(), Crashes { history: None, kept: Some(kept) }, at(9));
+        assert_eq!(plan.releases_crash, want, "{name}");
+    }
+}
+
+#[test]
+fn a_kept_crash_is_replaced_no_sooner_than_any_other() {
+    let (crashed, loads) = (ServerView::sample("crashed", Unhealthy), NodeLoads::default());
+    let crashes = Crashes { history: None, kept: Some(Kept { server: &crashed, is_running: false }) };
+    let create =
+        |now| plan(1, &servers(&[]), &order(Scheduling::Packed, &loads), &nodes(), crashes, at(now)).create;
+    assert_eq!([create(1), create(2)], [0, 1]);
+}
+
+#[test]
+fn the_message_is_marked_for_as_long_as_the_crash_loop_lasts() {
+    let history = crash_loop();
+    let looping = Crashes { history: Some(&history), kept: None };
+    let cases = [
+        (looping, Starting, "code 1", "CrashLoopBackOff: code 1"),
+        (looping, Starting, "CrashLoopBackOff: code 1", "CrashLoopBackOff: code 1"),
+        (looping, Ready, "CrashLoopBackOff: code 1", ""),
+        (Crashes::default(), Starting, "CrashLoopBackOff: code 1", "code 1"),
+    ];
+    for (crashes, state, last, want) in cases {
+        assert_eq!(plan::obstacle(1, &servers(&[state]), crashes, last, at(9)), want, "{state:?} {last}");
     }
 }
 

@@ -41,6 +41,7 @@ impl KubernetesRuntime {
     async fn pod(&self, key: &Key) -> Result<Option<Object>, RuntimeError> {
         match self.call(key, |at| at.get(&key.name, &GetParams::default())).await {
             Err(kube::Error::Api(status)) if is_absent(&status) => Ok(None),
+            Err(error) if status_code(&error) == Some(429) => Err(RuntimeError::Throttled),
             other => other.map(Some).map_err(|error| RuntimeError::Unavailable(describe(&error))),
         }
     }
@@ -111,6 +112,7 @@ fn classify(error: kube::Error) -> RuntimeError {
             RuntimeError::TooLarge(describe(&error))
         }
         Some(400 | 403 | 413 | 422) => RuntimeError::Refused(describe(&error)),
+        Some(429) => RuntimeError::Throttled,
         _ => RuntimeError::Unavailable(describe(&error)),
     }
 }

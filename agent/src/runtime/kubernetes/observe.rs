@@ -94,6 +94,7 @@ pub(super) fn workload(pod: &Object) -> Workload {
         uid: pod.metadata.uid.clone().unwrap_or_default(),
         owner: pod.owner().map(|owner| owner.uid.clone()),
         is_terminating: pod.is_terminating(),
+        is_disrupted: status.is_disrupted(),
         ips: status.pod_ips.iter().map(|it| it.ip.clone()).collect(),
         obstacle: status.obstacle(),
         exit: status.exit(),
@@ -127,6 +128,12 @@ impl Status {
                 Some(format!("container {}: {}", container.name, explain(&stuck.reason, &stuck.message)))
             })
         })
+    }
+
+    /// A Pod has a reason of its own only when Kubernetes ended it.
+    fn is_disrupted(&self) -> bool {
+        let is_target = |it: &Condition| it.kind == "DisruptionTarget" && it.status == "True";
+        !self.reason.is_empty() || self.conditions.iter().any(is_target)
     }
 
     fn exit(&self) -> Option<Exit> {

@@ -162,6 +162,20 @@ fn with_game(state: Value) -> Value {
 }
 
 #[test]
+fn a_pod_that_kubernetes_ended_is_told_from_one_that_crashed() {
+    let target = |status| json!({ "conditions": [{ "type": "DisruptionTarget", "status": status }] });
+    let cases = [
+        (json!({ "phase": "Failed" }), false),
+        (json!({ "phase": "Failed", "reason": "Terminated" }), true),
+        (target("True"), true),
+        (target("False"), false),
+    ];
+    for (status, want) in cases {
+        assert_eq!(observed(status.clone()).is_disrupted, want, "{status}");
+    }
+}
+
+#[test]
 fn a_pod_tells_how_its_game_fares() {
     let killed = json!({ "terminated": { "exitCode": 137, "reason": "OOMKilled" } });
     let failure = Exit::Failure("container game exited with code 137: OOMKilled".into());
