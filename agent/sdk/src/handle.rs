@@ -11,6 +11,14 @@ pub trait Handle: Send + Sync + 'static {
 
     /// A JSON merge patch that carries `metadata.resourceVersion`. The caller limits its time.
     async fn patch(&self, patch: serde_json::Value) -> Result<GameServer, PatchError>;
+
+    /// Returns when the watch works again after a failure, which is a good time to retry a write.
+    async fn recovered(&self) {
+        std::future::pending().await
+    }
+
+    /// Says that a later version exists, which the watch should have brought by now.
+    fn reopen_watch(&self) {}
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -1,27 +1,39 @@
 //! A GameServer in a cluster, reached with no more than the rights to list, watch and patch.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
-use muster_kube::{ApiError, describe, is_too_large, status_code, watch};
+use muster_kube::{ApiError, Pace, WatchStatus, WatchUpdate, describe, is_too_large, status_code, watch_at};
 use muster_model::resources::{GameServer, without_managed_fields};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tokio::sync::Notify;
 
 use crate::{Handle, PatchError};
 
 pub struct KubernetesHandle {
     api: Api<Stored>,
     name: String,
+    /// Of the latest watch.
+    status: Mutex<WatchStatus>,
+    recovered: Arc<Notify>,
 }
 
 impl KubernetesHandle {
     /// The client must not retry by itself.
     pub fn new(client: Client, namespace: &str, name: &str) -> Self {
-        Self { api: Api::namespaced(client, namespace), name: name.to_owned() }
+        Self {
+            api: Api::namespaced(client, namespace),
+            name: name.to_owned(),
+            status: Mutex::default(),
+            recovered: Arc::default(),
+        }
     }
 }
 
@@ -30,16 +42,24 @@ impl Handle for KubernetesHandle {
     fn watch(&self) -> BoxStream<'static, GameServer> {
         let config = Config::default().fields(&format!("metadata.name={}", self.name));
         let mut is_listed = false;
-        let servers = watch(self.api.clone(), config).filter_map(move |event| {
-            match &event {
-                Ok(Event::Init) => is_listed = false,
-                Ok(Event::InitApply(_)) => is_listed = true,
-                Ok(Event::InitDone) if !is_listed => tracing::warn!("the GameServer does not exist"),
-                Err(error) => tracing::warn!(%error, "the watch failed, and will be retried"),
-                Ok(_) => {}
+        let (updates, status) = watch_at(Pace::Patient, self.api.clone(), config);
+        *self.status.lock() = status;
+        let recovered = self.recovered.clone();
+        let servers = updates.filter_map(move |update| {
+            match &update {
+                WatchUpdate::Event(Event::Init) => is_listed = false,
+                WatchUpdate::Event(Event::InitApply(_)) => is_listed = true,
+                WatchUpdate::Event(Event::InitDone) if !is_listed => {
+                    tracing::warn!("the GameServer does not exist")
+                }
+                WatchUpdate::Failed(error) => tracing::warn!(%error, "the watch failed, and will be retried"),
+                WatchUpdate::Recovered => recovered.notify_one(),
+                WatchUpdate::Event(_) => {}
             }
-            std::future::ready(match event {
-                Ok(Event::InitApply(stored) | Event::Apply(stored) | Event::Delete(stored)) => stored
+            std::future::ready(match update {
+                WatchUpdate::Event(
+                    Event::InitApply(stored) | Event::Apply(stored) | Event::Delete(stored),
+                ) => stored
                     .read()
                     .inspect_err(|error| tracing::warn!(%error, "cannot read the GameServer"))
                     .ok(),
@@ -51,7 +71,20 @@ impl Handle for KubernetesHandle {
 
     async fn patch(&self, patch: Value) -> Result<GameServer, PatchError> {
         let answer = self.api.patch(&self.name, &PatchParams::default(), &Patch::Merge(patch)).await;
-        answer.map_err(classify)?.read().map_err(|error| PatchError::Unknown(error.to_string()))
+        let answer = answer.map_err(classify);
+        // The API server is back, so the game need not wait out the watch's pause to hear of an allocation.
+        if matches!(answer, Ok(_) | Err(PatchError::Conflict)) && !self.status.lock().is_current() {
+            self.reopen_watch();
+        }
+        answer?.read().map_err(|error| PatchError::Unknown(error.to_string()))
+    }
+
+    async fn recovered(&self) {
+        self.recovered.notified().await;
+    }
+
+    fn reopen_watch(&self) {
+        self.status.lock().reopen();
     }
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::sdk::support::Stored;
-use crate::support::{Link, eventually};
+use crate::support::{ApiProxy, ApiRequest, ControlPlane, Link, eventually};
 
 #[tokio::test]
 async fn missed_pings_make_the_server_unhealthy() {
@@ -32,6 +32,32 @@ async fn a_sidecar_without_the_api_server_holds_a_new_game_back_and_keeps_a_runn
     assert_eq!(sidecar.probe("/healthz").await, 200);
     stored.network.set(Link::Forward).await;
     sidecar.shows("/status/state", "Allocated").await;
+}
+
+#[tokio::test]
+async fn a_ready_during_an_outage_is_stored_after_it_and_the_watch_resumes() {
+    let mut stored = Stored::new(Stored::scheduled()).await;
+    let sidecar = stored.spawn(&[]);
+    let mut sdk = sidecar.sdk().await;
+    stored.network.set(Link::Refuse).await;
+    sdk.ready().await.unwrap();
+    sidecar.logged("the watch failed, and will be retried").await;
+    stored.patch(json!({ "metadata": { "labels": { "map": "dust" } } })).await;
+    stored.network.set(Link::Forward).await;
+    stored.sees("/status/state", "RequestReady").await;
+    stored.patch(json!({ "status": { "state": "Allocated" } })).await;
+    sidecar.shows("/status/state", "Allocated").await;
+}
+
+#[tokio::test]
+async fn a_shutdown_does_not_wait_for_the_end_of_a_stalled_watch() {
+    let stored = Stored::new(Stored::scheduled()).await;
+    let proxy = ApiProxy::start(&ControlPlane::shared().await.kubeconfig()).await;
+    let sidecar = stored.spawn(&[("KUBECONFIG", proxy.kubeconfig().to_str().unwrap())]);
+    eventually("a watch to stall", async || proxy.stall(ApiRequest::is_watch), |count| *count == 1).await;
+    stored.patch(json!({ "status": { "state": "Allocated" } })).await;
+    sidecar.sdk().await.shutdown().await.unwrap();
+    stored.sees("/status/state", "Shutdown").await;
 }
 
 #[tokio::test]

@@ -13,6 +13,7 @@ mod health;
 mod mode;
 mod patch_queue;
 mod refusals;
+mod retries;
 mod sdk_counts;
 mod shared;
 #[cfg(test)]

@@ -9,13 +9,16 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use super::cache::ServerCache;
+use super::claim::SdkClaim;
+use super::retries::Urgency;
 use super::shared::SessionState;
 use crate::{Handle, PatchError};
 
 const PATCH_TIMEOUT: Duration = Duration::from_secs(10);
-/// The gap before a change of state or a claim, and before the first retry.
+/// The gap before a change of state or a claim.
 const SHORT_GAP: Duration = Duration::from_millis(50);
-const LONGEST_RETRY_GAP: Duration = Duration::from_secs(2);
+/// This many failures take about a second, in which a working watch brings the version that a write lost to.
+const FAILURES_BEFORE_REOPENING: u32 = 6;
 
 pub(super) struct Writer {
     shared: Arc<SessionState>,
@@ -23,6 +26,8 @@ pub(super) struct Writer {
     last_write: Option<Instant>,
     /// Failures since the store last moved on.
     failures: u32,
+    /// The jitter of the next retry.
+    chance: f64,
 }
 
 enum WriterStep {
@@ -32,14 +37,17 @@ enum WriterStep {
 
 impl Writer {
     pub(super) fn new(shared: Arc<SessionState>, interval: Duration) -> Self {
-        Self { shared, interval, last_write: None, failures: 0 }
+        Self { shared, interval, last_write: None, failures: 0, chance: 0.0 }
     }
 
     pub(super) async fn run(mut self, handle: Arc<dyn Handle>) {
         loop {
             match self.step(Instant::now()) {
                 WriterStep::Send(patch) => self.send(&*handle, patch).await,
-                WriterStep::Wait(deadline) => self.shared.wait_for_work(deadline).await,
+                WriterStep::Wait(deadline) => tokio::select! {
+                    () = self.shared.wait_for_work(deadline) => {}
+                    () = handle.recovered() => self.failures = self.failures.min(1),
+                },
             }
         }
     }
@@ -74,8 +82,7 @@ impl Writer {
             0 if is_flushing => Duration::ZERO,
             0 if cache.queue.is_urgent() => SHORT_GAP.min(self.interval),
             0 => self.interval,
-            _ if is_flushing => SHORT_GAP,
-            failures => SHORT_GAP.saturating_mul(2_u32.saturating_pow(failures - 1)).min(LONGEST_RETRY_GAP),
+            failures => urgency(cache, is_flushing).retry_gap(failures, self.chance),
         }
     }
 
@@ -87,6 +94,10 @@ impl Writer {
         let is_first_failure = self.failures == 0;
         let is_settled = matches!(answer, Ok(_) | Err(PatchError::Refused(_)));
         self.failures = if is_settled { 0 } else { self.failures.saturating_add(1) };
+        self.chance = rand::random();
+        if self.failures >= FAILURES_BEFORE_REOPENING && matches!(answer, Err(PatchError::Conflict)) {
+            handle.reopen_watch();
+        }
         match answer {
             Ok(server) => {
                 cache.observe(server);
@@ -108,5 +119,17 @@ impl Writer {
             }
             Err(PatchError::Unavailable(_) | PatchError::Conflict) => cache.queue.failed(),
         }
+    }
+}
+
+fn urgency(cache: &ServerCache, is_flushing: bool) -> Urgency {
+    if is_flushing {
+        Urgency::Flush
+    } else if cache.queue.claims().any(SdkClaim::is_awaited) {
+        Urgency::Claim
+    } else if cache.queue.unwritten(&cache.stored).any(|changes| changes.state.is_some()) {
+        Urgency::State
+    } else {
+        Urgency::Other
     }
 }

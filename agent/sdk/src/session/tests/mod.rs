@@ -3,6 +3,7 @@
 mod calls;
 mod claims;
 mod interleaved;
+mod retries;
 mod states;
 mod writes;
 
@@ -18,6 +19,7 @@ use muster_model::resources::{GameServer, State};
 use muster_proto::sdk::{Backend, CounterChange, Refusal, StateRequest};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
@@ -80,6 +82,8 @@ impl Store {
 struct Api {
     store: Mutex<Store>,
     events: Mutex<Option<UnboundedReceiver<GameServer>>>,
+    recovered: Notify,
+    reopened: Notify,
 }
 
 #[async_trait]
@@ -116,6 +120,14 @@ impl Handle for Api {
             Some(Fault::AnswerLost) => Err(PatchError::Unknown("timed out".into())),
             _ => answer,
         }
+    }
+
+    async fn recovered(&self) {
+        self.recovered.notified().await;
+    }
+
+    fn reopen_watch(&self) {
+        self.reopened.notify_one();
     }
 }
 
@@ -155,7 +167,9 @@ async fn start(change: Value) -> (Arc<Session>, Arc<Api>) {
     events.send(serde_json::from_value(object.clone()).unwrap()).unwrap();
     let (faults, patches, steps) = Default::default();
     let store = Store { object, faults, forbidden: None, patches, steps, held: None, events };
-    let api = Arc::new(Api { store: Mutex::new(store), events: Mutex::new(Some(receiver)) });
+    let (recovered, reopened) = Default::default();
+    let api =
+        Arc::new(Api { store: Mutex::new(store), events: Mutex::new(Some(receiver)), recovered, reopened });
     (Session::start(api.clone(), INTERVAL).await, api)
 }
 
