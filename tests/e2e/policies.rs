@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tonic::Code;
 
 use crate::support::{
-    Authority, Caller, Cluster, ControlPlane, Identity, Launch, Policy, Reply, ReservedPort, Scratch,
-    client_secret, eventually, reusing,
+    ApiProxy, Authority, Caller, Cluster, ControlPlane, Identity, Launch, Muster, Namespace, Policy, Reply,
+    ReservedPort, Scratch, Treatment, client_secret, eventually, http_get, reusing,
 };
 
 async fn routes_to(cluster: &str, caller: &Caller, request: &Value) {
@@ -122,6 +122,92 @@ async fn gateway_and_agent_outlive_their_api_server() {
     let renamed = json!({ "spec": { "connectionInfo": { "clusterName": "renamed" } } });
     hub.api.patch(&hub.policy_path("east"), &renamed).await;
     routes_to("renamed", &caller, &request).await;
+    gateway.reports("muster_policy_source_ok", 1).await;
+}
+
+async fn gateway_behind(proxy: &ApiProxy, hub: &Namespace) -> Muster {
+    let gateway = Launch::gateway(ControlPlane::shared().await).flag("--watch-namespace", &hub.name);
+    gateway.flag("--kubeconfig", proxy.kubeconfig()).start_listening().await
+}
+
+async fn source_problem(gateway: &Muster) -> Value {
+    let status = http_get(gateway.admin, "/v1/status").await.unwrap();
+    serde_json::from_slice::<Value>(status.body()).unwrap()["sourceProblem"].take()
+}
+
+async fn becomes_ready(gateway: &Muster) {
+    eventually("the gateway to be ready", async || gateway.is_ready().await, |ready| *ready).await;
+}
+
+#[tokio::test]
+async fn a_gateway_that_can_read_no_secret_is_not_ready_until_it_can() {
+    let plane = ControlPlane::shared().await;
+    let (east, hub) = (Cluster::start(plane, "east", 1).await, plane.namespace("hub").await);
+    hub.add_policy(east.policy()).await;
+    let (proxy, request) = (ApiProxy::start(&plane.kubeconfig()).await, reusing(&hub.name));
+    for treatment in [Treatment::Cut, Treatment::Answer(429), Treatment::Answer(403)] {
+        proxy.set_rule(move |request| if request.is_for("secrets") { treatment } else { Treatment::Pass });
+        let gateway = gateway_behind(&proxy, &hub).await;
+        gateway.logged("cannot serve any call").await;
+        gateway.caller().grpc(&request).await.refusal(Code::Unavailable);
+        assert!(!gateway.is_ready().await);
+        assert_eq!(gateway.metric("muster_policy_source_ok").await, Some(0));
+        let problem = source_problem(&gateway).await;
+        assert!(problem.as_str().unwrap().contains(&format!("Secret {}/client", hub.name)), "{problem}");
+
+        proxy.pass_all();
+        becomes_ready(&gateway).await;
+        assert_eq!(gateway.caller().grpc(&request).await.cluster(), "east");
+        gateway.reports("muster_policy_source_ok", 1).await;
+        assert_eq!(source_problem(&gateway).await, Value::Null);
+    }
+}
+
+#[tokio::test]
+async fn one_secret_holds_a_gateway_back_if_its_calls_fail_but_not_if_it_is_forbidden() {
+    let plane = ControlPlane::shared().await;
+    let (east, hub) = (Cluster::start(plane, "east", 1).await, plane.namespace("hub").await);
+    hub.add_policy(east.policy()).await;
+    hub.add_policy(east.policy().with("metadata.name", "b").with("spec.connectionInfo.secretName", "theirs"))
+        .await;
+    let proxy = ApiProxy::start(&plane.kubeconfig()).await;
+    let answer_for_theirs = |code| {
+        proxy.set_rule(move |request| match request.parameter("fieldSelector") {
+            Some(selector) if selector.ends_with("theirs") => Treatment::Answer(code),
+            _ => Treatment::Pass,
+        });
+    };
+    answer_for_theirs(500);
+    let gateway = gateway_behind(&proxy, &hub).await;
+    gateway.reports("muster_gateway_endpoint_connected{cluster=east}", 1).await;
+    assert!(!gateway.is_ready().await);
+    assert!(source_problem(&gateway).await.as_str().unwrap().contains("theirs"));
+
+    answer_for_theirs(403);
+    gateway.reports("muster_policy_source_ok", 1).await;
+    becomes_ready(&gateway).await;
+    assert_eq!(gateway.metric("muster_policy_errors").await, Some(1));
+    assert_eq!(gateway.caller().grpc(&reusing(&hub.name)).await.cluster(), "east");
+}
+
+#[tokio::test]
+async fn a_running_gateway_keeps_its_secrets_and_recovers_without_listing() {
+    let plane = ControlPlane::shared().await;
+    let (east, hub) = (Cluster::start(plane, "east", 1).await, plane.namespace("hub").await);
+    hub.add_policy(east.policy()).await;
+    let proxy = ApiProxy::start(&plane.kubeconfig()).await;
+    let gateway = gateway_behind(&proxy, &hub).await;
+    becomes_ready(&gateway).await;
+
+    proxy.set_rule(|request| if request.is_for("secrets") { Treatment::Cut } else { Treatment::Pass });
+    proxy.cut(|request| request.is_for("secrets"));
+    gateway.reports("muster_policy_source_ok", 0).await;
+    assert!(gateway.is_ready().await);
+    assert_eq!(gateway.caller().grpc(&reusing(&hub.name)).await.cluster(), "east");
+    proxy.pass_all();
+    gateway.reports("muster_policy_source_ok", 1).await;
+    let listings = proxy.requests().into_iter().filter(|request| request.parameter("limit") == Some("250"));
+    assert_eq!(listings.count(), 2);
 }
 
 /// A YAML file as a Windows editor saves it.

@@ -15,7 +15,7 @@ pub enum Update {
 #[derive(Default, Clone)]
 pub struct Configuration {
     pub(crate) policies: BTreeMap<Name, PolicyDocument>,
-    pub(crate) secrets: BTreeMap<Name, Result<SecretData, String>>,
+    pub(crate) secrets: BTreeMap<Name, Result<SecretData, SecretError>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,6 +34,17 @@ pub(crate) struct PolicyDocument {
 }
 
 pub(crate) type SecretData = BTreeMap<String, Vec<u8>>;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum SecretError {
+    #[error("{0}")]
+    Malformed(String),
+    #[error("the gateway may not read it; list it in the chart's policySecrets ({0})")]
+    Forbidden(String),
+    /// Calls for it fail, which says nothing of the Secret.
+    #[error("{0}")]
+    Unavailable(String),
+}
 
 impl std::fmt::Display for Name {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

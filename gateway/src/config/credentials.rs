@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_net::{ClientIdentity, ClientTls};
 
-use super::configuration::{Name, SecretData};
+use super::configuration::{Name, SecretData, SecretError};
 
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
@@ -14,12 +14,12 @@ pub(super) const SECRET_KEYS: [&str; 3] = [CERTIFICATE, KEY, SERVER_CA];
 
 /// Parses each pair of Secret and CA once, however many policies share it.
 pub(crate) struct Credentials<'a> {
-    secrets: &'a BTreeMap<Name, Result<SecretData, String>>,
+    secrets: &'a BTreeMap<Name, Result<SecretData, SecretError>>,
     parsed: HashMap<(Name, &'a str), Result<ClientTls, String>>,
 }
 
 impl<'a> Credentials<'a> {
-    pub(crate) fn new(secrets: &'a BTreeMap<Name, Result<SecretData, String>>) -> Self {
+    pub(crate) fn new(secrets: &'a BTreeMap<Name, Result<SecretData, SecretError>>) -> Self {
         Self { secrets, parsed: HashMap::new() }
     }
 

@@ -10,7 +10,7 @@ use muster_model::validation::quoted;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::configuration::{Configuration, Name, PolicyDocument, SecretData};
+use super::configuration::{Configuration, Name, PolicyDocument, SecretData, SecretError};
 use super::credentials::{SECRET_KEYS, decode_base64};
 
 pub(super) const POLICY_KIND: &str = "GameServerAllocationPolicy";
@@ -30,8 +30,10 @@ struct Body {
 pub(super) fn add(configuration: &mut Configuration, path: &Path, manifest: &Manifest) -> Result<(), String> {
     let origin = format!("{}: line {}", path.display(), manifest.line);
     if manifest.is("Secret") {
-        let (name, data) =
-            (name_of(manifest)?, secret(manifest).map_err(|cause| format!("{origin}: {cause}")));
+        let (name, data) = (
+            name_of(manifest)?,
+            secret(manifest).map_err(|cause| SecretError::Malformed(format!("{origin}: {cause}"))),
+        );
         if configuration.secrets.insert(name.clone(), data.clone()).is_some_and(|other| other != data) {
             return Err(format!("Secret {name} is defined twice, with different contents"));
         }

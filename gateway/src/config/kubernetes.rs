@@ -9,17 +9,17 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client};
-use muster_kube::{WatchError, watch};
+use muster_kube::{Pace, WatchError, WatchUpdate, watch_at};
 use muster_model::resources::GameServerAllocationPolicy;
 
-use super::configuration::{Configuration, Name, PolicyDocument, SecretData, Update};
+use super::configuration::{Configuration, Name, PolicyDocument, SecretData, SecretError, Update};
 
 /// Changes that arrive together are applied together.
 const CHANGES_AT_ONCE: usize = 1024;
 
-enum WatchUpdate {
-    Policy(Result<Event<DynamicObject>, WatchError>),
-    Secret(Name, Result<Event<Secret>, WatchError>),
+enum Change {
+    Policy(WatchUpdate<DynamicObject>),
+    Secret(Name, WatchUpdate<Secret>),
 }
 
 /// The policies of `namespace`, or of all.
@@ -30,7 +30,7 @@ pub fn watch_kubernetes(client: Client, namespace: Option<String>) -> impl Strea
         Some(namespace) => Api::namespaced_with(client.clone(), &namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
     };
-    let policies = watch(policies, Config::default()).map(WatchUpdate::Policy).boxed();
+    let policies = watch_at(Pace::Prompt, policies, Config::default()).0.map(Change::Policy).boxed();
     let watches = stream::select_all([policies]).ready_chunks(CHANGES_AT_ONCE);
     let source = Source { client, watches, secret_watches: BTreeMap::new(), cache: Cache::default() };
     stream::unfold(source, async |mut source| {
@@ -42,23 +42,23 @@ pub fn watch_kubernetes(client: Client, namespace: Option<String>) -> impl Strea
 
 struct Source {
     client: Client,
-    watches: ReadyChunks<SelectAll<BoxStream<'static, WatchUpdate>>>,
+    watches: ReadyChunks<SelectAll<BoxStream<'static, Change>>>,
     secret_watches: BTreeMap<Name, AbortHandle>,
     cache: Cache,
 }
 
 impl Source {
-    fn apply(&mut self, batch: Vec<WatchUpdate>) -> Vec<Update> {
+    fn apply(&mut self, batch: Vec<Change>) -> Vec<Update> {
         let Self { client, watches, secret_watches, cache } = self;
-        let mut updates = Vec::new();
-        for update in batch {
-            match update {
-                WatchUpdate::Policy(Err(error)) => updates.push(Update::SourceHealth(Err(error.to_string()))),
-                WatchUpdate::Policy(Ok(event)) => {
-                    updates.extend(matches!(event, Event::InitDone).then_some(Update::SourceHealth(Ok(()))));
-                    cache.take_policy(event);
-                }
-                WatchUpdate::Secret(name, event) => cache.take_secret(name, event),
+        let health = cache.health();
+        for change in batch {
+            match change {
+                Change::Policy(WatchUpdate::Event(event)) => cache.take_policy(event),
+                Change::Policy(WatchUpdate::Failed(error)) => cache.policy_failure = Some(error),
+                Change::Policy(WatchUpdate::Recovered) => cache.policy_failure = None,
+                Change::Secret(name, WatchUpdate::Event(event)) => cache.take_secret(name, event),
+                Change::Secret(name, WatchUpdate::Failed(error)) => cache.secret_failed(name, error),
+                Change::Secret(name, WatchUpdate::Recovered) => _ = cache.secret_failures.remove(&name),
             }
         }
         let wanted = cache.wanted_secrets();
@@ -73,6 +73,8 @@ impl Source {
                 handle
             });
         }
+        let mut updates =
+            Vec::from_iter(Some(cache.health()).filter(|now| *now != health).map(Update::SourceHealth));
         // A policy is not called broken just because its Secret is still on the way.
         if secret_watches.keys().all(|name| cache.answered.contains(name))
             && std::mem::take(&mut cache.changed)
@@ -83,20 +85,11 @@ impl Source {
     }
 }
 
-fn watch_secret(client: &Client, name: Name) -> BoxStream<'static, WatchUpdate> {
+fn watch_secret(client: &Client, name: Name) -> BoxStream<'static, Change> {
     let value = name.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
     let only_this = Config::default().fields(&format!("metadata.name={value}"));
-    let events = watch(Api::namespaced(client.clone(), &name.namespace), only_this);
-    events.map(move |event| WatchUpdate::Secret(name.clone(), event)).boxed()
-}
-
-fn explain(error: &WatchError) -> String {
-    match error.to_string() {
-        cause if cause.contains("is forbidden") => {
-            format!("the gateway may not read it; list it in the chart's policySecrets ({cause})")
-        }
-        cause => cause,
-    }
+    let (updates, _) = watch_at(Pace::Prompt, Api::namespaced(client.clone(), &name.namespace), only_this);
+    updates.map(move |update| Change::Secret(name.clone(), update)).boxed()
 }
 
 #[derive(Default)]
@@ -109,6 +102,9 @@ struct Cache {
     /// Secrets whose watch has given a listing or an error.
     answered: BTreeSet<Name>,
     changed: bool,
+    policy_failure: Option<WatchError>,
+    /// Not those that are forbidden, which is the fault of a policy and not of the source.
+    secret_failures: BTreeMap<Name, WatchError>,
 }
 
 impl Cache {
@@ -124,26 +120,47 @@ impl Cache {
         self.changed = true;
     }
 
-    fn take_secret(&mut self, name: Name, event: Result<Event<Secret>, WatchError>) {
+    fn take_secret(&mut self, name: Name, event: Event<Secret>) {
         let secrets = &mut self.configuration.secrets;
         match event {
-            Ok(Event::Init) => {
+            Event::Init => {
                 self.unseen.insert(name);
                 return;
             }
-            Ok(Event::InitApply(secret) | Event::Apply(secret)) => {
+            Event::InitApply(secret) | Event::Apply(secret) => {
                 self.unseen.remove(&name);
                 secrets.insert(name.clone(), Ok(secret_data(secret)));
             }
-            Ok(Event::InitDone) if !self.unseen.remove(&name) => {}
-            Ok(Event::InitDone | Event::Delete(_)) => _ = secrets.remove(&name),
-            Err(error) if self.answered.contains(&name) => {
-                return tracing::warn!(secret = %name, %error, "cannot watch a Secret; keeping what was last read");
-            }
-            Err(error) => _ = secrets.insert(name.clone(), Err(explain(&error))),
+            Event::InitDone if !self.unseen.remove(&name) => {}
+            Event::InitDone | Event::Delete(_) => _ = secrets.remove(&name),
         }
         self.answered.insert(name);
         self.changed = true;
+    }
+
+    fn secret_failed(&mut self, name: Name, error: WatchError) {
+        let unread = if error.is_forbidden() {
+            self.secret_failures.remove(&name);
+            SecretError::Forbidden(error.to_string())
+        } else {
+            self.secret_failures.insert(name.clone(), error.clone());
+            SecretError::Unavailable(error.to_string())
+        };
+        let secrets = &mut self.configuration.secrets;
+        let was_read = !self.answered.insert(name.clone()) && secrets.get(&name).is_none_or(Result::is_ok);
+        if was_read {
+            tracing::warn!(secret = %name, %error, "cannot watch a Secret; keeping what was last read");
+        } else {
+            self.changed |= secrets.insert(name, Err(unread.clone())) != Some(Err(unread));
+        }
+    }
+
+    fn health(&self) -> Result<(), String> {
+        match (&self.policy_failure, self.secret_failures.first_key_value()) {
+            (Some(error), _) => Err(error.to_string()),
+            (None, Some((name, error))) => Err(format!("cannot read Secret {name}: {error}")),
+            (None, None) => Ok(()),
+        }
     }
 
     fn wanted_secrets(&self) -> BTreeSet<Name> {
@@ -154,6 +171,7 @@ impl Cache {
         self.configuration.secrets.remove(name);
         self.unseen.remove(name);
         self.answered.remove(name);
+        self.secret_failures.remove(name);
     }
 }
 

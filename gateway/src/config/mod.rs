@@ -7,6 +7,7 @@ mod files;
 mod full_code;
 mod kubernetes;
 mod policy;
+mod readiness;
 
 pub use configuration::{Configuration, Update};
 pub(crate) use configuration::{Name, PolicyDocument};
@@ -15,3 +16,4 @@ pub use files::PolicyFiles;
 pub(crate) use full_code::FullCode;
 pub use kubernetes::watch_kubernetes;
 pub(crate) use policy::{Policy, Target};
+pub(crate) use readiness::Readiness;

@@ -2,17 +2,22 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use tokio::sync::SetOnce;
+use tokio::sync::{SetOnce, watch};
 use tokio::time::timeout;
 
 use super::clusters::Clusters;
 use super::monitor::MonitorEvents;
-use crate::config::Configuration;
+use crate::config::{Configuration, Readiness};
 use crate::metrics::Metrics;
 use crate::settings::Settings;
+
+/// How long a gateway with some usable policies waits for the Secrets of the rest. One Secret that the API server
+/// can never serve must not keep every gateway from starting.
+const PARTIAL_WAIT: Duration = Duration::from_secs(30);
 
 pub(crate) struct ClusterManager {
     pub(crate) current: ArcSwap<Clusters>,
@@ -21,7 +26,11 @@ pub(crate) struct ClusterManager {
     pub(super) events: MonitorEvents,
     /// Locked for the whole of a build, so that an older table never replaces a newer one.
     configuration: Mutex<Configuration>,
+    /// Set by the first configuration that is not blocked.
     pub(crate) configured: SetOnce<()>,
+    readiness: watch::Sender<Readiness>,
+    source_error: Mutex<Option<String>>,
+    /// Why the configuration is blocked, or else the source's own error.
     pub(crate) source_problem: Mutex<Option<String>>,
 }
 
@@ -34,6 +43,8 @@ impl ClusterManager {
             events,
             configuration: Mutex::default(),
             configured: SetOnce::new(),
+            readiness: watch::Sender::new(Readiness::Ready),
+            source_error: Mutex::default(),
             source_problem: Mutex::default(),
         }
     }
@@ -42,7 +53,13 @@ impl ClusterManager {
         let mut held = self.configuration.lock();
         *held = configuration;
         self.build(&held);
-        self.configured.set(()).ok();
+        let readiness = Readiness::of(&held, self.metrics.policies.get() as usize);
+        self.readiness.send_replace(readiness.clone());
+        self.show_source_problem();
+        match readiness {
+            Readiness::Blocked(problem) => tracing::warn!(problem, "cannot serve any call"),
+            Readiness::Ready | Readiness::Partial => _ = self.configured.set(()),
+        }
         tracing::info!(
             usable = self.metrics.policies.get(),
             broken = self.metrics.policy_errors.get(),
@@ -51,15 +68,26 @@ impl ClusterManager {
     }
 
     pub(crate) fn set_source_health(&self, health: Result<(), String>) {
-        self.metrics.policy_source_ok.set(health.is_ok().into());
         if let Err(error) = &health {
             tracing::warn!(%error, "cannot load policies; keeping the last good ones");
         }
-        *self.source_problem.lock() = health.err();
+        *self.source_error.lock() = health.err();
+        self.show_source_problem();
+    }
+
+    fn show_source_problem(&self) {
+        let mut shown = self.source_problem.lock();
+        *shown = match &*self.readiness.borrow() {
+            Readiness::Blocked(problem) => Some(problem.clone()),
+            Readiness::Ready | Readiness::Partial => self.source_error.lock().clone(),
+        };
+        self.metrics.policy_source_ok.set(shown.is_none().into());
     }
 
     pub(crate) async fn ready(&self) {
         self.configured.wait().await;
+        let mut readiness = self.readiness.subscribe();
+        timeout(PARTIAL_WAIT, readiness.wait_for(|it| *it == Readiness::Ready)).await.ok();
         let clusters = self.current.load_full();
         let first_checks = async {
             for endpoint in clusters.endpoints() {

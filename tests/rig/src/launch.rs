@@ -135,15 +135,20 @@ impl Launch {
 
     /// Waits for the server to be ready.
     pub async fn start(self) -> Muster {
+        let muster = self.start_listening().await;
+        eventually("muster to be ready", async || muster.is_ready().await, |ready| *ready).await;
+        muster
+    }
+
+    /// Waits only for the server's ports to be open.
+    pub async fn start_listening(self) -> Muster {
         let mut process = self.spawn();
         let announced = async || {
             process.assert_running();
             announced_addresses(&process)
         };
         let (address, admin) = eventually("muster's addresses", announced, Option::is_some).await.unwrap();
-        let muster = Muster::new(address, admin, process, self.folder);
-        eventually("muster to be ready", async || muster.is_ready().await, |ready| *ready).await;
-        muster
+        Muster::new(address, admin, process, self.folder)
     }
 
     fn patient_gateway() -> Self {
