@@ -1,6 +1,7 @@
 //! The wall clock and the source of chance, passed in so that tests can replay a run.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -24,6 +25,11 @@ impl Environment {
 
     pub(crate) fn now(&self) -> Timestamp {
         (self.clock)()
+    }
+
+    /// Between half and one and a half times `pause`.
+    pub(crate) fn jitter(&self, pause: Duration) -> Duration {
+        pause.mul_f64(0.5 + self.random::<f64>())
     }
 
     pub(crate) fn random<T>(&self) -> T

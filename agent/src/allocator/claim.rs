@@ -11,6 +11,7 @@ use muster_model::server::Server;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::refusals::Words;
 use crate::store::StoreError;
 
 /// A request, and who is asking.
@@ -56,6 +57,8 @@ pub(super) enum ClaimOutcome {
     KeyMisused,
     /// Its write would take about this long, which is too long. Nothing was written.
     Busy(Duration),
+    /// The API server would take nobody's write to this server.
+    SetAside(Words),
     /// Nothing was written.
     Failed(StoreError),
 }

@@ -24,7 +24,7 @@ const SILENCE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Forwarder {
-    /// The active replica, while it is heard from and can write.
+    /// The active replica, while it is heard from and can allocate.
     leader: Mutex<Option<Arc<dyn Peer>>>,
     silenced: Notify,
 }

@@ -4,8 +4,10 @@
 //! `writer` folds the waiting claims into a `batch`, writes it, and answers them. A standby replica
 //! passes its requests `forward` to the active one instead.
 
+mod allocate;
 mod backups;
 mod batch;
+mod budget;
 mod cache;
 mod claim;
 mod core;
@@ -17,6 +19,8 @@ mod index;
 mod keys;
 mod metrics;
 mod nodes;
+mod probes;
+mod refusals;
 mod relay;
 mod replica;
 mod reports;
@@ -26,6 +30,9 @@ mod settings;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod turns;
+mod watches;
+mod write_slots;
 mod writer;
 
 use std::sync::Arc;
@@ -57,7 +64,7 @@ const FINISH_LIMIT: Duration = Duration::from_secs(5);
 pub struct Allocator {
     calls: ConcurrencyLimit,
     replica: Arc<Replica>,
-    _tasks: [AbortOnDropHandle<()>; 3],
+    _tasks: [AbortOnDropHandle<()>; 4],
 }
 
 impl Allocator {
@@ -78,7 +85,12 @@ impl Allocator {
             closed: CancellationToken::new(),
         });
         let run_election = tokio::spawn(replica.clone().run_election(settings));
-        let tasks = [tokio::spawn(core.follow_watches()), tokio::spawn(write_events), run_election];
+        let tasks = [
+            tokio::spawn(watches::follow(core.clone())),
+            tokio::spawn(probes::run(core)),
+            tokio::spawn(write_events),
+            run_election,
+        ];
         Ok(Self {
             calls: ConcurrencyLimit::new(MAX_CALLS, "are already in flight at the agent"),
             replica,

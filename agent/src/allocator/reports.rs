@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::stream::{self, BoxStream, StreamExt};
 use muster_model::attempt::Scope;
 use muster_model::capacity::Summary;
-use muster_model::report::{AgentProblem, BEAT, Report};
+use muster_model::report::{BEAT, Report};
 use muster_proto::agent::Interest;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -65,7 +65,7 @@ impl Reporter {
     fn report(&mut self) -> Report {
         let Replica { core, forwarder, .. } = &*self.replica;
         let mut report = Report {
-            problem: (!core.can_write()).then_some(AgentProblem::Stalled),
+            problem: core.problem(),
             scope: self.scope,
             capacity: None,
             keys: Vec::new(),

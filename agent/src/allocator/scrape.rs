@@ -117,7 +117,7 @@ impl Collector for Scraped {
     fn collect(&self) -> Vec<MetricFamily> {
         let Some(core) = self.core.upgrade() else { return Vec::new() };
         self.forget_empty_fleets(&core);
-        self.failing.set((!core.can_write()).into());
+        self.failing.set(core.problem().is_some().into());
         [self.durations.collect(), self.failing.collect()].concat()
     }
 }

@@ -8,12 +8,13 @@ use http::Extensions;
 use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
 use muster_model::attempt::{Attempt, AttemptId, Backup, Delivery, Holder, Release, Scope};
 use muster_model::receipt::KeyRecord;
-use muster_model::report::Report;
+use muster_model::report::{AgentProblem, Report};
 use muster_net::Caller;
 use muster_proto::agent::{self, Interest};
 use muster_proto::allocation::{self, Call, Permit, Reply};
 use tokio::time::Instant;
 
+use super::allocate::allocate;
 use super::claim::Request;
 use super::core::Core;
 use super::holders::Extent;
@@ -77,7 +78,11 @@ impl agent::ReleaseService for Allocator {
         let core = &self.replica.core;
         match core.with_cache(|cache| cache.abandon(attempt.holder(), Extent::Whole)) {
             // Without a working watch, it may only be that this replica has not seen it.
-            Release::NotFound if !core.can_write() => Release::Pending,
+            Release::NotFound
+                if matches!(core.problem(), Some(AgentProblem::Stalled | AgentProblem::StaleWatch)) =>
+            {
+                Release::Pending
+            }
             outcome => outcome,
         }
     }
@@ -131,16 +136,10 @@ impl Replica {
                 let body = Arc::new(call.request);
                 let replaces = attempt.replaces;
                 let max_queue = attempt.max_queue;
-                core.allocate(Request {
-                    body,
-                    holder,
-                    delivery,
-                    replaces,
-                    key,
-                    replay_only,
-                    deadline,
-                    max_queue,
-                })
+                allocate(
+                    core,
+                    Request { body, holder, delivery, replaces, key, replay_only, deadline, max_queue },
+                )
                 .await
             }
         };

@@ -56,6 +56,7 @@ impl Stored {
             node_state: NodeState::default(),
             server: Arc::new(server),
             withdrawn: object.is_terminating(),
+            is_set_aside: false,
         };
         let mut receipt = object.annotation(receipt::ANNOTATION).and_then(Receipt::parse).unwrap_or_default();
         let marks = Marks {

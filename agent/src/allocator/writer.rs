@@ -7,16 +7,21 @@ use std::time::Duration;
 
 use muster_model::request::Skipped;
 use muster_model::resources::State;
+use muster_proto::allocation::Write;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::batch::Batch;
+use super::cache::AllocationCache;
 use super::claim::{Claim, ClaimOutcome};
 use super::core::Core;
+use super::probes::set_aside_if_at_fault;
 use super::stored::Stored;
 use crate::events::Severity;
 use crate::store::{Key, Kind, Object, Store, StoreError};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_THROTTLE_PAUSE: Duration = Duration::from_secs(1);
 /// Nobody waits for a write that only reclaims.
 const RECLAIM_PAUSE: Duration = Duration::from_secs(1);
 
@@ -31,21 +36,38 @@ enum WriteOutcome {
     Unresolved,
 }
 
-pub(super) fn spawn(core: &Arc<Core>, key: Key) {
-    core.writers.spawn(drive(core.clone(), key));
+pub(super) fn spawn(core: &Arc<Core>, key: Key, urgent: Arc<Notify>) {
+    core.writers.spawn(drive(core.clone(), key, urgent));
 }
 
-async fn drive(core: Arc<Core>, key: Key) {
+async fn drive(core: Arc<Core>, key: Key, urgent: Arc<Notify>) {
+    let now = || (Instant::now(), core.environment.now());
     loop {
         // Waiting comes before planning, so that a claim which expires meanwhile starts no write.
-        let slot = core.write_slots.acquire().await;
-        let now = (Instant::now(), core.environment.now());
-        let Some(batch) = core.with_cache(|cache| cache.next_batch(&key, now)) else {
-            return;
+        let slot = core.write_slots.acquire(&urgent).await;
+        // A throttled write keeps its slot and is timed until it is done, so that admission sees it as slow.
+        let (mut measured, mut pause) = (None, RETRY_PAUSE);
+        let (batch, written) = loop {
+            let batch = core.with_cache(|cache| {
+                let now = now();
+                let batch = cache.next_batch(&key, now);
+                if batch.is_some() {
+                    measured.get_or_insert_with(|| cache.admission.begin(now.0));
+                } else {
+                    end_measurement(cache, measured.take());
+                }
+                batch
+            });
+            let Some(batch) = batch else { return };
+            match write(&core, &key, &batch).await {
+                WriteOutcome::Failed(StoreError::Throttled) => {
+                    core.with_cache(|cache| cache.requeue(&key, batch.into_claims()));
+                    sleep(core.environment.jitter(pause)).await;
+                    pause = LONGEST_THROTTLE_PAUSE.min(2 * pause);
+                }
+                written => break (batch, written),
+            }
         };
-        let measured = core.with_cache(|cache| cache.admission.begin(Instant::now()));
-        let written = write(&core, &key, &batch).await;
-        core.with_cache(|cache| cache.admission.end(measured, Instant::now()));
         drop(slot);
         match written {
             WriteOutcome::Confirmed(object) => {
@@ -54,9 +76,26 @@ async fn drive(core: Arc<Core>, key: Key) {
             }
             WriteOutcome::Found(object) => batch.grant(&object),
             WriteOutcome::Overtaken => core.with_cache(|cache| cache.requeue(&key, batch.into_claims())),
-            WriteOutcome::Failed(error) => fail(&core, &key, batch.into_claims(), &error).await,
+            WriteOutcome::Failed(error) => {
+                // What follows takes time that is not the write's.
+                core.with_cache(|cache| end_measurement(cache, measured.take()));
+                fail(&core, &key, batch.into_claims(), &error).await;
+            }
             WriteOutcome::Unresolved => {}
         }
+        let stays_open = core.with_cache(|cache| {
+            end_measurement(cache, measured);
+            cache.stays_open(&key, now())
+        });
+        if !stays_open {
+            return;
+        }
+    }
+}
+
+fn end_measurement(cache: &mut AllocationCache, measured: Option<Write>) {
+    if let Some(write) = measured {
+        cache.admission.end(write, Instant::now());
     }
 }
 
@@ -114,8 +153,10 @@ fn found(object: Object) -> WriteOutcome {
 
 async fn fail(core: &Arc<Core>, key: &Key, mut claims: Vec<Claim>, error: &StoreError) {
     match error {
-        _ if claims.is_empty() => sleep(RECLAIM_PAUSE).await,
-        StoreError::Throttled => sleep(RETRY_PAUSE).await,
+        _ if claims.is_empty() => sleep(core.environment.jitter(RECLAIM_PAUSE)).await,
+        StoreError::Refused(_) if let Some(words) = set_aside_if_at_fault(core, key).await => {
+            claims.drain(..).for_each(|claim| claim.settle(ClaimOutcome::SetAside(words.clone())));
+        }
         StoreError::Refused(_) if claims.len() > 1 => claims.iter_mut().for_each(|claim| claim.alone = true),
         _ => claims.drain(..).for_each(|claim| claim.settle(ClaimOutcome::Failed(error.clone()))),
     }

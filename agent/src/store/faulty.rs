@@ -28,6 +28,9 @@ pub(crate) struct FaultyStore {
     /// What happens to the next updates of GameServers.
     pub(crate) faults: Mutex<VecDeque<Fault>>,
     pub(crate) updates: Mutex<Vec<Key>>,
+    /// Which patches of GameServers are refused, dry runs too.
+    pub(crate) denies: Mutex<fn(&Key, &Value) -> bool>,
+    pub(crate) dry_runs: Mutex<usize>,
     pub(crate) watch_stalled: watch::Sender<bool>,
     pub(crate) leases_refused: watch::Sender<bool>,
 }
@@ -39,6 +42,8 @@ impl FaultyStore {
             inner,
             faults: Mutex::default(),
             updates: Mutex::default(),
+            denies: Mutex::new(|_, _| false),
+            dry_runs: Mutex::default(),
             watch_stalled,
             leases_refused,
         })
@@ -47,6 +52,14 @@ impl FaultyStore {
     fn check(&self, kind: Kind) -> Result<(), StoreError> {
         let is_refused = kind == Kind::Lease && *self.leases_refused.borrow();
         if is_refused { Err(StoreError::Refused("forbidden".into())) } else { Ok(()) }
+    }
+
+    async fn admit(&self, key: &Key, patch: &Value) -> Result<(), StoreError> {
+        if !self.denies.lock()(key, patch) {
+            return Ok(());
+        }
+        sleep(WRITE_TIME).await;
+        Err(StoreError::Refused("frozen".into()))
     }
 
     pub(crate) fn inject(&self, faults: impl IntoIterator<Item = Fault>) {
@@ -89,6 +102,7 @@ impl Store for FaultyStore {
             return self.inner.update(kind, key, seen, patch).await;
         }
         self.updates.lock().push(key.clone());
+        self.admit(key, &patch).await?;
         let fault = self.faults.lock().pop_front().unwrap_or(Fault::Slow(WRITE_TIME));
         let inner = self.inner.clone();
         let key = key.clone();
@@ -103,6 +117,12 @@ impl Store for FaultyStore {
             Fault::TimeOutThenCommit(delay) => _ = tokio::spawn(commit_after(delay)),
         }
         Err(StoreError::Unknown("timed out".into()))
+    }
+
+    async fn dry_run(&self, kind: Kind, key: &Key, patch: Value) -> Result<(), StoreError> {
+        *self.dry_runs.lock() += 1;
+        self.admit(key, &patch).await?;
+        self.inner.dry_run(kind, key, patch).await
     }
 
     async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<(), StoreError> {

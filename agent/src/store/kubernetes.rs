@@ -103,6 +103,11 @@ impl Store for KubernetesStore {
         self.call(kind, &key.namespace, |at| at.patch_subresource("status", &key.name, &params, &patch)).await
     }
 
+    async fn dry_run(&self, kind: Kind, key: &Key, patch: Value) -> Result<()> {
+        let (params, patch) = (PatchParams::default().dry_run(), Patch::Merge(patch));
+        self.call(kind, &key.namespace, |at| at.patch(&key.name, &params, &patch)).await.map(drop)
+    }
+
     async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<()> {
         let unchanged = Preconditions { resource_version: Some(seen.0.to_string()), uid: None };
         let params = DeleteParams::background().preconditions(unchanged);

@@ -40,6 +40,11 @@ pub trait Store: Send + Sync + 'static {
         self.update(kind, key, seen, patch).await
     }
 
+    /// Whether that patch would be accepted now, at any revision. Nothing is written.
+    async fn dry_run(&self, kind: Kind, key: &Key, _patch: Value) -> Result<()> {
+        self.get(kind, key).await.map(drop)
+    }
+
     /// If the object is still at revision `seen`. One with finalizers stays until they are removed.
     async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<()>;
 }

@@ -99,6 +99,10 @@ impl Store for Monitored {
         self.timed(self.inner.update_status(kind, key, seen, patch)).await
     }
 
+    async fn dry_run(&self, kind: Kind, key: &Key, patch: Value) -> Result<()> {
+        self.timed(self.inner.dry_run(kind, key, patch)).await
+    }
+
     async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<()> {
         self.timed(self.inner.delete(kind, key, seen)).await
     }

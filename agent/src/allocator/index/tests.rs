@@ -1,12 +1,16 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_model::labels::Expression;
+use muster_model::labels::{Expression, Operator};
+use muster_model::request::{AllocationRequest, Selector};
 use muster_model::resources::{Order, PriorityKind, Scheduling};
 use muster_model::strategies;
 use proptest::prelude::*;
 
+use super::changes::MAX_CHANGES;
+use super::search::MAX_NEW_VIEWS;
 use super::*;
+use crate::allocator::budget::{Budget, Unfinished};
 use crate::allocator::nodes::NodeState;
 use muster_model::server::Server;
 
@@ -79,6 +83,7 @@ fn entry() -> impl Strategy<Value = Entry> {
         },
         server: server.into(),
         withdrawn,
+        is_set_aside: false,
     })
 }
 
@@ -89,6 +94,7 @@ fn ready(labels: &[(&str, &str)]) -> Option<Entry> {
         node_state: NodeState::Schedulable,
         server: Server { labels, ..Server::new(State::Ready) }.into(),
         withdrawn: false,
+        is_set_aside: false,
     })
 }
 
@@ -98,8 +104,63 @@ fn asking_for(labels: &[(&str, &str)]) -> AllocationRequest {
     request
 }
 
+fn wanted<'a>(request: &'a AllocationRequest, avoid: &'a [Key], chance: u64) -> Wanted<'a> {
+    Wanted { request, avoid, skipped: &[], chance }
+}
+
+fn pick(index: &mut Index, request: &AllocationRequest, avoid: &[Key], chance: u64) -> Option<(Key, usize)> {
+    index.pick(wanted(request, avoid, chance), &mut Progress::default(), &mut Budget::of(usize::MAX)).unwrap()
+}
+
+/// Half have the label `a` and half `b`, so only a scan shows that none has both.
+fn halves(servers: usize) -> Index {
+    let mut index = Index::default();
+    for n in 0..servers {
+        index.set(&Key::new("games", &format!("gs-{n}")), ready(&[(["a", "b"][n % 2], "")]));
+    }
+    index
+}
+
+/// Each is different, needs a scan of `halves`, and matches none of them.
+fn both_halves(n: usize) -> Selector {
+    let mut selector = asking_for(&[("a", ""), ("b", "")]).selectors.remove(0);
+    selector.players.max_available = n as u64;
+    selector
+}
+
 proptest! {
     #![proptest_config(strategies::seeded(64))]
+
+    #[test]
+    fn a_search_in_slices_is_right_at_its_end_whatever_changes_between_them(
+        initial in prop::collection::vec((key(), entry()), 0..150),
+        requests in prop::collection::vec(strategies::request(), 8),
+        changes in prop::collection::vec((key(), prop::option::weighted(0.8, entry())), 200),
+        avoid in prop::collection::vec(key(), 0..3),
+        (slice, chance) in (1..300usize, any::<u64>()),
+    ) {
+        let (mut index, mut all) = (Index::default(), BTreeMap::new());
+        for (key, entry) in initial {
+            index.set(&key, Some(entry.clone()));
+            all.insert(key, entry);
+        }
+        let mut changes = changes.into_iter();
+        for request in &requests {
+            let mut progress = Progress::resumable();
+            let picked = loop {
+                match index.pick(wanted(request, &avoid, chance), &mut progress, &mut Budget::of(slice)) {
+                    Ok(picked) => break picked,
+                    Err(Unfinished) => for (key, entry) in changes.by_ref().take(2) {
+                        index.set(&key, entry.clone());
+                        all.remove(&key);
+                        all.extend(entry.map(|entry| (key, entry)));
+                    },
+                }
+            };
+            let allowed = reference(&all, request, &avoid);
+            prop_assert!(picked.as_ref().map_or(allowed.is_empty(), |p| allowed.contains(p)), "{picked:?} of {allowed:?}");
+        }
+    }
 
     #[test]
     fn the_index_agrees_with_a_full_scan(
@@ -122,7 +183,7 @@ proptest! {
             let mut avoid = Vec::new();
             for _ in 0..2 {
                 let allowed = reference(&all, request, &avoid);
-                let picked = index.pick(request, &avoid, chance);
+                let picked = pick(&mut index, request, &avoid, chance);
                 prop_assert!(picked.as_ref().map_or(allowed.is_empty(), |p| allowed.contains(p)), "{picked:?} of {allowed:?}");
                 avoid.extend(picked.map(|(key, _)| key));
             }
@@ -144,8 +205,9 @@ fn a_rare_label_narrows_the_search_and_leaves_no_view() {
             .set(&Key::new("games", &format!("gs-{n}")), ready(&[("fleet", "a"), ("match", &n.to_string())]));
     }
     let request = asking_for(&[("fleet", "a"), ("match", "7")]);
-    assert_eq!(index.postings.candidates("games", &request.selectors[0]), [Arc::from("gs-7")]);
-    assert_eq!(index.pick(&request, &[], 0), Some((Key::new("games", "gs-7"), 0)));
+    let in_little = index.pick(wanted(&request, &[], 0), &mut Progress::default(), &mut Budget::of(500));
+    assert!(in_little.is_ok());
+    assert_eq!(pick(&mut index, &request, &[], 0), Some((Key::new("games", "gs-7"), 0)));
     assert!(index.views.is_empty());
 }
 
@@ -166,16 +228,16 @@ fn selectors_that_each_exclude_another_server_share_one_view() {
         request
     };
     for n in 1..100 {
-        assert_eq!(index.pick(&all_but(n), &[], 0), Some((Key::new("games", "gs-0"), 0)));
+        assert_eq!(pick(&mut index, &all_but(n), &[], 0), Some((Key::new("games", "gs-0"), 0)));
     }
     assert_eq!(index.views.len(), 1);
     for n in 1..100 {
         let mut hopeless = all_but(n);
         hopeless.selectors[0].counters.insert("missing".into(), Default::default());
-        assert_eq!(index.pick(&hopeless, &[], 0), None);
+        assert_eq!(pick(&mut index, &hopeless, &[], 0), None);
     }
     assert_eq!(index.views.len(), 2);
-    assert_eq!(index.pick(&all_but(0), &[], 0), Some((Key::new("games", "gs-1"), 0)));
+    assert_eq!(pick(&mut index, &all_but(0), &[], 0), Some((Key::new("games", "gs-1"), 0)));
 }
 
 #[test]
@@ -187,13 +249,64 @@ fn views_stay_bounded_however_many_selectors_arrive() {
     for n in 0..2 * MAX_VIEWS {
         let mut request = asking_for(&[]);
         request.selectors[0].counters.insert(format!("missing-{n}"), Default::default());
-        assert_eq!(index.pick(&request, &[], 0), None);
+        assert_eq!(pick(&mut index, &request, &[], 0), None);
     }
     assert_eq!(index.views.len(), MAX_VIEWS);
     for n in 1..100 {
         let mut request = asking_for(&[]);
         request.selectors[0].players.max_available = n;
-        assert!(index.pick(&request, &[], 0).is_some());
+        assert!(pick(&mut index, &request, &[], 0).is_some());
     }
     assert_eq!(index.views.len(), MAX_VIEWS_PER_SERVER + 1);
+}
+
+#[test]
+fn one_request_leaves_few_views_and_the_winners_among_them() {
+    let (mut index, mut request) = (halves(100), asking_for(&[]));
+    request.selectors.splice(..0, (0..999).map(both_halves));
+    assert_eq!(pick(&mut index, &request, &[], 0), Some((Key::new("games", "gs-0"), 999)));
+    assert_eq!(index.views.len(), MAX_NEW_VIEWS + 1);
+    assert_eq!(index.views.values().map(View::len).max(), Some(100));
+}
+
+#[test]
+fn a_selector_that_the_census_rules_out_needs_no_scan() {
+    let (mut index, mut request) = (halves(10_000), asking_for(&[]));
+    let missing = Expression { key: "c".into(), operator: Operator::Exists, values: Vec::new() };
+    request.selectors[0].labels.match_expressions.push(missing);
+    assert_eq!(
+        index.pick(wanted(&request, &[], 0), &mut Progress::default(), &mut Budget::of(100)),
+        Ok(None)
+    );
+}
+
+#[test]
+fn a_server_that_comes_to_match_a_passed_selector_wins_however_much_else_changes() {
+    for other_changes in [0, MAX_CHANGES + 1] {
+        let (mut index, mut request) = (halves(1000), asking_for(&[]));
+        request.selectors = Vec::from_iter((0..100).map(both_halves));
+        let mut progress = Progress::resumable();
+        let mut slice =
+            |index: &mut Index| index.pick(wanted(&request, &[], 0), &mut progress, &mut Budget::slice());
+        assert_eq!(slice(&mut index), Err(Unfinished));
+
+        index.set(&Key::new("games", "both"), ready(&[("a", ""), ("b", "")]));
+        for n in 0..other_changes {
+            index.set(&Key::new("other", "busy"), ready(&[("n", &n.to_string())]));
+        }
+        assert_eq!(slice(&mut index), Ok(Some((Key::new("games", "both"), 0))));
+    }
+}
+
+#[test]
+fn a_sample_has_a_server_of_even_the_smallest_fleet() {
+    let mut index = Index::default();
+    for n in 0..1000 {
+        let fleet = if n == 501 { "small" } else { "large" };
+        index.set(&Key::new("games", &format!("gs-{n}")), ready(&[(FLEET_LABEL, fleet)]));
+    }
+    for chance in 0..10 {
+        let sample = index.sample(&"games".into(), WantedState::Ready, chance);
+        assert!(sample.len() <= SAMPLE + 2 && sample.contains(&Key::new("games", "gs-501")), "{sample:?}");
+    }
 }

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -11,39 +10,47 @@ use muster_model::resources::{Priority, Scheduling};
 
 use crate::allocator::entry::Entry;
 
+/// A kept query holds its text, and is matched against every change from then on.
+pub(super) const MAX_KEPT_WEIGHT: usize = 512;
+
 /// All that decides which server wins.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Query {
     pub(super) namespace: Arc<str>,
     pub(super) selector: Selector,
+    preference: Preference,
+}
+
+/// All that decides the order of the matches.
+#[derive(PartialEq, Eq, Hash)]
+struct Preference {
     scheduling: Scheduling,
     priorities: Vec<Priority>,
 }
 
 impl Query {
-    pub(super) fn new(request: &AllocationRequest, selector: &Selector) -> Self {
-        Self {
+    /// `None` if it is too large to keep.
+    pub(super) fn new(request: &AllocationRequest, selector: &Selector) -> Option<Self> {
+        (selector.weight() + weight_of(&request.priorities) <= MAX_KEPT_WEIGHT).then(|| Self {
             namespace: request.namespace.as_str().into(),
             selector: selector.clone(),
-            scheduling: request.scheduling,
-            priorities: request.priorities.clone(),
-        }
+            preference: Preference::of(request),
+        })
     }
 
-    /// A kept query holds its text, and is matched against every change from then on.
-    pub(super) fn is_small(&self) -> bool {
-        struct Size(u64);
-        impl Hasher for Size {
-            fn write(&mut self, bytes: &[u8]) {
-                self.0 += bytes.len() as u64;
-            }
-            fn finish(&self) -> u64 {
-                self.0
-            }
-        }
-        let mut size = Size(0);
-        self.hash(&mut size);
-        size.finish() <= 8 * 1024
+    pub(super) fn weight(&self) -> usize {
+        self.selector.weight() + weight_of(&self.preference.priorities)
+    }
+}
+
+/// In the units of a selector's weight.
+pub(super) fn weight_of(priorities: &[Priority]) -> usize {
+    priorities.iter().map(|priority| 1 + priority.key.len() / 64).sum()
+}
+
+impl Preference {
+    fn of(request: &AllocationRequest) -> Self {
+        Self { scheduling: request.scheduling, priorities: request.priorities.clone() }
     }
 
     fn member(&self, name: &Arc<str>, entry: &Entry) -> Member {
@@ -73,6 +80,7 @@ struct Member {
 
 pub(super) struct View {
     pub(super) last_used: u64,
+    preference: Preference,
     order: Order,
 }
 
@@ -104,12 +112,12 @@ struct Group {
 }
 
 impl View {
-    pub(super) fn new(query: &Query, now: u64) -> Self {
-        let order = match query.scheduling {
-            Scheduling::Distributed if query.priorities.is_empty() => Order::Random(Default::default()),
+    pub(super) fn new(request: &AllocationRequest) -> Self {
+        let order = match request.scheduling {
+            Scheduling::Distributed if request.priorities.is_empty() => Order::Random(Default::default()),
             _ => Order::Ranked(Ranking::default()),
         };
-        Self { last_used: now, order }
+        Self { last_used: 0, preference: Preference::of(request), order }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -128,25 +136,25 @@ impl View {
         }
     }
 
-    pub(super) fn insert(&mut self, query: &Query, name: &Arc<str>, entry: &Entry, load: Load) {
+    pub(super) fn insert(&mut self, name: &Arc<str>, entry: &Entry, load: Load) {
         match &mut self.order {
             Order::Ranked(ranking) => {
-                let node = query.group_of(entry);
+                let node = self.preference.group_of(entry);
                 let load = if node.is_some() { load } else { Load::default() };
                 ranking.edit(node, |group| {
                     group.load = load;
-                    group.members.insert(query.member(name, entry));
+                    group.members.insert(self.preference.member(name, entry));
                 });
             }
             Order::Random(sets) => _ = sets[usize::from(entry.is_cordoned())].insert(name.clone()),
         }
     }
 
-    pub(super) fn remove(&mut self, query: &Query, name: &Arc<str>, entry: &Entry) {
+    pub(super) fn remove(&mut self, name: &Arc<str>, entry: &Entry) {
         match &mut self.order {
             Order::Ranked(ranking) => {
-                ranking.edit(query.group_of(entry), |group| {
-                    _ = group.members.remove(&query.member(name, entry))
+                ranking.edit(self.preference.group_of(entry), |group| {
+                    _ = group.members.remove(&self.preference.member(name, entry))
                 });
             }
             Order::Random(sets) => _ = sets[usize::from(entry.is_cordoned())].swap_remove(name),

@@ -4,7 +4,9 @@ mod abandoned;
 mod keys;
 mod nodes;
 mod overload;
+mod refusals;
 mod relay;
+mod searches;
 
 use std::collections::BTreeSet;
 use std::time::Duration;

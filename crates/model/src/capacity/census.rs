@@ -1,11 +1,11 @@
 //! Running counts of a cluster's servers, from which a summary is read without visiting them.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{CounterRange, Group, InUse, Range, Summary};
-use crate::labels::{FLEET_LABEL, SET_LABEL};
-use crate::request::WantedState;
+use crate::labels::{Expression, FLEET_LABEL, Operator, SET_LABEL};
+use crate::request::{Bounds, Selector, WantedState};
 use crate::resources::State;
 use crate::server::Server;
 
@@ -102,16 +102,55 @@ impl Census {
         });
     }
 
+    /// For each group of the namespace: false only if none of its servers matches.
+    pub fn groups_that_may_match(&self, namespace: &str, selector: &Selector) -> impl Iterator<Item = bool> {
+        self.groups_in(namespace)
+            .map(|(key, counts)| key.state == selector.state && counts.may_match(selector))
+    }
+
+    /// How many available servers each fleet has. `None` stands for those outside a Fleet.
+    pub fn fleets(&self, namespace: &str, state: WantedState) -> BTreeMap<Option<&str>, usize> {
+        let mut fleets = BTreeMap::new();
+        for (key, counts) in self.groups_in(namespace).filter(|(key, _)| key.state == state) {
+            *fleets.entry(key.fleet_and_set[0].as_deref()).or_default() += counts.servers as usize;
+        }
+        fleets
+    }
+
+    /// Each pair that has an available server, once.
+    pub fn namespaces_and_states(&self) -> impl Iterator<Item = (&str, WantedState)> {
+        let mut seen = BTreeSet::new();
+        self.groups.keys().map(|key| (key.namespace.as_str(), key.state)).filter(move |it| seen.insert(*it))
+    }
+
+    fn groups_in(&self, namespace: &str) -> impl Iterator<Item = (&GroupKey, &GroupCounts)> + use<'_> {
+        let first =
+            |namespace| GroupKey { namespace, fleet_and_set: [None, None], state: WantedState::Ready };
+        self.groups.range(first(namespace.into())..first(format!("{namespace}\0")))
+    }
+
     pub fn summary(&self) -> Summary {
+        self.summary_without(|_, _| false)
+    }
+
+    /// Takes the servers of some namespaces and states as unavailable.
+    pub fn summary_without(&self, is_unavailable: impl Fn(&str, WantedState) -> bool) -> Summary {
+        let (left_out, offered): (Vec<_>, Vec<_>) =
+            self.groups.iter().partition(|(key, _)| is_unavailable(&key.namespace, key.state));
+        let mut all_in_use = self.in_use.clone();
+        for (key, counts) in left_out.into_iter().filter(|(key, _)| key.state == WantedState::Allocated) {
+            let fleet = key.fleet_and_set[0].clone().unwrap_or_default();
+            all_in_use.entry((key.namespace.clone(), fleet)).or_default()[1] += counts.servers;
+        }
         let mut bytes = 0;
-        let groups = self.groups.iter().map(|(key, counts)| counts.group(key));
+        let groups = offered.iter().map(|(key, counts)| counts.group(key));
         let groups: Vec<_> = groups
             .take_while(|group| {
                 bytes += size(group);
                 bytes <= MAX_SUMMARY_BYTES
             })
             .collect();
-        let in_use = self.in_use.iter().map(|((namespace, fleet), [reserved, allocated])| InUse {
+        let in_use = all_in_use.iter().map(|((namespace, fleet), [reserved, allocated])| InUse {
             namespace: namespace.clone(),
             fleet: fleet.clone(),
             reserved: reserved.unsigned_abs(),
@@ -123,7 +162,7 @@ impl Census {
                 bytes <= MAX_SUMMARY_BYTES
             })
             .collect();
-        let overflowed = groups.len() < self.groups.len() || in_use.len() < self.in_use.len();
+        let overflowed = groups.len() < offered.len() || in_use.len() < all_in_use.len();
         Summary { groups, overflowed, in_use }
     }
 }
@@ -151,12 +190,43 @@ impl<T: Ord> Histogram<T> {
 }
 
 impl Histogram<i64> {
+    fn has_value_within(&self, bounds: Bounds) -> bool {
+        self.by_value.range(bounds.min..).next().is_some_and(|(value, _)| bounds.hold(*value))
+    }
+
     fn range(&self) -> Option<Range> {
         Some(Range { min: *self.by_value.first_key_value()?.0, max: *self.by_value.last_key_value()?.0 })
     }
 }
 
 impl GroupCounts {
+    /// Whether each requirement is met by some server. Unlike a summary, it knows every value.
+    fn may_match(&self, selector: &Selector) -> bool {
+        let within = |histograms: &BTreeMap<String, Histogram<i64>>, key, bounds| {
+            histograms.get::<String>(key).is_some_and(|histogram| histogram.has_value_within(bounds))
+        };
+        selector.labels.match_labels.iter().all(|(key, value)| self.with_label(key, value) > 0)
+            && selector.labels.match_expressions.iter().all(|expression| self.may_hold(expression))
+            && selector.counters.iter().all(|(key, wanted)| {
+                within(&self.counts, key, wanted.count) && within(&self.counter_room, key, wanted.available)
+            })
+            && selector.lists.iter().all(|(key, wanted)| within(&self.list_room, key, wanted.available))
+    }
+
+    fn may_hold(&self, Expression { key, operator, values }: &Expression) -> bool {
+        let with_key = self.labels.get(key).map_or(0, |histogram| histogram.total);
+        match operator {
+            Operator::In => values.iter().any(|value| self.with_label(key, value) > 0),
+            Operator::NotIn => values.iter().all(|value| self.with_label(key, value) < self.servers),
+            Operator::Exists => with_key > 0,
+            Operator::DoesNotExist => with_key < self.servers,
+        }
+    }
+
+    fn with_label(&self, key: &str, value: &str) -> i64 {
+        self.labels.get(key).and_then(|histogram| histogram.by_value.get(value)).copied().unwrap_or(0)
+    }
+
     fn group(&self, key: &GroupKey) -> Group {
         let counters =
             self.counts.iter().zip(self.counter_room.values()).filter_map(|((key, counts), room)| {

@@ -47,6 +47,7 @@ proptest! {
         for selector in selectors {
             let matches = kept.iter().any(|server| selector.matches(server));
             prop_assert!(summary.may_match(NAMESPACE, std::slice::from_ref(&selector)) || !matches, "{selector:?}");
+            prop_assert!(census.groups_that_may_match(NAMESPACE, &selector).any(|it| it) || !matches, "{selector:?}");
         }
     }
 
@@ -90,4 +91,29 @@ fn what_is_left_out_for_size_answers_maybe() {
     let summary = census_of(&own_sets).summary();
     assert!(summary.groups.len() < 5000);
     assert!(summary.may_match(NAMESPACE, &asking_for(&[(SET_LABEL, "9999")])));
+}
+
+#[test]
+fn the_census_rules_out_a_band_between_two_counts() {
+    let skilled = |count| Server {
+        counters: [("skill".into(), Counter { count, capacity: 100 })].into(),
+        ..ready(&[])
+    };
+    let census = census_of(&[skilled(10), skilled(90)]);
+    for (min, max, want) in [(1, 9, false), (5, 10, true), (11, 89, false), (11, 0, true), (91, 0, false)] {
+        let band = CounterSelector { count: Bounds { min, max }, ..Default::default() };
+        let selector = Selector { counters: [("skill".into(), band)].into(), ..Default::default() };
+        assert_eq!(
+            Vec::from_iter(census.groups_that_may_match(NAMESPACE, &selector)),
+            [want],
+            "{min}..{max}"
+        );
+    }
+}
+
+#[test]
+fn allocated_servers_that_are_left_out_are_still_in_use() {
+    let census = census_of(&[ready(&[]), Server::new(State::Allocated), Server::new(State::Allocated)]);
+    let in_use = vec![InUse { namespace: NAMESPACE.into(), allocated: 2, ..Default::default() }];
+    assert_eq!(census.summary_without(|_, _| true), Summary { in_use, ..Default::default() });
 }

@@ -10,6 +10,7 @@ pub use selector::{Bounds, CounterSelector, ListSelector, PlayerSelector, Select
 
 use crate::labels::LabelSelector;
 use crate::resources::{Priority, Scheduling};
+use crate::server::Server;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct AllocationRequest {
@@ -34,5 +35,15 @@ impl AllocationRequest {
             priorities: Vec::new(),
             actions: Actions::default(),
         }
+    }
+
+    /// The position of the first selector that accepts `server`.
+    pub fn first_match(&self, server: &Server) -> Option<usize> {
+        self.selectors.iter().position(|selector| selector.matches(server))
+    }
+
+    /// The [weight](Selector::weight) of all its selectors.
+    pub fn weight(&self) -> usize {
+        self.selectors.iter().map(Selector::weight).sum()
     }
 }

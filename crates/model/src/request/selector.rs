@@ -69,6 +69,17 @@ impl Selector {
             && server.players.is_none_or(|players| self.players.accepts(players.available()))
     }
 
+    /// About how many comparisons it takes to match one server. Long text counts as several.
+    pub fn weight(&self) -> usize {
+        let text = |text: &String| 1 + text.len() / 64;
+        let expressions = self.labels.match_expressions.iter().map(|it| 1 + it.values.len());
+        // A value is looked for among all those of the server's list.
+        let lists =
+            self.lists.iter().map(|(key, it)| text(key) + it.contains.as_ref().map_or(0, |v| 8 + text(v)));
+        1 + self.labels.match_labels.len()
+            + expressions.chain(self.counters.keys().map(text)).chain(lists).sum::<usize>()
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         self.labels.validate()?;
         validate_entries("counters", &self.counters, |counter| {
@@ -90,7 +101,7 @@ impl WantedState {
 }
 
 impl Bounds {
-    fn hold(self, value: i64) -> bool {
+    pub(crate) fn hold(self, value: i64) -> bool {
         value >= self.min && (self.max == 0 || value <= self.max)
     }
 

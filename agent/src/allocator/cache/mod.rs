@@ -3,27 +3,31 @@
 //! A server that needs a write has a write queue, and one writer drives each write queue. The index shows such a
 //! server as it will be once its claims are written, so it is a candidate for the very next request.
 
+mod choice;
+mod set_aside;
+
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+pub(super) use choice::{Choice, Search};
 use jiff::Timestamp;
 use muster_model::attempt::{Backup, Holder, Release, StoredKey};
-use muster_model::capacity::{Availability, Census, Summary};
+use muster_model::capacity::Summary;
 use muster_model::labels::Annotations;
-use muster_model::resources::State;
 use muster_proto::allocation::AdmissionControl;
-use tokio::sync::oneshot;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::backups::Backups;
 use super::batch::Batch;
-use super::claim::{Basis, Claim, ClaimOutcome, Request};
+use super::claim::{Basis, Claim, ClaimOutcome};
 use super::entry::Entry;
 use super::fleets::Fleets;
 use super::holders::{Extent, Holders};
 use super::index::Index;
 use super::keys::Keys;
 use super::nodes::Nodes;
+use super::refusals::Refusals;
 use super::stored::{Stored, visible_annotations};
 use crate::store::{Key, Object, Revision, WatchEvent};
 
@@ -31,7 +35,6 @@ pub(super) struct AllocationCache {
     records: HashMap<Key, Record>,
     write_queues: HashMap<Key, WriteQueue>,
     index: Index,
-    census: Census,
     /// The census as last summed up, until it changes.
     summary: Option<Arc<Summary>>,
     pub(super) admission: AdmissionControl,
@@ -39,6 +42,7 @@ pub(super) struct AllocationCache {
     pub(super) keys: Keys,
     pub(super) fleets: Fleets,
     pub(super) backups: Backups,
+    pub(super) refusals: Refusals,
     nodes: Nodes,
     /// Counts the watch's listings.
     listing: u32,
@@ -61,13 +65,15 @@ struct WriteQueue {
     keys: Vec<StoredKey>,
     /// Those of the record's revision, if it was read while the write queue was open.
     annotations: Option<Annotations>,
+    /// Tells its writer that the next write reclaims, or serves a keyed retry.
+    urgent: Arc<Notify>,
 }
 
 /// What the shell must do after a change.
 #[derive(Default)]
 pub(super) struct Effects {
     /// Each needs a writer.
-    pub(super) new_write_queues: Vec<Key>,
+    pub(super) new_write_queues: Vec<(Key, Arc<Notify>)>,
     pub(super) has_changed: bool,
 }
 
@@ -77,13 +83,13 @@ impl AllocationCache {
             records: HashMap::new(),
             write_queues: HashMap::new(),
             index: Index::default(),
-            census: Census::default(),
             summary: None,
             admission: AdmissionControl::default(),
             holders,
             keys: Keys::default(),
             fleets: Fleets::default(),
             backups: Backups::default(),
+            refusals: Refusals::default(),
             nodes: Nodes::default(),
             listing: 0,
             write_queues_opened: 0,
@@ -96,18 +102,25 @@ impl AllocationCache {
     }
 
     pub(super) fn summary(&mut self) -> Arc<Summary> {
-        self.summary.get_or_insert_with(|| Arc::new(self.census.summary())).clone()
+        let is_refused = |namespace: &str, state| self.refusals.of_pool(namespace, state).is_some();
+        self.summary.get_or_insert_with(|| Arc::new(self.index.census().summary_without(is_refused))).clone()
     }
 
     pub(super) fn start_listing(&mut self) {
         self.listing += 1;
     }
 
-    pub(super) fn end_listing(&mut self) {
+    /// The servers that the listing has not shown, in no order.
+    pub(super) fn unlisted(&self) -> Vec<Key> {
         let stale = self.records.iter().filter(|(_, record)| record.listing != self.listing);
-        let mut gone: Vec<_> = stale.map(|(key, _)| key.clone()).collect();
-        gone.sort();
-        gone.iter().for_each(|key| self.forget(key));
+        stale.map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Unless a write has shown since that it exists.
+    pub(super) fn forget_unlisted(&mut self, key: &Key) {
+        if self.records.get(key).is_some_and(|record| record.listing != self.listing) {
+            self.forget(key);
+        }
     }
 
     pub(super) fn observe_node(&mut self, change: &WatchEvent) {
@@ -127,6 +140,10 @@ impl AllocationCache {
         if self.records.get(&key).is_some_and(is_newer) {
             return;
         }
+        if stored.entry.has_ended() {
+            self.refusals.remove_server(&key);
+        }
+        stored.entry.is_set_aside = self.refusals.of_server(&key).is_some();
         match self.write_queues.get_mut(&key) {
             Some(write_queue) => write_queue.annotations = Some(visible_annotations(object)),
             None => self.show(&key, Some(stored.entry.clone())),
@@ -148,83 +165,13 @@ impl AllocationCache {
     }
 
     pub(super) fn forget(&mut self, key: &Key) {
+        self.refusals.remove_server(key);
         self.record(key, None);
         self.show(key, None);
     }
 
     pub(super) fn revision(&self, key: &Key) -> Option<Revision> {
         self.records.get(key).map(|record| record.stored.revision)
-    }
-
-    /// Chooses a server and queues a claim on it. `None` if no server can serve the request.
-    pub(super) fn claim(
-        &mut self,
-        request: &Request,
-        avoid: &[Key],
-        (now, chance): (Timestamp, u64),
-        outcome: oneshot::Sender<ClaimOutcome>,
-    ) -> Option<(Key, Basis)> {
-        let (key, basis) = match request.key.and_then(|record| self.server_of(record.key, now)) {
-            // Any other server would be the key's second.
-            Some(server) if avoid.contains(&server) => return None,
-            Some(server) => (server, Basis::Key),
-            None if request.replay_only => return None,
-            None => match self.index.pick(&request.body, avoid, chance) {
-                Some((server, selector)) => (server, Basis::Free(selector)),
-                None => self.contested(request, avoid)?,
-            },
-        };
-        let claim = Claim { request: request.clone(), basis, alone: false, outcome };
-        // A join that spilled would start a match elsewhere, though this one has room.
-        let is_join = self.index.get(&key).is_some_and(|it| it.server.state == State::Allocated);
-        let max_queue = request.max_queue.filter(|_| !is_join);
-        // A key's retry would take a second server elsewhere, and a claim on a queued server shares a write.
-        if basis != Basis::Key
-            && !self.write_queues.contains_key(&key)
-            && let Err(wait) =
-                self.admission.admit(self.write_queues.len(), Instant::now(), request.deadline, max_queue)
-        {
-            claim.settle(ClaimOutcome::Busy(wait));
-            return Some((key, basis));
-        }
-        if let Some(mut entry) = self.index.get(&key).cloned() {
-            claim.project(Arc::make_mut(&mut entry.server));
-            self.show(&key, Some(entry));
-        }
-        if let Some(record) = request.key.filter(|_| basis != Basis::Key) {
-            self.keys.claim(record.key, &key);
-            self.keys.announce(&record);
-            self.write_queue(&key).keys.push(record.key);
-        }
-        self.write_queue(&key).queue.push_back(claim);
-        Some((key, basis))
-    }
-
-    /// A write that commits late can give a key a twin, which is on its way to being reclaimed.
-    fn server_of(&self, key: StoredKey, now: Timestamp) -> Option<Key> {
-        let is_doomed = |server: &&Key| {
-            let receipt = self.records.get(server).map(|record| &record.stored.receipt);
-            receipt
-                .is_some_and(|receipt| receipt.holders().all(|holder| self.holders.has_left(holder, receipt)))
-        };
-        self.keys.servers_of(key, now).min_by_key(is_doomed).cloned()
-    }
-
-    /// "Full" is only true once the writes that fill the cluster have landed, so wait for the last of them.
-    fn contested(&self, request: &Request, avoid: &[Key]) -> Option<(Key, Basis)> {
-        let write_queues = self
-            .write_queues
-            .iter()
-            .filter(|(key, _)| *key.namespace == request.body.namespace && !avoid.contains(key));
-        let matches = write_queues.filter_map(|(key, write_queue)| {
-            let entry = Some(&self.records.get(key)?.stored.entry).filter(|entry| entry.is_candidate())?;
-            Some((
-                write_queue.number,
-                key,
-                request.body.selectors.iter().position(|s| s.matches(&entry.server))?,
-            ))
-        });
-        matches.max().map(|(_, key, selector)| (key.clone(), Basis::Contested(selector)))
     }
 
     /// Puts the claims of a write that did not land back at the front.
@@ -276,19 +223,34 @@ impl AllocationCache {
         Some(batch)
     }
 
+    /// Whether the write queue has more to write. If not it is closed, without waiting for a write slot.
+    pub(super) fn stays_open(&mut self, key: &Key, now: (Instant, Timestamp)) -> bool {
+        let reclaims = self.has_abandoned_holder(key);
+        let Some(write_queue) = self.write_queues.get(key) else { return false };
+        if reclaims || write_queue.queue.iter().any(|claim| claim.basis == Basis::Key) {
+            write_queue.urgent.notify_one();
+        }
+        reclaims || !write_queue.queue.is_empty() || self.next_batch(key, now).is_some()
+    }
+
     fn write_queue(&mut self, key: &Key) -> &mut WriteQueue {
         self.write_queues.entry(key.clone()).or_insert_with(|| {
-            self.effects.new_write_queues.push(key.clone());
             self.write_queues_opened += 1;
-            WriteQueue { number: self.write_queues_opened, ..WriteQueue::default() }
+            let write_queue = WriteQueue { number: self.write_queues_opened, ..WriteQueue::default() };
+            self.effects.new_write_queues.push((key.clone(), write_queue.urgent.clone()));
+            write_queue
         })
     }
 
     /// Opens a write queue if the server has a holder that was given up.
     fn review(&mut self, key: &Key) {
-        if self.records.get(key).is_some_and(|record| !self.holders.review(key, &record.stored).is_empty()) {
-            self.write_queue(key);
+        if self.has_abandoned_holder(key) {
+            self.write_queue(key).urgent.notify_one();
         }
+    }
+
+    fn has_abandoned_holder(&mut self, key: &Key) -> bool {
+        self.records.get(key).is_some_and(|record| !self.holders.review(key, &record.stored).is_empty())
     }
 
     fn record(&mut self, key: &Key, new: Option<Stored>) {
@@ -309,16 +271,12 @@ impl AllocationCache {
 
     /// Changes what requests and gateways see of a server.
     fn show(&mut self, key: &Key, new: Option<Entry>) {
-        let old = self.index.get(key);
-        if old == new.as_ref() {
-            return;
+        if self.index.set(key, new) {
+            self.outdate_summary();
         }
-        let availability = |entry: &Entry| {
-            if entry.is_candidate() { Availability::Available } else { Availability::Unavailable }
-        };
-        old.inspect(|entry| self.census.remove(&key.namespace, &entry.server, availability(entry)));
-        new.as_ref().inspect(|entry| self.census.add(&key.namespace, &entry.server, availability(entry)));
+    }
+
+    fn outdate_summary(&mut self) {
         (self.summary, self.effects.has_changed) = (None, true);
-        self.index.set(key, new);
     }
 }

@@ -1,0 +1,163 @@
+//! The servers that the API server lets nobody allocate, and when to ask it again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_model::request::WantedState;
+use tokio::time::Instant;
+
+use crate::store::Key;
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+/// Of servers, and of pools.
+const MAX_DUE: usize = 16;
+
+/// What the API server said.
+pub(super) type Words = Arc<str>;
+
+/// A namespace's servers in one state. A policy may well refuse new matches and allow joins.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Pool {
+    pub(super) namespace: Arc<str>,
+    pub(super) state: WantedState,
+}
+
+#[derive(Default)]
+pub(super) struct Refusals {
+    servers: BTreeMap<Key, SetAside>,
+    /// Those of which a whole sample was refused, each with when it was last probed.
+    pools: BTreeMap<Pool, (Words, Instant)>,
+    /// Those in which a write was refused since they were last sampled.
+    suspects: BTreeSet<Pool>,
+}
+
+struct SetAside {
+    words: Words,
+    pool: Pool,
+    pause: Duration,
+    due: Instant,
+}
+
+impl Refusals {
+    pub(super) fn is_empty(&self) -> bool {
+        self.servers.is_empty() && self.pools.is_empty()
+    }
+
+    /// Stays the same while the refusals last, since gateways log each change.
+    pub(super) fn words(&self) -> Option<&Words> {
+        let of_pools = self.pools.values().map(|(words, _)| words);
+        of_pools.chain(self.servers.values().map(|it| &it.words)).next()
+    }
+
+    pub(super) fn of_server(&self, key: &Key) -> Option<&Words> {
+        self.servers.get(key).map(|it| &it.words)
+    }
+
+    pub(super) fn of_pool(&self, namespace: &str, state: WantedState) -> Option<&Words> {
+        if self.pools.is_empty() {
+            return None;
+        }
+        self.pools.get(&Pool { namespace: namespace.into(), state }).map(|(words, _)| words)
+    }
+
+    pub(super) fn servers_after<'a>(
+        &'a self,
+        namespace: &'a str,
+        after: Option<Key>,
+    ) -> impl Iterator<Item = (&'a Key, &'a Words)> {
+        let start = after.unwrap_or_else(|| Key::new(namespace, ""));
+        let servers = self.servers.range((Bound::Excluded(start), Bound::Unbounded));
+        servers.take_while(move |(key, _)| *key.namespace == *namespace).map(|(key, it)| (key, &it.words))
+    }
+
+    pub(super) fn add_server(&mut self, key: &Key, state: WantedState, words: Words, now: Instant) {
+        let pool = Pool { namespace: key.namespace.clone(), state };
+        let set_aside = SetAside { words, pool, pause: FIRST_PAUSE, due: now + FIRST_PAUSE };
+        self.servers.entry(key.clone()).or_insert(set_aside);
+    }
+
+    pub(super) fn remove_server(&mut self, key: &Key) {
+        self.servers.remove(key);
+    }
+
+    pub(super) fn add_pool(&mut self, pool: Pool, words: Words, now: Instant) {
+        self.pools.insert(pool, (words, now));
+    }
+
+    pub(super) fn remove_pool(&mut self, pool: &Pool) {
+        self.pools.remove(pool);
+    }
+
+    pub(super) fn suspect(&mut self, pool: Pool) {
+        self.suspects.insert(pool);
+    }
+
+    pub(super) fn take_suspects(&mut self) -> BTreeSet<Pool> {
+        std::mem::take(&mut self.suspects)
+    }
+
+    /// The servers to probe now. Those of a refused pool wait for it.
+    pub(super) fn take_due_servers(&mut self, now: Instant) -> Vec<Key> {
+        let all = self.servers.iter_mut();
+        let mut due =
+            Vec::from_iter(all.filter(|(_, it)| it.due <= now && !self.pools.contains_key(&it.pool)));
+        if due.len() > MAX_DUE {
+            due.select_nth_unstable_by_key(MAX_DUE, |(_, it)| it.due);
+            due.truncate(MAX_DUE);
+        }
+        let postpone = |(key, it): (&Key, &mut SetAside)| {
+            it.pause = LONGEST_PAUSE.min(2 * it.pause);
+            it.due = now + it.pause;
+            key.clone()
+        };
+        due.into_iter().map(postpone).collect()
+    }
+
+    /// The pools to probe now: those that have waited longest.
+    pub(super) fn take_due_pools(&mut self, now: Instant) -> Vec<Pool> {
+        let mut pools = Vec::from_iter(&mut self.pools);
+        pools.sort_by_key(|(_, (_, probed))| *probed);
+        let note = |(pool, (_, probed)): (&Pool, &mut (Words, Instant))| {
+            *probed = now;
+            pool.clone()
+        };
+        pools.into_iter().take(MAX_DUE).map(note).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_is_probed_less_and_less_often_and_not_at_all_while_its_pool_is_refused() {
+        let (start, mut refusals) = (Instant::now(), Refusals::default());
+        let at = |second| start + Duration::from_secs(second);
+        refusals.add_server(&Key::new("games", "a"), WantedState::Ready, "no".into(), start);
+        let probed = (0..12).filter(|second| !refusals.take_due_servers(at(*second)).is_empty());
+        assert_eq!(Vec::from_iter(probed), [1, 3, 7, 11]);
+
+        refusals.add_pool(Pool { namespace: "games".into(), state: WantedState::Ready }, "no".into(), start);
+        assert_eq!(refusals.take_due_servers(at(60)), []);
+    }
+
+    #[test]
+    fn each_round_is_bounded_and_everything_gets_its_turn() {
+        let (start, mut refusals) = (Instant::now(), Refusals::default());
+        for n in 0..3 * MAX_DUE {
+            let pool = Pool { namespace: n.to_string().into(), state: WantedState::Ready };
+            refusals.add_pool(pool, "no".into(), start);
+            refusals.add_server(&Key::new("games", &n.to_string()), WantedState::Ready, "no".into(), start);
+        }
+        let (mut servers, mut pools) = (BTreeSet::new(), BTreeSet::new());
+        for round in 1..=3 {
+            let now = start + Duration::from_secs(10 * round as u64);
+            servers.extend(refusals.take_due_servers(now));
+            pools.extend(refusals.take_due_pools(now));
+            assert_eq!([servers.len(), pools.len()], [round * MAX_DUE; 2]);
+        }
+    }
+}

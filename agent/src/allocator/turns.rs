@@ -1,0 +1,46 @@
+//! Searches that take more than one slice go one at a time, so that however many there are, other work goes on.
+
+use std::time::Duration;
+
+use muster_model::request::AllocationRequest;
+use tokio::sync::{Mutex, MutexGuard};
+use tokio::task::yield_now;
+use tokio::time::sleep;
+
+/// Requests above this weight have a queue of their own, so that an ordinary one never waits behind them.
+const HEAVY: usize = 128;
+/// Leaves the lock and the core to others for most of the time.
+const HEAVY_PAUSE: Duration = Duration::from_millis(1);
+const SLICES_PER_TURN: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Turns {
+    light: Mutex<()>,
+    heavy: Mutex<()>,
+}
+
+pub(super) struct Turn<'a> {
+    _held: MutexGuard<'a, ()>,
+    is_heavy: bool,
+    slices: usize,
+}
+
+impl Turns {
+    pub(super) async fn take(&self, request: &AllocationRequest) -> Turn<'_> {
+        let is_heavy = request.weight() > HEAVY;
+        let queue = if is_heavy { &self.heavy } else { &self.light };
+        Turn { _held: queue.lock().await, is_heavy, slices: 0 }
+    }
+}
+
+impl Turn<'_> {
+    /// Comes before each slice.
+    pub(super) async fn pause(&mut self) {
+        self.slices += 1;
+        if self.is_heavy { sleep(HEAVY_PAUSE).await } else { yield_now().await }
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.slices >= SLICES_PER_TURN
+    }
+}
