@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use tonic::Code;
 
 use crate::support::{
-    Cluster, ControlPlane, Launch, Namespace, Reply, Server, eventually, multi_cluster, request,
+    ApiProxy, ApiRequest, Cluster, ControlPlane, Launch, Namespace, Reply, Server, Treatment, eventually,
+    multi_cluster, request,
 };
 
 const EAST_IS_UP: &str = "muster_gateway_cluster_up{cluster=east}";
@@ -92,4 +93,42 @@ async fn a_request_that_a_policy_refuses_sets_no_server_aside() {
     assert_eq!(agent.caller().grpc(&labelled).await.header("muster-reason"), "write_refused");
     assert_eq!(agent.metric("agones_healthcheck_status").await, Some(0));
     assert_eq!(agent.caller().grpc(&request(&games.name)).await.server(), "east-0");
+}
+
+fn is_watch_on_servers(request: &ApiRequest) -> bool {
+    request.is_watch() && request.is_for("gameservers")
+}
+
+#[tokio::test]
+async fn an_agent_with_a_stale_watch_is_down_gives_what_it_knows_and_is_never_full() {
+    let plane = ControlPlane::shared().await;
+    for treatment in [Treatment::Hold, Treatment::Cut] {
+        let games = plane.namespace("east").await;
+        games.add_servers(Server::many("east", 2)).await;
+        let proxy = ApiProxy::start(&plane.kubeconfig()).await;
+        let agent = Launch::agent(plane).flag("--kubeconfig", proxy.kubeconfig());
+        let agent = agent.flag("--watch-namespace", &games.name).start().await;
+        let east = Cluster { name: "east", games, agent };
+        let gateway = Launch::gateway_for(&[east.policy()]).start().await;
+        let Cluster { games, agent, .. } = &east;
+        gateway.reports(EAST_IS_UP, 1).await;
+
+        proxy.set_rule(move |request| if is_watch_on_servers(request) { treatment } else { Treatment::Pass });
+        proxy.stall(is_watch_on_servers);
+        games.api.delete(&games.server_path("east-0")).await;
+        let (caller, request) = (agent.caller(), request(&games.name));
+        assert_eq!(caller.grpc(&request).await.server(), "east-1");
+        assert!(caller.grpc(&request).await.refusal(Code::Unavailable).contains("stale"));
+        gateway.logged("its watch on GameServers is stale").await;
+        agent.logged("the watch is stale").await;
+        assert_eq!(gateway.metric(EAST_IS_UP).await, Some(0));
+        assert_eq!(agent.metric("agones_healthcheck_status").await, Some(1));
+
+        games.add_servers([Server::ready("new")]).await;
+        proxy.pass_all();
+        let reply = eventually("an answer", async || caller.grpc(&request).await, Reply::is_allocated).await;
+        assert_eq!(reply.server(), "new");
+        gateway.reports(EAST_IS_UP, 1).await;
+        caller.grpc(&request).await.refusal(Code::ResourceExhausted);
+    }
 }

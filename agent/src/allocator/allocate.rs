@@ -11,12 +11,15 @@ use tokio::time::{Instant, timeout_at};
 use super::cache::{Choice, Search};
 use super::claim::{Basis, ClaimOutcome, Request};
 use super::core::Core;
+use super::watches::catch_up;
 use crate::store::{Key, StoreError};
 
 /// How often other writers may take the chosen server first. Each loss is someone else's progress.
 const MAX_LOSSES: usize = 32;
 /// Another allocator that packs wants the very same servers, so a request that keeps losing stops packing.
 const LOSSES_BEFORE_SCATTERING: usize = 3;
+/// After this many servers that turn out to be gone, the watch is the faster way to learn of the rest.
+const GONE_BEFORE_WAITING: usize = 32;
 /// How many servers are tried when the API server refuses this request's write, and would take another's.
 const MAX_REFUSALS: usize = 5;
 /// How many are tried when it would take nobody's. They may all be on the fullest nodes, so packing stops on the way.
@@ -44,22 +47,36 @@ pub(super) async fn allocate(core: &Arc<Core>, request: Request) -> Result<Alloc
 async fn try_servers(core: &Arc<Core>, mut request: Request) -> Result<Allocation, Failure> {
     let mut refused = Vec::<Key>::new();
     let mut refusal = None;
-    let (mut losses, mut set_aside) = (0, 0);
+    let (mut losses, mut gone, mut set_aside) = (0, 0, 0);
+    let mut has_waited = false;
     while losses < MAX_LOSSES {
-        if losses >= LOSSES_BEFORE_SCATTERING || set_aside >= SET_ASIDE_BEFORE_SCATTERING {
+        if losses + gone >= LOSSES_BEFORE_SCATTERING || set_aside >= SET_ASIDE_BEFORE_SCATTERING {
             scatter(&mut request);
         }
         let (key, basis, outcome) = match choose(core, &request, &refused).await? {
             Choice::Claimed(key, basis, outcome) => (key, basis, outcome),
             Choice::Refused(words) => return Err(unwritable(&words)),
-            Choice::Nothing => return Err(refusal.unwrap_or_else(Failure::full)),
+            Choice::Nothing if let Some(failure) = refusal.take() => return Err(failure),
+            // The watch may have more servers to tell of.
+            Choice::Nothing if !has_waited && catch_up(core, request.deadline).await? => {
+                has_waited = true;
+                continue;
+            }
+            Choice::Nothing => return Err(Failure::full()),
         };
+        has_waited = false;
         match outcome.await.map_err(|_| timed_out())? {
             ClaimOutcome::Granted(allocation) => {
                 core.metrics.replays.inc_by((basis == Basis::Key).into());
                 return Ok(*allocation);
             }
             ClaimOutcome::Lost => losses += usize::from(!matches!(basis, Basis::Contested(_))),
+            ClaimOutcome::Gone => {
+                gone += 1;
+                if gone % GONE_BEFORE_WAITING == 0 {
+                    catch_up(core, request.deadline).await?;
+                }
+            }
             ClaimOutcome::Busy(wait) => {
                 let message = format!("the cluster is busy: a write would take about {wait:.1?}");
                 return Err(Failure::new(FailureKind::Overloaded, message));

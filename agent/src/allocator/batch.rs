@@ -156,7 +156,7 @@ impl Draft {
         let has_arrived = self.receipt.holds(claim.request.holder)
             || self.receipt.delivery_of(claim.request.holder).is_some();
         match self.known_key(claim) {
-            _ if entry.withdrawn => Some(ClaimOutcome::Lost),
+            _ if entry.has_ended() => Some(ClaimOutcome::Gone),
             _ if self.server.state == State::Allocated && has_arrived => Some(ClaimOutcome::Repeated),
             // A key keeps its server while the node is away, since any other would be its second.
             Some((_, is_same_request)) => (!is_same_request).then_some(ClaimOutcome::KeyMisused),

@@ -51,6 +51,8 @@ pub(super) enum ClaimOutcome {
     Granted(Box<Allocation>),
     /// The server no longer suits. Nothing was written, so the search can start again.
     Lost,
+    /// The same, but nobody else got it either: it is deleted, or neither Ready nor Allocated.
+    Gone,
     /// Another arrival of this attempt has the server.
     Repeated,
     /// The key belongs to a different request.

@@ -14,10 +14,14 @@ use super::turns::Turns;
 use super::write_slots::WriteSlots;
 use crate::Environment;
 use crate::events::Events;
-use crate::store::{Key, Monitored};
+use crate::store::{Key, Monitored, WatchStatus};
 
 pub(super) struct Core {
     pub(super) store: Arc<Monitored>,
+    /// Of the watch on GameServers.
+    pub(super) watch: WatchStatus,
+    /// Woken when it tells of something that a write found first.
+    pub(super) caught_up: Notify,
     cache: Mutex<AllocationCache>,
     pub(super) listed: watch::Sender<bool>,
     /// Marked whenever gateways have something new to hear.
@@ -39,6 +43,7 @@ type StartWriter = fn(&Arc<Core>, Key, Arc<Notify>);
 impl Core {
     pub(super) fn new(
         store: Arc<Monitored>,
+        watch: WatchStatus,
         events: Events,
         metrics: Metrics,
         environment: Environment,
@@ -46,6 +51,8 @@ impl Core {
     ) -> Self {
         Self {
             store,
+            watch,
+            caught_up: Notify::new(),
             cache: Mutex::new(AllocationCache::new(Holders::new(metrics.abandoned.clone()))),
             listed: watch::Sender::new(false),
             changed: watch::Sender::new(()),
@@ -79,6 +86,9 @@ impl Core {
     pub(super) fn problem(&self) -> Option<AgentProblem> {
         if !*self.listed.borrow() || self.store.is_stalled() {
             return Some(AgentProblem::Stalled);
+        }
+        if !self.watch.is_current() {
+            return Some(AgentProblem::StaleWatch);
         }
         self.cache.lock().refusal_of_all().map(AgentProblem::WritesRefused)
     }

@@ -17,6 +17,7 @@ mod forward;
 mod holders;
 mod index;
 mod keys;
+mod lag;
 mod metrics;
 mod nodes;
 mod probes;
@@ -53,7 +54,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::core::Core;
 use crate::election::Leadership;
 use crate::events::{Events, Pace};
-use crate::store::{Monitored, Store};
+use crate::store::{Kind, Monitored, Store};
 
 /// Twice what the relay takes, since a gateway may send those very calls back.
 const MAX_CALLS: usize = 20_000;
@@ -74,7 +75,8 @@ impl Allocator {
         let (events, write_events) =
             Events::new(store.clone(), EVENT_PACE, metrics.events_dropped.clone(), environment.clone());
         let store = Arc::new(Monitored::new(store, settings.stall_timeout));
-        let core = Arc::new(Core::new(store, events, metrics, environment, writer::spawn));
+        let (servers, watch) = store.watch_closely(Kind::GameServer);
+        let core = Arc::new(Core::new(store, watch, events, metrics, environment, writer::spawn));
         let replica = Arc::new(Replica {
             cluster: settings.cluster.clone(),
             core: core.clone(),
@@ -86,7 +88,7 @@ impl Allocator {
         });
         let run_election = tokio::spawn(replica.clone().run_election(settings));
         let tasks = [
-            tokio::spawn(watches::follow(core.clone())),
+            tokio::spawn(watches::follow(core.clone(), servers)),
             tokio::spawn(probes::run(core)),
             tokio::spawn(write_events),
             run_election,

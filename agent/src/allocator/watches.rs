@@ -1,26 +1,30 @@
-//! Feeds the cache from the watches on GameServers and Nodes.
+//! Feeds the cache from the watches on GameServers and Nodes, and tells whether it is up to date.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::stream::{BoxStream, StreamExt};
+use muster_model::allocation::{Failure, FailureKind};
+use muster_model::report::AgentProblem;
 use tokio::sync::SetOnce;
 use tokio::task::yield_now;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::cache::AllocationCache;
 use super::core::Core;
 use super::stored::Stored;
-use crate::store::{Kind, Store, WatchEvent};
+use crate::store::{Key, Kind, Object, Store, WatchEvent};
 
 /// An agent that may not list Nodes still serves, after this long.
 const NODE_LISTING_LIMIT: Duration = Duration::from_secs(5);
+/// A watch that has something to tell and is silent for this long is stale. No call waits longer for it.
+const PATIENCE: Duration = Duration::from_secs(1);
 /// In one hold of the cache's lock.
 const MAX_FORGOTTEN: usize = 128;
 
-pub(super) async fn follow(core: Arc<Core>) {
+pub(super) async fn follow(core: Arc<Core>, servers: BoxStream<'static, WatchEvent>) {
     let nodes_listed = SetOnce::new();
-    tokio::join!(biased; follow_nodes(&core, &nodes_listed), follow_servers(&core, &nodes_listed));
+    tokio::join!(biased; follow_nodes(&core, &nodes_listed), follow_servers(&core, servers, &nodes_listed));
 }
 
 async fn follow_nodes(core: &Arc<Core>, listed: &SetOnce<()>) {
@@ -33,13 +37,18 @@ async fn follow_nodes(core: &Arc<Core>, listed: &SetOnce<()>) {
     }
 }
 
-async fn follow_servers(core: &Arc<Core>, nodes_listed: &SetOnce<()>) {
-    let mut changes = core.store.watch(Kind::GameServer);
+async fn follow_servers(
+    core: &Arc<Core>,
+    mut changes: BoxStream<'static, WatchEvent>,
+    nodes_listed: &SetOnce<()>,
+) {
     while let Some(change) = changes.next().await {
         match change {
             WatchEvent::ListStarted => core.with_cache(AllocationCache::start_listing),
             WatchEvent::ListEnded => {
                 forget_unlisted(core).await;
+                core.with_cache(|cache| cache.lag.end_listing());
+                core.caught_up.notify_waiters();
                 if !*core.listed.borrow() && timeout(NODE_LISTING_LIMIT, nodes_listed.wait()).await.is_err() {
                     tracing::warn!(
                         "until the Nodes are listed, servers on one that is not Ready can be given"
@@ -53,9 +62,12 @@ async fn follow_servers(core: &Arc<Core>, nodes_listed: &SetOnce<()>) {
                     core.metrics.malformed.inc();
                     tracing::warn!(server = %object.key(), %error, "a GameServer's status is malformed, so it cannot be allocated");
                 }
-                core.with_cache(|cache| cache.observe(&object, stored));
+                apply(core, &object, None, |cache| cache.observe(&object, stored));
             }
-            WatchEvent::Deleted(object) => core.with_cache(|cache| cache.forget(&object.key())),
+            WatchEvent::Deleted(object) => {
+                let key = object.key();
+                apply(core, &object, Some(&key), |cache| cache.forget(&key));
+            }
         }
     }
 }
@@ -67,4 +79,49 @@ async fn forget_unlisted(core: &Arc<Core>) {
         core.with_cache(|cache| keys.iter().for_each(|key| cache.forget_unlisted(key)));
         yield_now().await;
     }
+}
+
+fn apply(
+    core: &Arc<Core>,
+    object: &Object,
+    deleted: Option<&Key>,
+    change: impl FnOnce(&mut AllocationCache),
+) {
+    let has_caught_up = core.with_cache(|cache| {
+        change(cache);
+        cache.lag.told(object.revision(), deleted, Instant::now())
+    });
+    if has_caught_up {
+        core.caught_up.notify_waiters();
+    }
+}
+
+/// Gives the watch a moment to tell what writes have found so far. Returns whether it was behind.
+///
+/// A watch that is behind but delivers events is only busy, and is no error.
+pub(super) async fn catch_up(core: &Arc<Core>, deadline: Instant) -> Result<bool, Failure> {
+    let start = Instant::now();
+    let limit = start + PATIENCE.min((deadline - start) / 2);
+    let mut was_behind = false;
+    while core.watch.is_current() {
+        let (caught_up, now) = (core.caught_up.notified(), Instant::now());
+        let Some(silence) = core.with_cache(|cache| cache.lag.silence(start, now)) else {
+            return Ok(was_behind);
+        };
+        if silence >= PATIENCE {
+            core.watch.reopen();
+            break;
+        }
+        if now >= limit {
+            // A call with little time cannot tell a pause from silence, unless an event came while it waited.
+            return if silence < now - start { Ok(true) } else { Err(stale()) };
+        }
+        was_behind = true;
+        timeout_at(limit.min(now + PATIENCE - silence), caught_up).await.ok();
+    }
+    Err(stale())
+}
+
+fn stale() -> Failure {
+    Failure::new(FailureKind::Unavailable, format!("the agent cannot allocate: {}", AgentProblem::StaleWatch))
 }

@@ -15,6 +15,7 @@ use super::batch::Batch;
 use super::cache::AllocationCache;
 use super::claim::{Claim, ClaimOutcome};
 use super::core::Core;
+use super::lag::Finding;
 use super::probes::set_aside_if_at_fault;
 use super::stored::Stored;
 use crate::events::Severity;
@@ -123,7 +124,12 @@ async fn write(core: &Arc<Core>, key: &Key, batch: &Batch) -> WriteOutcome {
                 Ok(object) if object.revision() == batch.seen => {
                     StoreError::Refused("it reports a conflict with no change".into())
                 }
-                Ok(_) => return WriteOutcome::Overtaken,
+                Ok(object) => {
+                    core.with_cache(|cache| {
+                        cache.lag.found(Finding::Changed(object.revision()), Instant::now())
+                    });
+                    return WriteOutcome::Overtaken;
+                }
                 Err(error) => error,
             },
             Err(error) => {
@@ -132,7 +138,7 @@ async fn write(core: &Arc<Core>, key: &Key, batch: &Batch) -> WriteOutcome {
             }
         };
         if error == StoreError::NotFound {
-            core.with_cache(|cache| cache.forget(key));
+            core.with_cache(|cache| cache.found_deleted(key, batch.seen, Instant::now()));
             return WriteOutcome::Overtaken;
         }
         if !in_doubt {

@@ -32,6 +32,8 @@ pub(crate) struct FaultyStore {
     pub(crate) denies: Mutex<fn(&Key, &Value) -> bool>,
     pub(crate) dry_runs: Mutex<usize>,
     pub(crate) watch_stalled: watch::Sender<bool>,
+    /// How long a watch takes over each event.
+    pub(crate) event_time: Arc<Mutex<Duration>>,
     pub(crate) leases_refused: watch::Sender<bool>,
 }
 
@@ -45,6 +47,7 @@ impl FaultyStore {
             denies: Mutex::new(|_, _| false),
             dry_runs: Mutex::default(),
             watch_stalled,
+            event_time: Arc::default(),
             leases_refused,
         })
     }
@@ -70,10 +73,13 @@ impl FaultyStore {
 #[async_trait]
 impl Store for FaultyStore {
     fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
-        let stalled = self.watch_stalled.subscribe();
+        let (stalled, event_time) = (self.watch_stalled.subscribe(), self.event_time.clone());
         let hold = move |change| {
-            let mut stalled = stalled.clone();
+            let (mut stalled, event_time) = (stalled.clone(), *event_time.lock());
             async move {
+                if !event_time.is_zero() {
+                    sleep(event_time).await;
+                }
                 stalled.wait_for(|stalled| !stalled).await.ok();
                 change
             }

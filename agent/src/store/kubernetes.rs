@@ -8,10 +8,10 @@ use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Precond
 use kube::core::Request;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
-use muster_kube::{classify, watch};
+use muster_kube::{WatchError, classify, watch, watch_closely};
 use serde_json::Value;
 
-use super::{Key, Kind, Object, Result, Revision, Store, WatchEvent};
+use super::{Key, Kind, Object, Result, Revision, Store, WatchEvent, WatchStatus};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -24,6 +24,10 @@ impl KubernetesStore {
     /// Watches `namespace`, or all. The client must not retry by itself.
     pub fn new(client: Client, namespace: Option<String>) -> Self {
         Self { client, namespace }
+    }
+
+    fn watched_namespace(&self, kind: Kind) -> Option<&str> {
+        self.namespace.as_deref().filter(|_| kind != Kind::Node)
     }
 
     async fn call(
@@ -56,11 +60,21 @@ pub(crate) fn changes(
     namespace: Option<&str>,
     config: Config,
 ) -> BoxStream<'static, WatchEvent> {
-    let api: Api<Object> = match namespace {
+    events(kind, watch(api(client, kind, namespace), config))
+}
+
+fn api(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<Object> {
+    match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind),
         None => Api::all_with(client.clone(), &kind),
-    };
-    let changes = watch(api, config).filter_map(move |event| {
+    }
+}
+
+fn events(
+    kind: Kind,
+    watch: BoxStream<'static, Result<Event<Object>, WatchError>>,
+) -> BoxStream<'static, WatchEvent> {
+    let changes = watch.filter_map(move |event| {
         std::future::ready(match event {
             Ok(Event::Init) => Some(WatchEvent::ListStarted),
             Ok(Event::InitDone) => Some(WatchEvent::ListEnded),
@@ -78,8 +92,13 @@ pub(crate) fn changes(
 #[async_trait]
 impl Store for KubernetesStore {
     fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
-        let namespace = self.namespace.as_deref().filter(|_| kind != Kind::Node);
-        changes(&self.client, kind, namespace, Config::default())
+        changes(&self.client, kind, self.watched_namespace(kind), Config::default())
+    }
+
+    fn watch_closely(&self, kind: Kind) -> (BoxStream<'static, WatchEvent>, WatchStatus) {
+        let (watch, status) =
+            watch_closely(api(&self.client, kind, self.watched_namespace(kind)), Config::default());
+        (events(kind, watch), status)
     }
 
     async fn get(&self, kind: Kind, key: &Key) -> Result<Object> {

@@ -14,7 +14,7 @@ use futures::stream::BoxStream;
 pub use kubernetes::KubernetesStore;
 pub use memory::MemoryStore;
 pub use metered::metered;
-pub use muster_kube::ApiError as StoreError;
+pub use muster_kube::{ApiError as StoreError, WatchStatus};
 pub use node::Node;
 pub use object::{Key, Kind, Object, Revision};
 use serde_json::Value;
@@ -26,6 +26,11 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 pub trait Store: Send + Sync + 'static {
     /// A listing and then every change. It never ends: after a gap it lists again.
     fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent>;
+
+    /// The same, for a reader that must know when it is behind.
+    fn watch_closely(&self, kind: Kind) -> (BoxStream<'static, WatchEvent>, WatchStatus) {
+        (self.watch(kind), WatchStatus::default())
+    }
 
     /// The current object, never a cached one.
     async fn get(&self, kind: Kind, key: &Key) -> Result<Object>;

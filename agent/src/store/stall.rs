@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Key, Kind, Object, Result, Revision, Store, StoreError, WatchEvent};
+use super::{Key, Kind, Object, Result, Revision, Store, StoreError, WatchEvent, WatchStatus};
 
 /// How far a consistently slow API server may stretch the stall timeout.
 const MAX_STRETCH: u32 = 5;
@@ -81,6 +81,10 @@ impl Monitored {
 impl Store for Monitored {
     fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
         self.inner.watch(kind)
+    }
+
+    fn watch_closely(&self, kind: Kind) -> (BoxStream<'static, WatchEvent>, WatchStatus) {
+        self.inner.watch_closely(kind)
     }
 
     async fn get(&self, kind: Kind, key: &Key) -> Result<Object> {

@@ -26,6 +26,7 @@ use super::fleets::Fleets;
 use super::holders::{Extent, Holders};
 use super::index::Index;
 use super::keys::Keys;
+use super::lag::{Finding, Lag};
 use super::nodes::Nodes;
 use super::refusals::Refusals;
 use super::stored::{Stored, visible_annotations};
@@ -43,6 +44,7 @@ pub(super) struct AllocationCache {
     pub(super) fleets: Fleets,
     pub(super) backups: Backups,
     pub(super) refusals: Refusals,
+    pub(super) lag: Lag,
     nodes: Nodes,
     /// Counts the watch's listings.
     listing: u32,
@@ -90,6 +92,7 @@ impl AllocationCache {
             fleets: Fleets::default(),
             backups: Backups::default(),
             refusals: Refusals::default(),
+            lag: Lag::default(),
             nodes: Nodes::default(),
             listing: 0,
             write_queues_opened: 0,
@@ -108,6 +111,7 @@ impl AllocationCache {
 
     pub(super) fn start_listing(&mut self) {
         self.listing += 1;
+        self.lag.start_listing();
     }
 
     /// The servers that the listing has not shown, in no order.
@@ -164,6 +168,14 @@ impl AllocationCache {
         }
     }
 
+    /// A write for revision `seen` found no such server. Any other record is the watch's later word.
+    pub(super) fn found_deleted(&mut self, key: &Key, seen: Revision, now: Instant) {
+        if self.revision(key) == Some(seen) {
+            self.forget(key);
+            self.lag.found(Finding::Deleted(key.clone()), now);
+        }
+    }
+
     pub(super) fn forget(&mut self, key: &Key) {
         self.refusals.remove_server(key);
         self.record(key, None);
@@ -197,7 +209,7 @@ impl AllocationCache {
             !self.holders.is_abandoned(request.holder, |it| it == request.delivery)
         });
         let Some(Record { stored, .. }) = self.records.get(key) else {
-            write_queue.queue.into_iter().for_each(|claim| claim.settle(ClaimOutcome::Lost));
+            write_queue.queue.into_iter().for_each(|claim| claim.settle(ClaimOutcome::Gone));
             return None;
         };
         let (entry, abandoned) = (stored.entry.clone(), self.holders.review(key, stored));

@@ -7,6 +7,7 @@ mod overload;
 mod refusals;
 mod relay;
 mod searches;
+mod stale;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -24,7 +25,7 @@ use super::*;
 use crate::store::Key;
 use crate::store::faulty::{Fault, FaultyStore, WRITE_TIME};
 use crate::store::memory::WATCH_BACKLOG;
-use crate::store::{Kind, MemoryStore, StoreError};
+use crate::store::{MemoryStore, StoreError};
 use muster_net::ClientSecurity;
 
 struct Cluster {
