@@ -68,7 +68,7 @@ async fn recheck_pools(core: &Arc<Core>) -> bool {
         true
     };
     let due = core.with_cache(|cache| cache.refusals.take_due_pools(Instant::now()));
-    join_all(due.into_iter().map(|pool| recheck(pool))).await.contains(&true)
+    join_all(due.into_iter().map(recheck)).await.contains(&true)
 }
 
 /// Returns whether any came back.

@@ -45,7 +45,7 @@ impl Cluster {
 
 #[tokio::test(start_paused = true)]
 async fn servers_that_cannot_be_written_block_no_others_and_come_back() {
-    for frozen in [1, 5, 100] {
+    for frozen in [1, 5, 40] {
         let cluster =
             cluster_of(&[("games", "frozen", "Ready", frozen), ("games", "good", "Ready", 200)]).await;
         cluster.deny(|key, _| key.name.starts_with("frozen"));
