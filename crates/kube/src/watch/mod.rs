@@ -23,16 +23,8 @@ pub use self::failure::WatchError;
 pub use self::pace::Pace;
 use self::requests::Requests;
 pub use self::status::WatchStatus;
+pub use self::watcher::WatchUpdate;
 use self::watcher::Watcher;
-
-#[derive(Debug)]
-pub enum WatchUpdate<K> {
-    Event(Event<K>),
-    /// The watch goes on trying. While it keeps failing, this comes at most every 10 s.
-    Failed(WatchError),
-    /// It works again after `Failed`. No listing comes with that unless one was needed.
-    Recovered,
-}
 
 /// A listing and then every change, without end, at [`Pace::Prompt`]. It lists again only after a gap.
 pub fn watch<K>(api: Api<K>, config: Config) -> BoxStream<'static, Result<Event<K>, WatchError>>

@@ -14,8 +14,9 @@ use tokio::time::{Instant, timeout};
 
 use super::failure::{Failure, WatchError};
 use super::outage::{Outage, Remedy, Retry, is_earlier};
+use super::pace::Pace;
 use super::requests::{Requests, Term};
-use super::{Pace, WatchStatus, WatchUpdate};
+use super::status::WatchStatus;
 
 /// How often a failure is passed on while a watch keeps failing.
 const REPORT_EVERY: Duration = Duration::from_secs(10);
@@ -27,6 +28,15 @@ const SHORTEST_TERM: Duration = Duration::from_millis(500);
 const STEADY: Duration = Duration::from_secs(10);
 /// Lets a watch's connection return to the pool, so that the next watch takes the same one.
 const BETWEEN_TERMS: Duration = Duration::from_millis(2);
+
+#[derive(Debug)]
+pub enum WatchUpdate<K> {
+    Event(Event<K>),
+    /// The watch goes on trying. While it keeps failing, this comes at most every 10 s.
+    Failed(WatchError),
+    /// It works again after `Failed`. No listing comes with that unless one was needed.
+    Recovered,
+}
 
 pub(super) struct Watcher<K> {
     requests: Requests<K>,
@@ -191,7 +201,7 @@ impl<K: Resource + Clone + DeserializeOwned + Debug> Watcher<K> {
             Some(Err(failure)) => return self.fail_in(&term, failure),
             Some(Ok(Some(event))) => match event {
                 WatchEvent::Error(status) => {
-                    return self.fail_in(&term, <&kube::core::Status>::into(&status));
+                    return self.fail_in(&term, Failure::from(&*status));
                 }
                 WatchEvent::Bookmark(bookmark) => (Some(bookmark.metadata.resource_version), None),
                 WatchEvent::Added(it) | WatchEvent::Modified(it) => {
