@@ -12,7 +12,9 @@ use muster_model::attempt::{AttemptId, Keyed, Release};
 use muster_net::Caller;
 use muster_proto::agent::ReleaseService;
 use muster_proto::allocation::header_names::{CLUSTER, POLICY, REQUEST_ID};
-use muster_proto::allocation::{Call, ConcurrencyLimit, Permit, Reply, RoutingOptions, Service};
+use muster_proto::allocation::{
+    Call, ConcurrencyLimit, Permit, Reply, RoutingOptions, Service, has_idempotency_key, timeout_in,
+};
 use prometheus::Registry;
 use rand::RngExt;
 use tokio::sync::watch;
@@ -21,11 +23,12 @@ use tokio::time::Instant;
 use crate::admin::{Admin, DecisionRecord};
 use crate::config::{Configuration, Update};
 use crate::metrics::Metrics;
-use crate::routing::{Failover, Request};
+use crate::routing::{Failover, Request, all_are_busy};
 use crate::settings::Settings;
 use crate::upstream::{Dispatch, Granted, Upstream};
 
 const MAX_CALLS: usize = 20_000;
+const ALL_BUSY: &str = "every cluster that is up already has as many calls as it can serve in time";
 
 pub struct Gateway {
     calls: ConcurrencyLimit,
@@ -94,6 +97,18 @@ impl Gateway {
         self.admin.decisions.find(None, limit)
     }
 
+    /// Goes by the headers alone, so it holds only when every cluster is busy, whichever the call may use.
+    fn has_no_room_for(&self, headers: &HeaderMap) -> bool {
+        let clusters = self.upstream.clusters.current.load();
+        let timing = &self.upstream.clusters.settings.timing;
+        // A key's retry goes before new work, and only its body shows whether it is one.
+        !has_idempotency_key(headers)
+            && timeout_in(headers).is_ok_and(|timeout| {
+                let view = self.upstream.dispatch(&clusters);
+                all_are_busy(clusters.endpoint_ids(), time_allowed(timeout), timing, &view)
+            })
+    }
+
     async fn serve(
         &self,
         call: Call,
@@ -130,8 +145,12 @@ impl Gateway {
 
 #[async_trait]
 impl Service for Gateway {
-    fn admit(&self, _: &HeaderMap) -> Result<Permit, Failure> {
-        self.calls.try_acquire()
+    fn admit(&self, headers: &HeaderMap) -> Result<Permit, Failure> {
+        let permit = match self.has_no_room_for(headers) {
+            true => Err(Failure::new(FailureKind::Overloaded, ALL_BUSY)),
+            false => self.calls.try_acquire(),
+        };
+        permit.inspect_err(|_| self.metrics.shed_unread.inc())
     }
 
     async fn allocate(&self, call: Call) -> Reply {
@@ -144,6 +163,9 @@ impl Service for Gateway {
         let key = call.idempotency_key.as_ref().map(|key| search_digest(key.as_bytes()));
         let mut record = self.admin.decisions.begin(request_id, &call.request, key);
         let outcome = self.serve(call, &mut record, &mut headers).await;
+        if outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::Overloaded) {
+            self.metrics.shed_routed.inc();
+        }
         record.finish(&outcome);
         meter.finish(&outcome);
         Reply { outcome, headers }

@@ -18,6 +18,8 @@ pub(crate) struct Metrics {
     attempt_duration: HistogramVec,
     first_choices: IntCounter,
     failovers: IntCounterVec,
+    pub(crate) shed_unread: IntCounter,
+    pub(crate) shed_routed: IntCounter,
     pub(crate) possible_leaks: IntCounter,
     pub(crate) releases: IntCounterVec,
     pub(crate) releases_pending: IntGauge,
@@ -40,7 +42,14 @@ impl Metrics {
         };
         let counter = |name, help| prometheus::register_int_counter_with_registry!(name, help, registry);
         let gauge = |name, help| prometheus::register_int_gauge_with_registry!(name, help, registry);
+        let shed = counters(
+            "muster_gateway_shed_total",
+            "Requests refused as overloaded, before their body was read or after they were routed.",
+            &["stage"][..],
+        )?;
         let metrics = Self {
+            shed_unread: shed.with_label_values(&["unread"]),
+            shed_routed: shed.with_label_values(&["routed"]),
             requests: RequestMetrics::register("muster_gateway", registry)?,
             attempts: counters(
                 "muster_gateway_attempts_total",

@@ -27,12 +27,25 @@ pub struct LocalAgent {
 pub struct Timing {
     /// The longest wait for one cluster while others remain to be tried.
     pub attempt: Duration,
-    /// How long a cluster may say nothing before it is down.
+    /// How long a nearby cluster may say nothing before it is down.
     pub silence: Duration,
     /// The longest that a cluster takes to get its whole share back.
     pub recovery: Duration,
     /// How long a "full" answer keeps a cluster at the back for the same request.
     pub full_memory: Duration,
+}
+
+impl Timing {
+    /// How long an endpoint this far away may say nothing before it is down. The first dial has no measurement to
+    /// go by, and must be able to cross an ocean three times.
+    pub(crate) fn silence_at(&self, round_trip: Option<Duration>) -> Duration {
+        self.silence + round_trip.map_or(self.silence, distance_allowance)
+    }
+}
+
+/// Enough for a dial, or for TCP to send a lost packet again twice.
+pub(crate) fn distance_allowance(round_trip: Duration) -> Duration {
+    (4 * round_trip).min(Duration::from_secs(3))
 }
 
 impl Default for Settings {

@@ -73,6 +73,8 @@ pub struct ClusterStatus {
     pub name: String,
     /// That of its best endpoint.
     pub health: Health,
+    /// It gets more calls than it can serve in time.
+    pub busy: bool,
     /// The reason, if any of its policies is drained.
     pub drained: Option<String>,
     pub endpoints: Vec<EndpointStatus>,

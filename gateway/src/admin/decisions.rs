@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_model::admin_api::{Considered, Decision, Verdict, search_digest};
-use muster_model::allocation::{Allocation, Failure};
+use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::request::AllocationRequest;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -18,6 +18,8 @@ const MAX_DECISIONS: usize = 10_000;
 const MAX_BYTES: usize = 16 << 20;
 /// What a decision takes besides its clusters and its texts.
 const OVERHEAD: usize = 512;
+/// Under overload most calls are refused. Keeping them all would cost the CPU and the room that the served ones need.
+const SHED_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(crate) struct Decisions(Mutex<Kept>);
@@ -26,6 +28,7 @@ pub(crate) struct Decisions(Mutex<Kept>);
 struct Kept {
     oldest_first: VecDeque<Arc<Entry>>,
     bytes: usize,
+    last_shed: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -58,7 +61,10 @@ impl DecisionRecord<'_> {
 impl Drop for DecisionRecord<'_> {
     fn drop(&mut self) {
         self.entry.decision.took_ms = millis(self.start.elapsed());
-        self.decisions.push(take(&mut self.entry));
+        let is_shed = self.entry.decision.outcome == FailureKind::Overloaded.as_str();
+        if !is_shed || self.decisions.take_turn_for_shed(Instant::now()) {
+            self.decisions.push(take(&mut self.entry));
+        }
     }
 }
 
@@ -85,6 +91,15 @@ impl Decisions {
             })
         };
         entries.iter().filter(is_wanted).take(limit).map(|it| worded(&it.decision, &it.entries)).collect()
+    }
+
+    fn take_turn_for_shed(&self, now: Instant) -> bool {
+        let last = &mut self.0.lock().last_shed;
+        let is_due = last.is_none_or(|it| now - it >= SHED_INTERVAL);
+        if is_due {
+            *last = Some(now);
+        }
+        is_due
     }
 
     fn push(&self, entry: Entry) {
@@ -165,6 +180,22 @@ pub(super) fn millis(time: Duration) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flood_of_refusals_leaves_samples_and_pushes_nothing_out() {
+        let decisions = Decisions::default();
+        let request = AllocationRequest::any_ready("default");
+        decisions.begin("served".into(), &request, None).finish(&Ok(Allocation::default()));
+        for _ in 0..2 {
+            for _ in 0..MAX_DECISIONS {
+                let busy = Err(Failure::new(FailureKind::Overloaded, "busy"));
+                decisions.begin("shed".into(), &request, None).finish(&busy);
+            }
+            tokio::time::advance(SHED_INTERVAL).await;
+        }
+        let kept = Vec::from_iter(decisions.find(None, 10).into_iter().map(|it| it.request_id));
+        assert_eq!(kept, ["shed", "shed", "served"]);
+    }
 
     #[test]
     fn a_decision_is_found_three_ways_until_newer_ones_push_it_out() {

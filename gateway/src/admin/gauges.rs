@@ -17,11 +17,11 @@ pub(super) fn register(manager: Arc<ClusterManager>, registry: &Registry) -> pro
 /// Read from the table at each scrape, so a cluster's series goes when the cluster does.
 struct ClusterHealth {
     manager: Arc<ClusterManager>,
-    described: [GaugeVec; 5],
+    described: [GaugeVec; 6],
 }
 
 impl ClusterHealth {
-    fn gauges() -> prometheus::Result<[GaugeVec; 5]> {
+    fn gauges() -> prometheus::Result<[GaugeVec; 6]> {
         let gauges = |name, help, labels: &[&str]| {
             GaugeVec::new(Opts::new(name, help).namespace("muster_gateway"), &[&["cluster"], labels].concat())
         };
@@ -35,6 +35,7 @@ impl ClusterHealth {
             gauges("cluster_drained", "1 while a policy of the cluster is drained.", &[])?,
             gauges("cluster_servers", "Servers as the cluster's agent last reported them.", &["state"])?,
             gauges("cluster_data_age_seconds", "Time since the cluster was last heard from.", &[])?,
+            gauges("cluster_busy", "1 while the cluster gets more calls than it can serve in time.", &[])?,
         ])
     }
 }
@@ -47,11 +48,12 @@ impl Collector for ClusterHealth {
     fn collect(&self) -> Vec<MetricFamily> {
         let Ok(all) = Self::gauges() else { return Vec::new() };
         let clusters = self.manager.current.load();
-        let [up, connected, drained, servers, age] = &all;
+        let [up, connected, drained, servers, age, busy] = &all;
         for cluster in status::clusters(&clusters) {
             let name = cluster.name.as_str();
             up.with_label_values(&[name]).set((cluster.health != Health::Down).into());
             drained.with_label_values(&[name]).set(cluster.drained.is_some().into());
+            busy.with_label_values(&[name]).set(cluster.busy.into());
             let freshest = cluster.endpoints.iter().map(|it| it.data_age_ms / 1000.0).reduce(f64::min);
             age.with_label_values(&[name]).set(freshest.unwrap_or_default());
             if let Some(fleets) = cluster.fleets.filter(|_| cluster.same_as.is_none()) {

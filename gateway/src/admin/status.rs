@@ -56,6 +56,7 @@ fn cluster(name: &str, routes: &[&Route], clusters: &Clusters) -> ClusterStatus 
     let mut endpoints: Vec<_> = known.clone().map(|state| endpoint(state)).collect();
     endpoints.sort_by(|a, b| (&a.address, a.health).cmp(&(&b.address, b.health)));
     endpoints.dedup_by(|a, b| a.address == b.address);
+    let busy = known.clone().any(|state| state.is_busy());
     // Every endpoint leads to the same servers.
     let summary = known.filter_map(|state| state.capacity()).next();
     let namespaces: Option<BTreeSet<_>> = routes.iter().map(|route| route.namespace.as_deref()).collect();
@@ -66,6 +67,7 @@ fn cluster(name: &str, routes: &[&Route], clusters: &Clusters) -> ClusterStatus 
         name: name.into(),
         health: endpoints.iter().map(|endpoint| endpoint.health).min().unwrap_or(Health::Down),
         drained: routes.iter().find_map(|route| route.drain.as_deref().map(String::from)),
+        busy,
         endpoints,
         fleets: summary.as_ref().map(|summary| fleets(summary, namespaces.as_ref())),
         fleets_incomplete: summary.is_some_and(|summary| summary.overflowed),
@@ -85,7 +87,7 @@ fn endpoint(state: &EndpointState) -> EndpointStatus {
         address: state.address.clone(),
         health,
         trouble: now.problem.filter(|it| !matches!(it, EndpointProblem::Silent(_))).map(|it| it.to_string()),
-        round_trip_ms: state.round_trip().filter(|_| health != Health::Down).map(millis),
+        round_trip_ms: now.round_trip.filter(|_| health != Health::Down).map(millis),
         data_age_ms: millis(now.silence),
     }
 }

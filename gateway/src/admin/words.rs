@@ -64,6 +64,9 @@ pub fn notes(cluster: &ClusterStatus) -> Vec<String> {
             _ => format!("{}: {trouble}", endpoint.address),
         }));
     }
+    if cluster.busy {
+        notes.push("it is busy: it gets more calls than it can serve in time".into());
+    }
     if cluster.fleets.is_none() && cluster.health == Health::Up {
         notes.push("it does not report its servers".into());
     }

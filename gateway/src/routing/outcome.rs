@@ -42,6 +42,8 @@ pub(crate) enum Stop {
     NoneLeft,
     OutOfTime,
     OutOfRetries,
+    /// A cluster is busy, and the rest are busy too, are down, or have reported no matching server.
+    Busy,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -83,7 +85,7 @@ impl CallError {
                     TimedOut if *stop == Stop::OutOfTime => true,
                     _ => errors.iter().any(|(_, error)| error.failure.kind == *kind),
                 };
-                [Overloaded, Full, Contention, WriteRefused, TimedOut]
+                [Overloaded, Full, Contention, Invalid, WriteRefused, TimedOut]
                     .into_iter()
                     .find(applies)
                     .unwrap_or(Unavailable)

@@ -20,6 +20,9 @@ pub(crate) trait View {
     /// False if its latest report or answer says that it has no such server.
     fn may_match(&self, id: EndpointId, namespace: &str, selectors: &[Selector]) -> bool;
 
+    /// False while it has as many attempts in flight as it can answer within that patience.
+    fn has_room(&self, id: EndpointId, patience: Patience) -> bool;
+
     /// When the key expires there, if it is known to have it.
     fn key_expiry(&self, id: EndpointId, key: &Keyed, namespace: &str) -> Option<Instant>;
 
@@ -30,6 +33,14 @@ pub(crate) trait View {
     fn take_retry(&self) -> bool;
 }
 
+/// How long an attempt can wait.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Patience {
+    pub(crate) total: Duration,
+    /// Behind other writes. Set while the call has another cluster to spill to.
+    pub(crate) max_queue: Option<Duration>,
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct EndpointSnapshot {
     /// The part of its usual traffic that it should get: 0 while it is down or ejected, and under 1 in slow start.
@@ -37,6 +48,7 @@ pub(crate) struct EndpointSnapshot {
     pub(crate) protocol: Protocol,
     /// Since it was last heard from.
     pub(crate) silence: Duration,
+    pub(crate) round_trip: Option<Duration>,
     pub(crate) problem: Option<EndpointProblem>,
 }
 
@@ -68,6 +80,8 @@ pub(crate) enum DownReason {
     Unreachable(Arc<str>),
     Agent(AgentProblem),
     NotServing,
+    /// A proxy says that it cannot reach it, in these words.
+    BehindProxy(Arc<str>),
 }
 
 impl EndpointSnapshot {

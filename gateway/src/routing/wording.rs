@@ -40,8 +40,11 @@ impl From<CallError> for Failure {
                     FailureKind::TimedOut => "no cluster answered in time",
                     _ => "no cluster could serve the request",
                 };
-                let why =
-                    if stop == Stop::OutOfRetries { "the retry budget is spent" } else { "time ran out" };
+                let why = match stop {
+                    Stop::OutOfRetries => "it is down and the retry budget is spent",
+                    Stop::Busy => "it is busy, down or has no matching server",
+                    Stop::OutOfTime | Stop::NoneLeft => "time ran out",
+                };
                 let asked = errors.iter().map(|(cluster, error)| format!("{cluster}: {}", error.failure));
                 let unasked =
                     unasked.iter().take(MAX_UNASKED).map(|it| format!("{it}: not tried, since {why}"));
@@ -130,6 +133,7 @@ impl Display for DownReason {
             Self::Silent => "it is silent",
             Self::Unreachable(cause) => cause,
             Self::Agent(problem) => return problem.fmt(f),
+            Self::BehindProxy(words) => return write!(f, "a proxy in front of it cannot reach it: {words}"),
             Self::NotServing => "it reports that it is not serving",
         })
     }

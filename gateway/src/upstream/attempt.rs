@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout_at};
 use super::clusters::Clusters;
 use super::endpoint::Endpoint;
 use super::health::HealthSignal;
+use super::limit::Slot;
 use super::releases::Releases;
 use crate::config::FullCode;
 use crate::routing::{AttemptError, AttemptOutcome, AttemptTimeouts, NextAttempt, Route};
@@ -21,6 +22,7 @@ pub(super) struct InFlight<'a> {
     route: &'a Route,
     endpoint: &'a Arc<Endpoint>,
     id: AttemptId,
+    slot: Slot,
     start: Instant,
     timeouts: AttemptTimeouts,
     outcome: AttemptOutcome,
@@ -35,13 +37,13 @@ impl<'a> InFlight<'a> {
         id: AttemptId,
     ) -> Self {
         let endpoint = &clusters[next.candidate.endpoint];
-        endpoint.state.attempt_began();
         Self {
             releases,
             clusters,
             route: next.candidate.route,
             endpoint,
             id,
+            slot: endpoint.state.attempt_began(next.patience()),
             start: Instant::now(),
             timeouts: next.timeouts,
             outcome: AttemptOutcome::NotSent,
@@ -86,17 +88,25 @@ impl<'a> InFlight<'a> {
                 &format!("no {what} in {:.1?}", self.start.elapsed()),
             ));
         };
+        let is_denied = matches!(answer, Err(PeerError::Answered { code: Code::PermissionDenied, .. }));
         let result = classify(answer, self.route.full_code);
         self.outcome = result.as_ref().map_or_else(|error| error.outcome, |_| AttemptOutcome::Allocated);
-        self.signal =
-            result.as_ref().map_or_else(|error| signal(error.failure.kind), |_| HealthSignal::Works);
+        self.signal = match &result {
+            Ok(_) => HealthSignal::Works,
+            // It may be only this request's namespace that is closed.
+            Err(_) if is_denied => HealthSignal::Neutral,
+            Err(error) => signal(error.failure.kind),
+        };
         result
     }
 }
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        self.endpoint.state.attempt_ended(self.signal);
+        // A dial that is still under way is the monitor's to judge.
+        let is_dialling = self.outcome == AttemptOutcome::NotSent && self.signal == HealthSignal::Unanswered;
+        let signal = if is_dialling { HealthSignal::Neutral } else { self.signal };
+        self.endpoint.state.attempt_ended(self.slot, self.outcome, signal);
         self.clusters.metrics[&self.route.cluster].count_attempt(self.outcome, self.start.elapsed());
         if self.outcome == AttemptOutcome::Unknown {
             let deadline = self.start + self.timeouts.total;
@@ -111,7 +121,7 @@ fn signal(kind: FailureKind) -> HealthSignal {
     match kind {
         Full | Invalid | Contention | WriteRefused => HealthSignal::Works,
         TimedOut => HealthSignal::Unanswered,
-        Overloaded => HealthSignal::Busy,
+        Overloaded => HealthSignal::Neutral,
         Unavailable | NoPolicy => HealthSignal::Failed,
     }
 }

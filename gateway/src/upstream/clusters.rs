@@ -79,6 +79,10 @@ impl Clusters {
         route.endpoints.iter().map(|id| &self[*id])
     }
 
+    pub(crate) fn endpoint_ids(&self) -> impl Iterator<Item = EndpointId> + Clone {
+        (0..self.endpoints.len()).map(EndpointId)
+    }
+
     /// In the order of the routes, and once for each route that has it.
     pub(super) fn endpoints(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
         self.planner.table.routes().flat_map(|route| self.endpoints_of(route))

@@ -23,7 +23,7 @@ use super::monitor::{MonitorEvents, Offer};
 use super::releases::{Releases, release_of};
 use crate::metrics::Metrics;
 use crate::routing::{
-    AttemptOutcome, CallError, Candidate, EndpointId, EndpointSnapshot, Failover, Route, View,
+    AttemptOutcome, CallError, Candidate, EndpointId, EndpointSnapshot, Failover, Patience, Route, View,
 };
 use crate::settings::Settings;
 
@@ -159,6 +159,10 @@ impl View for Dispatch<'_> {
         let state = &self.clusters[id].state;
         state.capacity().is_none_or(|summary| summary.may_match(namespace, selectors))
             && !self.upstream.full_answers.recalls(state, namespace, selectors)
+    }
+
+    fn has_room(&self, id: EndpointId, patience: Patience) -> bool {
+        self.clusters[id].state.has_room(patience)
     }
 
     fn key_expiry(&self, id: EndpointId, key: &Keyed, namespace: &str) -> Option<Instant> {

@@ -20,14 +20,16 @@ pub(crate) enum HealthSignal {
     /// It gave a sound answer. "Full" and "invalid" are sound.
     Works,
     /// It shows nothing either way.
-    Busy,
+    Neutral,
     Failed,
     /// The wait ended first.
     Unanswered,
 }
 
 pub(super) struct Health {
-    timing: Timing,
+    recovery: Duration,
+    /// Follows the round trip.
+    pub(super) silence: Duration,
     down: Option<(DownReason, Instant)>,
     consecutive_failures: u32,
     next_ejection: Duration,
@@ -41,7 +43,8 @@ pub(super) struct Health {
 impl Health {
     pub(super) fn new(timing: Timing, now: Instant) -> Self {
         Self {
-            timing,
+            recovery: timing.recovery,
+            silence: timing.silence_at(None),
             down: None,
             consecutive_failures: 0,
             next_ejection: FIRST_EJECTION,
@@ -58,7 +61,7 @@ impl Health {
 
     /// The part of its usual traffic that it should get: 0 while it is down, and 1 when it is well.
     pub(super) fn share(&self, now: Instant) -> f64 {
-        let is_hanging = self.waiting > 0 && now - self.progress_at >= 2 * self.timing.silence;
+        let is_hanging = self.waiting > 0 && now - self.progress_at >= 2 * self.silence;
         match self.slow_start {
             _ if self.down.is_some() || is_hanging => 0.0,
             Some((start, _)) if now < start => 0.0,
@@ -76,7 +79,7 @@ impl Health {
     pub(super) fn mark_up(&mut self, now: Instant) {
         if let Some((_, since)) = self.down.take() {
             // A blip, such as a restart, should not send traffic abroad for longer than it lasted.
-            self.slow_start = Some((now, self.timing.recovery.min(now - since)));
+            self.slow_start = Some((now, self.recovery.min(now - since)));
             self.consecutive_failures = 0;
         }
     }
@@ -100,16 +103,16 @@ impl Health {
                 self.slow_start = self.slow_start.map(|(start, length)| (start.min(now), length));
                 return None;
             }
-            HealthSignal::Busy => return None,
+            HealthSignal::Neutral => return None,
             _ if self.down.is_some() || is_ejected => return None,
             HealthSignal::Failed => 1,
             // While others get answers it is only slow, and a hasty caller proves nothing.
-            HealthSignal::Unanswered if now - self.progress_at < self.timing.silence => return None,
+            HealthSignal::Unanswered if now - self.progress_at < self.silence => return None,
             HealthSignal::Unanswered => MAX_CONSECUTIVE_FAILURES,
         };
         (self.consecutive_failures >= MAX_CONSECUTIVE_FAILURES).then(|| {
             let length = self.next_ejection;
-            self.slow_start = Some((now + length, self.timing.recovery));
+            self.slow_start = Some((now + length, self.recovery));
             self.consecutive_failures = 0;
             self.next_ejection = LONGEST_EJECTION.min(2 * length);
             length
@@ -161,7 +164,7 @@ mod tests {
                     (3500, Share(1.0)),
                 ],
             ),
-            ("busy is not broken", thrice(0, HealthSignal::Busy).chain([(0, Share(1.0))]).collect()),
+            ("busy is not broken", thrice(0, HealthSignal::Neutral).chain([(0, Share(1.0))]).collect()),
             ("hasty callers prove nothing", thrice(0, Unanswered).chain([(0, Share(1.0))]).collect()),
             (
                 "alive, but no attempt is answered",
@@ -194,6 +197,7 @@ mod tests {
         for (name, steps) in cases {
             let start = Instant::now();
             let mut health = Health::new(Timing::default(), start);
+            health.silence = Timing::default().silence;
             for (millis, step) in steps {
                 let now = start + Duration::from_millis(millis);
                 match step {

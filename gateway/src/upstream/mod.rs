@@ -8,9 +8,11 @@ mod full_answers;
 mod granted;
 mod health;
 mod keys;
+mod limit;
 mod manager;
 mod monitor;
 mod releases;
+mod round_trip;
 mod state;
 
 pub(crate) use clusters::Clusters;

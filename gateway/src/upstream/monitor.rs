@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use muster_model::attempt::PendingRelease;
 use muster_model::report::BEAT;
+use muster_model::validation::quoted;
 use muster_proto::peer::{Code, Interest, Peer, PeerError, Reports, unless_silent};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep, timeout};
@@ -52,14 +53,12 @@ pub(super) struct Monitor {
     peer: Arc<dyn Peer>,
     state: Arc<EndpointState>,
     offers: mpsc::Sender<Offer>,
-    silence: Duration,
     breaks: u32,
 }
 
 impl Monitor {
     pub(super) async fn run(peer: Arc<dyn Peer>, state: Arc<EndpointState>, events: MonitorEvents) {
-        let mut monitor =
-            Self { peer, silence: state.silence_timeout, state, offers: events.offers, breaks: 0 };
+        let mut monitor = Self { peer, state, offers: events.offers, breaks: 0 };
         loop {
             let Err(reason) = monitor.session().await;
             monitor.state.lose_reports();
@@ -98,12 +97,13 @@ impl Monitor {
 
     async fn connect(&self) -> Result<(), DownReason> {
         let mut dial = pin!(self.peer.connect());
-        let dialled = match unless_silent(self.silence, &mut dial).await {
+        let silence = self.state.silence_timeout();
+        let dialled = match unless_silent(silence, &mut dial).await {
             Some(dialled) => dialled,
             None => {
-                // Callers need not wait for it, but across an ocean a handshake can take this long.
+                // Callers need not wait for it, but the route may have grown longer.
                 self.state.checked(Err(DownReason::Silent));
-                timeout(2 * self.silence, dial).await.map_err(|_| DownReason::Silent)?
+                timeout(2 * silence, dial).await.map_err(|_| DownReason::Silent)?
             }
         };
         self.state.note_activity();
@@ -135,7 +135,10 @@ impl Monitor {
 
     async fn probe(&mut self) -> Result<(), DownReason> {
         match self.unless_silent(timed_probe(&*self.peer, &self.state)).await? {
-            // Any answer is a sign of life, even that there is no health service.
+            Err(PeerError::Answered {
+                code: Code::Unavailable | Code::DeadlineExceeded, message, ..
+            }) => Err(DownReason::BehindProxy(quoted(&message).into())),
+            // Any other answer is a sign of life, even that there is no health service.
             Ok(true) | Err(PeerError::Answered { .. }) => {
                 self.breaks = 0;
                 self.state.checked(Ok(()));
@@ -151,13 +154,16 @@ impl Monitor {
         let mut update = pin!(update);
         loop {
             let heard_at = self.state.heard_at();
-            let wait = (heard_at + self.silence - Instant::now()).max(self.silence / 10);
+            let silence = self.state.silence_timeout();
+            // In steps, since the first probe shortens the timeout of a nearby endpoint.
+            let left = (heard_at + silence - Instant::now()).max(silence / 10);
+            let wait = left.min(BEAT * 2);
             match unless_silent(wait, &mut update).await {
                 Some(update) => {
                     self.state.note_activity();
                     return Ok(update);
                 }
-                None if self.state.heard_at() == heard_at => return Err(DownReason::Silent),
+                None if wait == left && self.state.heard_at() == heard_at => return Err(DownReason::Silent),
                 None => {}
             }
         }

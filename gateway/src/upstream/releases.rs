@@ -322,7 +322,7 @@ impl Pending {
 /// `None` if `endpoint` has no way to take an allocation back.
 pub(crate) fn release_of(attempt: AttemptId, route: &Route, endpoint: &Endpoint) -> Option<PendingRelease> {
     let agent = endpoint.state.agent().map(|agent| ClusterRef::by_agent(agent.id));
-    (endpoint.state.snapshot().protocol != Protocol::Plain).then_some(PendingRelease {
+    (endpoint.state.protocol() != Protocol::Plain).then_some(PendingRelease {
         attempt,
         cluster: route.reference,
         agent,

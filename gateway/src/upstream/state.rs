@@ -13,7 +13,9 @@ use tokio::time::Instant;
 
 use super::health::{Health, HealthSignal};
 use super::keys::HeldKeys;
-use crate::routing::{DownReason, EndpointProblem, EndpointSnapshot, Protocol};
+use super::limit::{Limit, Slot};
+use super::round_trip::RoundTrip;
+use crate::routing::{AttemptOutcome, DownReason, EndpointProblem, EndpointSnapshot, Patience, Protocol};
 use crate::settings::Timing;
 
 pub(crate) struct EndpointState {
@@ -23,7 +25,7 @@ pub(crate) struct EndpointState {
     pub(crate) went_down: Notify,
     /// Set once the first check has shown something.
     pub(crate) first_check: SetOnce<()>,
-    pub(super) silence_timeout: Duration,
+    timing: Timing,
     identified: Arc<Notify>,
     inner: Mutex<Inner>,
 }
@@ -31,7 +33,8 @@ pub(crate) struct EndpointState {
 struct Inner {
     health: Health,
     heard_at: Instant,
-    round_trip: Option<Duration>,
+    round_trip: RoundTrip,
+    limit: Limit,
     protocol: Protocol,
     /// The last that it named, also while it is down.
     agent: Option<AgentInfo>,
@@ -49,7 +52,8 @@ impl EndpointState {
         let inner = Inner {
             health: Health::new(timing, now),
             heard_at: now,
-            round_trip: None,
+            round_trip: RoundTrip::default(),
+            limit: Limit::default(),
             protocol: Protocol::Unknown,
             agent: None,
             capacity: None,
@@ -61,7 +65,7 @@ impl EndpointState {
             address,
             went_down: Notify::new(),
             first_check: SetOnce::new(),
-            silence_timeout: timing.silence,
+            timing,
             identified,
             inner: Mutex::new(inner),
         }
@@ -72,6 +76,7 @@ impl EndpointState {
         let now = Instant::now();
         let traffic_share = inner.health.share(now);
         let silence = now - inner.heard_at;
+        let round_trip = inner.round_trip.get();
         let problem = match inner.health.down() {
             Some((reason, since)) => {
                 let length = now - *since;
@@ -79,9 +84,12 @@ impl EndpointState {
                 Some(EndpointProblem::Down { reason: reason.clone(), since, length })
             }
             None if traffic_share == 0.0 => Some(EndpointProblem::Ejected),
-            None => (silence > BEAT * 3 / 2).then_some(EndpointProblem::Silent(silence)),
+            None if silence > BEAT * 3 / 2 + round_trip.unwrap_or_default() => {
+                Some(EndpointProblem::Silent(silence))
+            }
+            None => None,
         };
-        EndpointSnapshot { traffic_share, protocol: inner.protocol, silence, problem }
+        EndpointSnapshot { traffic_share, protocol: inner.protocol, silence, round_trip, problem }
     }
 
     /// `None` until the first check has shown something.
@@ -93,17 +101,23 @@ impl EndpointState {
         self.inner.lock().capacity.clone()
     }
 
-    pub(crate) fn round_trip(&self) -> Option<Duration> {
-        self.inner.lock().round_trip
+    pub(crate) fn protocol(&self) -> Protocol {
+        self.inner.lock().protocol
+    }
+
+    pub(super) fn silence_timeout(&self) -> Duration {
+        self.inner.lock().health.silence
     }
 
     pub(super) fn note_round_trip(&self, time: Duration) {
-        self.inner.lock().round_trip = Some(time);
+        let mut inner = self.inner.lock();
+        inner.round_trip.add(time);
+        inner.health.silence = self.timing.silence_at(inner.round_trip.get());
     }
 
     /// Whether it has answered, and not as a Muster agent.
     pub(crate) fn has_no_agent(&self) -> bool {
-        match self.snapshot().protocol {
+        match self.protocol() {
             Protocol::Agent => false,
             Protocol::Plain => true,
             Protocol::Unknown => self.is_connected() == Some(true),
@@ -132,13 +146,26 @@ impl EndpointState {
         }
     }
 
-    pub(crate) fn attempt_began(&self) {
-        self.inner.lock().health.attempt_began(Instant::now());
+    pub(super) fn has_room(&self, patience: Patience) -> bool {
+        self.inner.lock().limit.has_room(patience, Instant::now())
     }
 
-    pub(crate) fn attempt_ended(&self, signal: HealthSignal) {
+    /// Whether it has lately had more calls than it can serve in time.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.inner.lock().limit.is_active(Instant::now())
+    }
+
+    pub(super) fn attempt_began(&self, patience: Patience) -> Slot {
         let mut inner = self.inner.lock();
         let now = Instant::now();
+        inner.health.attempt_began(now);
+        inner.limit.begin(patience, now)
+    }
+
+    pub(super) fn attempt_ended(&self, slot: Slot, outcome: AttemptOutcome, signal: HealthSignal) {
+        let inner = &mut *self.inner.lock();
+        let now = Instant::now();
+        inner.limit.end(slot, outcome, inner.protocol, inner.round_trip.get().unwrap_or_default(), now);
         if signal == HealthSignal::Works {
             inner.heard_at = now;
         }

@@ -7,6 +7,7 @@ use muster_model::report::Report;
 use tonic::Status;
 
 use super::convert;
+use super::reports::Decoder;
 use super::service::Interest;
 use crate::generated::agent as pb;
 use crate::generated::agent::agent_client::AgentClient;
@@ -16,10 +17,11 @@ pub async fn watch(
     connection: impl Transport,
     interest: Interest,
 ) -> Result<BoxStream<'static, Result<Report, Status>>, Status> {
-    let request = pb::WatchRequest { health_only: interest == Interest::HealthOnly };
+    let request = pb::WatchRequest { health_only: interest == Interest::HealthOnly, takes_changes: true };
     let reports = AgentClient::new(connection).watch(request).await?.into_inner();
-    let read = |report| convert::report_from(report).ok_or_else(|| Status::internal("a report is malformed"));
-    Ok(reports.map(move |report| report.and_then(read)).boxed())
+    let mut decoder = Decoder::default();
+    let malformed = || Status::internal("a report is malformed");
+    Ok(reports.map(move |report| decoder.decode(report?).ok_or_else(malformed)).boxed())
 }
 
 pub async fn release(connection: impl Transport, attempt: AttemptId) -> Result<Release, Status> {

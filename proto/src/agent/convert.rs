@@ -7,14 +7,14 @@ use muster_model::attempt::{
     Attempt, AttemptId, Backup, ClusterRef, Delivery, Issuer, KEY_LIFETIME, Keyed, PendingRelease, Release,
     Scope, StoredKey,
 };
-use muster_model::capacity::{CounterRange, Group, InUse, Range, Summary};
+use muster_model::capacity::{Change, CounterRange, Group, InUse, Range, Summary};
 use muster_model::digest::Digest;
 use muster_model::report::{AgentId, AgentInfo, AgentProblem, Report};
 use muster_model::request::WantedState;
 use prost::Message;
 
 use crate::generated::agent as pb;
-use crate::generated::agent::backup_request::Change;
+use crate::generated::agent::backup_request::Change as BackupChange;
 use crate::generated::agent::release_response::Outcome;
 
 /// As long as a `--cluster-name` can be.
@@ -91,16 +91,16 @@ fn pending_from(release: pb::PendingRelease) -> Option<PendingRelease> {
 
 pub(super) fn backup_to(backup: Backup) -> pb::BackupRequest {
     let change = match backup {
-        Backup::Keep(release) => Change::Keep(pending_to(&release)),
-        Backup::Forget(attempt) => Change::Forget(attempt.0.into()),
+        Backup::Keep(release) => BackupChange::Keep(pending_to(&release)),
+        Backup::Forget(attempt) => BackupChange::Forget(attempt.0.into()),
     };
     pb::BackupRequest { change: Some(change) }
 }
 
 pub(super) fn backup_from(request: pb::BackupRequest) -> Option<Backup> {
     Some(match request.change? {
-        Change::Keep(release) => Backup::Keep(pending_from(release)?),
-        Change::Forget(id) => Backup::Forget(AttemptId(id.try_into().ok()?)),
+        BackupChange::Keep(release) => Backup::Keep(pending_from(release)?),
+        BackupChange::Forget(id) => Backup::Forget(AttemptId(id.try_into().ok()?)),
     })
 }
 
@@ -146,6 +146,7 @@ pub(super) fn report_to(report: &Report) -> pb::Report {
             overflowed: summary.overflowed,
             in_use: summary.in_use.iter().cloned().map(in_use_to).collect(),
         }),
+        capacity_change: None,
         keys: keys.collect(),
         more_keys: report.more_keys,
         agent_id: optional_to(report.agent.as_ref().map(|agent| agent.id.0)),
@@ -180,6 +181,27 @@ pub(super) fn report_from(report: pb::Report) -> Option<Report> {
         }),
         more_keys: report.more_keys,
     })
+}
+
+pub(super) fn change_to(Change { removed, counts, added, overflowed, in_use }: Change) -> pb::CapacityChange {
+    pb::CapacityChange {
+        removed: removed.into_iter().collect(),
+        counts,
+        added: added.iter().map(|(position, group)| (*position, group_to(group))).collect(),
+        overflowed,
+        replaces_in_use: in_use.is_some(),
+        in_use: in_use.into_iter().flatten().map(in_use_to).collect(),
+    }
+}
+
+pub(super) fn change_from(change: pb::CapacityChange) -> Change {
+    Change {
+        removed: change.removed.into_iter().collect(),
+        counts: change.counts,
+        added: change.added.into_iter().map(|(position, group)| (position, group_from(group))).collect(),
+        overflowed: change.overflowed,
+        in_use: change.replaces_in_use.then(|| change.in_use.into_iter().map(in_use_from).collect()),
+    }
 }
 
 fn cut(text: &str, max_bytes: usize) -> &str {

@@ -2,6 +2,7 @@
 
 mod client;
 mod convert;
+mod reports;
 mod server;
 mod service;
 

@@ -9,12 +9,14 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use futures::StreamExt;
 use muster_model::attempt::AttemptId;
+use tokio::time::Instant;
 use tonic::Status;
 use tonic::server::Grpc;
 use tonic_prost::ProstCodec;
 use tower::service_fn;
 
 use super::convert;
+use super::reports::{Encoder, Form};
 use super::service::{Interest, ReleaseService, Service};
 use crate::generated::agent as pb;
 use crate::limits::MAX_BRIEF_BYTES;
@@ -41,8 +43,10 @@ async fn watch(State(service): State<Arc<dyn Service>>, request: Request) -> Res
     let method = service_fn(|request: tonic::Request<pb::WatchRequest>| {
         let interest =
             if request.get_ref().health_only { Interest::HealthOnly } else { Interest::Everything };
-        let reports =
-            service.watch(interest, request.extensions()).map(|report| Ok(convert::report_to(&report)));
+        let mut encoder =
+            Encoder::new(if request.get_ref().takes_changes { Form::Changes } else { Form::Whole });
+        let reports = service.watch(interest, request.extensions());
+        let reports = reports.map(move |report| Ok(encoder.encode(report, Instant::now())));
         std::future::ready(Ok(tonic::Response::new(reports)))
     });
     let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_BRIEF_BYTES);

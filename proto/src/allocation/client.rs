@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use http::{Extensions, HeaderMap};
+use futures::TryFutureExt;
+use http::{Extensions, HeaderMap, Response};
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::request::AllocationRequest;
 use tonic::metadata::MetadataMap;
-use tonic::{Request, Status};
+use tonic::{Code, Request, Status};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
@@ -49,7 +50,7 @@ pub async fn allocate(
 /// The same, with the `endpoint` that the call's span names.
 pub async fn allocate_at(
     endpoint: Option<&str>,
-    connection: impl Transport,
+    mut connection: impl Transport,
     request: &AllocationRequest,
     timeout: Duration,
     mut headers: HeaderMap,
@@ -62,6 +63,7 @@ pub async fn allocate_at(
     // end while the caller still had time for a useless retry.
     let millis = timeout.min(LONGEST_TIMEOUT).as_nanos().div_ceil(1_000_000);
     request.set_timeout(Duration::from_millis(millis as u64));
+    let connection = tower::service_fn(move |request| connection.call(request).map_ok(mend_invalid_code));
     match AllocationServiceClient::new(connection).allocate(request).await {
         Ok(reply) => {
             let (metadata, message, _) = reply.into_parts();
@@ -77,6 +79,14 @@ pub async fn allocate_at(
             Err(CallError { reason, status })
         }
     }
+}
+
+/// Agones gives a request that fails its validation the HTTP status 422 as a gRPC code, which tonic reads as UNKNOWN.
+fn mend_invalid_code<B>(mut response: Response<B>) -> Response<B> {
+    if let Some(code) = response.headers_mut().get_mut(Status::GRPC_STATUS).filter(|it| **it == "422") {
+        *code = i32::from(Code::InvalidArgument).into();
+    }
+    response
 }
 
 /// Whether the server as a whole reports SERVING.

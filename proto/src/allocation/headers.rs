@@ -21,7 +21,7 @@ const MAX_WARNINGS: usize = 16;
 const MAX_WARNING_BYTES: usize = 256;
 const MAX_TOTAL_WARNING_BYTES: usize = 2048;
 
-pub(super) fn timeout(headers: &HeaderMap) -> Result<Option<Duration>, Invalid> {
+pub fn timeout_in(headers: &HeaderMap) -> Result<Option<Duration>, Invalid> {
     let malformed = || Invalid::new(TIMEOUT, "must be 1 to 8 digits and a unit: H, M, S, m, u or n");
     given_once(headers, &TIMEOUT)?;
     headers.get(TIMEOUT).map(|value| parse_timeout(value.as_bytes()).ok_or_else(malformed)).transpose()
@@ -50,6 +50,10 @@ fn parse_timeout(value: &[u8]) -> Option<Duration> {
         b'n' => Some(Duration::from_nanos(count)),
         _ => None,
     }
+}
+
+pub fn has_idempotency_key(headers: &HeaderMap) -> bool {
+    headers.contains_key(KEY)
 }
 
 pub(super) fn take_idempotency_key(headers: &mut HeaderMap) -> Result<Option<HeaderValue>, Invalid> {
@@ -221,7 +225,7 @@ mod tests {
         let attempt = |n| attempt_header(&Attempt::new(muster_model::attempt::AttemptId([n; 16])));
         let deadline = |text| (TIMEOUT, HeaderValue::from_static(text));
         let mut headers = HeaderMap::from_iter([attempt(1), attempt(2), deadline("1S"), deadline("2S")]);
-        for error in [timeout(&headers).unwrap_err(), take_attempt(&mut headers).unwrap_err()] {
+        for error in [timeout_in(&headers).unwrap_err(), take_attempt(&mut headers).unwrap_err()] {
             assert_eq!(error.reason, "is given twice, with different values");
         }
     }

@@ -28,7 +28,7 @@ mod tests;
 
 pub use admission_control::{AdmissionControl, MAX_WRITES, Write};
 pub use client::{Answer, CallError, allocate, allocate_at, check_health};
-pub use headers::{attempt_header, attempt_in, key_header};
+pub use headers::{attempt_header, attempt_in, has_idempotency_key, key_header, timeout_in};
 pub use limit::{ConcurrencyLimit, Permit};
 pub use metrics::{Meter, RequestMetrics};
 pub use resource::{request_from_resource, resource_router};

@@ -50,7 +50,7 @@ pub(super) async fn answer(
         share.hold(&request)?;
         Ok(Call {
             request,
-            timeout: headers::timeout(&headers)?,
+            timeout: headers::timeout_in(&headers)?,
             idempotency_key: headers::take_idempotency_key(&mut headers)?,
             attempt: headers::take_attempt(&mut headers)?,
             headers,

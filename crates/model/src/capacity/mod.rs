@@ -3,12 +3,14 @@
 //! Its size follows the number of fleets, not of servers.
 
 mod census;
+mod change;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use census::{Availability, Census};
+pub use change::Change;
 
 use crate::labels::Labels;
 use crate::request::{Bounds, Selector, WantedState};
@@ -33,7 +35,7 @@ pub struct InUse {
 }
 
 /// The servers of one GameServerSet that are in one state.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Group {
     pub namespace: String,
     pub state: WantedState,
@@ -51,14 +53,14 @@ pub struct Group {
     pub partial: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct CounterRange {
     pub count: Range,
     pub available: Range,
 }
 
 /// Inclusive.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Range {
     pub min: i64,
     pub max: i64,

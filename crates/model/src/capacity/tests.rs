@@ -35,6 +35,17 @@ proptest! {
     #![proptest_config(strategies::seeded(512))]
 
     #[test]
+    fn a_change_leads_from_any_summary_to_any_other(
+        [gone, kept, new] in [(); 3].map(|()| prop::collection::vec(server_in_a_set(), 0..6)),
+    ) {
+        let [old, new] = [gone, new].map(|others| census_of(kept.iter().chain(&others)).summary());
+        prop_assert_eq!(Change::between(&old, &new).apply(&old), Some(new));
+        prop_assert_eq!(Change::between(&old, &old), Change::default());
+        let misfit = Change { removed: [old.groups.len() as u32].into(), ..Change::default() };
+        prop_assert_eq!(misfit.apply(&old), None);
+    }
+
+    #[test]
     fn no_means_that_no_server_matches(
         kept in prop::collection::vec(server_in_a_set(), 0..8),
         removed in prop::collection::vec(server_in_a_set(), 0..4),

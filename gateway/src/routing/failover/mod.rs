@@ -12,19 +12,22 @@ use std::time::Duration;
 
 pub(crate) use candidate::{Candidate, Request};
 use muster_model::allocation::FailureKind;
+use muster_model::request::WantedState;
 use tokio::time::Instant;
 
 use super::decision_log::DecisionLog;
 use super::outcome::{AttemptError, AttemptOutcome, CallError, Stop};
 use super::plan::Planner;
 use super::reason::{FailoverReason, Readiness, Reason};
+use super::shedding::all_are_busy;
 use super::table::Route;
 use super::timeouts::{AttemptTimeouts, Fallback, timeouts};
-use super::view::{Protocol, View};
+use super::view::{Patience, Protocol, View};
 use crate::settings::Timing;
 
 /// A longer wait behind other writes is worse than a turn to the next cluster.
 const MAX_QUEUE_BEFORE_SPILL: Duration = Duration::from_millis(300);
+const OVER_LIMIT: &str = "the cluster is busy: it already has as many calls as it can serve in time";
 
 /// Its driver calls [`Self::next`], makes that attempt, and tells [`Self::succeeded`] or [`Self::failed`].
 pub(crate) struct Failover<'a> {
@@ -47,6 +50,15 @@ enum Phase<'a> {
     },
 }
 
+/// What an endpoint's limit means for an attempt.
+enum Admission {
+    Send,
+    /// It counts as "busy" without being sent.
+    Skip,
+    /// So does every other that could follow.
+    Shed,
+}
+
 pub(crate) struct NextAttempt<'a> {
     pub(crate) candidate: Candidate<'a>,
     pub(crate) timeouts: AttemptTimeouts,
@@ -55,6 +67,12 @@ pub(crate) struct NextAttempt<'a> {
     /// Set while the call has another cluster to spill to.
     pub(crate) max_queue: Option<Duration>,
     fallback: Fallback,
+}
+
+impl NextAttempt<'_> {
+    pub(crate) fn patience(&self) -> Patience {
+        Patience { total: self.timeouts.total, max_queue: self.max_queue }
+    }
 }
 
 impl<'a> Failover<'a> {
@@ -81,7 +99,19 @@ impl<'a> Failover<'a> {
                     Some(attempt) => break attempt,
                     None => self.plan(view)?,
                 },
-                Phase::Planned { first_choice } => break self.next_planned(first_choice, now, view)?,
+                Phase::Planned { first_choice } => {
+                    let attempt = self.next_planned(first_choice, now, view)?;
+                    let busy =
+                        || AttemptError::new(AttemptOutcome::Busy, FailureKind::Overloaded, OVER_LIMIT);
+                    match self.admission(&attempt, now, view) {
+                        Admission::Send => break attempt,
+                        Admission::Skip => self.failed(attempt, busy(), now, view)?,
+                        Admission::Shed => {
+                            self.failed(attempt, busy(), now, view)?;
+                            return Err(self.exhausted(Stop::Busy));
+                        }
+                    }
+                }
             }
         };
         self.log.began(attempt.candidate.route, now);
@@ -117,7 +147,10 @@ impl<'a> Failover<'a> {
                 return Err(CallError::Final(error.failure));
             }
             _ if attempt.is_replay => return Ok(()),
-            (_, FailureKind::Invalid) => return Err(CallError::Final(error.failure)),
+            // Agones also calls invalid what its version or its feature gates lack.
+            (_, FailureKind::Invalid) if endpoint.protocol != Protocol::Plain => {
+                return Err(CallError::Final(error.failure));
+            }
             // The cluster's other endpoints lead to the same servers.
             (AttemptOutcome::Full, _) => self.candidates.retain(|other| !std::ptr::eq(other.route, route)),
             // If no other cluster serves, the call may wait here after all.
@@ -163,10 +196,11 @@ impl<'a> Failover<'a> {
             self.candidates.iter().position(|it| view.endpoint(it.endpoint).protocol == Protocol::Agent)?;
         let candidate = self.candidates.remove(position);
         let left = self.request.deadline - now;
-        let timeouts = match view.endpoint(candidate.endpoint).is_up() {
+        let endpoint = view.endpoint(candidate.endpoint);
+        let timeouts = match endpoint.is_up() {
             // Slowness is no reason to take a second server.
             true => AttemptTimeouts { connect: left, total: left, ends_when_down: true },
-            false => timeouts(&self.timing, left, Readiness::Down, Fallback::Healthy, false),
+            false => timeouts(&self.timing, left, &endpoint, Fallback::Healthy, false),
         };
         Some(NextAttempt {
             candidate,
@@ -201,16 +235,17 @@ impl<'a> Failover<'a> {
             self.log.failover.get_or_insert(failed.unwrap_or(FailoverReason::Skipped(first_in_line)));
         }
         let left = self.request.deadline - now;
-        if left.is_zero() || self.needs_retry_budget() && !view.take_retry() {
+        if let Some(stop) = self.reason_to_stop(readiness, left, view) {
             self.candidates.insert(0, candidate);
-            return Err(self.exhausted(if left.is_zero() { Stop::OutOfTime } else { Stop::OutOfRetries }));
+            return Err(self.exhausted(stop));
         }
         let fallback = match &*self.candidates {
             [] => Fallback::None,
             rest if rest.iter().any(|it| view.endpoint(it.endpoint).is_up()) => Fallback::Healthy,
             _ => Fallback::Poor,
         };
-        let timeouts = timeouts(&self.timing, left, readiness, fallback, self.has_had(AttemptOutcome::Full));
+        let endpoint = view.endpoint(candidate.endpoint);
+        let timeouts = timeouts(&self.timing, left, &endpoint, fallback, self.has_had(AttemptOutcome::Full));
         let is_other = |it: &Candidate<'_>| !it.was_busy && !std::ptr::eq(it.route, candidate.route);
         // A keyed call keeps to its draw, so that a retry which outruns the reports meets it.
         let can_spill = !candidate.was_busy
@@ -221,6 +256,36 @@ impl<'a> Failover<'a> {
                 .any(|it| is_other(it) && it.readiness(self.request, view) == Readiness::Ready);
         let max_queue = can_spill.then_some(MAX_QUEUE_BEFORE_SPILL);
         Ok(NextAttempt { candidate, timeouts, is_replay: false, max_queue, fallback })
+    }
+
+    fn reason_to_stop(&self, readiness: Readiness, left: Duration, view: &impl View) -> Option<Stop> {
+        match readiness {
+            _ if left.is_zero() => Some(Stop::OutOfTime),
+            // The caller is told to come back, and a long shot for each such call would hold up every refusal.
+            Readiness::NoCapacity | Readiness::Down if self.has_had(AttemptOutcome::Busy) => Some(Stop::Busy),
+            Readiness::Down if self.needs_retry_budget() && !view.take_retry() => Some(Stop::OutOfRetries),
+            _ => None,
+        }
+    }
+
+    fn admission(&self, attempt: &NextAttempt<'_>, now: Instant, view: &impl View) -> Admission {
+        let Candidate { endpoint, selectors, .. } = &attempt.candidate;
+        let may_join = selectors.iter().any(|it| it.state == WantedState::Allocated);
+        let patience = Patience { max_queue: attempt.max_queue.filter(|_| !may_join), ..attempt.patience() };
+        if view.has_room(*endpoint, patience) {
+            return Admission::Send;
+        }
+        if self.request.key.is_none() && !may_join || view.endpoint(*endpoint).protocol == Protocol::Plain {
+            return Admission::Skip;
+        }
+        // Only the agent knows whether it has the key, or a match to join. Its word is needed before going elsewhere.
+        let others =
+            self.candidates.iter().filter(|it| it.readiness(self.request, view) < Readiness::NoCapacity);
+        let all = others.map(|it| it.endpoint).chain([*endpoint]);
+        match all_are_busy(all, self.request.deadline - now, &self.timing, view) {
+            true => Admission::Shed,
+            false => Admission::Send,
+        }
     }
 
     /// With its readiness, and that of the candidate that was first in line.
@@ -244,8 +309,8 @@ impl<'a> Failover<'a> {
         self.errors.iter().any(|(_, error)| error.outcome == outcome)
     }
 
-    /// One failover is free, so that a region going dark fails nobody. "Full", "busy" and "not sent" cost clusters
-    /// next to nothing, so they are free too.
+    /// For a cluster that is down. One failover is free. "Full", "busy" and "not sent" cost clusters next to nothing,
+    /// so they are free too.
     fn needs_retry_budget(&self) -> bool {
         let mut costly = self
             .errors

@@ -69,12 +69,17 @@ impl View for Clusters<'_> {
             traffic_share: shares.into_iter().find(|it| self.is(id, it.0)).map_or(1.0, |it| it.1),
             protocol: if self.is(id, "plain") { Protocol::Plain } else { Protocol::Agent },
             silence: Duration::ZERO,
+            round_trip: Some(Duration::ZERO),
             problem: None,
         }
     }
 
     fn may_match(&self, id: EndpointId, _: &str, _: &[Selector]) -> bool {
         !self.is(id, "empty")
+    }
+
+    fn has_room(&self, id: EndpointId, patience: Patience) -> bool {
+        !(self.is(id, "at-limit") || self.is(id, "long-queue") && patience.max_queue.is_some())
     }
 
     fn key_expiry(&self, id: EndpointId, _: &Keyed, _: &str) -> Option<Instant> {
@@ -107,9 +112,12 @@ fn request(start: Instant, require: &str, key: Option<Keyed>) -> Request {
 fn run(words: &str, require: &str) -> (String, Option<FailoverReason>) {
     let mut now = Instant::now();
     let clusters = Clusters { words: words.split(", ").collect(), retries: 1.into(), start: now };
-    let key = words.contains("has-key").then(|| Keyed::new("", "default", b"key", Digest::of(&[])));
+    let key = words.contains("key").then(|| Keyed::new("", "default", b"key", Digest::of(&[])));
     let planner = clusters.planner();
-    let request = request(now, require, key);
+    let mut request = request(now, require, key);
+    if words.contains("lobby") {
+        request.body.selectors[0].state = WantedState::Allocated;
+    }
     let mut failover = Failover::new(&planner, &request, Timing::default());
     let mut attempts = String::new();
     let mut drive = || loop {
@@ -151,11 +159,24 @@ fn attempts_follow_health_capacity_and_answers() {
         ("nor does an agent while another is up", "breaks, full", "ab Full", Some(Failed(Unknown))),
         (
             "one failover is free and one is in the budget",
-            "refuses, refuses, ok",
+            "refuses, down refuses, down",
             "abc",
             Some(Failed(Refused)),
         ),
-        ("the budget ends", "refuses, refuses, refuses, ok", "abc WriteRefused", Some(Failed(Refused))),
+        (
+            "the budget ends",
+            "refuses, down refuses, down refuses, down",
+            "abc WriteRefused",
+            Some(Failed(Refused)),
+        ),
+        (
+            "but never for a healthy cluster",
+            "refuses, refuses, refuses, refuses, ok",
+            "abcde",
+            Some(Failed(Refused)),
+        ),
+        ("what Agones calls invalid may suit another", "plain invalid, ok", "ab", Some(Failed(Refused))),
+        ("or none", "plain invalid, unreachable", "ab Invalid", Some(Failed(Refused))),
         ("cheap failures need none", "full, unreachable, full, unreachable, ok", "abcde", Some(Failed(Full))),
         ("time ends", "hangs", "a TimedOut", None),
         (
@@ -172,6 +193,21 @@ fn attempts_follow_health_capacity_and_answers() {
         ("a later answer replaces busy", "queues full, full", "aba Full", Some(Failed(Busy))),
         ("busy is not full", "full, busy", "ab Overloaded", Some(Failed(Full))),
         ("busy costs no budget", "busy, busy, busy", "abcab Overloaded", Some(Failed(Busy))),
+        ("a refusal does not wait for long shots", "busy, down, empty", "a Overloaded", Some(Failed(Busy))),
+        ("a cluster at its limit is not asked", "at-limit, ok", "b", Some(Failed(Busy))),
+        ("nor is one with a long queue", "long-queue, ok", "b", Some(Failed(Busy))),
+        ("unless the others are full", "long-queue, full", "ba", Some(Failed(Busy))),
+        (
+            "with all at their limits nothing is sent",
+            "at-limit, plain at-limit",
+            "Overloaded",
+            Some(Failed(Busy)),
+        ),
+        ("a new key needs the agent's word to move on", "key at-limit, ok", "a", None),
+        ("and so does a join", "lobby at-limit, ok", "a", None),
+        ("but not to be refused", "key at-limit, at-limit, down", "Overloaded", None),
+        ("a join waits in Agones' queue", "lobby plain long-queue, ok", "a", None),
+        ("a retry passes every limit", "at-limit, has-key at-limit", "b*", None),
         ("a busy holder keeps its key", "ok, has-key busy", "b* Overloaded", None),
         ("a drained cluster starts no match", "drained, ok", "b", None),
         ("nothing but a drained cluster", "drained", "Full", None),
