@@ -45,6 +45,16 @@ tests:
         exp_samples: [{labels: '{alertname="MusterAllocationsSlow"}', value: 1}]
   - interval: 1m
     input_series:
+      - {series: 'muster_gateway_requests_total{outcome="allocated"}', values: 0+1000x120}
+      - {series: 'muster_gateway_first_choice_total', values: 0+1000x120}
+      - {series: 'muster_gateway_shed_total{stage="unread"}', values: 0x20 500+5x38 690+30x60}
+    promql_expr_test:
+      - *quiet
+      - eval_time: 2h
+        expr: *fired
+        exp_samples: [{labels: '{alertname="MusterShedding"}', value: 1}]
+  - interval: 1m
+    input_series:
       - {series: 'muster_gateway_requests_total{outcome="allocated"}', values: 0+100x120}
       - {series: 'muster_gateway_first_choice_total', values: 0+90x59 5400+50x60}
     promql_expr_test:

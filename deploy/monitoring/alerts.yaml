@@ -21,6 +21,16 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of allocation requests fail."
           runbook: docs/alerts.md#musterallocationsfailing
+      - alert: MusterShedding
+        expr: |
+          sum(rate(muster_gateway_shed_total[2m])) / sum(rate(muster_gateway_requests_total{outcome!="invalid"}[2m])) > 0.01
+          and sum(increase(muster_gateway_shed_total[2m])) >= 5
+        for: 3m
+        keep_firing_for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of allocation requests are refused because the clusters are busy."
+          runbook: docs/alerts.md#mustershedding
       - alert: MusterOutOfServers
         expr: |
           sum(rate(muster_gateway_requests_total{outcome="full"}[5m]))

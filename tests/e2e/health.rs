@@ -81,7 +81,10 @@ async fn with_every_cluster_down_the_gateway_still_tries() {
     let (east, west) = Cluster::pair(1, 1).await;
     let ((mut to_east, first), (mut to_west, second)) =
         (east.behind_proxy().await, west.behind_proxy().await);
-    let gateway = Launch::gateway_for(&[first, second.with("spec.priority", 2)]).start().await;
+    // An outage that is shorter than this is still waited out.
+    let launch =
+        Launch::gateway_for(&[first, second.with("spec.priority", 2)]).flag("--silence-timeout", "30s");
+    let gateway = launch.start().await;
     let (caller, request) = (gateway.caller(), multi_cluster("default"));
 
     to_east.set(Link::Refuse).await;

@@ -27,6 +27,7 @@ mod overload;
 mod plain;
 mod policies;
 mod prometheus;
+mod proxies;
 mod replicas;
 mod routing;
 mod sdk;

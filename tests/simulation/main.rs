@@ -3,11 +3,14 @@
 //! A run is two gateways and three clusters of two agent replicas. The `record` keeps what callers were
 //! told and what the stores committed, and `promises` and `limits` judge it once everything has settled.
 //!
+//! `launch` has runs of its own, with thousands of calls, for overload and slow links.
+//!
 //! `MUSTER_SIMULATION_SEED=N cargo test --test simulation -- --nocapture` runs one seed and prints its trace.
 //! `MUSTER_SIMULATION_SEEDS=N` runs more seeds than usual.
 
 mod callers;
 mod faults;
+mod launch;
 mod limits;
 mod network;
 mod others;

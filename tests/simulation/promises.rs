@@ -142,9 +142,10 @@ impl Judge<'_> {
             return self.blame_order(call.order, &format!("is sound, and was told: {failure}"));
         }
         let is_out_of_time = call.handled_until >= Some(call.sent + call.allowed);
-        let is_out_of_retries = failure.message.contains("retry budget");
+        let is_out_of_retries = failure.message.contains("it is down and the retry budget");
+        let is_shed = failure.kind == FailureKind::Overloaded;
         let is_cut_short = !call.clusters_tried.is_empty()
-            && (is_out_of_time || is_out_of_retries)
+            && (is_out_of_time || is_out_of_retries || is_shed)
             && failure.kind != FailureKind::Full;
         if order.only_cluster.is_none() && call.clusters_tried.len() < CLUSTERS && !is_cut_short {
             self.blame_order(call.order, &format!("was refused after trying only {:?}", call.clusters_tried));

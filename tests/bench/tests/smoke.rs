@@ -36,11 +36,14 @@ fn unmeasured(output: Output) -> Vec<String> {
                 None => missing.push(format!("{scenario}: {name}")),
                 Some(value) if figure["target"] == "zero" => assert_eq!(value, 0.0, "{scenario}: {name}"),
                 // So few calls can take less than a tick of CPU.
-                Some(value) => assert!(value > 0.0 || name.contains("CPU"), "{scenario}: {name}"),
+                Some(value) => assert!(
+                    value > 0.0 || name.contains("CPU") || name.contains("lost"),
+                    "{scenario}: {name}"
+                ),
             }
         }
     }
-    assert_eq!(report.as_object().unwrap().len(), 7, "{report:#}");
+    assert_eq!(report.as_object().unwrap().len(), 9, "{report:#}");
     assert_eq!(report["hot"]["miscounted"]["holds"], true);
     missing.sort();
     missing
@@ -48,7 +51,10 @@ fn unmeasured(output: Output) -> Vec<String> {
 
 #[tokio::test]
 async fn the_benchmark_runs_on_processes_of_its_own() {
-    let missing = unmeasured(speed().output().await.unwrap());
+    let folder = Scratch::new();
+    let plot = folder.write("plot.svg", "");
+    let missing = unmeasured(speed().arg("--plot").arg(&plot).output().await.unwrap());
+    assert_eq!(std::fs::read_to_string(plot).unwrap().matches("<circle").count(), 6);
     assert_eq!(missing.is_empty(), cfg!(target_os = "linux"), "{missing:?}");
 }
 
@@ -69,6 +75,7 @@ async fn the_benchmark_runs_beside_a_controller_and_leaves_nothing() {
     let want = [
         "burst: agent CPU per call, ms",
         "burst: gateway CPU per call, ms",
+        "far: share served by the far region",
         "route: rate / rate without gateway",
         "scale-busy: agent CPU per call, ms",
         "scale-busy: agent RSS, MiB",

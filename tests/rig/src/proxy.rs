@@ -2,12 +2,14 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::{Instant, sleep_until};
 
 use crate::ReservedPort;
 
@@ -27,13 +29,19 @@ pub struct Proxy {
     port: ReservedPort,
     upstream: watch::Sender<SocketAddr>,
     link: watch::Sender<Link>,
+    delay: Duration,
     listening: Option<JoinHandle<()>>,
 }
 
 impl Proxy {
     pub async fn start(upstream: SocketAddr) -> Self {
+        Self::at_distance(upstream, Duration::ZERO).await
+    }
+
+    pub async fn at_distance(upstream: SocketAddr, round_trip: Duration) -> Self {
         let (upstream, link) = (watch::Sender::new(upstream), watch::Sender::new(Link::Forward));
-        let mut proxy = Self { port: ReservedPort::new(), upstream, link, listening: None };
+        let mut proxy =
+            Self { port: ReservedPort::new(), upstream, link, delay: round_trip / 2, listening: None };
         proxy.set(Link::Forward).await;
         proxy
     }
@@ -56,8 +64,12 @@ impl Proxy {
             }
         } else if self.listening.is_none() {
             let listener = TcpListener::bind(self.address()).await.unwrap();
-            self.listening =
-                Some(tokio::spawn(accept(listener, self.upstream.subscribe(), self.link.subscribe())));
+            self.listening = Some(tokio::spawn(accept(
+                listener,
+                self.upstream.subscribe(),
+                self.link.subscribe(),
+                self.delay,
+            )));
         }
     }
 }
@@ -68,22 +80,32 @@ impl Drop for Proxy {
     }
 }
 
-async fn accept(listener: TcpListener, upstream: watch::Receiver<SocketAddr>, link: watch::Receiver<Link>) {
+async fn accept(
+    listener: TcpListener,
+    upstream: watch::Receiver<SocketAddr>,
+    link: watch::Receiver<Link>,
+    delay: Duration,
+) {
     let mut connections = JoinSet::new();
     while let Ok((client, _)) = listener.accept().await {
         while connections.try_join_next().is_some() {}
-        connections.spawn(relay(client, *upstream.borrow(), link.clone()));
+        connections.spawn(relay(client, *upstream.borrow(), link.clone(), delay));
     }
 }
 
-async fn relay(client: TcpStream, upstream: SocketAddr, link: watch::Receiver<Link>) -> io::Result<()> {
+async fn relay(
+    client: TcpStream,
+    upstream: SocketAddr,
+    link: watch::Receiver<Link>,
+    delay: Duration,
+) -> io::Result<()> {
     let server = TcpStream::connect(upstream).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), server.into_split());
     tokio::try_join!(
-        copy(from_client, to_server, link.clone(), &[Link::Forward, Link::HoldReplies]),
-        copy(from_server, to_client, link, &[Link::Forward]),
+        copy(from_client, to_server, link.clone(), delay, &[Link::Forward, Link::HoldReplies]),
+        copy(from_server, to_client, link, delay, &[Link::Forward]),
     )?;
     Ok(())
 }
@@ -92,15 +114,32 @@ async fn copy(
     mut from: OwnedReadHalf,
     mut to: OwnedWriteHalf,
     mut link: watch::Receiver<Link>,
+    delay: Duration,
     open: &[Link],
 ) -> io::Result<()> {
-    let mut buffer = vec![0; 16 << 10];
-    loop {
-        let length = from.read(&mut buffer).await?;
-        link.wait_for(|link| open.contains(link)).await.map_err(io::Error::other)?;
-        if length == 0 {
-            return to.shutdown().await;
+    let (sender, mut on_the_way) = mpsc::channel(256);
+    let read = async {
+        let mut buffer = vec![0; 16 << 10];
+        loop {
+            let length = from.read(&mut buffer).await?;
+            if sender.send((Instant::now() + delay, buffer[..length].to_vec())).await.is_err() || length == 0
+            {
+                return Ok(());
+            }
         }
-        to.write_all(&buffer[..length]).await?;
-    }
+    };
+    let write = async {
+        while let Some((due, bytes)) = on_the_way.recv().await {
+            if !delay.is_zero() {
+                sleep_until(due).await;
+            }
+            link.wait_for(|link| open.contains(link)).await.map_err(io::Error::other)?;
+            if bytes.is_empty() {
+                break;
+            }
+            to.write_all(&bytes).await?;
+        }
+        to.shutdown().await
+    };
+    tokio::try_join!(read, write).map(drop)
 }

@@ -182,7 +182,7 @@ fn attempts_follow_health_capacity_and_answers() {
         (
             "full is not said with a cluster unasked",
             "full, hangs, hangs, hangs, hangs, ok",
-            "abcd TimedOut",
+            "abcde TimedOut",
             Some(Failed(Full)),
         ),
         ("a long queue spills", "queues, ok", "ab", Some(Failed(Busy))),

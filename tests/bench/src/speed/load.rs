@@ -63,6 +63,12 @@ pub(crate) enum Pace {
         calls: usize,
         rate: f64,
     },
+    /// The same, from callers who hang up at a deadline.
+    Hasty {
+        calls: usize,
+        rate: f64,
+        deadline: Duration,
+    },
 }
 
 impl Pace {
@@ -74,10 +80,14 @@ impl Pace {
             }
             Self::Rush { calls } => format!("--callers={CALLERS} --count={calls}"),
             Self::RushFor(_) => format!("--callers={CALLERS}"),
-            Self::Open { calls, rate } => format!("--rate={rate} --count={calls}"),
+            Self::Open { calls, rate } | Self::Hasty { calls, rate, .. } => {
+                format!("--rate={rate} --count={calls}")
+            }
         };
         let duration = if let Self::RushFor(duration) = self { duration } else { Duration::from_secs(50) };
-        format!("{pace} --duration={}ms --timeout=30s", duration.as_millis())
+        let deadline =
+            if let Self::Hasty { deadline, .. } = self { deadline } else { Duration::from_secs(30) };
+        format!("{pace} --duration={}ms --timeout={}ms", duration.as_millis(), deadline.as_millis())
     }
 }
 

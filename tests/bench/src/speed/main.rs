@@ -3,8 +3,11 @@
 mod back_end;
 mod external;
 mod games;
+mod launch;
 mod load;
+mod plot;
 mod report;
+mod scale;
 mod scenarios;
 mod site;
 
@@ -15,7 +18,8 @@ use anyhow::{anyhow, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 use external::External;
 use report::Report;
-use scenarios::{Scale, Scenario};
+use scale::Scale;
+use scenarios::Scenario;
 use site::Site;
 use tokio::signal::ctrl_c;
 
@@ -33,7 +37,7 @@ Limits of --endpoint:
 - They are development servers (agones.dev/dev-address), so a controller gives them no Pods and does not replace them.
 - The write limit is measured from this machine, with the cluster's watchers and webhooks at work. That lowers the \
 limit, and so flatters the ratios. Run it close to the cluster.
-- hot needs Counters. route, sidecar, CPU and memory are not measured.
+- hot needs Counters. route, far, sidecar, CPU and memory are not measured.
 - Two benchmarks cannot share a namespace. Servers that a killed one left are removed by the next.";
 
 /// Measures allocation against what the machine allows, and prints the ratios
@@ -51,6 +55,9 @@ struct Args {
     /// What to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
+    /// Draw the overload scenario's goodput against its offered load, as SVG
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
     /// The binary to measure and to send the load [default: the one beside this program]
     #[arg(long, value_name = "PATH", value_parser = file)]
     muster: Option<PathBuf>,
@@ -91,6 +98,8 @@ async fn main() -> anyhow::Result<ExitCode> {
         Format::Text => println!("{}", report.table()),
         Format::Json => println!("{}", report.json()),
     }
+    let goodput = |name: &str| report.value(Scenario::Overload, name);
+    let outcome = outcome.and_then(|()| args.plot.as_ref().map_or(Ok(()), |path| plot::draw(path, goodput)));
     if let Site::External(external) = &site
         && let Err(error) = external.games.clear().await
     {

@@ -95,6 +95,10 @@ impl Report {
         }
     }
 
+    pub(crate) fn value(&self, scenario: Scenario, name: &str) -> Option<f64> {
+        self.0.iter().find(|row| (row.scenario, row.name) == (scenario, name))?.value()
+    }
+
     pub(crate) fn has_faults(&self) -> bool {
         self.0.iter().any(|row| row.target == Some(Target::Zero) && row.holds() == Some(false))
     }

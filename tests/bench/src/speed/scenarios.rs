@@ -1,8 +1,6 @@
 //! What is measured, and the targets.
 
 use std::fmt;
-use std::str::FromStr;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -10,8 +8,10 @@ use muster_rig::{ControlPlane, Launch, ReservedPort, Server, eventually, http_po
 
 use crate::back_end::BackEnd;
 use crate::games::{COUNTER, Games, Kind};
+use crate::launch::{far, far_share, overload};
 use crate::load::{Ask, Pace, Summary};
 use crate::report::Figure;
+use crate::scale::Scale;
 use crate::site::{Allocator, Measured, Site, Way};
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -30,6 +30,10 @@ pub(crate) enum Scenario {
     Sidecar,
     /// 4,000 calls arrive at half the write limit, through a gateway
     Open,
+    /// Calls with a 2 s deadline arrive at up to ten times the rate that 64 callers reach, through a gateway
+    Overload,
+    /// 10 calls a second to a region 300 ms away, whose link stalls three times for over a second
+    Far,
 }
 
 impl Scenario {
@@ -41,6 +45,9 @@ impl Scenario {
             (Self::ScaleBusy, _) => scale_busy(site, scale).await,
             (Self::Hot, _) => hot(site, scale).await,
             (Self::Open, _) => open(site, scale).await,
+            (Self::Overload, _) => overload(site, scale).await,
+            (Self::Far, Site::Own { games, plane }) => far(games, plane, scale).await,
+            (Self::Far, Site::External(_)) => Ok(vec![far_share(None)]),
             (Self::Route, Site::Own { .. }) => route(scale).await,
             (Self::Route, Site::External(_)) => Ok(vec![route_share(None)]),
             (Self::Sidecar, Site::Own { plane, .. }) => Ok(sidecar(plane, scale).await),
@@ -52,28 +59,6 @@ impl Scenario {
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Scale(f64);
-
-impl Scale {
-    fn count(self, full: u32) -> usize {
-        (f64::from(full) * self.0).round() as usize
-    }
-
-    fn seconds(self, full: f64) -> Duration {
-        Duration::from_secs_f64(full * self.0)
-    }
-}
-
-impl FromStr for Scale {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let factor = text.parse().ok().filter(|factor| (0.01..=1.0).contains(factor));
-        factor.map(Self).ok_or("expected a number from 0.01 to 1")
     }
 }
 

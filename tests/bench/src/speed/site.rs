@@ -82,7 +82,11 @@ impl Allocator {
     }
 
     pub(crate) async fn gateway_to(address: SocketAddr, namespace: &str) -> Self {
-        let gateway = Launch::gateway_for(&[Policy::to("only", &[address], namespace)]).start().await;
+        Self::gateway_for(&[Policy::to("only", &[address], namespace)]).await
+    }
+
+    pub(crate) async fn gateway_for(policies: &[Policy]) -> Self {
+        let gateway = Launch::gateway_for(policies).start().await;
         let door = Door::routed(gateway.address, "default", Credentials::usual());
         Self { door, gateway: Some(gateway), agent: None }
     }
