@@ -1,6 +1,7 @@
 //! One attempt at one endpoint. However it ends, even by being dropped, it is accounted for.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::attempt::{Attempt, AttemptId};
@@ -15,6 +16,9 @@ use super::limit::Slot;
 use super::releases::Releases;
 use crate::config::FullCode;
 use crate::routing::{AttemptError, AttemptOutcome, AttemptTimeouts, NextAttempt, Route};
+
+/// A round trip this short is mostly the work at both ends.
+const NEARBY: Duration = Duration::from_millis(20);
 
 pub(super) struct InFlight<'a> {
     releases: &'a Arc<Releases>,
@@ -60,13 +64,16 @@ impl<'a> InFlight<'a> {
         let went_down = state.went_down.notified();
         let deadline = self.start + self.timeouts.total;
         let connect_by = self.start + self.timeouts.connect;
+        // What the cluster finishes later would not get back in time.
+        let transit = state.round_trip().unwrap_or_default().saturating_sub(NEARBY);
         let outcome = parking_lot::Mutex::new(&mut self.outcome);
         let try_once = || async {
             if let Err(cause) = timeout_at(connect_by, peer.connect()).await.ok()? {
                 return Some(Err(PeerError::NotSent(cause)));
             }
             **outcome.lock() = AttemptOutcome::Unknown;
-            let answer = peer.allocate(request, attempt, deadline - Instant::now()).await;
+            let left = deadline - Instant::now();
+            let answer = peer.allocate(request, attempt, left - transit.min(left / 2)).await;
             if matches!(answer, Err(PeerError::NotSent(_))) {
                 **outcome.lock() = AttemptOutcome::NotSent;
             }

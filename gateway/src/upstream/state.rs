@@ -105,6 +105,10 @@ impl EndpointState {
         self.inner.lock().protocol
     }
 
+    pub(super) fn round_trip(&self) -> Option<Duration> {
+        self.inner.lock().round_trip.get()
+    }
+
     pub(super) fn silence_timeout(&self) -> Duration {
         self.inner.lock().health.silence
     }
