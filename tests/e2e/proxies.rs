@@ -66,7 +66,7 @@ async fn what_a_request_brings_about_costs_a_cluster_no_health() {
 async fn a_call_that_requires_a_dark_region_is_refused_before_its_deadline() {
     let east = Cluster::start(ControlPlane::shared().await, "east", 1).await;
     let (mut network, policy) = east.behind_proxy().await;
-    let gateway = Launch::gateway_for(&[policy]).start().await;
+    let gateway = Launch::gateway_for(&[policy]).default_timeouts().start().await;
     network.set(Link::Blackhole).await;
     gateway.reports("muster_gateway_cluster_up", 0).await;
 
