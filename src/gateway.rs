@@ -48,7 +48,7 @@ pub(crate) struct Args {
     /// The longest wait for one cluster while others remain to be tried
     #[arg(long, env = "MUSTER_ATTEMPT_TIMEOUT", value_name = "TIME", default_value = "5s", value_parser = positive)]
     attempt_timeout: Duration,
-    /// How long a cluster may say nothing before it is down
+    /// How long a cluster may say nothing before it is down, besides four times its round trip
     #[arg(long, env = "MUSTER_SILENCE_TIMEOUT", value_name = "TIME", default_value = "1s", value_parser = liveness_timeout)]
     silence_timeout: Duration,
     /// The longest that a cluster takes to get its whole share back after an outage

@@ -4,6 +4,7 @@
 //! `writer` folds the waiting claims into a `batch`, writes it, and answers them. A standby replica
 //! passes its requests `forward` to the active one instead.
 
+mod admission;
 mod allocate;
 mod backups;
 mod batch;

@@ -1,7 +1,8 @@
 //! Limits the writes in flight, and lets releases and keyed retries pass the backlog of new allocations.
 
-use muster_proto::allocation::MAX_WRITES;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+
+use crate::store::MAX_WRITES;
 
 pub(super) struct WriteSlots {
     /// The backlog waits here, which keeps the queue for `slots` short.

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use muster_model::request::Skipped;
 use muster_model::resources::State;
-use muster_proto::allocation::Write;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
+use super::admission::Write;
 use super::batch::Batch;
 use super::cache::AllocationCache;
 use super::claim::{Claim, ClaimOutcome};

@@ -5,13 +5,13 @@
 
 use std::time::Duration;
 
-use muster_proto::allocation::MAX_WRITES;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
 
 use super::backoff::Jitter;
 use crate::Environment;
 use crate::runtime::RuntimeError;
+use crate::store::MAX_WRITES;
 use crate::store::StoreError;
 
 /// A third of the writes while the allocator is at its own limit. More would lengthen every allocation's wait.

@@ -20,6 +20,9 @@ pub use object::{Key, Kind, Object, Revision};
 use serde_json::Value;
 pub(crate) use stall::Monitored;
 
+/// More writes at once only lengthen the API server's own queue.
+pub(crate) const MAX_WRITES: usize = 64;
+
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 #[async_trait]

@@ -7,6 +7,7 @@
 mod tests;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::Duration;
 
 use muster_model::allocation::MAX_TIMEOUT;
@@ -31,6 +32,8 @@ pub(super) struct Limit {
     /// By class, so that what a hasty call is told keeps no patient one out.
     windows: [Option<Window>; CLASSES],
     pace: Option<Pace>,
+    /// When the latest allocation began and ended.
+    latest: Option<Range<Instant>>,
 }
 
 /// An attempt in flight.
@@ -95,7 +98,10 @@ impl Limit {
             AttemptOutcome::Allocated | AttemptOutcome::Unknown if protocol == Protocol::Plain => {
                 self.measure(slot, round_trip + AGONES_BATCH_WAIT, now);
             }
-            AttemptOutcome::Allocated => self.windows.iter_mut().flatten().for_each(|it| it.size += GROWTH),
+            AttemptOutcome::Allocated => {
+                self.latest = Some(slot.began..now);
+                self.windows.iter_mut().flatten().for_each(|it| it.size += GROWTH);
+            }
             _ => {}
         }
     }
@@ -103,8 +109,10 @@ impl Limit {
     /// Once the refused attempts have ended, those still in flight are the ones that it took.
     fn shrink(&mut self, patience: Patience, round_trip: Duration, now: Instant) {
         let tolerated = patience.max_queue.unwrap_or(patience.total / 2);
-        // If nothing has waited long, the refusal was about that one request, or about other gateways' load.
-        if self.in_flight.front().is_none_or(|oldest| now - *oldest < round_trip + tolerated / 8) {
+        let Some(&oldest) = self.in_flight.front() else { return };
+        let latest = self.latest.clone().filter(|it| it.end > oldest).unwrap_or(oldest..now);
+        // While allocations are prompt, the refusal was about that one request, as when its search takes too long.
+        if latest.end - latest.start < round_trip + tolerated / 8 {
             return;
         }
         let window = &mut self.windows[class(patience)];

@@ -1,7 +1,6 @@
 //! The allocation API: a server for gRPC and REST, a gRPC client, and the JSON forms.
 
 mod admission;
-mod admission_control;
 mod budget;
 mod client;
 mod grpc;
@@ -26,7 +25,6 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-pub use admission_control::{AdmissionControl, MAX_WRITES, Write};
 pub use client::{Answer, CallError, allocate, allocate_at, check_health};
 pub use headers::{attempt_header, attempt_in, has_idempotency_key, key_header, timeout_in};
 pub use limit::{ConcurrencyLimit, Permit};

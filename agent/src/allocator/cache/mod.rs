@@ -14,10 +14,10 @@ use jiff::Timestamp;
 use muster_model::attempt::{Backup, Holder, Release, StoredKey};
 use muster_model::capacity::Summary;
 use muster_model::labels::Annotations;
-use muster_proto::allocation::AdmissionControl;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::admission::Admission;
 use super::backups::Backups;
 use super::batch::Batch;
 use super::claim::{Basis, Claim, ClaimOutcome};
@@ -38,7 +38,7 @@ pub(super) struct AllocationCache {
     index: Index,
     /// The census as last summed up, until it changes.
     summary: Option<Arc<Summary>>,
-    pub(super) admission: AdmissionControl,
+    pub(super) admission: Admission,
     pub(super) holders: Holders,
     pub(super) keys: Keys,
     pub(super) fleets: Fleets,
@@ -86,7 +86,7 @@ impl AllocationCache {
             write_queues: HashMap::new(),
             index: Index::default(),
             summary: None,
-            admission: AdmissionControl::default(),
+            admission: Admission::default(),
             holders,
             keys: Keys::default(),
             fleets: Fleets::default(),

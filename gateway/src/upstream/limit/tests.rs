@@ -94,4 +94,9 @@ fn a_refusal_limits_only_calls_like_it_and_not_for_long() {
     refuse(&mut limit, hasty, at(50));
     assert_eq!([hasty, PATIENT].map(|it| limit.has_room(it, at(50))), [false, true]);
     assert!(limit.has_room(hasty, at(2100)) && !limit.is_active(at(2100)));
+
+    let prompt = limit.begin(PATIENT, at(3000));
+    limit.end(prompt, AttemptOutcome::Allocated, Protocol::Agent, Duration::ZERO, at(3005));
+    refuse(&mut limit, PATIENT, at(3100));
+    assert!(!limit.is_active(at(3100)), "others are served at once");
 }

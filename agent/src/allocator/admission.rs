@@ -7,19 +7,22 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// More writes at once only lengthen the API server's own queue.
-pub const MAX_WRITES: usize = 64;
+use crate::store::MAX_WRITES;
+
 /// A backlog this short is never refused, so the measurement goes on and one stuck write blocks nobody.
 const MIN_BACKLOG: usize = 8;
 /// After this long without a write, the averages say nothing of the API server.
 const MEMORY: Duration = Duration::from_secs(1);
+/// A write is stuck when one that began this much later has ended. It says nothing of the others.
+const STUCK_AFTER: Duration = Duration::from_millis(500);
 /// The weight of each new sample in an average.
 const GAIN: f64 = 0.125;
 
 #[derive(Default)]
-pub struct AdmissionControl {
-    /// When each write in flight began, oldest first.
+pub(super) struct Admission {
+    /// When each write in flight began, oldest first, but for those that are stuck.
     in_flight: VecDeque<Instant>,
+    stuck: usize,
     /// Averages over recent writes: their seconds, and how many were in flight with each.
     latency: f64,
     concurrency: f64,
@@ -28,24 +31,29 @@ pub struct AdmissionControl {
     last_ended: Option<Instant>,
 }
 
-pub struct Write {
+pub(super) struct Write {
     began: Instant,
     concurrency: usize,
 }
 
-impl AdmissionControl {
-    pub fn begin(&mut self, now: Instant) -> Write {
+impl Admission {
+    pub(super) fn begin(&mut self, now: Instant) -> Write {
         self.in_flight.push_back(now);
         Write { began: now, concurrency: self.in_flight.len() }
     }
 
-    pub fn end(&mut self, write: Write, now: Instant) {
+    pub(super) fn end(&mut self, write: Write, now: Instant) {
         // The first writes of a burst begin alone, and are slowed by those right behind them.
         let together = write.began + (now - write.began) / 10;
         let concurrency = write.concurrency.max(self.in_flight.partition_point(|it| *it <= together));
-        if let Ok(position) = self.in_flight.binary_search(&write.began) {
-            self.in_flight.remove(position);
-        }
+        let Ok(position) = self.in_flight.binary_search(&write.began) else {
+            self.stuck = self.stuck.saturating_sub(1);
+            return;
+        };
+        self.in_flight.remove(position);
+        let overtaken =
+            self.in_flight.partition_point(|it| *it + STUCK_AFTER.max(now - write.began) < write.began);
+        self.stuck += self.in_flight.drain(..overtaken).len();
         self.last_ended = Some(now);
         let took = (now - write.began).as_secs_f64();
         let gain = if self.concurrency == 0.0 { 1.0 } else { GAIN };
@@ -58,7 +66,7 @@ impl AdmissionControl {
     }
 
     /// `backlog` counts the servers that have a write waiting or in flight. The error is the expected wait.
-    pub fn admit(
+    pub(super) fn admit(
         &mut self,
         backlog: usize,
         now: Instant,
@@ -66,17 +74,11 @@ impl AdmissionControl {
         max_queue: Option<Duration>,
     ) -> Result<(), Duration> {
         if self.in_flight.is_empty() && self.last_ended.is_some_and(|it| now - it > MEMORY) {
-            *self = Self::default();
+            *self = Self { stuck: self.stuck, ..Self::default() };
         }
+        let backlog = backlog.saturating_sub(self.stuck);
         let unloaded = self.unloaded_latency.unwrap_or_default();
-        // Once writes slow each other down, more at once gain nothing, and Little's law gives the rate.
-        let is_saturated = self.concurrency >= 4.0 && self.latency > 2.0 * unloaded;
-        let wait = if is_saturated {
-            self.latency * (backlog + 1) as f64 / self.concurrency
-        } else {
-            self.latency * (backlog as f64 / MAX_WRITES as f64).max(1.0)
-        };
-        let wait = wait.max(self.latency_in_flight(now));
+        let wait = self.wait_behind(backlog).max(self.latency_in_flight(now));
         // The other half is for the estimate's error, and for the reply's way back.
         let by_deadline = (deadline - now).as_secs_f64() / 2.0;
         let allowed = max_queue.map_or(by_deadline, |it| by_deadline.min(unloaded + it.as_secs_f64()));
@@ -84,9 +86,22 @@ impl AdmissionControl {
     }
 
     /// What to allow for a write that starts now, with `backlog` other servers waiting.
-    pub fn write_time(&self, backlog: usize, now: Instant) -> Duration {
-        let latency = if backlog < MIN_BACKLOG { 0.0 } else { self.latency.max(self.latency_in_flight(now)) };
-        Duration::from_secs_f64(1.5 * latency)
+    pub(super) fn write_time(&self, backlog: usize, now: Instant) -> Duration {
+        if backlog.saturating_sub(self.stuck) < MIN_BACKLOG {
+            return Duration::ZERO;
+        }
+        let latency = self.latency.max(self.latency_in_flight(now));
+        Duration::from_secs_f64((1.5 * latency).max(self.wait_behind(self.in_flight.len())))
+    }
+
+    /// The seconds until a write ends that has `others` before it.
+    fn wait_behind(&self, others: usize) -> f64 {
+        // Once writes slow each other down, more at once gain nothing, and Little's law gives the rate.
+        if self.concurrency >= 4.0 && self.latency > 2.0 * self.unloaded_latency.unwrap_or_default() {
+            self.latency * (others + 1) as f64 / self.concurrency
+        } else {
+            self.latency * (others as f64 / MAX_WRITES as f64).max(1.0)
+        }
     }
 
     /// Shows a slowdown before any slow write has ended. The median write is taken to be half done.
@@ -114,7 +129,7 @@ mod tests {
     fn run(rate: u32, latency_ms: u64, offered: u32, max_queue: Option<Duration>) -> Tally {
         let start = Instant::now();
         let timeout = Duration::from_secs(2);
-        let mut admission = AdmissionControl::default();
+        let mut admission = Admission::default();
         let mut waiting = VecDeque::new();
         let mut writing = VecDeque::<(Instant, Instant, Write)>::new();
         let mut turn = start;
@@ -165,7 +180,7 @@ mod tests {
     fn neither_an_old_stall_nor_one_stuck_write_refuses_a_burst() {
         let start = Instant::now();
         let at = |seconds| start + Duration::from_secs(seconds);
-        let mut admission = AdmissionControl::default();
+        let mut admission = Admission::default();
         let stalled = Vec::from_iter((0..20).map(|_| admission.begin(at(0))));
         assert!(admission.admit(20, at(9), at(11), None).is_err());
         stalled.into_iter().for_each(|write| admission.end(write, at(10)));
@@ -177,10 +192,31 @@ mod tests {
     }
 
     #[test]
+    fn writes_that_hang_while_later_ones_end_hold_up_nobody() {
+        let start = Instant::now();
+        let mut admission = Admission::default();
+        let mut hanging = VecDeque::new();
+        for tick in 0..100 {
+            let now = start + Duration::from_millis(200 * tick);
+            if hanging.len() == 50 {
+                admission.end(hanging.pop_front().unwrap(), now);
+            }
+            hanging.push_back(admission.begin(now));
+            assert_eq!(
+                admission.admit(hanging.len(), now, now + Duration::from_secs(2), None),
+                Ok(()),
+                "{tick}"
+            );
+            let sound = admission.begin(now + Duration::from_millis(1));
+            admission.end(sound, now + Duration::from_millis(6));
+        }
+    }
+
+    #[test]
     fn the_first_writes_of_a_burst_show_the_rate_of_all() {
         let start = Instant::now();
         let now = start + Duration::from_millis(200);
-        let mut admission = AdmissionControl::default();
+        let mut admission = Admission::default();
         let writes = Vec::from_iter((0..MAX_WRITES).map(|_| admission.begin(start)));
         admission.unloaded_latency = Some(0.005);
         writes.into_iter().skip(4).take(4).for_each(|write| admission.end(write, now));
