@@ -213,3 +213,12 @@ tests:
       - {eval_time: 14m, expr: &firing 'count(ALERTS{alertstate="firing"})', exp_samples: [{value: 1}]}
       - {eval_time: 17m, expr: *firing, exp_samples: [{value: 1}]}
       - {eval_time: 40m, expr: *firing, exp_samples: []}
+  - interval: 1m
+    input_series:
+      - {series: 'agones_healthcheck_status{check="kubernetes-api", cluster="eu", instance="a"}', values: 1x120}
+      - {series: 'agones_healthcheck_status{check="kubernetes-api", cluster="eu", instance="b"}', values: 1x2 0x57 1x60}
+    promql_expr_test:
+      - *quiet
+      - eval_time: 2h
+        expr: *fired
+        exp_samples: [{labels: '{alertname="MusterAgentCannotAllocate", cluster="eu"}', value: 1}]

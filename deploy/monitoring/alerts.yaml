@@ -148,6 +148,14 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the allocator's writes fail in {{ $labels.cluster }}."
           runbook: docs/alerts.md#musterwritesfailing
+      - alert: MusterAgentCannotAllocate
+        expr: min by (cluster) (agones_healthcheck_status{check="kubernetes-api", cluster!=""}) == 1
+        for: 5m
+        keep_firing_for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "No agent replica in {{ $labels.cluster }} can allocate."
+          runbook: docs/alerts.md#musteragentcannotallocate
       - alert: MusterControllerBehind
         expr: max by (cluster) (muster_controller_queue_depth) > 100
         for: 15m

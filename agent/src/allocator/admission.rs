@@ -11,6 +11,8 @@ use crate::store::MAX_WRITES;
 
 /// A backlog this short is never refused, so the measurement goes on and one stuck write blocks nobody.
 const MIN_BACKLOG: usize = 8;
+/// The writes that may start before any is measured. Once sent, a write cannot be refused.
+const FIRST_WRITES: usize = 16;
 /// After this long without a write, the averages say nothing of the API server.
 const MEMORY: Duration = Duration::from_secs(1);
 /// A write is stuck when one that began this much later has ended. It says nothing of the others.
@@ -85,6 +87,13 @@ impl Admission {
         if backlog < MIN_BACKLOG || wait <= allowed { Ok(()) } else { Err(Duration::from_secs_f64(wait)) }
     }
 
+    /// How many writes may be in flight. As in TCP's slow start, it grows as writes show what they can do together.
+    /// Those that may hang make room for others.
+    pub(super) fn write_limit(&self, now: Instant) -> usize {
+        let overdue = self.stuck + self.in_flight.partition_point(|it| *it + STUCK_AFTER < now);
+        MAX_WRITES.min(FIRST_WRITES + (2.0 * self.concurrency) as usize + overdue)
+    }
+
     /// What to allow for a write that starts now, with `backlog` other servers waiting.
     pub(super) fn write_time(&self, backlog: usize, now: Instant) -> Duration {
         if backlog.saturating_sub(self.stuck) < MIN_BACKLOG {
@@ -149,7 +158,7 @@ mod tests {
                     Err(_) => tally.refused += counts(now),
                 }
             }
-            while writing.len() < MAX_WRITES
+            while writing.len() < admission.write_limit(now)
                 && let Some(arrived) = waiting.pop_front()
             {
                 if arrived + timeout < now + admission.write_time(waiting.len() + writing.len(), now) {
@@ -207,6 +216,7 @@ mod tests {
                 Ok(()),
                 "{tick}"
             );
+            assert!(admission.write_limit(now) > hanging.len(), "{tick}");
             let sound = admission.begin(now + Duration::from_millis(1));
             admission.end(sound, now + Duration::from_millis(6));
         }

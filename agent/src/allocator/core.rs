@@ -5,6 +5,7 @@ use std::sync::Arc;
 use muster_model::report::AgentProblem;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::cache::AllocationCache;
@@ -72,6 +73,7 @@ impl Core {
         let mut cache = self.cache.lock();
         let result = change(&mut cache);
         let effects = cache.take_effects();
+        self.write_slots.set_limit(cache.admission.write_limit(Instant::now()));
         drop(cache);
         for (key, urgent) in effects.new_write_queues {
             (self.start_writer)(self, key, urgent);

@@ -1,5 +1,7 @@
 //! Limits the writes in flight, and lets releases and keyed retries pass the backlog of new allocations.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 
 use crate::store::MAX_WRITES;
@@ -7,6 +9,8 @@ use crate::store::MAX_WRITES;
 pub(super) struct WriteSlots {
     /// The backlog waits here, which keeps the queue for `slots` short.
     new_work: Semaphore,
+    /// The permits that `new_work` has, taken or not.
+    limit: AtomicUsize,
     slots: Semaphore,
 }
 
@@ -16,11 +20,22 @@ pub(super) struct WriteSlot<'a> {
 
 impl Default for WriteSlots {
     fn default() -> Self {
-        Self { new_work: Semaphore::new(MAX_WRITES), slots: Semaphore::new(MAX_WRITES) }
+        Self { new_work: Semaphore::new(0), limit: AtomicUsize::new(0), slots: Semaphore::new(MAX_WRITES) }
     }
 }
 
 impl WriteSlots {
+    /// For new work, and from one caller at a time. It shrinks only by slots that are free.
+    pub(super) fn set_limit(&self, wanted: usize) {
+        let limit = self.limit.load(Ordering::Relaxed);
+        if wanted > limit {
+            self.new_work.add_permits(wanted - limit);
+            self.limit.store(wanted, Ordering::Relaxed);
+        } else if wanted < limit {
+            self.limit.store(limit - self.new_work.forget_permits(limit - wanted), Ordering::Relaxed);
+        }
+    }
+
     /// Leaves the backlog as soon as `urgent` is notified.
     pub(super) async fn acquire(&self, urgent: &Notify) -> WriteSlot<'_> {
         let new_work = tokio::select! {

@@ -14,6 +14,8 @@ use tokio::time::{Instant, sleep};
 const RATE: u32 = 60;
 const NEAR: Shape = Shape { writes_a_second: RATE, round_trip_ms: 2, is_plain: false };
 const FAR: Shape = Shape { round_trip_ms: 300, ..NEAR };
+/// How long an agent may hold a key back from its reports.
+const COALESCING: Duration = Duration::from_millis(50);
 const DEADLINE: Duration = Duration::from_secs(2);
 
 fn assert_sheds_well(tally: &Tally, capacity: u32, case: &str) {
@@ -65,7 +67,11 @@ async fn under_overload_a_key_keeps_its_one_server() {
     let with_retry = |site: Arc<Site>, n| async move {
         let first = site.call(n, Some(n), DEADLINE, start).await;
         // One caller in ten did not get the reply, and asks the other gateway.
-        let retry = if n % 10 == 0 { Some(site.call(n + 1, Some(n), DEADLINE, start).await) } else { None };
+        let retry = async {
+            sleep(2 * COALESCING).await;
+            site.call(n + 1, Some(n), DEADLINE, start).await
+        };
+        let retry = if n % 10 == 0 { Some(retry.await) } else { None };
         Vec::from_iter([first].into_iter().chain(retry))
     };
     let orders = site.arrivals(6 * RATE, with_retry).await;
