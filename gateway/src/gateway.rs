@@ -116,10 +116,9 @@ impl Gateway {
         headers: &mut HeaderMap,
     ) -> Result<Allocation, Failure> {
         if !self.upstream.clusters.configured.initialized() {
-            return Err(Failure::new(
-                FailureKind::Unavailable,
-                "the gateway has not yet loaded its policies",
-            ));
+            let cause = self.upstream.clusters.source_problem.lock().as_ref().map(|it| format!(": {it}"));
+            let message = format!("the gateway has not yet loaded its policies{}", cause.unwrap_or_default());
+            return Err(Failure::new(FailureKind::Unavailable, message));
         }
         let settings = &self.upstream.clusters.settings;
         let request = Request {

@@ -1,6 +1,7 @@
 //! What one replica's requests, writers and watches share.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use muster_model::report::AgentProblem;
 use parking_lot::Mutex;
@@ -16,6 +17,9 @@ use super::write_slots::WriteSlots;
 use crate::Environment;
 use crate::events::Events;
 use crate::store::{Key, Monitored, WatchStatus};
+
+/// A watch that a load balancer has cut is back within this time, and no reason to send calls abroad.
+const STALE_WATCH_GRACE: Duration = Duration::from_secs(2);
 
 pub(super) struct Core {
     pub(super) store: Arc<Monitored>,
@@ -89,7 +93,7 @@ impl Core {
         if !*self.listed.borrow() || self.store.is_stalled() {
             return Some(AgentProblem::Stalled);
         }
-        if !self.watch.is_current() {
+        if self.watch.behind_for() > STALE_WATCH_GRACE {
             return Some(AgentProblem::StaleWatch);
         }
         self.cache.lock().refusal_of_all().map(AgentProblem::WritesRefused)

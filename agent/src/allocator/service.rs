@@ -79,7 +79,7 @@ impl agent::ReleaseService for Allocator {
         match core.with_cache(|cache| cache.abandon(attempt.holder(), Extent::Whole)) {
             // Without a working watch, it may only be that this replica has not seen it.
             Release::NotFound
-                if matches!(core.problem(), Some(AgentProblem::Stalled | AgentProblem::StaleWatch)) =>
+                if core.problem() == Some(AgentProblem::Stalled) || !core.watch.is_current() =>
             {
                 Release::Pending
             }

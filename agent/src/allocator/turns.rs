@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use muster_model::request::AllocationRequest;
+use muster_model::request::{AllocationRequest, Effort};
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
-/// Requests above this weight have a queue of their own, so that an ordinary one never waits behind them.
-const HEAVY: usize = 128;
 /// Leaves the lock and the core to others for most of the time.
 const HEAVY_PAUSE: Duration = Duration::from_millis(1);
 const SLICES_PER_TURN: usize = 16;
@@ -16,6 +14,7 @@ const SLICES_PER_TURN: usize = 16;
 #[derive(Default)]
 pub(super) struct Turns {
     light: Mutex<()>,
+    /// Apart, so that an ordinary request never waits behind them.
     heavy: Mutex<()>,
 }
 
@@ -27,7 +26,7 @@ pub(super) struct Turn<'a> {
 
 impl Turns {
     pub(super) async fn take(&self, request: &AllocationRequest) -> Turn<'_> {
-        let is_heavy = request.weight() > HEAVY;
+        let is_heavy = request.effort() == Effort::Heavy;
         let queue = if is_heavy { &self.heavy } else { &self.light };
         Turn { _held: queue.lock().await, is_heavy, slices: 0 }
     }

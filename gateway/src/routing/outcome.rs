@@ -82,10 +82,12 @@ impl CallError {
             Self::Exhausted { errors, stop, unasked } => {
                 let applies = |kind: &FailureKind| match kind {
                     Full if !unasked.is_empty() => false,
+                    // It may be valid where nobody answered, and callers do not retry what is invalid.
+                    Invalid => !errors.is_empty() && errors.iter().all(|(_, it)| it.failure.kind == Invalid),
                     TimedOut if *stop == Stop::OutOfTime => true,
                     _ => errors.iter().any(|(_, error)| error.failure.kind == *kind),
                 };
-                [Overloaded, Full, Contention, Invalid, WriteRefused, TimedOut]
+                [Overloaded, Full, Contention, WriteRefused, TimedOut, Invalid]
                     .into_iter()
                     .find(applies)
                     .unwrap_or(Unavailable)

@@ -15,7 +15,8 @@ pub(crate) fn all_are_busy(
 ) -> bool {
     let has_room = |id, total| view.has_room(id, Patience { total, max_queue: None });
     // Beside others an endpoint is given only part of the time, so that is the limit which it has shown.
-    let part = if endpoints.clone().nth(1).is_some() { shared_time(timing, left) } else { left };
+    let part =
+        if endpoints.clone().nth(1).is_some() { shared_time(timing, left).max(left / 2) } else { left };
     let mut up = endpoints.filter(|id| view.endpoint(*id).is_up()).peekable();
     up.peek().is_some() && up.all(|id| !has_room(id, left) || !has_room(id, part))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::attempt::{Attempt, AttemptId};
-use muster_model::request::AllocationRequest;
+use muster_model::request::{AllocationRequest, Effort};
 use muster_proto::peer::{Code, PeerError, retry_unsent};
 use tokio::time::{Instant, timeout_at};
 
@@ -39,6 +39,7 @@ impl<'a> InFlight<'a> {
         clusters: &'a Clusters,
         next: &NextAttempt<'a>,
         id: AttemptId,
+        effort: Effort,
     ) -> Self {
         let endpoint = &clusters[next.candidate.endpoint];
         Self {
@@ -47,7 +48,7 @@ impl<'a> InFlight<'a> {
             route: next.candidate.route,
             endpoint,
             id,
-            slot: endpoint.state.attempt_began(next.patience()),
+            slot: endpoint.state.attempt_began(next.patience(), effort),
             start: Instant::now(),
             timeouts: next.timeouts,
             outcome: AttemptOutcome::NotSent,

@@ -108,7 +108,7 @@ impl<'a> Dispatch<'a> {
                 ..Attempt::new(id)
             };
             let generation = endpoint.state.generation();
-            let in_flight = InFlight::begin(&upstream.releases, clusters, &next, id);
+            let in_flight = InFlight::begin(&upstream.releases, clusters, &next, id, request.body.effort());
             match in_flight.send(&outgoing(&request.body, &next.candidate), &attempt).await {
                 Ok(mut allocation) => {
                     failover.succeeded(&next, &allocation.name, Instant::now());

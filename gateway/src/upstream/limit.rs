@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use muster_model::allocation::MAX_TIMEOUT;
+use muster_model::request::Effort;
 use tokio::time::Instant;
 
 use crate::routing::{AttemptOutcome, Patience, Protocol};
@@ -22,6 +23,8 @@ const GROWTH: f64 = 0.1;
 const MEMORY: Duration = Duration::from_secs(2);
 /// An idle Agones allocator may keep a call this long, waiting for its next batch.
 const AGONES_BATCH_WAIT: Duration = Duration::from_millis(500);
+/// A queue makes every answer slow. Fewer in a row than this are only some calls' bad luck.
+const SLOW_ANSWERS: u32 = 6;
 /// One for calls that can spill, and one for each doubling of the time that a call has.
 const CLASSES: usize = MAX_TIMEOUT.as_millis().ilog2() as usize + 2;
 
@@ -32,6 +35,9 @@ pub(super) struct Limit {
     /// By class, so that what a hasty call is told keeps no patient one out.
     windows: [Option<Window>; CLASSES],
     pace: Option<Pace>,
+    slow_in_a_row: u32,
+    /// The average time of answers that had few calls ahead.
+    usual: Duration,
     /// When the latest allocation began and ended.
     latest: Option<Range<Instant>>,
 }
@@ -42,6 +48,7 @@ pub(super) struct Slot {
     began: Instant,
     ahead: usize,
     patience: Patience,
+    pub(super) effort: Effort,
 }
 
 #[derive(Clone, Copy)]
@@ -76,10 +83,10 @@ impl Limit {
         windows.chain(self.pace.map(|it| it.until)).any(|until| now <= until)
     }
 
-    pub(super) fn begin(&mut self, patience: Patience, now: Instant) -> Slot {
+    pub(super) fn begin(&mut self, patience: Patience, effort: Effort, now: Instant) -> Slot {
         let ahead = self.in_flight.len();
         self.in_flight.push_back(now);
-        Slot { began: now, ahead, patience }
+        Slot { began: now, ahead, patience, effort }
     }
 
     pub(super) fn end(
@@ -94,9 +101,11 @@ impl Limit {
             self.in_flight.remove(position);
         }
         match outcome {
-            AttemptOutcome::Busy => self.shrink(slot.patience, round_trip, now),
+            AttemptOutcome::Busy if slot.effort == Effort::Ordinary => {
+                self.shrink(slot.patience, round_trip, now)
+            }
             AttemptOutcome::Allocated | AttemptOutcome::Unknown if protocol == Protocol::Plain => {
-                self.measure(slot, round_trip + AGONES_BATCH_WAIT, now);
+                self.measure(slot, round_trip, now);
             }
             AttemptOutcome::Allocated => {
                 self.latest = Some(slot.began..now);
@@ -121,14 +130,29 @@ impl Limit {
         *window = Some(Window { size, until: now + MEMORY + round_trip });
     }
 
-    /// Little's law, from an answer that only a queue can explain.
-    fn measure(&mut self, slot: Slot, unloaded: Duration, now: Instant) {
+    /// Little's law, once answers have come that only a queue can explain.
+    fn measure(&mut self, slot: Slot, round_trip: Duration, now: Instant) {
         let took = now - slot.began;
-        if took > unloaded && slot.ahead >= MIN_LIMIT {
-            let sample = took.div_f64((slot.ahead + 1) as f64);
-            let known = self.pace.filter(|it| now <= it.until).map_or(sample, |it| it.per_call);
-            self.pace = Some(Pace { per_call: (7 * known + sample) / 8, unloaded, until: now + MEMORY });
+        let average =
+            |known: Duration, sample| if known.is_zero() { sample } else { (7 * known + sample) / 8 };
+        if slot.ahead < MIN_LIMIT {
+            self.usual = average(self.usual, took);
+            return;
         }
+        let unloaded = (round_trip + AGONES_BATCH_WAIT).max(self.usual * 5 / 4);
+        self.slow_in_a_row = if took > unloaded { self.slow_in_a_row.saturating_add(1) } else { 0 };
+        let known = self.pace.filter(|it| now <= it.until);
+        let until = match known {
+            _ if self.slow_in_a_row >= SLOW_ANSWERS => now + MEMORY,
+            Some(pace) => pace.until,
+            None => return,
+        };
+        let per_call = known.map(|it| it.per_call).unwrap_or_default();
+        self.pace = Some(Pace {
+            per_call: average(per_call, took.div_f64((slot.ahead + 1) as f64)),
+            unloaded,
+            until,
+        });
     }
 }
 

@@ -53,7 +53,8 @@ impl ClusterManager {
         let mut held = self.configuration.lock();
         *held = configuration;
         self.build(&held);
-        let readiness = Readiness::of(&held, self.metrics.policies.get() as usize);
+        let usable = self.metrics.policies.get() as usize + usize::from(self.settings.local_agent.is_some());
+        let readiness = Readiness::of(&held, usable);
         self.readiness.send_replace(readiness.clone());
         self.show_source_problem();
         match readiness {

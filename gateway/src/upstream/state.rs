@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use muster_model::attempt::{KEY_LIFETIME, Keyed, Scope};
 use muster_model::capacity::Summary;
 use muster_model::report::{AgentInfo, AgentProblem, BEAT, Report};
+use muster_model::request::Effort;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
 use tokio::time::Instant;
@@ -159,17 +160,23 @@ impl EndpointState {
         self.inner.lock().limit.is_active(Instant::now())
     }
 
-    pub(super) fn attempt_began(&self, patience: Patience) -> Slot {
+    pub(super) fn attempt_began(&self, patience: Patience, effort: Effort) -> Slot {
         let mut inner = self.inner.lock();
         let now = Instant::now();
-        inner.health.attempt_began(now);
-        inner.limit.begin(patience, now)
+        if effort == Effort::Ordinary {
+            inner.health.attempt_began(now);
+        }
+        inner.limit.begin(patience, effort, now)
     }
 
     pub(super) fn attempt_ended(&self, slot: Slot, outcome: AttemptOutcome, signal: HealthSignal) {
         let inner = &mut *self.inner.lock();
         let now = Instant::now();
         inner.limit.end(slot, outcome, inner.protocol, inner.round_trip.get().unwrap_or_default(), now);
+        // How long a heavy request waits is its own doing, so health hears only how it ended.
+        if slot.effort == Effort::Heavy {
+            inner.health.attempt_began(now);
+        }
         if signal == HealthSignal::Works {
             inner.heard_at = now;
         }
@@ -251,6 +258,23 @@ impl EndpointState {
                 }
             }
             _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn heavy_requests_that_take_long_neither_set_an_endpoint_aside_nor_limit_it() {
+        for (effort, want) in [(Effort::Heavy, (true, false)), (Effort::Ordinary, (false, true))] {
+            let state = EndpointState::new(String::new(), Timing::default(), Arc::default());
+            let patience = Patience { total: Duration::from_secs(10), max_queue: None };
+            let slots = [(); 20].map(|()| state.attempt_began(patience, effort));
+            tokio::time::advance(Duration::from_secs(7)).await;
+            state.attempt_ended(slots[0], AttemptOutcome::Busy, HealthSignal::Neutral);
+            assert_eq!((state.snapshot().is_up(), state.is_busy()), want, "{effort:?}");
         }
     }
 }

@@ -22,6 +22,8 @@ struct Shared {
 #[derive(Debug)]
 struct State {
     standing: Standing,
+    /// When it was last current, if it is not now.
+    behind_since: Option<Instant>,
     reopened_at: Option<Instant>,
 }
 
@@ -33,7 +35,21 @@ enum Standing {
     Stale,
 }
 
+impl State {
+    fn set(&mut self, standing: Standing) {
+        self.standing = standing;
+        self.behind_since =
+            (standing != Standing::Current).then(|| self.behind_since.unwrap_or_else(Instant::now));
+    }
+}
+
 impl WatchStatus {
+    /// How long it has not been current.
+    pub fn behind_for(&self) -> Duration {
+        let since = self.0.as_ref().and_then(|shared| shared.state.lock().behind_since);
+        since.map(|it| it.elapsed()).unwrap_or_default()
+    }
+
     /// True from the end of the first listing. False from a failure until a watch has proved itself again.
     pub fn is_current(&self) -> bool {
         self.0.as_ref().is_none_or(|shared| shared.state.lock().standing == Standing::Current)
@@ -49,13 +65,17 @@ impl WatchStatus {
         }
         state.reopened_at = Some(Instant::now());
         if state.standing == Standing::Current {
-            state.standing = Standing::Suspect;
+            state.set(Standing::Suspect);
         }
         shared.reopened.notify_waiters();
     }
 
     pub(super) fn starting() -> Self {
-        let state = Mutex::new(State { standing: Standing::Stale, reopened_at: None });
+        let state = Mutex::new(State {
+            standing: Standing::Stale,
+            behind_since: Some(Instant::now()),
+            reopened_at: None,
+        });
         Self(Some(Arc::new(Shared { state, reopened: Notify::new() })))
     }
 
@@ -90,7 +110,8 @@ impl WatchStatus {
     fn change(&self, change: impl FnOnce(Standing) -> Standing) {
         if let Some(shared) = &self.0 {
             let mut state = shared.state.lock();
-            state.standing = change(state.standing);
+            let standing = change(state.standing);
+            state.set(standing);
         }
     }
 }

@@ -12,6 +12,16 @@ use crate::labels::LabelSelector;
 use crate::resources::{Priority, Scheduling};
 use crate::server::Server;
 
+const MAX_ORDINARY_WEIGHT: usize = 128;
+
+/// What it takes to match a request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    Ordinary,
+    /// It may take seconds, in a cluster that is well.
+    Heavy,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct AllocationRequest {
     pub namespace: String,
@@ -45,5 +55,9 @@ impl AllocationRequest {
     /// The [weight](Selector::weight) of all its selectors.
     pub fn weight(&self) -> usize {
         self.selectors.iter().map(Selector::weight).sum()
+    }
+
+    pub fn effort(&self) -> Effort {
+        if self.weight() > MAX_ORDINARY_WEIGHT { Effort::Heavy } else { Effort::Ordinary }
     }
 }

@@ -176,7 +176,8 @@ fn attempts_follow_health_capacity_and_answers() {
             Some(Failed(Refused)),
         ),
         ("what Agones calls invalid may suit another", "plain invalid, ok", "ab", Some(Failed(Refused))),
-        ("or none", "plain invalid, unreachable", "ab Invalid", Some(Failed(Refused))),
+        ("or none", "plain invalid, plain invalid", "ab Invalid", Some(Failed(Refused))),
+        ("or one that is away", "plain invalid, unreachable", "ab Unavailable", Some(Failed(Refused))),
         ("cheap failures need none", "full, unreachable, full, unreachable, ok", "abcde", Some(Failed(Full))),
         ("time ends", "hangs", "a TimedOut", None),
         (

@@ -31,7 +31,7 @@ fn run(protocol: Protocol, rate: u32, round_trip_ms: u64, offered: u32) -> Tally
                 tally.refused_here += counts;
                 continue;
             }
-            let slot = limit.begin(PATIENT, now);
+            let slot = limit.begin(PATIENT, Effort::Ordinary, now);
             if protocol == Protocol::Agent && turn > now + PATIENT.total / 2 {
                 answers.push((now + round_trip, AttemptOutcome::Busy, slot));
                 continue;
@@ -83,9 +83,9 @@ fn a_refusal_limits_only_calls_like_it_and_not_for_long() {
     let at = |millis| start + Duration::from_millis(millis);
     let hasty = Patience { total: Duration::from_millis(100), max_queue: None };
     let mut limit = Limit::default();
-    (0..20).for_each(|_| _ = limit.begin(PATIENT, start));
+    (0..20).for_each(|_| _ = limit.begin(PATIENT, Effort::Ordinary, start));
     let refuse = |limit: &mut Limit, patience, now| {
-        let slot = limit.begin(patience, now);
+        let slot = limit.begin(patience, Effort::Ordinary, now);
         limit.end(slot, AttemptOutcome::Busy, Protocol::Agent, Duration::ZERO, now);
     };
 
@@ -95,8 +95,27 @@ fn a_refusal_limits_only_calls_like_it_and_not_for_long() {
     assert_eq!([hasty, PATIENT].map(|it| limit.has_room(it, at(50))), [false, true]);
     assert!(limit.has_room(hasty, at(2100)) && !limit.is_active(at(2100)));
 
-    let prompt = limit.begin(PATIENT, at(3000));
+    let prompt = limit.begin(PATIENT, Effort::Ordinary, at(3000));
     limit.end(prompt, AttemptOutcome::Allocated, Protocol::Agent, Duration::ZERO, at(3005));
     refuse(&mut limit, PATIENT, at(3100));
     assert!(!limit.is_active(at(3100)), "others are served at once");
+}
+
+#[test]
+fn a_plain_allocator_with_no_queue_is_not_limited_for_slow_answers() {
+    let spills = Patience { max_queue: Some(Duration::from_millis(300)), ..PATIENT };
+    let hasty = Patience { total: Duration::from_secs(1), max_queue: None };
+    for (usual_ms, one_in_100_ms, patience) in [(100, 1500, spills), (100, 1500, PATIENT), (600, 600, hasty)]
+    {
+        let (start, mut limit, mut answers) = (Instant::now(), Limit::default(), Vec::new());
+        for n in 0..1000 {
+            let now = start + Duration::from_millis(10 * n);
+            for (_, slot) in answers.extract_if(.., |(at, _)| *at <= now) {
+                limit.end(slot, AttemptOutcome::Allocated, Protocol::Plain, Duration::ZERO, now);
+            }
+            assert!(limit.has_room(patience, now), "{usual_ms} ms, call {n}");
+            let took = Duration::from_millis(if n % 100 == 50 { one_in_100_ms } else { usual_ms });
+            answers.push((now + took, limit.begin(patience, Effort::Ordinary, now)));
+        }
+    }
 }
