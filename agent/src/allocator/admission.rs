@@ -94,6 +94,17 @@ impl Admission {
         MAX_WRITES.min(FIRST_WRITES + (2.0 * self.concurrency) as usize + overdue)
     }
 
+    /// Whether no write has ended of late, though some have had the time.
+    pub(super) fn is_silent(&self, now: Instant) -> bool {
+        let is_old = |it: &Instant| *it + STUCK_AFTER < now;
+        self.in_flight.front().is_some_and(is_old) && self.last_ended.as_ref().is_none_or(is_old)
+    }
+
+    /// How many writes may never be answered.
+    pub(super) fn hanging(&self, now: Instant) -> usize {
+        self.stuck + if self.is_silent(now) { self.in_flight.len() } else { 0 }
+    }
+
     /// What to allow for a write that starts now, with `backlog` other servers waiting.
     pub(super) fn write_time(&self, backlog: usize, now: Instant) -> Duration {
         if backlog.saturating_sub(self.stuck) < MIN_BACKLOG {

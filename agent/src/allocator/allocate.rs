@@ -1,5 +1,6 @@
 //! One request at this replica: it claims a server, and then another for as long as that makes sense.
 
+use std::mem::replace;
 use std::sync::Arc;
 
 use muster_model::allocation::{Allocation, Failure, FailureKind};
@@ -11,6 +12,8 @@ use tokio::time::{Instant, timeout_at};
 use super::cache::{Choice, Search};
 use super::claim::{Basis, ClaimOutcome, Request};
 use super::core::Core;
+use super::probes::restore_for;
+use super::turns::Queue;
 use super::watches::catch_up;
 use crate::store::{Key, StoreError};
 
@@ -55,6 +58,7 @@ async fn try_servers(core: &Arc<Core>, mut request: Request) -> Result<Allocatio
         }
         let (key, basis, outcome) = match choose(core, &request, &refused).await? {
             Choice::Claimed(key, basis, outcome) => (key, basis, outcome),
+            Choice::Refused(_) if set_aside == 0 && restore_for(core, &request.body).await => continue,
             Choice::Refused(words) => return Err(unwritable(&words)),
             Choice::Nothing if let Some(failure) = refusal.take() => return Err(failure),
             // The watch may have more servers to tell of.
@@ -122,8 +126,9 @@ async fn choose(core: &Arc<Core>, request: &Request, avoid: &[Key]) -> Result<Ch
     }
     let in_turns = async {
         let mut search = Search::resumable();
+        let mut queue = Queue::of(&request.body);
         loop {
-            let mut turn = core.turns.take(&request.body).await;
+            let mut turn = core.turns.take(replace(&mut queue, Queue::Heavy)).await;
             // A turn is not given up with half a view, or every search that waits could hold one.
             while !turn.is_over() || search.index.is_building_view() {
                 turn.pause().await;

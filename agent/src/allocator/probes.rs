@@ -1,15 +1,18 @@
 //! Finds out by dry runs which servers the API server lets nobody allocate, and when that ends.
 //!
-//! A dry run holds nothing of any request, so no caller can have a server set aside.
+//! A server is set aside only if a dry run that holds nothing of any request is refused, and so is one with the
+//! metadata of an allocation that succeeded.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 use muster_model::labels::LAST_ALLOCATED;
+use muster_model::receipt::{self, Receipt};
+use muster_model::request::{AllocationRequest, MetadataPatch};
 use muster_model::resources::State;
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::core::Core;
 use super::refusals::{Pool, Words};
@@ -20,6 +23,7 @@ const ROUND_PAUSE: Duration = Duration::from_secs(1);
 const RECOVERY_PAUSE: Duration = Duration::from_millis(50);
 /// Fewer refusals say nothing of a pool's other servers.
 const MIN_SAMPLE: usize = 8;
+const TRIAL_LIMIT: Duration = Duration::from_millis(250);
 const MAX_WORDS_CHARS: usize = 500;
 
 #[derive(PartialEq, Eq)]
@@ -41,6 +45,22 @@ pub(super) async fn set_aside_if_at_fault(core: &Arc<Core>, key: &Key) -> Option
     Some(words)
 }
 
+/// For a request whose servers are set aside: offers them again if the API server would take this one's write.
+pub(super) async fn restore_for(core: &Arc<Core>, request: &AllocationRequest) -> bool {
+    let chance = core.environment.random();
+    let Some((key, pool)) = core.with_cache(|cache| cache.take_trial(request, chance)) else { return false };
+    // A webhook that hangs must not hold up a refusal.
+    if timeout(TRIAL_LIMIT, dry_run(core, &key, &request.actions.metadata)).await != Ok(Verdict::Allowed) {
+        return false;
+    }
+    core.with_cache(|cache| {
+        cache.refusals.note_accepted(&key.namespace, &request.actions.metadata, Instant::now());
+        cache.restore_pool(&pool);
+        cache.restore(&key);
+    });
+    true
+}
+
 pub(super) async fn run(core: Arc<Core>) {
     loop {
         while core.with_cache(|cache| cache.refusals.is_empty()) {
@@ -56,7 +76,7 @@ pub(super) async fn run(core: Arc<Core>) {
 async fn recheck_pools(core: &Arc<Core>) -> bool {
     let recheck = async |pool: Pool| {
         let chance = core.environment.random();
-        let sample = core.with_cache(|cache| cache.sample(&pool, chance));
+        let sample = core.with_cache(|cache| cache.sample_by_fleet(&pool, chance));
         let server = sample.get(core.environment.random::<u32>() as usize % sample.len().max(1));
         if let Some(server) = server
             && probe(core, server).await != Verdict::Allowed
@@ -126,11 +146,20 @@ async fn sample(core: &Arc<Core>, pool: Pool) -> bool {
     !is_all_refused
 }
 
-async fn probe(core: &Core, key: &Key) -> Verdict {
+async fn probe(core: &Arc<Core>, key: &Key) -> Verdict {
+    let bare = dry_run(core, key, &MetadataPatch::default()).await;
+    match core.with_cache(|cache| cache.refusals.accepted(&key.namespace).cloned()) {
+        Some(metadata) if matches!(bare, Verdict::Refused(_)) => dry_run(core, key, &metadata).await,
+        _ => bare,
+    }
+}
+
+async fn dry_run(core: &Core, key: &Key, MetadataPatch { labels, annotations }: &MetadataPatch) -> Verdict {
+    let mut metadata = json!({ "labels": labels, "annotations": annotations });
     // The stamp makes it a change even to an Allocated server. In whole seconds it is no longer than the one that it replaces.
-    let annotations = json!({ LAST_ALLOCATED: format!("{:.0}", core.environment.now()) });
-    let patch =
-        json!({ "metadata": { "annotations": annotations }, "status": { "state": State::Allocated } });
+    metadata["annotations"][LAST_ALLOCATED] = format!("{:.0}", core.environment.now()).into();
+    metadata["annotations"][receipt::ANNOTATION] = Receipt::default().to_text().into();
+    let patch = json!({ "metadata": metadata, "status": { "state": State::Allocated } });
     match core.store.dry_run(Kind::GameServer, key, patch).await {
         Ok(()) => Verdict::Allowed,
         Err(StoreError::Refused(words)) => {

@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_model::request::WantedState;
+use muster_model::request::{MetadataPatch, WantedState};
 use tokio::time::Instant;
 
 use crate::store::Key;
@@ -14,6 +14,10 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// Of servers, and of pools.
 const MAX_DUE: usize = 16;
+const TRIAL_INTERVAL: Duration = Duration::from_millis(250);
+const ACCEPTED_RENEWAL: Duration = Duration::from_secs(10);
+const MAX_ACCEPTED: usize = 1024;
+const MAX_ACCEPTED_BYTES: usize = 4096;
 
 /// What the API server said.
 pub(super) type Words = Arc<str>;
@@ -32,6 +36,9 @@ pub(super) struct Refusals {
     pools: BTreeMap<Pool, (Words, Instant)>,
     /// Those in which a write was refused since they were last sampled.
     suspects: BTreeSet<Pool>,
+    /// By namespace: what an allocation there has lately set. A policy may require it, and refuse a bare dry run.
+    accepted: BTreeMap<Arc<str>, (MetadataPatch, Instant)>,
+    last_trial: Option<Instant>,
 }
 
 struct SetAside {
@@ -89,6 +96,32 @@ impl Refusals {
 
     pub(super) fn remove_pool(&mut self, pool: &Pool) {
         self.pools.remove(pool);
+    }
+
+    pub(super) fn accepted(&self, namespace: &str) -> Option<&MetadataPatch> {
+        self.accepted.get(namespace).map(|(metadata, _)| metadata)
+    }
+
+    pub(super) fn note_accepted(&mut self, namespace: &Arc<str>, metadata: &MetadataPatch, now: Instant) {
+        let is_fresh = self.accepted.get(namespace).is_some_and(|(_, at)| now - *at < ACCEPTED_RENEWAL);
+        if is_fresh && self.is_empty() {
+            return;
+        }
+        let entries = metadata.labels.iter().chain(&metadata.annotations);
+        if (1..=MAX_ACCEPTED_BYTES).contains(&entries.map(|(key, value)| key.len() + value.len()).sum()) {
+            if self.accepted.len() == MAX_ACCEPTED {
+                self.accepted.pop_first();
+            }
+            self.accepted.insert(namespace.clone(), (metadata.clone(), now));
+        }
+    }
+
+    pub(super) fn take_trial(&mut self, now: Instant) -> bool {
+        let is_due = self.last_trial.is_none_or(|at| now - at >= TRIAL_INTERVAL);
+        if is_due {
+            self.last_trial = Some(now);
+        }
+        is_due
     }
 
     pub(super) fn suspect(&mut self, pool: Pool) {

@@ -11,6 +11,16 @@ use tokio::time::sleep;
 const HEAVY_PAUSE: Duration = Duration::from_millis(1);
 const SLICES_PER_TURN: usize = 16;
 
+/// Each may need a look at every server.
+const MAX_LIGHT_SELECTORS: usize = 4;
+
+/// A search that outlasts its first turn is heavy from then on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Queue {
+    Light,
+    Heavy,
+}
+
 #[derive(Default)]
 pub(super) struct Turns {
     light: Mutex<()>,
@@ -24,9 +34,16 @@ pub(super) struct Turn<'a> {
     slices: usize,
 }
 
+impl Queue {
+    pub(super) fn of(request: &AllocationRequest) -> Self {
+        let is_light = request.effort() == Effort::Ordinary && request.selectors.len() <= MAX_LIGHT_SELECTORS;
+        if is_light { Self::Light } else { Self::Heavy }
+    }
+}
+
 impl Turns {
-    pub(super) async fn take(&self, request: &AllocationRequest) -> Turn<'_> {
-        let is_heavy = request.effort() == Effort::Heavy;
+    pub(super) async fn take(&self, queue: Queue) -> Turn<'_> {
+        let is_heavy = queue == Queue::Heavy;
         let queue = if is_heavy { &self.heavy } else { &self.light };
         Turn { _held: queue.lock().await, is_heavy, slices: 0 }
     }

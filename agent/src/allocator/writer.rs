@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_model::request::Skipped;
+use muster_model::request::{MetadataPatch, Skipped};
 use muster_model::resources::State;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
@@ -73,6 +73,12 @@ async fn drive(core: Arc<Core>, key: Key, urgent: Arc<Notify>) {
         match written {
             WriteOutcome::Confirmed(object) => {
                 record_events(&core, &object, &batch);
+                let metadata = batch.claims().next().map(|claim| &claim.request.body.actions.metadata);
+                if let Some(metadata) = metadata.filter(|it| **it != MetadataPatch::default()) {
+                    core.with_cache(|cache| {
+                        cache.refusals.note_accepted(&key.namespace, metadata, Instant::now())
+                    });
+                }
                 batch.grant(&object);
             }
             WriteOutcome::Found(object) => batch.grant(&object),

@@ -13,7 +13,8 @@ use serde_json::Value;
 
 use super::{Key, Kind, Object, Result, Revision, Store, WatchEvent, WatchStatus};
 
-const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than the 10 s that a webhook gets by default, so that the API server's refusal arrives when one hangs.
+const CALL_TIMEOUT: Duration = Duration::from_secs(12);
 
 pub struct KubernetesStore {
     client: Client,

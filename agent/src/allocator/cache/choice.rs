@@ -7,7 +7,6 @@ use muster_model::attempt::StoredKey;
 use muster_model::request::{AllocationRequest, WantedState};
 use muster_model::resources::State;
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 
 use super::AllocationCache;
 use crate::allocator::budget::{Budget, Unfinished, VISIT};
@@ -82,8 +81,7 @@ impl AllocationCache {
         // A key's retry would take a second server elsewhere, and a claim on a queued server shares a write.
         if basis != Basis::Key
             && !self.write_queues.contains_key(&key)
-            && let Err(wait) =
-                self.admission.admit(self.write_queues.len(), Instant::now(), request.deadline, max_queue)
+            && let Err(wait) = self.admit(&key.namespace, request.deadline, max_queue)
         {
             claim.settle(ClaimOutcome::Busy(wait));
             return Choice::Claimed(key, basis, receiver);

@@ -3,6 +3,7 @@
 //! A server that needs a write has a write queue, and one writer drives each write queue. The index shows such a
 //! server as it will be once its claims are written, so it is a candidate for the very next request.
 
+mod backlog;
 mod choice;
 mod set_aside;
 
@@ -58,10 +59,10 @@ struct Record {
     listing: u32,
 }
 
-#[derive(Default)]
 struct WriteQueue {
     /// Orders write queues by when they opened.
     number: u64,
+    opened: Instant,
     queue: VecDeque<Claim>,
     /// Of the claims that are queued or being written.
     keys: Vec<StoredKey>,
@@ -203,7 +204,7 @@ impl AllocationCache {
     /// The write queue's next write. `None` closes the write queue, and its writer must stop.
     pub(super) fn next_batch(&mut self, key: &Key, now: (Instant, Timestamp)) -> Option<Batch> {
         let mut write_queue = self.write_queues.remove(key)?;
-        let write_time = self.admission.write_time(self.write_queues.len(), now.0);
+        let write_time = self.write_time(&key.namespace, now.0);
         write_queue.keys.drain(..).for_each(|claimed| self.keys.unclaim(claimed, key));
         write_queue.queue.retain(|Claim { request, .. }| {
             !self.holders.is_abandoned(request.holder, |it| it == request.delivery)
@@ -248,7 +249,14 @@ impl AllocationCache {
     fn write_queue(&mut self, key: &Key) -> &mut WriteQueue {
         self.write_queues.entry(key.clone()).or_insert_with(|| {
             self.write_queues_opened += 1;
-            let write_queue = WriteQueue { number: self.write_queues_opened, ..WriteQueue::default() };
+            let write_queue = WriteQueue {
+                number: self.write_queues_opened,
+                opened: Instant::now(),
+                queue: VecDeque::new(),
+                keys: Vec::new(),
+                annotations: None,
+                urgent: Arc::default(),
+            };
             self.effects.new_write_queues.push((key.clone(), write_queue.urgent.clone()));
             write_queue
         })

@@ -1,12 +1,18 @@
 //! Keeps servers that cannot be written out of the index and the summary.
 
-use muster_model::request::WantedState;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use muster_model::labels::FLEET_LABEL;
+use muster_model::request::{AllocationRequest, Effort, WantedState};
 use tokio::time::Instant;
 
 use super::AllocationCache;
 use crate::allocator::entry::Entry;
 use crate::allocator::refusals::{Pool, Words};
 use crate::store::Key;
+
+const MAX_TRIAL_SERVERS: usize = 64;
 
 impl AllocationCache {
     /// Returns its pool, unless it is no longer in one.
@@ -35,6 +41,34 @@ impl AllocationCache {
 
     pub(in crate::allocator) fn sample(&self, pool: &Pool, chance: u64) -> Vec<Key> {
         self.index.sample(&pool.namespace, pool.state, chance)
+    }
+
+    /// One of each fleet in a sample, so that a new and small fleet is not lost among an old one's servers.
+    pub(in crate::allocator) fn sample_by_fleet(&self, pool: &Pool, chance: u64) -> Vec<Key> {
+        let fleet_of = |key: &Key| self.index.get(key)?.server.labels.get(FLEET_LABEL).cloned();
+        let by_fleet =
+            BTreeMap::from_iter(self.sample(pool, chance).into_iter().map(|it| (fleet_of(&it), it)));
+        by_fleet.into_values().collect()
+    }
+
+    /// A server that the request would take, were it not set aside. `None` also if there was a trial just now.
+    pub(in crate::allocator) fn take_trial(
+        &mut self,
+        request: &AllocationRequest,
+        chance: u64,
+    ) -> Option<(Key, Pool)> {
+        if request.effort() == Effort::Heavy || !self.refusals.take_trial(Instant::now()) {
+            return None;
+        }
+        let namespace: Arc<str> = request.namespace.as_str().into();
+        let pool = |state| Pool { namespace: namespace.clone(), state };
+        let pools = [WantedState::Ready, WantedState::Allocated].map(pool);
+        let alone =
+            self.refusals.servers_after(&namespace, None).take(MAX_TRIAL_SERVERS).map(|(key, _)| key.clone());
+        pools.iter().flat_map(|it| self.sample(it, chance)).chain(alone).find_map(|key| {
+            let server = &self.records.get(&key)?.stored.entry.server;
+            Some((key, pool(request.selectors[request.first_match(server)?].state)))
+        })
     }
 
     /// Those that have servers, and are not set aside.

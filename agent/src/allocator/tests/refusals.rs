@@ -132,7 +132,7 @@ async fn refused_joins_do_not_keep_a_request_from_a_ready_server() {
 #[tokio::test(start_paused = true)]
 async fn a_request_that_is_itself_refused_sets_nothing_aside() {
     let cluster = cluster_of(&[("games", "a", "Ready", 20)]).await;
-    cluster.deny(|_, patch| !patch["metadata"]["labels"].is_null());
+    cluster.deny(|_, patch| patch["metadata"]["labels"]["mode"] == "banned");
     let mut labelling = any();
     labelling.actions.metadata.labels.insert("mode".into(), "banned".into());
     for _ in 0..10 {
@@ -152,4 +152,78 @@ async fn a_key_whose_server_is_set_aside_gets_no_second_one() {
     assert_eq!(cluster.send(keyed()).await, Err(FailureKind::WriteRefused));
     cluster.deny(|_, _| false);
     assert_eq!(cluster.send(keyed()).await.unwrap().name, "a-000");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_lacks_a_required_label_shuts_out_no_call_that_has_it() {
+    let mut labelled = any();
+    labelled.actions.metadata.labels.insert("match".into(), "1".into());
+    for has_served in [true, false] {
+        let cluster = cluster_of(&[("games", "idle", "Ready", 100)]).await;
+        cluster.deny(|_, patch| patch["metadata"]["labels"]["match"].is_null());
+        if has_served {
+            cluster.ask(labelled.clone()).await.unwrap();
+        }
+        assert_eq!(cluster.ask(any()).await, Err(FailureKind::WriteRefused));
+        sleep(ROUND).await;
+        assert_eq!(cluster.offers(&any()).await, has_served);
+        cluster.ask(labelled.clone()).await.unwrap();
+        sleep(4 * ROUND).await;
+        let left = 99 - usize::from(has_served);
+        assert_eq!(
+            join_all((0..left).map(|_| cluster.ask(labelled.clone()))).await.iter().flatten().count(),
+            left
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_of_the_receipt_is_the_clusters_problem() {
+    let cluster = cluster_of(&[("games", "idle", "Ready", 100)]).await;
+    cluster.deny(|_, patch| patch["metadata"]["annotations"]["muster.dev/receipt"].is_string());
+    assert_eq!(cluster.ask(any()).await, Err(FailureKind::WriteRefused));
+    sleep(ROUND).await;
+    assert!(matches!(cluster.report().await.problem, Some(AgentProblem::WritesRefused(_))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_fleet_serves_at_once_beside_one_that_is_refused() {
+    let cluster = cluster_of(&[("games", "old", "Ready", 300)]).await;
+    cluster.deny(|key, _| key.name.starts_with("old"));
+    assert_eq!(cluster.ask(any()).await, Err(FailureKind::WriteRefused));
+    sleep(ROUND).await;
+    let server = json!({ "metadata": { "name": "new", "labels": { FLEET_LABEL: "new" } }, "status": { "state": "Ready" } });
+    cluster.store.inner.create(Kind::GameServer, "games", server).await.unwrap();
+    sleep(WRITE_TIME).await;
+    assert_eq!(cluster.ask(from_fleet("new")).await.unwrap().name, "new");
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_that_hang_in_one_namespace_leave_room_for_another() {
+    for others_from in [0, 50] {
+        let cluster = cluster_of(&[("hung", "hung", "Ready", 300), ("games", "idle", "Ready", 300)]).await;
+        let calls = (0..200).map(async |n| {
+            sleep(Duration::from_millis(100 * n)).await;
+            let hangs = async {
+                // Unless it is refused, its write is the next one.
+                cluster.store.inject([Fault::Slow(Duration::from_secs(12))]);
+                let hasty = Call {
+                    timeout: Some(Duration::from_secs(30)),
+                    ..call(AllocationRequest::any_ready("hung"))
+                };
+                cluster.send(hasty).await.ok();
+            };
+            let serves = async {
+                sleep(Duration::from_millis(50)).await;
+                cluster.store.faults.lock().clear();
+                n < others_from
+                    || cluster
+                        .send(Call { timeout: Some(Duration::from_secs(2)), ..call(any()) })
+                        .await
+                        .is_ok()
+            };
+            tokio::join!(hangs, serves).1
+        });
+        assert_eq!(join_all(calls).await.iter().filter(|served| !**served).count(), 0, "{others_from}");
+    }
 }

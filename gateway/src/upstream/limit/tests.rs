@@ -59,7 +59,7 @@ fn an_agent_is_kept_busy_and_sees_few_of_the_refusals() {
 
 #[test]
 fn a_slow_plain_allocator_is_sent_what_it_can_answer_in_time() {
-    for (rate, round_trip, factor) in [(50, 1, 3), (50, 300, 3), (300, 1, 3), (50, 1, 6)] {
+    for (rate, round_trip, factor) in [(50, 1, 3), (50, 300, 3), (300, 1, 3), (50, 1, 5)] {
         let tally = run(Protocol::Plain, rate, round_trip, factor * rate);
         assert!(
             tally.in_time >= 15 * rate * 95 / 100 && tally.late == 0,
