@@ -18,6 +18,8 @@ pub struct Decision {
     /// Nothing was sent to any cluster.
     pub dry_run: bool,
     pub took_ms: f64,
+    /// The part of that spent waiting for a server, if it waited.
+    pub waited_ms: Option<f64>,
     /// `allocated`, `cancelled`, `would_try` for a dry run, or the `muster-reason` of a failure.
     pub outcome: String,
     /// A failure's, or why a dry run's cluster would probably not serve.
@@ -65,6 +67,23 @@ pub struct Status {
     pub policies: Vec<PolicyStatus>,
     /// Why the policies may be out of date.
     pub source_problem: Option<String>,
+    /// The longest waits first, 50 at most.
+    pub waiting: Vec<WaitQueue>,
+    /// In all queues, listed or not.
+    pub waiters: u64,
+}
+
+/// The calls that wait for the same kind of server.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WaitQueue {
+    pub namespace: String,
+    /// Their selectors in short, as the callers wrote them.
+    pub selectors: String,
+    pub waiters: u64,
+    pub longest_wait_ms: f64,
+    /// `CLUSTER/FLEET` for each Fleet that has been asked to grow for them.
+    pub growing: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ pub mod admission;
 pub mod allocation;
 pub mod attempt;
 pub mod capacity;
+pub mod demand;
 pub mod digest;
 pub mod drain;
 pub mod fields;

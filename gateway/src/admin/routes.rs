@@ -63,6 +63,7 @@ impl Admin {
             clusters: status::clusters(&clusters),
             policies: status::policies(&clusters.planner.table),
             source_problem: self.upstream.clusters.source_problem.lock().clone(),
+            ..Status::default()
         }
     }
 

@@ -32,7 +32,8 @@ pub use metrics::{Meter, RequestMetrics};
 pub use resource::{request_from_resource, resource_router};
 pub use rest::{allocation_to_json, request_from_json};
 pub use routing::{
-    CONSTRAINTS, HeaderLabel, HeaderMapping, PREFER, PREFERENCES, REQUIRE, RoutingOptions, routing_headers,
+    CONSTRAINTS, HeaderLabel, HeaderMapping, PREFER, PREFERENCES, REQUIRE, RoutingOptions, WAIT,
+    routing_headers,
 };
 pub use server::router;
 pub use service::{Call, Reply, Service};

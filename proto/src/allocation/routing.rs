@@ -11,6 +11,7 @@ use muster_model::validation::{Invalid, check_label_key, check_label_value, quot
 
 pub const REQUIRE: &str = "muster-require";
 pub const PREFER: &str = "muster-prefer";
+pub const WAIT: &str = "muster-wait";
 /// Where a call may go. An agent does not know where it stands, so it passes such a call on or refuses it.
 pub const CONSTRAINTS: &[&str] = &[REQUIRE];
 /// Where it would rather go. An agent with no gateway may ignore these.

@@ -1,0 +1,1 @@
+//! Fleets that grow for waiting calls.
