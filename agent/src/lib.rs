@@ -7,6 +7,7 @@
 pub mod allocator;
 pub mod api;
 pub mod controller;
+mod demand;
 mod election;
 mod environment;
 mod events;

@@ -9,6 +9,7 @@ use futures::{StreamExt, stream};
 use muster_agent::allocator::Allocator;
 use muster_model::allocation::Allocation;
 use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
+use muster_model::demand::Demand;
 use muster_model::request::AllocationRequest;
 use muster_proto::agent::{ReleaseService as _, Service as _};
 use muster_proto::allocation::Call;
@@ -292,6 +293,10 @@ impl Peer for Link {
         let reports = connection.exchange(handler).await?;
         let turns = connection.to.turns.clone();
         Ok(connection.relay(if interest == Interest::Everything { turns.admit(reports) } else { reports }))
+    }
+
+    async fn demand(&self, demand: Demand) -> Result<(), PeerError> {
+        self.connection().await?.exchange(async move |service| agent(service).demand(demand)).await
     }
 
     async fn backup(&self, backup: Backup) -> Result<(), PeerError> {

@@ -99,11 +99,8 @@ impl ApiClient {
             }
         }
     }
-}
 
-#[async_trait]
-impl Store for ApiClient {
-    fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
+    fn deliver(&self, changes: BoxStream<'static, WatchEvent>) -> BoxStream<'static, WatchEvent> {
         let client = Self { dice: Arc::new(self.dice.fork()), ..self.clone() };
         let deliver = move |change| {
             let client = client.clone();
@@ -115,7 +112,18 @@ impl Store for ApiClient {
                 change
             }
         };
-        self.store.watch(kind).then(deliver).boxed()
+        changes.then(deliver).boxed()
+    }
+}
+
+#[async_trait]
+impl Store for ApiClient {
+    fn watch(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
+        self.deliver(self.store.watch(kind))
+    }
+
+    fn watch_one(&self, kind: Kind, key: &Key) -> BoxStream<'static, WatchEvent> {
+        self.deliver(self.store.watch_one(kind, key))
     }
 
     async fn get(&self, kind: Kind, key: &Key) -> Result<Object, StoreError> {

@@ -53,6 +53,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::core::Core;
+use crate::demand::Publisher;
 use crate::election::Leadership;
 use crate::events::{Events, Pace};
 use crate::store::{Kind, Monitored, Store};
@@ -66,7 +67,7 @@ const FINISH_LIMIT: Duration = Duration::from_secs(5);
 pub struct Allocator {
     calls: ConcurrencyLimit,
     replica: Arc<Replica>,
-    _tasks: [AbortOnDropHandle<()>; 4],
+    _tasks: [AbortOnDropHandle<()>; 5],
 }
 
 impl Allocator {
@@ -75,12 +76,15 @@ impl Allocator {
         let environment = settings.environment.clone();
         let (events, write_events) =
             Events::new(store.clone(), EVENT_PACE, metrics.events_dropped.clone(), environment.clone());
+        // Not monitored, since its calls say nothing of whether servers can be allocated.
+        let demand = Arc::new(Publisher::new(store.clone(), &settings.lease, environment.clone()));
         let store = Arc::new(Monitored::new(store, settings.stall_timeout));
         let (servers, watch) = store.watch_closely(Kind::GameServer);
         let core = Arc::new(Core::new(store, watch, events, metrics, environment, writer::spawn));
         let replica = Arc::new(Replica {
             cluster: settings.cluster.clone(),
             core: core.clone(),
+            demand: demand.clone(),
             forwarder: Forwarder::default(),
             relay: Relay::new(settings.gateway.clone()),
             scraped: Scraped::register(&core, registry)?,
@@ -93,6 +97,7 @@ impl Allocator {
             tokio::spawn(probes::run(core)),
             tokio::spawn(write_events),
             run_election,
+            tokio::spawn(async move { demand.run().await }),
         ];
         Ok(Self {
             calls: ConcurrencyLimit::new(MAX_CALLS, "are already in flight at the agent"),

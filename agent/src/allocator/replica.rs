@@ -13,6 +13,7 @@ use super::forward::Forwarder;
 use super::relay::Relay;
 use super::scrape::Scraped;
 use super::settings::Settings;
+use crate::demand::Publisher;
 use crate::election::{Election, Leadership, Role};
 
 /// Standbys serve by themselves while the active replica is away, so a short Lease risks nothing.
@@ -23,6 +24,7 @@ const LEASE_INTERVAL: Duration = Duration::from_millis(500);
 pub(super) struct Replica {
     pub(super) cluster: Arc<str>,
     pub(super) core: Arc<Core>,
+    pub(super) demand: Arc<Publisher>,
     pub(super) forwarder: Forwarder,
     pub(super) relay: Relay,
     pub(super) scraped: Scraped,

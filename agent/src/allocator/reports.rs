@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::stream::{self, BoxStream, StreamExt};
 use muster_model::attempt::Scope;
 use muster_model::capacity::Summary;
+use muster_model::demand::ScalableFleet;
 use muster_model::report::{BEAT, Report};
 use muster_proto::agent::Interest;
 use tokio::sync::watch;
@@ -23,6 +24,7 @@ struct Reporter {
     scope: Scope,
     changed: watch::Receiver<()>,
     sent_summary: Option<Arc<Summary>>,
+    sent_scalable: Option<Arc<[ScalableFleet]>>,
     keys: keys::Cursor,
     backups: backups::Cursor,
     /// `None` when the next report is due at once.
@@ -37,6 +39,7 @@ pub(super) fn stream(replica: Arc<Replica>, interest: Interest, scope: Scope) ->
         scope,
         changed,
         sent_summary: None,
+        sent_scalable: None,
         keys: keys::Cursor::default(),
         backups: backups::Cursor::default(),
         sent_at: None,
@@ -72,6 +75,7 @@ impl Reporter {
             more_keys: false,
             agent: self.replica.info(),
             releases: Vec::new(),
+            scalable: None,
         };
         if self.interest == Interest::Everything {
             report.problem.take_if(|_| forwarder.is_connected());
@@ -86,6 +90,12 @@ impl Reporter {
             {
                 report.capacity = Some(self.sent_summary.insert(summary).clone());
             }
+            let offers = self.replica.demand.offers();
+            if !self.sent_scalable.as_ref().is_some_and(|sent| Arc::ptr_eq(sent, &offers) || *sent == offers)
+            {
+                report.scalable = Some(offers.clone());
+            }
+            self.sent_scalable = Some(offers);
         }
         self.sent_at = (!report.more_keys).then(Instant::now);
         report

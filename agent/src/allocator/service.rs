@@ -7,6 +7,7 @@ use futures::stream::BoxStream;
 use http::Extensions;
 use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
 use muster_model::attempt::{Attempt, AttemptId, Backup, Delivery, Holder, Release, Scope};
+use muster_model::demand::Demand;
 use muster_model::receipt::KeyRecord;
 use muster_model::report::{AgentProblem, Report};
 use muster_net::Caller;
@@ -69,6 +70,10 @@ impl agent::Service for Allocator {
 
     fn backup(&self, backup: Backup) {
         self.replica.core.with_cache(|cache| cache.backups.apply(backup, Instant::now()));
+    }
+
+    fn demand(&self, demand: Demand) {
+        self.replica.demand.accept(demand);
     }
 }
 

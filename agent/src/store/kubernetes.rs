@@ -10,11 +10,14 @@ use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
 use muster_kube::{WatchError, classify, watch, watch_closely};
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::{Key, Kind, Object, Result, Revision, Store, WatchEvent, WatchStatus};
 
 /// Longer than the 10 s that a webhook gets by default, so that the API server's refusal arrives when one hangs.
 const CALL_TIMEOUT: Duration = Duration::from_secs(12);
+/// An agent can run for good without the right to one object, so that is not logged at every retry.
+const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(3600);
 
 pub struct KubernetesStore {
     client: Client,
@@ -100,6 +103,21 @@ impl Store for KubernetesStore {
         let (watch, status) =
             watch_closely(api(&self.client, kind, self.watched_namespace(kind)), Config::default());
         (events(kind, watch), status)
+    }
+
+    fn watch_one(&self, kind: Kind, key: &Key) -> BoxStream<'static, WatchEvent> {
+        // RBAC can grant a watch by name only if it has this selector.
+        let config = Config::default().fields(&format!("metadata.name={}", key.name));
+        let mut logged_at = None::<Instant>;
+        let watch = watch(api(&self.client, kind, Some(&key.namespace)), config).filter(move |event| {
+            let is_refusal = event.as_ref().is_err_and(WatchError::is_forbidden);
+            let is_repeat = is_refusal && logged_at.is_some_and(|at| at.elapsed() < REFUSAL_LOG_INTERVAL);
+            if is_refusal && !is_repeat {
+                logged_at = Some(Instant::now());
+            }
+            std::future::ready(!is_repeat)
+        });
+        events(kind, watch.boxed())
     }
 
     async fn get(&self, kind: Kind, key: &Key) -> Result<Object> {

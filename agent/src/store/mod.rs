@@ -10,7 +10,7 @@ mod object;
 mod stall;
 
 use async_trait::async_trait;
-use futures::stream::BoxStream;
+use futures::stream::{BoxStream, StreamExt};
 pub use kubernetes::KubernetesStore;
 pub use memory::MemoryStore;
 pub use metered::metered;
@@ -33,6 +33,16 @@ pub trait Store: Send + Sync + 'static {
     /// The same, for a reader that must know when it is behind.
     fn watch_closely(&self, kind: Kind) -> (BoxStream<'static, WatchEvent>, WatchStatus) {
         (self.watch(kind), WatchStatus::default())
+    }
+
+    /// The same, of one object, which need not exist.
+    fn watch_one(&self, kind: Kind, key: &Key) -> BoxStream<'static, WatchEvent> {
+        let key = key.clone();
+        let concerns_it = move |event: &WatchEvent| match event {
+            WatchEvent::ListStarted | WatchEvent::ListEnded => true,
+            WatchEvent::Applied(object) | WatchEvent::Deleted(object) => object.key() == key,
+        };
+        self.watch(kind).filter(move |event| std::future::ready(concerns_it(event))).boxed()
     }
 
     /// The current object, never a cached one.

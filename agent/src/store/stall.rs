@@ -87,6 +87,10 @@ impl Store for Monitored {
         self.inner.watch_closely(kind)
     }
 
+    fn watch_one(&self, kind: Kind, key: &Key) -> BoxStream<'static, WatchEvent> {
+        self.inner.watch_one(kind, key)
+    }
+
     async fn get(&self, kind: Kind, key: &Key) -> Result<Object> {
         self.timed(self.inner.get(kind, key)).await
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::attempt::{ClusterRef, PendingRelease, Scope, StoredKey};
 use crate::capacity::Summary;
+use crate::demand::ScalableFleet;
 use crate::digest::Digest;
 
 /// The longest pause between two reports.
@@ -26,6 +27,8 @@ pub struct Report {
     pub agent: Option<AgentInfo>,
     /// Releases for other clusters that gateways left with this agent, and that none has settled.
     pub releases: Vec<PendingRelease>,
+    /// Whole, in a stream's first report and then only when it has changed.
+    pub scalable: Option<Arc<[ScalableFleet]>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -3,6 +3,7 @@
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use muster_model::attempt::{AttemptId, Backup, Release};
+use muster_model::demand::Demand;
 use muster_model::report::Report;
 use tonic::Status;
 
@@ -31,4 +32,8 @@ pub async fn release(connection: impl Transport, attempt: AttemptId) -> Result<R
 
 pub async fn backup(connection: impl Transport, backup: Backup) -> Result<(), Status> {
     AgentClient::new(connection).backup(convert::backup_to(backup)).await.map(drop)
+}
+
+pub async fn demand(connection: impl Transport, demand: Demand) -> Result<(), Status> {
+    AgentClient::new(connection).demand(super::demand::to_wire(demand)).await.map(drop)
 }

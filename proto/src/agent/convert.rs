@@ -8,9 +8,11 @@ use muster_model::attempt::{
     Scope, StoredKey,
 };
 use muster_model::capacity::{Change, CounterRange, Group, InUse, Range, Summary};
+use muster_model::demand::{MAX_SCALABLE_FLEETS, ScalableFleet};
 use muster_model::digest::Digest;
 use muster_model::report::{AgentId, AgentInfo, AgentProblem, Report};
 use muster_model::request::WantedState;
+use muster_model::validation::is_dns_subdomain;
 use prost::Message;
 
 use crate::generated::agent as pb;
@@ -152,6 +154,7 @@ pub(super) fn report_to(report: &Report) -> pb::Report {
         agent_id: optional_to(report.agent.as_ref().map(|agent| agent.id.0)),
         cluster_name: report.agent.as_ref().map(|agent| agent.name.to_string()).unwrap_or_default(),
         releases: report.releases.iter().map(pending_to).collect(),
+        scalable: report.scalable.as_deref().map(scalable_to),
     }
 }
 
@@ -180,7 +183,26 @@ pub(super) fn report_from(report: pb::Report) -> Option<Report> {
             Arc::new(Summary { groups, overflowed, in_use: in_use.into_iter().map(in_use_from).collect() })
         }),
         more_keys: report.more_keys,
+        scalable: report.scalable.map(scalable_from),
     })
+}
+
+fn scalable_to(fleets: &[ScalableFleet]) -> pb::ScalableFleets {
+    let fleets = fleets.iter().map(|fleet| pb::ScalableFleet {
+        name: fleet.name.clone(),
+        max_replicas: fleet.max_replicas,
+        fresh: Some(group_to(&fleet.fresh)),
+    });
+    pb::ScalableFleets { fleets: fleets.collect() }
+}
+
+/// A malformed one is left out, since it is no reason to lose the cluster's health and capacity.
+fn scalable_from(scalable: pb::ScalableFleets) -> Arc<[ScalableFleet]> {
+    let fleets = scalable.fleets.into_iter().filter_map(|pb::ScalableFleet { name, max_replicas, fresh }| {
+        let fresh = fresh.filter(|fresh| is_dns_subdomain(&fresh.namespace) && is_dns_subdomain(&name))?;
+        Some(ScalableFleet { name, max_replicas, fresh: group_from(fresh) })
+    });
+    fleets.take(MAX_SCALABLE_FLEETS).collect()
 }
 
 pub(super) fn change_to(Change { removed, counts, added, overflowed, in_use }: Change) -> pb::CapacityChange {
@@ -266,6 +288,19 @@ mod tests {
         PendingRelease { attempt: AttemptId([1; 16]), cluster, agent: Some(cluster) }
     }
 
+    fn scalable(name: &str) -> ScalableFleet {
+        let fresh = Group { namespace: "games".into(), count: 1, ..Group::default() };
+        ScalableFleet { name: name.into(), max_replicas: 9, fresh }
+    }
+
+    #[test]
+    fn scalable_fleets_that_are_malformed_or_too_many_are_left_out() {
+        let good = Vec::from_iter((0..=MAX_SCALABLE_FLEETS).map(|n| scalable(&format!("fleet-{n}"))));
+        let mut message = scalable_to(&[&[scalable("bare"), scalable("No Name")], &good[..]].concat());
+        message.fleets[0].fresh = None;
+        assert_eq!(*scalable_from(message), good[..MAX_SCALABLE_FLEETS]);
+    }
+
     proptest! {
         #![proptest_config(strategies::seeded(64))]
 
@@ -285,6 +320,7 @@ mod tests {
                 agent: Some(AgentInfo { id: AgentId(Digest::of(&[])), name: "east".into() }),
                 releases: vec![pending()],
                 more_keys: true,
+                scalable: Some([scalable("racing")].into()),
             };
             let bytes = report_to(&report).encode_to_vec();
             prop_assert_eq!(report_from(Message::decode(&bytes[..]).unwrap()), Some(report));

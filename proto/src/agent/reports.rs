@@ -102,6 +102,7 @@ mod tests {
             more_keys: false,
             agent: None,
             releases: Vec::new(),
+            scalable: None,
         }
     }
 

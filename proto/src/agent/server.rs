@@ -15,9 +15,9 @@ use tonic::server::Grpc;
 use tonic_prost::ProstCodec;
 use tower::service_fn;
 
-use super::convert;
 use super::reports::{Encoder, Form};
 use super::service::{Interest, ReleaseService, Service};
+use super::{convert, demand};
 use crate::generated::agent as pb;
 use crate::limits::MAX_BRIEF_BYTES;
 use crate::protocol::promptly;
@@ -26,6 +26,7 @@ pub fn router(service: Arc<dyn Service>) -> Router {
     Router::new()
         .route("/muster.agent.v1.Agent/Watch", post(watch))
         .route("/muster.agent.v1.Agent/Backup", post(backup))
+        .route("/muster.agent.v1.Agent/Demand", post(take_demand))
         .route_layer(from_fn(promptly))
         .with_state(service.clone())
         .merge(release_router(service))
@@ -72,5 +73,15 @@ async fn backup(State(service): State<Arc<dyn Service>>, request: Request) -> Re
         std::future::ready(reply.ok_or_else(|| Status::invalid_argument("change: is missing or malformed")))
     });
     let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_BRIEF_BYTES);
+    grpc.unary(method, request).await.into_response()
+}
+
+async fn take_demand(State(service): State<Arc<dyn Service>>, request: Request) -> Response {
+    let method = service_fn(|request: tonic::Request<pb::DemandRequest>| {
+        let taken = demand::from_wire(request.into_inner()).map(|demand| service.demand(demand));
+        let reply = taken.map(|()| tonic::Response::new(pb::DemandResponse {}));
+        std::future::ready(reply.map_err(|invalid| Status::invalid_argument(invalid.to_string())))
+    });
+    let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(demand::MAX_BYTES);
     grpc.unary(method, request).await.into_response()
 }

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use http::Extensions;
 use muster_model::attempt::{AttemptId, Backup, Release};
+use muster_model::demand::Demand;
 use muster_model::report::Report;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,4 +23,6 @@ pub trait Service: ReleaseService {
     fn watch(&self, interest: Interest, extensions: &Extensions) -> BoxStream<'static, Report>;
 
     fn backup(&self, backup: Backup);
+
+    fn demand(&self, demand: Demand);
 }

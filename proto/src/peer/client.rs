@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
+use muster_model::demand::Demand;
 use muster_model::report::Report;
 use muster_model::request::AllocationRequest;
 use muster_net::{Address, ClientSecurity};
@@ -54,6 +55,8 @@ pub trait Peer: Send + Sync {
     async fn release(&self, attempt: AttemptId) -> Result<Release, PeerError>;
 
     async fn backup(&self, backup: Backup) -> Result<(), PeerError>;
+
+    async fn demand(&self, demand: Demand) -> Result<(), PeerError>;
 }
 
 impl std::fmt::Display for PeerError {

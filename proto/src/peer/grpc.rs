@@ -11,6 +11,7 @@ use futures::{StreamExt, stream};
 use http::HeaderMap;
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
+use muster_model::demand::Demand;
 use muster_model::request::AllocationRequest;
 use muster_net::{Channel, Connection, SendError};
 use tonic::Status;
@@ -77,6 +78,10 @@ impl Peer for Grpc {
         // Reports must be those of the server that gets the calls.
         let rest = reports.scan((), |(), report| ready(report.ok())).take_until(moved);
         Ok(stream::iter(first).chain(rest).boxed())
+    }
+
+    async fn demand(&self, demand: Demand) -> Result<(), PeerError> {
+        agent::demand(self.connection().await?, demand).await.map_err(|status| classify(&status, None))
     }
 
     async fn backup(&self, backup: Backup) -> Result<(), PeerError> {

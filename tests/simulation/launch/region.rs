@@ -13,6 +13,7 @@ use muster_agent::allocator::{Allocator, Settings};
 use muster_agent::store::{Key, Kind, MemoryStore, Object, Revision, Store, StoreError, WatchEvent};
 use muster_model::allocation::{Allocation, MAX_TIMEOUT};
 use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
+use muster_model::demand::Demand;
 use muster_model::request::AllocationRequest;
 use muster_proto::agent::{ReleaseService as _, Service as _};
 use muster_proto::allocation::{Call, Service as _};
@@ -170,6 +171,10 @@ impl Peer for Region {
 
     async fn release(&self, attempt: AttemptId) -> Result<Release, PeerError> {
         self.exchange(async { Ok(self.unless_plain()?.release(attempt).await) }).await
+    }
+
+    async fn demand(&self, demand: Demand) -> Result<(), PeerError> {
+        self.exchange(async { self.unless_plain().map(|agent| agent.demand(demand)) }).await
     }
 
     async fn backup(&self, backup: Backup) -> Result<(), PeerError> {

@@ -1,6 +1,7 @@
 //! The allocator over a faulty store, on a paused clock.
 
 mod abandoned;
+mod demand;
 mod keys;
 mod nodes;
 mod overload;

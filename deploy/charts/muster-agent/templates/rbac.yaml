@@ -33,6 +33,11 @@
   resources: [leases]
   resourceNames: [muster-{{ . }}-allocator, muster-{{ . }}-controller]
   verbs: [get, patch]
+# Through this one, the allocator and the controller exchange demand.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [muster-{{ . }}-demand]
+  verbs: [get, list, watch, patch]
 {{- end }}
 
 {{ include "muster.clusterRole" (list . (include "muster.agent.reads" $full | trim)) }}

@@ -3,6 +3,7 @@ use std::future::pending;
 use async_trait::async_trait;
 use muster_model::allocation::Allocation;
 use muster_model::attempt::Attempt;
+use muster_model::demand::Demand;
 use muster_model::request::AllocationRequest;
 use muster_proto::peer::{Interest, Reports};
 use prometheus::Registry;
@@ -36,6 +37,10 @@ impl Peer for Replica {
     }
 
     async fn watch(&self, _: Interest) -> Result<Reports, PeerError> {
+        pending().await
+    }
+
+    async fn demand(&self, _: Demand) -> Result<(), PeerError> {
         pending().await
     }
 

@@ -13,6 +13,7 @@ use muster_agent::allocator::Allocator;
 use muster_gateway::{Gateway, Settings};
 use muster_model::allocation::Allocation;
 use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
+use muster_model::demand::Demand;
 use muster_model::request::AllocationRequest;
 use muster_proto::agent::{ReleaseService as _, Service as _};
 use muster_proto::allocation::{Call, Service as _};
@@ -59,6 +60,11 @@ impl Peer for Direct {
 
     async fn watch(&self, interest: Interest) -> Result<Reports, PeerError> {
         Ok(self.0.watch(interest, &Extensions::new()))
+    }
+
+    async fn demand(&self, demand: Demand) -> Result<(), PeerError> {
+        self.0.demand(demand);
+        Ok(())
     }
 
     async fn backup(&self, backup: Backup) -> Result<(), PeerError> {
