@@ -11,7 +11,7 @@ use muster_process::flags::{duration, liveness_timeout, namespace, positive};
 use muster_process::logging::LogArgs;
 use muster_process::serving::{Lifecycle, ServingArgs, neighbour_security};
 use muster_process::telemetry::TraceArgs;
-use muster_proto::allocation::{HeaderLabel, HeaderMapping};
+use muster_proto::allocation::{HeaderLabel, HeaderMapping, parse_wait};
 use prometheus::Registry;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -45,6 +45,9 @@ pub(crate) struct Args {
     /// The same as muster-prefer, so that other clusters remain as a fallback
     #[arg(long, env = "MUSTER_PREFER_HEADER", value_name = "HEADER[=LABEL]")]
     prefer_header: Option<HeaderLabel>,
+    /// How long a call without muster-wait waits for a server when there is none; at most 5m
+    #[arg(long, env = "MUSTER_DEFAULT_WAIT", value_name = "TIME", default_value = "0s", value_parser = parse_wait)]
+    default_wait: Duration,
     /// The longest wait for one cluster while others remain to be tried
     #[arg(long, env = "MUSTER_ATTEMPT_TIMEOUT", value_name = "TIME", default_value = "5s", value_parser = positive)]
     attempt_timeout: Duration,
@@ -73,6 +76,10 @@ impl Lifecycle for GatewayRole {
         self.0.ready().await;
     }
 
+    fn stopping(&self) {
+        self.0.stop_waiting();
+    }
+
     async fn finish(&self) {
         self.0.finish().await;
     }
@@ -93,7 +100,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         recovery: args.recovery_time,
         full_memory: args.remember_full,
     };
-    let settings = Settings { local_agent, headers, timing, ..Settings::default() };
+    let settings =
+        Settings { local_agent, headers, timing, default_wait: args.default_wait, ..Settings::default() };
     let registry = Registry::new();
     let gateway = Arc::new(Gateway::new(settings, &registry)?);
     let _source = AbortOnDropHandle::new(match args.policies {

@@ -1,31 +1,34 @@
 //! The gateway's parts put together, and its side of the allocation API.
 
-use std::mem::take;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{Stream, StreamExt};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName};
 use muster_model::admin_api::{Decision, search_digest};
 use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
 use muster_model::attempt::{AttemptId, Keyed, Release};
 use muster_net::Caller;
 use muster_proto::agent::ReleaseService;
-use muster_proto::allocation::header_names::{CLUSTER, POLICY, REQUEST_ID};
+use muster_proto::allocation::header_names::REQUEST_ID;
 use muster_proto::allocation::{
-    Call, ConcurrencyLimit, Permit, Reply, RoutingOptions, Service, has_idempotency_key, timeout_in,
+    Call, ConcurrencyLimit, Permit, Reply, RoutingOptions, Service, WaitTimes, has_idempotency_key,
+    timeout_in, wait_in,
 };
 use prometheus::Registry;
 use rand::RngExt;
 use tokio::sync::watch;
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::admin::{Admin, DecisionRecord};
+use crate::admin::Admin;
+use crate::call::{ActiveCall, header_text};
 use crate::config::{Configuration, Update};
 use crate::metrics::Metrics;
-use crate::routing::{Failover, Request, all_are_busy};
+use crate::routing::{Reach, Request, all_are_busy};
 use crate::settings::Settings;
-use crate::upstream::{Dispatch, Granted, Upstream};
+use crate::upstream::{Granted, Upstream};
+use crate::waiting::{self, Waiting};
 
 const MAX_CALLS: usize = 20_000;
 const ALL_BUSY: &str = "every cluster that is up already has as many calls as it can serve in time";
@@ -36,15 +39,20 @@ pub struct Gateway {
     granted: Granted,
     admin: Arc<Admin>,
     metrics: Metrics,
+    waiting: Arc<Waiting>,
+    _scheduler: AbortOnDropHandle<()>,
 }
 
 impl Gateway {
     pub fn new(settings: Settings, registry: &Registry) -> prometheus::Result<Self> {
         let metrics = Metrics::register(registry)?;
         let upstream = Arc::new(Upstream::start(settings, &metrics));
+        let waiting = Arc::new(Waiting::new(upstream.clusters.clone(), registry)?);
         Ok(Self {
             calls: ConcurrencyLimit::new(MAX_CALLS, "are already in flight at the gateway"),
-            admin: Arc::new(Admin::new(upstream.clone(), registry)?),
+            admin: Arc::new(Admin::new(upstream.clone(), waiting.clone(), registry)?),
+            _scheduler: AbortOnDropHandle::new(tokio::spawn(waiting::run(waiting.clone()))),
+            waiting,
             upstream,
             granted: Granted::default(),
             metrics,
@@ -87,6 +95,11 @@ impl Gateway {
         self.upstream.clusters.ready().await;
     }
 
+    /// The first step of a clean stop: calls that wait are told to call again.
+    pub fn stop_waiting(&self) {
+        self.waiting.stopping.cancel();
+    }
+
     /// The last step of a clean stop: sends the releases that are still pending.
     pub async fn finish(&self) {
         self.upstream.releases.flush().await;
@@ -109,36 +122,23 @@ impl Gateway {
             })
     }
 
-    async fn serve(
-        &self,
-        call: Call,
-        record: &mut DecisionRecord<'_>,
-        headers: &mut HeaderMap,
-    ) -> Result<Allocation, Failure> {
+    async fn serve(&self, call: Call, active: &mut ActiveCall<'_>) -> Result<Allocation, Failure> {
         if !self.upstream.clusters.configured.initialized() {
             let cause = self.upstream.clusters.source_problem.lock().as_ref().map(|it| format!(": {it}"));
             let message = format!("the gateway has not yet loaded its policies{}", cause.unwrap_or_default());
             return Err(Failure::new(FailureKind::Unavailable, message));
         }
         let settings = &self.upstream.clusters.settings;
-        let request = Request {
-            options: RoutingOptions::read(&call.headers, &settings.headers)?,
-            key: key_of(&call),
-            deadline: Instant::now() + time_allowed(call.timeout),
-            body: call.request,
-        };
-        let clusters = self.upstream.clusters.current.load_full();
-        let failover = Failover::new(&clusters.planner, &request, settings.timing);
-        let mut routed =
-            Routed { failover, dispatch: self.upstream.dispatch(&clusters), record, metrics: &self.metrics };
-        let served = routed.dispatch.run(&mut routed.failover).await?;
-        if let Some(named) = call.attempt {
-            self.granted.remember(named.id, served.endpoint, served.attempt);
+        let (options, key) = (RoutingOptions::read(&call.headers, &settings.headers)?, key_of(&call));
+        let wait = wait_in(&call.headers)?.unwrap_or(settings.default_wait);
+        let allowed = time_allowed(call.timeout);
+        let request = Request { options, key, deadline: Instant::now() + allowed, body: call.request };
+        if wait.is_zero() {
+            return active.route(&request, request.deadline, Reach::All).await;
         }
-        routed.record.entry.decision.cluster = Some(served.route.cluster.to_string());
-        headers.insert(CLUSTER, header_text(&served.route.cluster));
-        headers.extend(served.route.policy.as_ref().map(|policy| (POLICY, header_text(policy))));
-        Ok(served.allocation)
+        // With them goes its place among the calls in flight. Waiters have a limit of their own.
+        drop((call.headers, call.extensions));
+        active.route_or_wait(Arc::new(request), WaitTimes::new(wait, call.timeout), allowed).await
     }
 }
 
@@ -158,10 +158,19 @@ impl Service for Gateway {
         let mut id_header = header_text(&request_id);
         // Keeps it out of HTTP/2's header table, where a value that never repeats only displaces others.
         id_header.set_sensitive(true);
-        let mut headers = HeaderMap::from_iter([(REQUEST_ID, id_header)]);
         let key = call.idempotency_key.as_ref().map(|key| search_digest(key.as_bytes()));
-        let mut record = self.admin.decisions.begin(request_id, &call.request, key);
-        let outcome = self.serve(call, &mut record, &mut headers).await;
+        let mut active = ActiveCall {
+            upstream: &self.upstream,
+            waiting: &self.waiting,
+            granted: &self.granted,
+            metrics: &self.metrics,
+            named: call.attempt.as_ref().map(|it| it.id),
+            meter,
+            record: self.admin.decisions.begin(request_id, &call.request, key),
+            headers: HeaderMap::from_iter([(REQUEST_ID, id_header)]),
+        };
+        let outcome = self.serve(call, &mut active).await;
+        let ActiveCall { meter, record, headers, .. } = active;
         if outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::Overloaded) {
             self.metrics.shed_routed.inc();
         }
@@ -186,32 +195,9 @@ impl ReleaseService for Gateway {
     }
 }
 
-/// Counts and records a failover when dropped, so also when the caller hangs up.
-struct Routed<'a, 'r> {
-    failover: Failover<'a>,
-    dispatch: Dispatch<'a>,
-    record: &'a mut DecisionRecord<'r>,
-    metrics: &'a Metrics,
-}
-
-impl Drop for Routed<'_, '_> {
-    fn drop(&mut self) {
-        let log = take(&mut self.failover.log);
-        self.metrics.count_routing(&log);
-        (self.record.entry.entries, self.record.entry.decision.omitted) =
-            log.finish(Instant::now(), &self.dispatch);
-    }
-}
-
 /// An agent that relays a call names its own caller's issuer in the attempt.
 fn key_of(call: &Call) -> Option<Keyed> {
     let keyed = call.keyed(Caller::identity_in(&call.extensions))?;
     let issuer = call.attempt.as_ref().and_then(|attempt| attempt.key?.issuer);
     Some(Keyed { issuer, ..keyed }.issued_by(Caller::issuer_in(&call.extensions)))
-}
-
-/// A cluster's name is free text, and a header takes only printable ASCII.
-fn header_text(text: &str) -> HeaderValue {
-    let escaped: String = text.escape_default().take(253).collect();
-    HeaderValue::try_from(escaped).expect("escaping leaves only printable ASCII")
 }

@@ -1,9 +1,10 @@
 //! Routes each allocation to a cluster, and fails over.
 //!
 //! A source in [`config`] supplies the policies. `routing` chooses a call's attempts, and `upstream`
-//! makes them. `admin` shows what happened.
+//! makes them. `waiting` holds the calls that found no server. `admin` shows what happened.
 
 mod admin;
+mod call;
 pub mod config;
 mod gateway;
 mod metrics;
@@ -12,6 +13,7 @@ mod settings;
 #[cfg(test)]
 mod testing;
 mod upstream;
+mod waiting;
 
 pub use admin::words;
 pub use gateway::Gateway;

@@ -11,6 +11,8 @@ pub struct Settings {
     pub local_agent: Option<LocalAgent>,
     pub headers: HeaderMapping,
     pub timing: Timing,
+    /// For calls without `muster-wait`.
+    pub default_wait: Duration,
     pub dial: Dial,
     /// Makes draws and attempt ids repeatable, for simulations. Ids must not be guessable otherwise.
     pub seed: Option<u64>,
@@ -54,6 +56,7 @@ impl Default for Settings {
             local_agent: None,
             headers: HeaderMapping::default(),
             timing: Timing::default(),
+            default_wait: Duration::ZERO,
             dial: muster_proto::peer::grpc(),
             seed: None,
         }

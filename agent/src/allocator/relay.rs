@@ -4,14 +4,14 @@ use std::error::Error;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
-use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
+use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::attempt::Attempt;
 use muster_model::validation::Invalid;
 use muster_net::{Address, Channel, ClientSecurity, SendError};
 use muster_proto::allocation::header_names::{CLUSTER, POLICY, RELAYED, REQUEST_ID};
 use muster_proto::allocation::{
-    self, Answer, CONSTRAINTS, Call, CallError, ConcurrencyLimit, PREFERENCES, attempt_header, key_header,
-    routing_headers,
+    self, Answer, CONSTRAINTS, Call, CallError, ConcurrencyLimit, PREFERENCES, WAIT, WaitTimes,
+    attempt_header, key_header, routing_headers, wait_in,
 };
 use muster_proto::peer::retry_unsent;
 use tokio::time::{Instant, timeout_at};
@@ -44,7 +44,11 @@ impl Relay {
 
     /// For a call that this agent serves by itself.
     pub(super) fn warning(call: &Call) -> Option<String> {
-        let name = first_sent(call, PREFERENCES)?;
+        let Some(name) = first_sent(call, PREFERENCES) else {
+            return first_sent(call, &[WAIT]).map(|name| {
+                format!("skipped header {name}: only a gateway lets a call wait, and this is an agent")
+            });
+        };
         Some(format!("skipped header {name}: this is one cluster's agent, with no --gateway"))
     }
 
@@ -81,7 +85,9 @@ fn first_sent<'a>(call: &Call, names: &[&'a str]) -> Option<&'a str> {
 }
 
 async fn ask(gateway: &Channel, call: &Call, attempt: &Attempt) -> Result<Answer, CallError> {
-    let deadline = Instant::now() + time_allowed(call.timeout);
+    // The gateway refuses a wait that cannot be read.
+    let wait = wait_in(&call.headers).ok().flatten().unwrap_or_default();
+    let deadline = Instant::now() + WaitTimes::new(wait, call.timeout).total;
     let mut headers = HeaderMap::from_iter([(RELAYED, HeaderValue::from_static("true"))]);
     for name in routing_headers() {
         headers.extend(

@@ -44,9 +44,14 @@ pub(crate) struct DecisionRecord<'a> {
     decisions: &'a Decisions,
     pub(crate) entry: Entry,
     start: Instant,
+    waiting_since: Option<Instant>,
 }
 
 impl DecisionRecord<'_> {
+    pub(crate) fn begin_wait(&mut self) {
+        self.waiting_since = Some(Instant::now());
+    }
+
     pub(crate) fn finish(mut self, outcome: &Result<Allocation, Failure>) {
         match outcome {
             Ok(allocation) => {
@@ -61,6 +66,7 @@ impl DecisionRecord<'_> {
 impl Drop for DecisionRecord<'_> {
     fn drop(&mut self) {
         self.entry.decision.took_ms = millis(self.start.elapsed());
+        self.entry.decision.waited_ms = self.waiting_since.map(|it| millis(it.elapsed()));
         let is_shed = self.entry.decision.outcome == FailureKind::Overloaded.as_str();
         if !is_shed || self.decisions.take_turn_for_shed(Instant::now()) {
             self.decisions.push(take(&mut self.entry));
@@ -76,7 +82,7 @@ impl Decisions {
         key: Option<String>,
     ) -> DecisionRecord<'_> {
         let entry = Entry { decision: blank(request_id, request), entries: Vec::new(), key };
-        DecisionRecord { decisions: self, entry, start: Instant::now() }
+        DecisionRecord { decisions: self, entry, start: Instant::now(), waiting_since: None }
     }
 
     /// Newest first. `digest` is the [`search_digest`] of a request id, an idempotency key or a server's name.
@@ -116,7 +122,7 @@ impl Decisions {
 
 impl Entry {
     fn log(&self) {
-        let Decision { request_id, namespace, outcome, cluster, server, took_ms, message, .. } =
+        let Decision { request_id, namespace, outcome, cluster, server, took_ms, waited_ms, message, .. } =
             &self.decision;
         let passed_over = || {
             let passed = self
@@ -128,7 +134,7 @@ impl Entry {
         };
         let error = Some(message).filter(|message| !message.is_empty());
         // Log filters name this target.
-        tracing::info!(target: "muster_gateway::decisions", request_id, namespace, outcome, cluster, server, took_ms,
+        tracing::info!(target: "muster_gateway::decisions", request_id, namespace, outcome, cluster, server, took_ms, waited_ms,
             passed_over = passed_over(), error, "decided");
     }
 

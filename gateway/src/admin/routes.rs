@@ -9,23 +9,25 @@ use axum::{Json, Router};
 use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 use muster_model::admin_api::{Decision, Status};
-use muster_model::allocation::Failure;
+use muster_model::allocation::{Failure, FailureKind};
 use muster_model::validation::Invalid;
-use muster_proto::allocation::{RoutingOptions, request_from_json};
+use muster_proto::allocation::{RoutingOptions, request_from_json, wait_in};
 use prometheus::Registry;
 use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::decisions::{self, Decisions};
 use super::{gauges, page, status};
-use crate::routing::{Failover, Request};
+use crate::routing::{Failover, Reason, Request};
 use crate::upstream::Upstream;
+use crate::waiting::Waiting;
 
 const USUAL_DECISIONS: usize = 20;
 const MOST_DECISIONS: usize = 500;
 
 pub(crate) struct Admin {
     upstream: Arc<Upstream>,
+    waiting: Arc<Waiting>,
     pub(crate) decisions: Decisions,
 }
 
@@ -42,9 +44,13 @@ struct DryRun {
 }
 
 impl Admin {
-    pub(crate) fn new(upstream: Arc<Upstream>, registry: &Registry) -> prometheus::Result<Self> {
+    pub(crate) fn new(
+        upstream: Arc<Upstream>,
+        waiting: Arc<Waiting>,
+        registry: &Registry,
+    ) -> prometheus::Result<Self> {
         gauges::register(upstream.clusters.clone(), registry)?;
-        Ok(Self { upstream, decisions: Decisions::default() })
+        Ok(Self { upstream, waiting, decisions: Decisions::default() })
     }
 
     pub(crate) fn routes(self: &Arc<Self>) -> Router {
@@ -58,12 +64,14 @@ impl Admin {
 
     fn status(&self) -> Status {
         let clusters = self.upstream.clusters.current.load();
+        let (waiting, waiters) = self.waiting.list();
         Status {
             at: Timestamp::now(),
             clusters: status::clusters(&clusters),
             policies: status::policies(&clusters.planner.table),
             source_problem: self.upstream.clusters.source_problem.lock().clone(),
-            ..Status::default()
+            waiting,
+            waiters,
         }
     }
 
@@ -72,18 +80,27 @@ impl Admin {
         let manager = &self.upstream.clusters;
         let (body, _) = request_from_json(body.as_bytes())?;
         let options = RoutingOptions::read(headers, &manager.settings.headers)?;
+        let wait = wait_in(headers)?.unwrap_or(manager.settings.default_wait);
         let request = Request { body, options, key: None, deadline: Instant::now() };
         let clusters = manager.current.load();
         let view = self.upstream.dispatch(&clusters);
         let mut failover = Failover::new(&clusters.planner, &request, manager.settings.timing);
         let mut decision = Decision { dry_run: true, ..decisions::blank(String::new(), &request.body) };
-        match failover.dry_run(Instant::now(), &view).map_err(Failure::from) {
+        let choice = failover.dry_run(Instant::now(), &view).map_err(Failure::from);
+        let finds_none = match &choice {
+            Ok((_, doubt)) => matches!(doubt, Some(Reason::NoCapacity { .. } | Reason::NothingToJoin(_))),
+            Err(failure) => failure.kind == FailureKind::Full,
+        };
+        match choice {
             Ok((route, doubt)) => {
                 decision.outcome = "would_try".into();
                 decision.cluster = Some(route.cluster.to_string());
                 decision.message = doubt.map(|it| it.to_string()).unwrap_or_default();
             }
             Err(failure) => decisions::set_failure(&mut decision, &failure),
+        }
+        if finds_none && !wait.is_zero() {
+            decision.message += &format!("; it would wait up to {wait:?} for a server");
         }
         let (entries, omitted) = failover.log.finish(Instant::now(), &view);
         Ok(Decision { omitted, ..decisions::worded(&decision, &entries) })

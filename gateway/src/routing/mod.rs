@@ -18,7 +18,7 @@ mod view;
 mod wording;
 
 pub(crate) use decision_log::{DecisionLog, LogEntry};
-pub(crate) use failover::{Candidate, Failover, NextAttempt, Request};
+pub(crate) use failover::{Candidate, Failover, NextAttempt, Reach, Request};
 pub(crate) use outcome::{AttemptError, AttemptOutcome, CallError};
 pub(crate) use plan::Planner;
 pub(crate) use reason::{FailoverReason, Readiness, Reason};

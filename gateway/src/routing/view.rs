@@ -10,7 +10,7 @@ use muster_model::request::Selector;
 use tokio::time::Instant;
 
 /// An endpoint's position among those of one routing table.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct EndpointId(pub(crate) usize);
 
 /// A failover asks only about the endpoints that it gets to, so a call costs the same with 3 clusters as with 500.
@@ -19,6 +19,9 @@ pub(crate) trait View {
 
     /// False if its latest report or answer says that it has no such server.
     fn may_match(&self, id: EndpointId, namespace: &str, selectors: &[Selector]) -> bool;
+
+    /// Whether it is up, and has not reported that it has no such server. Earlier answers do not count.
+    fn is_worth_asking(&self, id: EndpointId, namespace: &str, selectors: &[Selector]) -> bool;
 
     /// False while it has as many attempts in flight as it can answer within that patience.
     fn has_room(&self, id: EndpointId, patience: Patience) -> bool;

@@ -12,7 +12,7 @@ use super::endpoint::Endpoint;
 use super::monitor::MonitorEvents;
 use crate::config::{Configuration, Target};
 use crate::metrics::{ClusterMetrics, Metrics};
-use crate::routing::{EndpointId, Planner, Route, RouteTable};
+use crate::routing::{EndpointId, EndpointProblem, Planner, Route, RouteTable};
 use crate::settings::Settings;
 
 #[derive(Default)]
@@ -90,6 +90,10 @@ impl Clusters {
 
     pub(super) fn destination(&self, cluster: ClusterRef) -> impl Iterator<Item = &Arc<Endpoint>> {
         self.destinations.get(&cluster).into_iter().flatten().map(|id| &self[*id])
+    }
+
+    pub(crate) fn has_ejected(&self) -> bool {
+        self.endpoints.iter().any(|(it, _)| it.state.snapshot().problem == Some(EndpointProblem::Ejected))
     }
 
     pub(super) fn is_outdated(&self) -> bool {

@@ -161,6 +161,11 @@ impl View for Dispatch<'_> {
             && !self.upstream.full_answers.recalls(state, namespace, selectors)
     }
 
+    fn is_worth_asking(&self, id: EndpointId, namespace: &str, selectors: &[Selector]) -> bool {
+        let state = &self.clusters[id].state;
+        state.snapshot().is_up() && state.capacity().is_none_or(|it| it.may_match(namespace, selectors))
+    }
+
     fn has_room(&self, id: EndpointId, patience: Patience) -> bool {
         self.clusters[id].state.has_room(patience)
     }

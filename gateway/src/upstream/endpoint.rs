@@ -31,8 +31,12 @@ impl Endpoint {
         events: &MonitorEvents,
     ) -> Arc<Self> {
         let peer = (settings.dial)(address, security);
-        let state =
-            Arc::new(EndpointState::new(address.to_string(), settings.timing, events.identified.clone()));
+        let state = Arc::new(EndpointState::new(
+            address.to_string(),
+            settings.timing,
+            events.identified.clone(),
+            events.changed.clone(),
+        ));
         let monitor = tokio::spawn(Monitor::run(peer.clone(), state.clone(), events.clone()));
         let release_slots = Arc::new(Semaphore::new(MAX_PENDING_RELEASES));
         let credentials = match security {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use tokio::sync::{SetOnce, watch};
+use tokio::sync::{Notify, SetOnce, watch};
 use tokio::time::timeout;
 
 use super::clusters::Clusters;
@@ -68,6 +68,11 @@ impl ClusterManager {
         );
     }
 
+    /// Told of each change in capacity, health or policies. It has one listener.
+    pub(crate) fn changed(&self) -> &Notify {
+        &self.events.changed
+    }
+
     pub(crate) fn set_source_health(&self, health: Result<(), String>) {
         if let Err(error) = &health {
             tracing::warn!(%error, "cannot load policies; keeping the last good ones");
@@ -116,6 +121,7 @@ impl ClusterManager {
         }
         let broken = next.planner.table.problems().count();
         self.current.store(Arc::new(next));
+        self.events.changed.notify_one();
         self.metrics.policies.set((configuration.policies.len() - broken) as i64);
         self.metrics.policy_errors.set(broken as i64);
     }

@@ -33,6 +33,8 @@ const ROUND_TRIP_INTERVAL: Duration = Duration::from_secs(5);
 pub(super) struct MonitorEvents {
     /// Told when an endpoint names another agent than it had.
     pub(super) identified: Arc<Notify>,
+    /// Told of each change in capacity, health or policies.
+    pub(super) changed: Arc<Notify>,
     offers: mpsc::Sender<Offer>,
 }
 
@@ -45,7 +47,7 @@ pub(super) struct Offer {
 impl MonitorEvents {
     pub(super) fn new() -> (Self, mpsc::Receiver<Offer>) {
         let (offers, offered) = mpsc::channel(MAX_OFFERS);
-        (Self { identified: Arc::default(), offers }, offered)
+        (Self { identified: Arc::default(), changed: Arc::default(), offers }, offered)
     }
 }
 

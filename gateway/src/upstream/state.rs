@@ -28,6 +28,7 @@ pub(crate) struct EndpointState {
     pub(crate) first_check: SetOnce<()>,
     timing: Timing,
     identified: Arc<Notify>,
+    changed: Arc<Notify>,
     inner: Mutex<Inner>,
 }
 
@@ -48,7 +49,12 @@ struct Inner {
 }
 
 impl EndpointState {
-    pub(super) fn new(address: String, timing: Timing, identified: Arc<Notify>) -> Self {
+    pub(super) fn new(
+        address: String,
+        timing: Timing,
+        identified: Arc<Notify>,
+        changed: Arc<Notify>,
+    ) -> Self {
         let now = Instant::now();
         let inner = Inner {
             health: Health::new(timing, now),
@@ -68,6 +74,7 @@ impl EndpointState {
             first_check: SetOnce::new(),
             timing,
             identified,
+            changed,
             inner: Mutex::new(inner),
         }
     }
@@ -204,6 +211,7 @@ impl EndpointState {
         if report.capacity.is_some() {
             inner.capacity = report.capacity;
             inner.generation += 1;
+            self.changed.notify_one();
         }
         inner.keys.drop_expired(now);
         report.keys.into_iter().for_each(|(key, left)| inner.keys.insert(key, now + left));
@@ -220,7 +228,9 @@ impl EndpointState {
 
     pub(super) fn mark_plain(&self) {
         let mut inner = self.inner.lock();
-        inner.protocol = Protocol::Plain;
+        if std::mem::replace(&mut inner.protocol, Protocol::Plain) != Protocol::Plain {
+            self.changed.notify_one();
+        }
         self.identify(&mut inner, None);
     }
 
@@ -246,6 +256,9 @@ impl EndpointState {
             Err(reason) => inner.health.mark_down(reason.clone(), now),
         }
         drop(inner);
+        if before.is_some() == health.is_ok() {
+            self.changed.notify_one();
+        }
         match health {
             Ok(()) if before.is_some() => {
                 tracing::info!(endpoint = self.address, "a cluster's endpoint is back")
@@ -269,7 +282,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn heavy_requests_that_take_long_neither_set_an_endpoint_aside_nor_limit_it() {
         for (effort, want) in [(Effort::Heavy, (true, false)), (Effort::Ordinary, (false, true))] {
-            let state = EndpointState::new(String::new(), Timing::default(), Arc::default());
+            let state = EndpointState::new(String::new(), Timing::default(), Arc::default(), Arc::default());
             let patience = Patience { total: Duration::from_secs(10), max_queue: None };
             let slots = [(); 20].map(|()| state.attempt_began(patience, effort));
             tokio::time::advance(Duration::from_secs(7)).await;

@@ -30,9 +30,16 @@ pub(super) fn layer(
     route.route_layer(from_fn_with_state((port.clone(), refuse), admit))
 }
 
-async fn admit(State((port, refuse)): State<(Arc<Port>, Refuse)>, request: Request, next: Next) -> Response {
+async fn admit(
+    State((port, refuse)): State<(Arc<Port>, Refuse)>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     match port.service.admit(request.headers()) {
-        Ok(_permit) => next.run(request).await,
+        Ok(permit) => {
+            request.extensions_mut().insert(permit);
+            next.run(request).await
+        }
         Err(failure) => {
             port.service.count_refusal(failure.kind);
             let mut reason = HeaderMap::new();

@@ -11,9 +11,9 @@ pub struct ConcurrencyLimit {
 }
 
 /// A call's place under a limit, if it is under one.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Permit {
-    _slot: Option<OwnedSemaphorePermit>,
+    _slot: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 impl ConcurrencyLimit {
@@ -24,6 +24,6 @@ impl ConcurrencyLimit {
 
     pub fn try_acquire(&self) -> Result<Permit, Failure> {
         let full = |_| Failure::new(FailureKind::Overloaded, &self.refusal);
-        Ok(Permit { _slot: Some(self.slots.clone().try_acquire_owned().map_err(full)?) })
+        Ok(Permit { _slot: Some(self.slots.clone().try_acquire_owned().map_err(full)?.into()) })
     }
 }

@@ -63,7 +63,25 @@ impl RequestMetrics {
     }
 }
 
-impl Meter<'_> {
+/// While it lasts, the request is not in flight and its clock stands still.
+pub struct Pause<'a, 'm> {
+    meter: &'a mut Meter<'m>,
+    start: Instant,
+}
+
+impl Drop for Pause<'_, '_> {
+    fn drop(&mut self) {
+        self.meter.metrics.in_flight.inc();
+        self.meter.start += self.start.elapsed();
+    }
+}
+
+impl<'m> Meter<'m> {
+    pub fn pause(&mut self) -> Pause<'_, 'm> {
+        self.metrics.in_flight.dec();
+        Pause { meter: self, start: Instant::now() }
+    }
+
     pub fn finish(mut self, outcome: &Result<Allocation, Failure>) {
         self.outcome = outcome.as_ref().map_or_else(|failure| failure.kind.as_str(), |_| ALLOCATED);
     }

@@ -24,6 +24,7 @@ mod service;
 mod status;
 #[cfg(test)]
 mod tests;
+mod wait;
 
 pub use client::{Answer, CallError, allocate, allocate_at, check_health};
 pub use headers::{attempt_header, attempt_in, has_idempotency_key, key_header, timeout_in};
@@ -37,3 +38,4 @@ pub use routing::{
 };
 pub use server::router;
 pub use service::{Call, Reply, Service};
+pub use wait::{WaitTimes, parse_wait, wait_in};

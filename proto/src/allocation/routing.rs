@@ -11,6 +11,7 @@ use muster_model::validation::{Invalid, check_label_key, check_label_value, quot
 
 pub const REQUIRE: &str = "muster-require";
 pub const PREFER: &str = "muster-prefer";
+/// It steers nothing, so an agent passes it on only with a call that goes to a gateway anyway.
 pub const WAIT: &str = "muster-wait";
 /// Where a call may go. An agent does not know where it stands, so it passes such a call on or refuses it.
 pub const CONSTRAINTS: &[&str] = &[REQUIRE];
@@ -96,11 +97,11 @@ impl RoutingOptions {
 }
 
 pub fn routing_headers() -> impl Iterator<Item = &'static str> + Clone {
-    CONSTRAINTS.iter().chain(PREFERENCES).copied()
+    CONSTRAINTS.iter().chain(PREFERENCES).chain(&[WAIT]).copied()
 }
 
 /// A header that is repeated counts as one with commas between, and a blank one as absent.
-fn read<T>(
+pub(super) fn read<T>(
     headers: &HeaderMap,
     name: &str,
     parse: impl Fn(&str) -> Result<T, String>,

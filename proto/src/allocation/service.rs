@@ -42,7 +42,7 @@ pub struct Reply {
 
 #[async_trait]
 pub trait Service: Send + Sync + 'static {
-    /// Decides whether to take a call on, before its body is read. The permit is held until the reply is made.
+    /// Decides whether to take a call on, before its body is read. The permit lasts as long as the call's extensions.
     fn admit(&self, _headers: &HeaderMap) -> Result<Permit, Failure> {
         Ok(Permit::default())
     }

@@ -75,7 +75,7 @@ impl Summary {
 }
 
 impl Group {
-    fn may_match(&self, selector: &Selector) -> bool {
+    pub fn may_match(&self, selector: &Selector) -> bool {
         let players = selector.players;
         let player_bounds = Bounds {
             min: players.min_available.try_into().unwrap_or(i64::MAX),

@@ -9,6 +9,7 @@ use muster_proto::allocation::RoutingOptions;
 use tokio::time::Instant;
 
 use crate::routing::outcome::CallError;
+use crate::routing::plan::Planner;
 use crate::routing::reason::{Readiness, Reason};
 use crate::routing::table::{Route, RouteTable};
 use crate::routing::view::{EndpointId, View};
@@ -48,9 +49,23 @@ impl Request {
         })
     }
 
+    /// Every place where it could be tried, in the order that `draw` gives.
+    pub(crate) fn places<'a>(
+        &'a self,
+        planner: &'a Planner,
+        draw: impl FnMut(&str) -> f64,
+    ) -> Vec<Candidate<'a>> {
+        planner
+            .plan(&self.body, &self.options, draw)
+            .order
+            .iter()
+            .flat_map(|it| self.candidates(it.route))
+            .collect()
+    }
+
     /// Where the key has been seen, selected or not. After a failover it can be two clusters, and the later
     /// one, where the caller was sent, comes first.
-    pub(super) fn key_holders<'a>(
+    pub(crate) fn key_holders<'a>(
         &'a self,
         table: &'a RouteTable,
         view: &impl View,

@@ -33,11 +33,21 @@ const OVER_LIMIT: &str = "the cluster is busy: it already has as many calls as i
 pub(crate) struct Failover<'a> {
     planner: &'a Planner,
     pub(crate) request: &'a Request,
+    deadline: Instant,
+    reach: Reach,
     timing: Timing,
     phase: Phase<'a>,
     candidates: Vec<Candidate<'a>>,
     errors: Vec<(Arc<str>, AttemptError)>,
     pub(crate) log: DecisionLog<'a>,
+}
+
+/// Which clusters are asked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    All,
+    /// Those that are up, but for agents that have reported no match. Its failure is never told to a caller.
+    Likely,
 }
 
 #[derive(Clone, Copy)]
@@ -80,12 +90,19 @@ impl<'a> Failover<'a> {
         Self {
             planner,
             request,
+            deadline: request.deadline,
+            reach: Reach::All,
             timing,
             phase: Phase::New,
             candidates: Vec::new(),
             errors: Vec::new(),
             log: DecisionLog::default(),
         }
+    }
+
+    /// For one of a waiting call's tries.
+    pub(crate) fn within(self, deadline: Instant, reach: Reach) -> Self {
+        Self { deadline, reach, ..self }
     }
 
     pub(crate) fn next(&mut self, now: Instant, view: &impl View) -> Result<NextAttempt<'a>, CallError> {
@@ -195,7 +212,7 @@ impl<'a> Failover<'a> {
         let position =
             self.candidates.iter().position(|it| view.endpoint(it.endpoint).protocol == Protocol::Agent)?;
         let candidate = self.candidates.remove(position);
-        let left = self.request.deadline - now;
+        let left = self.deadline - now;
         let endpoint = view.endpoint(candidate.endpoint);
         let timeouts = match endpoint.is_up() {
             // Slowness is no reason to take a second server.
@@ -219,6 +236,9 @@ impl<'a> Failover<'a> {
         self.log.planned(&plan);
         plan.error.map_or(Ok(()), Err)?;
         self.candidates = plan.order.iter().flat_map(|it| request.candidates(it.route)).collect();
+        if self.reach == Reach::Likely {
+            self.candidates.retain(|it| view.is_worth_asking(it.endpoint, it.namespace, &it.selectors));
+        }
         self.phase = Phase::Planned { first_choice: plan.order[0].route };
         Ok(())
     }
@@ -234,7 +254,7 @@ impl<'a> Failover<'a> {
             let failed = self.errors.last().map(|(_, error)| FailoverReason::Failed(error.outcome));
             self.log.failover.get_or_insert(failed.unwrap_or(FailoverReason::Skipped(first_in_line)));
         }
-        let left = self.request.deadline - now;
+        let left = self.deadline - now;
         if let Some(stop) = self.reason_to_stop(readiness, left, view) {
             self.candidates.insert(0, candidate);
             return Err(self.exhausted(stop));
@@ -282,7 +302,7 @@ impl<'a> Failover<'a> {
         let others =
             self.candidates.iter().filter(|it| it.readiness(self.request, view) < Readiness::NoCapacity);
         let all = others.map(|it| it.endpoint).chain([*endpoint]);
-        match all_are_busy(all, self.request.deadline - now, &self.timing, view) {
+        match all_are_busy(all, self.deadline - now, &self.timing, view) {
             true => Admission::Shed,
             false => Admission::Send,
         }

@@ -78,6 +78,10 @@ impl View for Clusters<'_> {
         !self.is(id, "empty")
     }
 
+    fn is_worth_asking(&self, id: EndpointId, _: &str, _: &[Selector]) -> bool {
+        !self.is(id, "empty") && !self.is(id, "down")
+    }
+
     fn has_room(&self, id: EndpointId, patience: Patience) -> bool {
         !(self.is(id, "at-limit") || self.is(id, "long-queue") && patience.max_queue.is_some())
     }

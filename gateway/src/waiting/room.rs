@@ -1,0 +1,155 @@
+//! The queues as calls use them: a place is taken, woken, and given up when it is dropped.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+use muster_model::admin_api::WaitQueue;
+use muster_model::allocation::{Allocation, Failure, FailureKind};
+use muster_model::attempt::KEY_LIFETIME;
+use muster_model::digest::Digest;
+use muster_model::request::Selector;
+use parking_lot::Mutex;
+use prometheus::Registry;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::metrics::{Ending, Metrics};
+use super::queues::{MAX_WAITERS, Queues, Ticket, Turn, Wanted};
+use crate::routing::Request;
+use crate::upstream::ClusterManager;
+
+const MAX_LISTED: usize = 50;
+const MAX_SELECTORS_CHARS: usize = 200;
+
+pub(crate) struct Waiting {
+    pub(super) queues: Mutex<Queues>,
+    pub(super) clusters: Arc<ClusterManager>,
+    pub(super) metrics: Metrics,
+    pub(crate) stopping: CancellationToken,
+    /// By idempotency key, until it is served.
+    places: Cache<Digest, u64>,
+    calls: AtomicU64,
+    hasher: RandomState,
+}
+
+/// A call's claim to a place in line, from its arrival.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    wanted: Wanted,
+    ticket: Ticket,
+}
+
+pub(crate) struct Place<'a> {
+    waiting: &'a Waiting,
+    arrival: Arrival,
+    key: Option<Digest>,
+    wake: Arc<Notify>,
+    since: Instant,
+    pub(crate) ending: Ending,
+}
+
+impl Waiting {
+    pub(crate) fn new(clusters: Arc<ClusterManager>, registry: &Registry) -> prometheus::Result<Self> {
+        let places =
+            Cache::builder().max_capacity(2 * MAX_WAITERS as u64).eviction_policy(EvictionPolicy::lru());
+        Ok(Self {
+            queues: Mutex::default(),
+            clusters,
+            metrics: Metrics::register(registry)?,
+            stopping: CancellationToken::new(),
+            places: places.time_to_live(KEY_LIFETIME).build(),
+            calls: AtomicU64::new(0),
+            hasher: RandomState::new(),
+        })
+    }
+
+    pub(super) fn wanted(&self, Request { body, options, .. }: &Request) -> Wanted {
+        Wanted(self.hasher.hash_one((&body.namespace, &body.multi_cluster, &body.selectors, options)))
+    }
+
+    pub(crate) fn arrive(&self, request: &Request) -> Arrival {
+        let call = self.calls.fetch_add(1, Ordering::Relaxed);
+        let place = request.key.and_then(|it| self.places.get(&it.key)).unwrap_or(call);
+        Arrival { wanted: self.wanted(request), ticket: Ticket { place, call } }
+    }
+
+    /// Whether others already wait for the same.
+    pub(crate) fn has_queue(&self, arrival: Arrival) -> bool {
+        self.queues.lock().has(arrival.wanted)
+    }
+
+    pub(crate) fn enter(&self, arrival: Arrival, request: &Arc<Request>) -> Result<Place<'_>, Failure> {
+        let (since, key) = (Instant::now(), request.key.map(|it| it.key));
+        let full = || {
+            Failure::new(FailureKind::Overloaded, format!("{MAX_WAITERS} calls already wait for a server"))
+        };
+        let wake =
+            self.queues.lock().enter(arrival.wanted, arrival.ticket, request, since).ok_or_else(full)?;
+        key.inspect(|key| self.places.insert(*key, arrival.ticket.place));
+        self.metrics.waiters.inc();
+        self.clusters.changed().notify_one();
+        Ok(Place { waiting: self, arrival, key, wake, since, ending: Ending::Left })
+    }
+
+    /// With the number of all waiters.
+    pub(crate) fn list(&self) -> (Vec<WaitQueue>, u64) {
+        let queues = self.queues.lock();
+        let describe = |(_, queue): (Wanted, &super::queues::Queue)| WaitQueue {
+            namespace: queue.request.body.namespace.chars().take(63).collect(),
+            selectors: describe(&queue.request.body.selectors),
+            waiters: queue.len() as u64,
+            longest_wait_ms: queue.first().map_or(0.0, |(_, since)| since.elapsed().as_millis() as f64),
+            growing: Vec::new(),
+        };
+        (queues.in_order().into_iter().take(MAX_LISTED).map(describe).collect(), queues.count() as u64)
+    }
+}
+
+impl Place<'_> {
+    pub(crate) async fn turn(&self) {
+        self.wake.notified().await;
+    }
+
+    pub(crate) fn end_turn(&mut self, outcome: &Result<Allocation, Failure>) {
+        let turn = match outcome {
+            Ok(_) => Turn::Served,
+            Err(failure) if failure.kind == FailureKind::Full => Turn::Full,
+            Err(_) => Turn::Failed,
+        };
+        self.waiting.queues.lock().end_turn(self.arrival.wanted, self.arrival.ticket, turn, Instant::now());
+        self.waiting.clusters.changed().notify_one();
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let Waiting { queues, clusters, metrics, places, .. } = self.waiting;
+        queues.lock().leave(self.arrival.wanted, self.arrival.ticket);
+        clusters.changed().notify_one();
+        metrics.waiters.dec();
+        metrics.count(self.ending, self.since.elapsed());
+        self.key.filter(|_| self.ending == Ending::Allocated).inspect(|key| places.invalidate(key));
+    }
+}
+
+fn describe(selectors: &[Selector]) -> String {
+    let describe = |selector: &Selector| {
+        let labels = selector.labels.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let expressions = selector.labels.match_expressions.iter();
+        let expressions =
+            expressions.map(|it| format!("{} {:?} ({})", it.key, it.operator, it.values.join(",")));
+        let counters = selector.counters.keys().map(|key| format!("counter {key}"));
+        let lists = selector.lists.keys().map(|key| format!("list {key}"));
+        let terms = Vec::from_iter(labels.chain(expressions).chain(counters).chain(lists).take(8));
+        format!("{:?} {}", selector.state, terms.join(", ")).trim_end().to_owned()
+    };
+    Vec::from_iter(selectors.iter().take(4).map(describe))
+        .join("; or ")
+        .chars()
+        .take(MAX_SELECTORS_CHARS)
+        .collect()
+}
