@@ -34,6 +34,15 @@ tests:
         exp_samples: [{labels: '{alertname="MusterOutOfServers"}', value: 1}]
   - interval: 1m
     input_series:
+      - {series: 'muster_gateway_longest_wait_seconds{instance="a"}', values: 0x9 55+60x4 25x44 45x50 5 45x8}
+      - {series: 'muster_gateway_longest_wait_seconds{instance="b"}', values: 25x120}
+    promql_expr_test:
+      - *quiet
+      - eval_time: 2h
+        expr: *fired
+        exp_samples: [{labels: '{alertname="MusterWaitsLong"}', value: 1}]
+  - interval: 1m
+    input_series:
       - {series: 'muster_gateway_request_duration_seconds_bucket{le="1.5"}', values: 0+100x59 6000+90x60}
       - {series: 'muster_gateway_request_duration_seconds_bucket{le="3"}', values: 0+100x120}
       - {series: 'muster_gateway_request_duration_seconds_bucket{le="+Inf"}', values: 0+100x120}

@@ -42,6 +42,14 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of allocation requests find no server."
           runbook: docs/alerts.md#musteroutofservers
+      - alert: MusterWaitsLong
+        expr: max(max_over_time(muster_gateway_longest_wait_seconds[2m])) > 30
+        for: 10m
+        keep_firing_for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Calls wait up to {{ $value | humanizeDuration }} for a server."
+          runbook: docs/alerts.md#musterwaitslong
       - alert: MusterAllocationsSlow
         expr: |
           histogram_quantile(0.99, sum by (le) (rate(muster_gateway_request_duration_seconds_bucket[5m]))) > 1.5

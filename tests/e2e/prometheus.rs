@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use http::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
 use crate::fleets::support::Fleet;
@@ -95,6 +96,11 @@ async fn every_dashboard_query_and_every_metric_of_an_alert_has_data() {
 
     assert_eq!(one.caller().grpc(&multi_cluster("default")).await.cluster(), "east");
     assert_eq!(two.caller().grpc(&multi_cluster("default")).await.cluster(), name);
+    let waiter =
+        one.caller().with_header((HeaderName::from_static("muster-wait"), HeaderValue::from_static("100ms")));
+    let mut nowhere = multi_cluster("default");
+    nowhere["gameServerSelectors"] = json!([{ "matchLabels": { "mode": "none" } }]);
+    assert!(!waiter.grpc(&nowhere).await.is_allocated());
 
     let queries = dashboard_queries();
     let named = BTreeSet::from_iter(metrics_in(&(read("alerts.yaml") + &read("dashboard.json"))));

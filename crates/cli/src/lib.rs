@@ -13,3 +13,5 @@ mod kubernetes;
 pub mod load;
 pub mod output;
 pub mod status;
+mod wait_flag;
+mod waiters;

@@ -8,6 +8,7 @@ use muster_model::admin_api::{ClusterStatus, PolicyStatus, Status};
 
 use crate::admin_client::AdminArgs;
 use crate::output::{Format, OutputArgs, json_line, printable, show, table};
+use crate::waiters;
 
 const REFRESH: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -72,6 +73,7 @@ fn describe(status: &Status) -> String {
             ),
         },
         notes.chain(stale).map(|note| printable(&note) + "\n").collect(),
+        waiters::describe(status),
     ];
     let fleets: Vec<_> = clusters.iter().flat_map(fleets).collect();
     if !fleets.is_empty() {

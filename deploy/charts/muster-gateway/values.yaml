@@ -9,6 +9,10 @@ policySecrets: []
 # Needs tls.source=generated.
 firstClient: true
 
+# How long a call with no muster-wait header waits for a server: whole seconds or minutes, such as 20s, up to 5m.
+# Empty means that it is told "full" at once.
+defaultWait: ""
+
 image:
   # Where you pushed the image that deploy/build-image makes.
   repository: muster

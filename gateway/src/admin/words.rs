@@ -1,6 +1,8 @@
 //! The words that the page and the commands share.
 
-use muster_model::admin_api::{ClusterStatus, Decision, FleetStock, Health, PolicyStatus, Verdict};
+use muster_model::admin_api::{
+    ClusterStatus, Decision, FleetStock, Health, PolicyStatus, Status, Verdict, WaitQueue,
+};
 
 /// What came of a request, in one line.
 pub fn headline(decision: &Decision) -> String {
@@ -14,6 +16,29 @@ pub fn headline(decision: &Decision) -> String {
         _ if decision.dry_run => format!("It would get no server: {}", decision.message),
         _ => format!("No server: {}", decision.message),
     }
+}
+
+/// The part of a request's time that it spent in a queue.
+pub fn waited(decision: &Decision) -> Option<String> {
+    decision.waited_ms.map(|ms| format!("{} of waiting for a server", duration(Some(ms))))
+}
+
+pub fn waiters(status: &Status) -> Option<String> {
+    match status.waiters {
+        0 => None,
+        1 => Some("1 call waits for a server".into()),
+        count => Some(format!("{count} calls wait for a server")),
+    }
+}
+
+/// Those whose queues the status has no room for.
+pub fn unlisted_waiters(status: &Status) -> Option<String> {
+    let rest = status.waiting.iter().map(|it| it.waiters).fold(status.waiters, u64::saturating_sub);
+    (rest > 0).then(|| format!("and {rest} more in other queues"))
+}
+
+pub fn growing(queue: &WaitQueue) -> String {
+    if queue.growing.is_empty() { "-".into() } else { queue.growing.join(", ") }
 }
 
 pub fn verdict(verdict: Verdict) -> &'static str {

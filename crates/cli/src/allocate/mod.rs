@@ -4,6 +4,7 @@ mod file;
 mod request;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -11,8 +12,9 @@ use std::net::Ipv6Addr;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use muster_model::attempt::{Attempt, AttemptId};
 use muster_proto::allocation::header_names::{CLUSTER, REQUEST_ID};
-use muster_proto::allocation::{self, Answer};
+use muster_proto::allocation::{self, Answer, attempt_header};
 use tonic::{Code, Status};
 
 pub(crate) use self::request::RequestArgs;
@@ -33,12 +35,13 @@ Exit codes: 0 for a server, 3 when none matches, 2 for a usage error, 1 otherwis
 Examples:
   muster allocate                                         Any server of `muster dev`
   muster allocate --fleet demo --prefer region=us-east    From that region, if it has one
+  muster allocate --wait 30s                              If none is Ready, wait for one
   muster allocate -f request.yaml -o json                 With a request of your own";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("format", |it| it.long_help(OUTPUTS)))]
 pub struct Args {
-    /// How long the call may take
+    /// How long the call may take, besides --wait
     #[arg(long, env = "MUSTER_TIMEOUT", value_name = "TIME", default_value = "10s")]
     timeout: humantime::Duration,
     #[command(flatten)]
@@ -72,6 +75,10 @@ async fn allocate_and_print(args: &Args, out: &mut impl Write, err: &mut impl Wr
             )?;
             if let Some(id) = status.metadata().as_ref().get(REQUEST_ID).and_then(|id| id.to_str().ok()) {
                 writeln!(err, "`muster explain {id}` tells more")?;
+                // Only a gateway gives an id, and only a gateway waits.
+                if is_full(status) && args.request.wait().is_none() {
+                    writeln!(err, "with `--wait 30s`, the call waits for a server")?;
+                }
             }
         }
         (Err(status), Format::Json) => {
@@ -80,10 +87,14 @@ async fn allocate_and_print(args: &Args, out: &mut impl Write, err: &mut impl Wr
     }
     Ok(match outcome {
         Ok(_) => 0,
-        // With a source, the code is tonic's guess at a broken connection and not the server's answer.
-        Err(status) if status.code() == Code::ResourceExhausted && status.source().is_none() => NO_SERVER,
+        Err(status) if is_full(&status) => NO_SERVER,
         Err(_) => 1,
     })
+}
+
+fn is_full(status: &Status) -> bool {
+    // With a source, the code is tonic's guess at a broken connection and not the server's answer.
+    status.code() == Code::ResourceExhausted && status.source().is_none()
 }
 
 /// Local failures get a status too, so that scripts have one error form to read.
@@ -93,9 +104,23 @@ async fn allocate(args: &Args, warnings: &mut Vec<String>) -> Result<Answer, Sta
     let client = args.connection.client().map_err(invalid)?;
     let connection = client.connect().await.map_err(|error| Status::unavailable(error.to_string()))?;
 
-    let call = allocation::allocate(connection, &request, *args.timeout, args.request.headers());
-    let Ok(outcome) = tokio::time::timeout(args.timeout.saturating_add(GRACE), call).await else {
-        let message = format!("no answer within {}; a server may still have been allocated", args.timeout);
+    let deadline = args.request.deadline(*args.timeout);
+    let call = |headers| {
+        let call = allocation::allocate(connection, &request, deadline, headers);
+        tokio::time::timeout(deadline.saturating_add(GRACE), call)
+    };
+    let mut headers = args.request.headers();
+    let outcome = match args.request.wait().filter(|wait| !wait.is_zero()) {
+        Some(wait) => {
+            let attempt = AttemptId(rand::random());
+            headers.extend([attempt_header(&Attempt::new(attempt))]);
+            waiting::follow(call(headers), wait, &client, attempt).await?
+        }
+        None => call(headers).await,
+    };
+    let Ok(outcome) = outcome else {
+        let deadline = humantime::format_duration(deadline);
+        let message = format!("no answer within {deadline}; a server may still have been allocated");
         return Err(Status::deadline_exceeded(message));
     };
     let mut answer = outcome.map_err(|error| error.status)?;

@@ -1,6 +1,7 @@
 //! The request, from flags or from a file.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
@@ -9,9 +10,10 @@ use muster_model::labels::{FLEET_LABEL, LabelSelector, Labels};
 use muster_model::request::{AllocationRequest, MetadataPatch, Selector, WantedState};
 use muster_model::resources::Scheduling;
 use muster_model::validation::{Invalid, quoted};
-use muster_proto::allocation::{PREFER, REQUIRE};
+use muster_proto::allocation::{PREFER, REQUIRE, WAIT};
 
 use super::file;
+use crate::wait_flag::{TimeParser, WaitTime};
 
 const DEFAULT_NAMESPACE: &str = "default";
 
@@ -34,6 +36,9 @@ pub(crate) struct RequestArgs {
     /// Try clusters in this order of a policy label's values, as in region=eu-west,us-east
     #[arg(long, env = "MUSTER_PREFER", value_name = "LABEL=VALUES")]
     prefer: Option<HeaderValue>,
+    /// If no server matches, wait this long for one; at most 5m [default: the gateway's --default-wait]
+    #[arg(long, env = "MUSTER_WAIT", value_name = "TIME", value_parser = TimeParser)]
+    wait: Option<WaitTime>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -77,9 +82,19 @@ enum SchedulingFlag {
 }
 
 impl RequestArgs {
+    pub(crate) fn wait(&self) -> Option<Duration> {
+        self.wait?.0
+    }
+
+    /// How long a call may take in all. Waiting for a server uses none of `timeout`.
+    pub(crate) fn deadline(&self, timeout: Duration) -> Duration {
+        timeout.saturating_add(self.wait().unwrap_or_default())
+    }
+
     pub(crate) fn headers(&self) -> HeaderMap {
         let mut headers = HeaderMap::new();
-        for (name, value) in [(REQUIRE, &self.require), (PREFER, &self.prefer)] {
+        let wait = self.wait().and_then(|wait| format!("{}ms", wait.as_millis()).parse().ok());
+        for (name, value) in [(REQUIRE, &self.require), (PREFER, &self.prefer), (WAIT, &wait)] {
             if let Some(value) = value {
                 headers.insert(name, value.clone());
             }

@@ -10,6 +10,7 @@ use crate::client::DEFAULT_SERVER;
 const DEMO_GAME: &str =
     "Talk to the game on the port that you got. It answers each line, and EXIT ends the match:";
 const OWN_GAME: &str = "If your game speaks UDP, talk to it on the port that you got:";
+const SPIKE: &str = "load --callers 90 --count 90 --wait 30s --hold 30s --require region=eu-west";
 
 pub(super) struct Banner {
     pub(super) listen: SocketAddr,
@@ -31,6 +32,16 @@ impl Banner {
         let game = if *is_demo { DEMO_GAME } else { OWN_GAME };
         let program = std::env::args_os().next().unwrap_or_default();
         let program = program.display();
+        // At any other address, `muster load` must be told whose servers it may take.
+        let fleet = if is_default { "" } else { " --fleet demo" };
+        let spike = if *is_demo {
+            format!(
+                "Send 90 parties at once to a region with 30 Ready servers. The rest wait while its Fleet grows:\n\n  \
+                 {program} {SPIKE}{fleet}{server}\n\n"
+            )
+        } else {
+            String::new()
+        };
         format!(
             r#"
 Muster is running.
@@ -54,7 +65,7 @@ Take a region down, and allocate again to see the failover. Type `down eu-west` 
 
 Then `{program} explain{at}` tells why the last match went where it did, and `status` shows the regions.
 
-Ctrl-C stops Muster and its games.
+{spike}Ctrl-C stops Muster and its games.
 "#
         )
     }

@@ -30,13 +30,15 @@ apiVersion: autoscaling.agones.dev/v1
 kind: FleetAutoscaler
 metadata:
   name: demo
+  annotations:
+    muster.dev/follow-demand: "true"
 spec:
   fleetName: demo
   policy:
     type: Buffer
     buffer:
       bufferSize: 30
-      maxReplicas: 100
+      maxReplicas: 150
   sync:
     type: FixedInterval
     fixedInterval:

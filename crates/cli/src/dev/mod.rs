@@ -127,6 +127,10 @@ impl Lifecycle for Demo {
         say(self.banner.text(&self.games, &self.regions, &readiness));
     }
 
+    fn stopping(&self) {
+        self.gateway.stop_waiting();
+    }
+
     async fn finish(&self) {
         join_all(self.regions.iter().map(Region::stop)).await;
     }

@@ -23,7 +23,7 @@ pub struct DrainArgs {
     #[arg(long, env = "MUSTER_REASON", value_name = "TEXT", value_parser = reason)]
     reason: String,
     /// Count the cluster's live matches down to none
-    #[arg(long, env = "MUSTER_WAIT", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "MUSTER_WAIT", value_parser = crate::wait_flag::SwitchParser)]
     wait: bool,
     // Last, since its heading would cover the flags that follow.
     #[command(flatten)]

@@ -4,13 +4,14 @@ mod dry_run;
 
 use std::cmp::Reverse;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use muster_gateway::words;
 use muster_model::admin_api::{Decision, search_digest};
 
 use self::dry_run::DryRun;
 use crate::admin_client::{AdminArgs, Replies};
 use crate::output::{Format, OutputArgs, json_line, printable, show, table};
+use crate::waiters;
 
 /// Retries of a key, and joins to a server, are a decision each.
 const MOST_MATCHES: usize = 20;
@@ -34,6 +35,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
+    let is_search = args.text.is_some();
     let decisions = if args.dry_run.is_wanted() {
         ensure!(args.text.is_none(), "give either something to look up or a request to try, not both");
         vec![args.dry_run.ask(&args.admin).await?]
@@ -41,10 +43,21 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         look_up(&args.admin, args.text.as_deref().map(str::trim)).await?
     };
     show(&match args.output.format {
-        Format::Text => decisions.iter().map(describe).collect::<Vec<_>>().join("\n"),
+        Format::Text => {
+            let mut parts: Vec<_> = decisions.iter().map(describe).collect();
+            if !is_search {
+                parts.extend(waiting_now(&args.admin).await);
+            }
+            parts.join("\n")
+        }
         Format::Json => json_line(&decisions)?,
     })?;
     Ok(())
+}
+
+/// A call that still waits has no decision to find.
+async fn waiting_now(admin: &AdminArgs) -> Option<String> {
+    Some(waiters::describe(&admin.status().await.ok()?)).filter(|text| !text.is_empty())
 }
 
 /// Newest first.
@@ -63,14 +76,16 @@ async fn look_up(admin: &AdminArgs, text: Option<&str>) -> anyhow::Result<Vec<De
         count => format!("the {count} replicas that answered"),
     };
     let mut found = replies.concat();
-    ensure!(
-        !found.is_empty() || text.is_some(),
-        "no decision yet at {asked}; --dry-run tells where a request would go"
-    );
-    ensure!(
-        !found.is_empty(),
-        "no such request id, idempotency key or server at {asked}.\n{RETENTION_NOTE}."
-    );
+    if found.is_empty() {
+        let waiting = waiting_now(admin).await.map_or_else(String::new, |waiting| {
+            format!("\n\nA call has no decision until its wait ends. {}", waiting.trim_end())
+        });
+        ensure!(
+            text.is_some(),
+            "no decision yet at {asked}; --dry-run tells where a request would go{waiting}"
+        );
+        bail!("no such request id, idempotency key or server at {asked}.\n{RETENTION_NOTE}.{waiting}");
+    }
     found.sort_by_key(|decision| Reverse(decision.at));
     // One replica may have two addresses.
     found.dedup();
@@ -85,7 +100,8 @@ fn describe(decision: &Decision) -> String {
     } else {
         let at = decision.at.strftime("%F %T UTC");
         let took = words::duration(Some(decision.took_ms));
-        format!("Request {request_id} in namespace {namespace}, at {at}, took {took}.")
+        let waited = words::waited(decision).map(|waited| format!(", with {waited}")).unwrap_or_default();
+        format!("Request {request_id} in namespace {namespace}, at {at}, took {took}{waited}.")
     };
     let mut text = format!("{}\n{}\n", printable(&words::headline(decision)), printable(&details));
     if !decision.clusters.is_empty() {

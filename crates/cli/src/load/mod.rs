@@ -43,7 +43,8 @@ with --fleet or --selector. It exits with 1 if any call fails or any release is 
 
 Examples:
   muster load --rate 2 --duration 5s                            Two calls a second to `muster dev`
-  muster load --callers 64 --count 2000 --fleet demo -o json    As fast as 64 callers are answered";
+  muster load --callers 64 --count 2000 --fleet demo -o json    As fast as 64 callers are answered
+  muster load --callers 90 --count 90 --wait 30s --hold 30s --require region=eu-west    A spike";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -59,7 +60,7 @@ pub struct Args {
     /// Start no call after this long [default: 10s, or no limit with --count]
     #[arg(long, env = "MUSTER_DURATION", value_name = "TIME")]
     duration: Option<humantime::Duration>,
-    /// How long one call may take
+    /// How long one call may take, besides --wait
     #[arg(long, env = "MUSTER_TIMEOUT", value_name = "TIME", default_value = "10s")]
     timeout: humantime::Duration,
     /// Send a new idempotency-key with each call
@@ -214,23 +215,26 @@ impl Load<'_> {
         }
         let start = due.unwrap_or_else(Instant::now);
         let attempt = AttemptId(rand::random());
+        let deadline = self.args.request.deadline(*self.args.timeout);
         let call = async {
             let connection = self.client.connect().await;
             let connection =
                 connection.map_err(|error| CallFailure::Failed(Code::Unavailable, error.to_string()))?;
             self.unanswered.borrow_mut().insert(attempt);
             let answer =
-                allocation::allocate(connection, &self.request, *self.args.timeout, self.headers(attempt))
-                    .await;
+                allocation::allocate(connection, &self.request, deadline, self.headers(attempt)).await;
             if answer.as_ref().is_err_and(took_nothing) {
                 self.unanswered.borrow_mut().remove(&attempt);
             }
             answer.map_err(|error| CallFailure::Failed(error.status.code(), error.to_string()))
         };
         let late = |_| {
-            CallFailure::Failed(Code::DeadlineExceeded, format!("no answer within {}", self.args.timeout))
+            CallFailure::Failed(
+                Code::DeadlineExceeded,
+                format!("no answer within {}", humantime::format_duration(deadline)),
+            )
         };
-        let answer = timeout(*self.args.timeout, call).await.map_err(late).flatten();
+        let answer = timeout(deadline, call).await.map_err(late).flatten();
         let taken = if answer.is_ok() { Taken::Certainly } else { Taken::Perhaps };
         CallResult {
             outcome: answer.map(|answer| (answer.allocation.name, start.elapsed())),

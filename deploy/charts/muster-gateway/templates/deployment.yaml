@@ -2,6 +2,9 @@
 {{- if eq (len .Values.policyNamespaces) 1 }}
 {{- $arguments = append $arguments (print "--watch-namespace=" (first .Values.policyNamespaces)) }}
 {{- end }}
+{{- with .Values.defaultWait }}
+{{- $arguments = append $arguments (print "--default-wait=" .) }}
+{{- end }}
 {{- $clients := list }}
 {{- if and .Values.firstClient (eq .Values.tls.source "generated") }}
 {{- $certificate := dict "key" "tls.crt" "path" "first-client.pem" }}

@@ -59,6 +59,10 @@ fn page(status: &Status, decisions: &[Decision], is_live: bool) -> Markup {
                 }
                 main {
                     div.clusters { @for it in &status.clusters { (cluster(it)) } }
+                    @if let Some(waiters) = words::waiters(status) {
+                        h2 { (waiters) " at this replica" }
+                        div.panel { (waiting(status)) }
+                    }
                     h2 { "Policies" }
                     div.panel { (policies(&status.policies)) }
                     h2 { "Recent decisions of this replica" }
@@ -109,6 +113,27 @@ fn cluster(cluster: &ClusterStatus) -> Markup {
     }
 }
 
+fn waiting(status: &Status) -> Markup {
+    html! {
+        table {
+            tr {
+                th { "Namespace" } th { "Selectors" } th { "Growing Fleets" }
+                th.number { "Waiters" } th.number { "Longest wait" }
+            }
+            @for it in &status.waiting {
+                tr {
+                    td { (it.namespace) }
+                    td.selectors { code { (it.selectors) } }
+                    td { (words::growing(it)) }
+                    td.number { (it.waiters) }
+                    td.number { (words::duration(Some(it.longest_wait_ms))) }
+                }
+            }
+        }
+        @if let Some(rest) = words::unlisted_waiters(status) { p.quiet { (rest) } }
+    }
+}
+
 fn policies(policies: &[PolicyStatus]) -> Markup {
     html! {
         @if policies.is_empty() { p.quiet { "None." } } @else {
@@ -134,6 +159,7 @@ fn decision(decision: &Decision) -> Markup {
             td.quiet.tight { (decision.at.strftime("%H:%M:%S").to_string()) }
             td {
                 strong.toned.bad[decision.server.is_none()] { (words::headline(decision)) }
+                @if let Some(waited) = words::waited(decision) { p.quiet { "After " (waited) } }
                 @for it in decision.clusters.iter().filter(|it| it.verdict != Verdict::Chosen) {
                     p.quiet {
                         span.toned.wary[it.verdict != Verdict::NotNeeded] { (it.cluster) " " (words::verdict(it.verdict)) }
