@@ -9,6 +9,7 @@ pub mod allocation;
 pub mod attempt;
 pub mod capacity;
 pub mod demand;
+pub mod demand_buffer;
 pub mod digest;
 pub mod drain;
 pub mod fields;
