@@ -105,6 +105,8 @@ fn annotations_that_muster_does_not_know_are_named_when_added() {
         (Kind::Fleet, "spec.template.metadata", "muster.dev/receipt", true),
         (Kind::Fleet, "spec.allocationOverflow", "muster.dev/old", true),
         (Kind::FleetAutoscaler, "metadata", "muster.dev/superseded", true),
+        (Kind::FleetAutoscaler, "metadata", "muster.dev/follow-demand", false),
+        (Kind::Fleet, "metadata", "muster.dev/follow-demand", true),
         (Kind::GameServerSet, "metadata", "muster.dev/superseded", false),
         (Kind::GameServer, "metadata", "muster.dev/receipt", false),
         (Kind::GameServer, "metadata", "muster.dev/sdk-write", false),

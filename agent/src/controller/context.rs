@@ -26,6 +26,8 @@ const MAX_WEBHOOK_CALLS: usize = 256;
 /// The parts of the context that are kept when the Lease is lost.
 pub(super) struct Dependencies {
     pub(super) store: Arc<dyn Store>,
+    /// The controller's own.
+    pub(super) lease: Key,
     pub(super) runtime: Arc<dyn Runtime>,
     pub(super) events: Events,
     pub(super) metrics: Metrics,

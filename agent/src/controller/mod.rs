@@ -84,7 +84,7 @@ impl Controller {
             Events::new(store.clone(), EVENT_PACE, metrics.events_dropped.clone(), environment.clone());
         let election = Election {
             store: store.clone(),
-            lease,
+            lease: lease.clone(),
             address: None,
             lease_duration,
             interval: lease_duration / RENEWALS_PER_LEASE,
@@ -92,7 +92,8 @@ impl Controller {
         };
         let leadership = Arc::new(Leadership::default());
         let stop = CancellationToken::new();
-        let deps = Arc::new(Dependencies { store, runtime, events, metrics, environment, port_ranges });
+        let deps =
+            Arc::new(Dependencies { store, lease, runtime, events, metrics, environment, port_ranges });
         let candidate = leadership.clone();
         let tasks = [
             tokio::spawn(async move { election.run(&candidate).await }),

@@ -2,6 +2,7 @@
 //! that are due. It starts from fresh listings, and keeps nothing afterwards.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use super::limiter::{CallError, MAX_CALLS};
 use super::metrics::NODE_SAMPLING;
 use super::queue::{Job, Outcome};
 use super::{autoscaler, fleet, server, set};
+use crate::demand::Exchange;
 use crate::store::StoreError;
 
 /// Most jobs make one call at a time, so fewer would leave the controller short of its share.
@@ -42,19 +44,41 @@ pub(super) async fn run(deps: Arc<Dependencies>) {
     let cache = Arc::new(RwLock::new(Cache::new(history, deps.environment.clone())));
     deps.metrics.gauges.read_from(&cache);
     let cx = Arc::new(Context::new(deps.clone(), cache.clone()));
+    let exchange = Exchange::new(deps.store.clone(), &deps.lease, deps.environment.clone());
+    let mut exchanging = pin!(exchange.run());
+    let mut demand = exchange.demand();
     let mut workers = Workers::default();
     let mut sample_nodes = interval(NODE_SAMPLING);
     let mut sample_depth = interval(Duration::from_secs(1));
+    // For when some webhook is always being waited for.
+    let mut late_offers = interval(Duration::from_secs(1));
     loop {
         let timer = start_jobs(&cx, &mut workers);
+        // Between runs, so that a new leader does not withdraw the Fleets that it has yet to look at.
+        if workers.autoscalers.is_empty() {
+            offer_fleets(&cx, &exchange);
+        }
         tokio::select! {
+            _ = &mut exchanging => {}
+            Ok(()) = demand.changed() => cache.write().apply(Update::Demand(demand.borrow_and_update().clone())),
             Some(update) = updates.next() => cache.write().apply(update),
             Some(_) = workers.limited.join_next() => {}
             Some(_) = workers.autoscalers.join_next() => {}
             () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
             _ = sample_depth.tick() => deps.metrics.set_depth(&cache.read().queue.due(Instant::now())),
+            _ = late_offers.tick() => offer_fleets(&cx, &exchange),
             _ = sample_nodes.tick() => deps.metrics.sample_nodes(&cache.read()),
         }
+    }
+}
+
+fn offer_fleets(cx: &Context, exchange: &Exchange) {
+    let mut cache = cx.cache.write();
+    if cache.has_synced()
+        && cache.autoscalers.has_synced()
+        && let Some(fleets) = cache.demand.take_offer()
+    {
+        exchange.offer(fleets);
     }
 }
 

@@ -13,6 +13,8 @@ pub const RESERVED_PREFIX: &str = "muster.dev/";
 pub const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 pub const FLEET_LABEL: &str = "agones.dev/fleet";
 pub const SET_LABEL: &str = "agones.dev/gameserverset";
+/// On a FleetAutoscaler: its Buffer rules grow with demand.
+pub const FOLLOW_DEMAND: &str = "muster.dev/follow-demand";
 pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";
 pub const ERRORED_AT: &str = "agones.dev/errored-at";
 pub const DEV_ADDRESS: &str = "agones.dev/dev-address";

@@ -1,5 +1,6 @@
-//! The FleetAutoscaler's job: at intervals, work out a Fleet's replicas and set them.
+//! The FleetAutoscaler's job: at intervals, or as demand changes, work out a Fleet's replicas and set them.
 
+mod following;
 mod policy;
 mod sizing;
 #[cfg(test)]
@@ -10,11 +11,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use muster_model::admission::autoscaler::BufferMode;
+use muster_model::demand_buffer::Reason;
 use muster_model::resources::{AutoscalerSpec, AutoscalerStatus, FleetSpec, ScalingKind, ScalingRule};
 use serde_json::json;
 use sizing::Target;
 
-use super::cache::{AutoscalerView, Cached, FleetView};
+use super::cache::{AutoscalerView, Cached, Direction, FleetView};
 use super::context::{Context, ReconcileError};
 use super::queue::Outcome;
 use crate::events::Severity;
@@ -23,12 +26,16 @@ use crate::store::{Key, Kind, Object, StoreError};
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
 /// A Fleet is often applied just after its autoscaler, and looking for it costs nothing.
 const FLEET_RETRY: Duration = Duration::from_millis(500);
+/// A buffer that follows demand also changes with time alone.
+const DEMAND_RECHECK: Duration = Duration::from_secs(2);
 
 /// What a policy says. Without a target, the Fleet is left alone.
 #[derive(Default)]
 struct Decision {
     applied: String,
     target: Option<Target>,
+    /// Given if the target follows demand.
+    demand: Option<Reason>,
     /// Why the entries before it were passed over.
     failures: Vec<String>,
 }
@@ -36,9 +43,15 @@ struct Decision {
 pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
     let Some(autoscaler) = cx.cache().autoscalers.get(key).filter(|it| !it.object.is_terminating()).cloned()
     else {
+        cx.cache.write().demand.unfollow(key);
         return Ok(Outcome::Done);
     };
     let reconciler = AutoscalerReconciler { cx, autoscaler: &autoscaler };
+    if let Some(warning) = &autoscaler.view.warning
+        && cx.cache.write().demand.admit_warning(key)
+    {
+        reconciler.record(Severity::Warning, "FleetAutoscaler", warning);
+    }
     let spec = match &autoscaler.view.spec {
         Ok(spec) => spec,
         Err(fault) => return reconciler.fail("FleetAutoscaler", fault.to_string(), Outcome::Done).await,
@@ -50,9 +63,18 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
         return reconciler.fail("FailedGetFleet", message, Outcome::Requeue(FLEET_RETRY)).await;
     };
     let decision = match &fleet.view.spec {
-        _ if fleet.object.is_terminating() => return Ok(next),
+        _ if fleet.object.is_terminating() => {
+            cx.cache.write().demand.unfollow(key);
+            return Ok(next);
+        }
         Ok(fleet_spec) => reconciler.decide(spec, &fleet.object, fleet_spec).await,
         Err(fault) => Err(format!("the Fleet cannot be read: {fault}")),
+    };
+    let next = if decision.as_ref().is_ok_and(|it| it.demand.is_some()) {
+        Outcome::Requeue(spec.interval().min(DEMAND_RECHECK))
+    } else {
+        cx.cache.write().demand.unfollow(key);
+        next
     };
     match decision {
         Ok(decision) => match reconciler.apply(&fleet, decision).await {
@@ -80,12 +102,30 @@ impl AutoscalerReconciler<'_> {
     ) -> Result<Decision, String> {
         let mut failures = Vec::new();
         for (applied, rule) in policy::active_rules(&spec.policy, self.cx.deps.environment.now()) {
+            if let Some((target, reason)) = self.follow_demand(rule, fleet, fleet_spec) {
+                return Ok(Decision { applied, target: Some(target), demand: Some(reason), failures });
+            }
             match self.consult(rule, fleet, fleet_spec).await {
-                Ok(target) => return Ok(Decision { applied, target, failures }),
+                Ok(target) => return Ok(Decision { applied, target, demand: None, failures }),
                 Err(reason) => failures.push(format!("{applied}: {reason}")),
             }
         }
         if failures.is_empty() { Ok(Decision::default()) } else { Err(failures.join("; ")) }
+    }
+
+    /// `None` for a rule that does not.
+    fn follow_demand(
+        &self,
+        rule: &ScalingRule,
+        fleet: &Object,
+        spec: &FleetSpec,
+    ) -> Option<(Target, Reason)> {
+        let (BufferMode::FollowDemand, ScalingKind::Buffer, Some(rule)) =
+            (self.autoscaler.view.mode, rule.kind, &rule.buffer)
+        else {
+            return None;
+        };
+        following::evaluate(&mut self.cx.cache.write(), self.autoscaler.object.key(), rule, fleet, spec)
     }
 
     async fn consult(
@@ -126,8 +166,7 @@ impl AutoscalerReconciler<'_> {
         if replicas != before {
             self.cx.update(Kind::Fleet, &fleet.object, json!({ "spec": { "replicas": replicas } })).await?;
             status.last_scale_time = Some(Time(self.cx.deps.environment.now()));
-            let message = format!("Scaled {name} from {before} to {replicas}");
-            self.record(Severity::Normal, "AutoScalingFleet", &message);
+            self.record_scaling(&fleet.object.key(), before, replicas, decision.demand);
         }
         self.report(&status).await?;
         if is_limited && !last.scaling_limited {
@@ -140,7 +179,20 @@ impl AutoscalerReconciler<'_> {
         Ok(())
     }
 
+    fn record_scaling(&self, fleet: &Key, before: i32, after: i32, demand: Option<Reason>) {
+        let mut message = format!("Scaled {} from {before} to {after}", fleet.name);
+        if let Some(reason) = demand {
+            let direction = if after > before { Direction::Up } else { Direction::Down };
+            if !self.cx.cache.write().demand.admit_event(fleet, direction, reason.buffer) {
+                return;
+            }
+            message = format!("{message}: demand asks for {reason}");
+        }
+        self.record(Severity::Normal, "AutoScalingFleet", &message);
+    }
+
     async fn fail(&self, reason: &str, message: String, outcome: Outcome) -> Result<Outcome, ReconcileError> {
+        self.cx.cache.write().demand.unfollow(&self.autoscaler.object.key());
         let last = &self.autoscaler.view.status;
         let status =
             AutoscalerStatus { last_scale_time: last.last_scale_time.clone(), message, ..Default::default() };

@@ -83,6 +83,7 @@ fn removable_of_fleet(cache: &Cache, fleet: &Object) -> Vec<Member> {
             priorities: &spec.priorities,
             loads: &cache.loads,
             keeps_ready: false,
+            follows_demand: false,
         }
         .sort(&mut servers);
     }

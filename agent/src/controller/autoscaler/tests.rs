@@ -158,3 +158,22 @@ async fn a_silent_webhook_is_given_up_on() {
     let rule = serde_json::from_value(json!({ "url": format!("http://{}", silent.local_addr().unwrap()) }));
     assert_eq!(ask(&rule.unwrap(), &json!({})).await.unwrap_err(), "the webhook did not answer within 15s");
 }
+
+#[test]
+fn a_fresh_server_has_the_template_s_labels_and_room() {
+    let template = json!({
+        "metadata": { "labels": { "mode": "duel" } },
+        "spec": {
+            "counters": { "seats": { "count": 1, "capacity": 10 } },
+            "lists": { "mods": { "capacity": 4 } },
+            "players": { "initialCapacity": 8 },
+            "template": {},
+        },
+    });
+    let fleet = crate::store::Key::new("games", "arena");
+    let fresh = super::following::fresh_server(&fleet, &serde_json::from_value(template).unwrap()).unwrap();
+    assert_eq!(fresh.namespace, "games");
+    assert_eq!(json!(fresh.labels), json!({ "agones.dev/fleet": "arena", "mode": "duel" }));
+    let room = [fresh.counters["seats"].available, fresh.lists["mods"], fresh.players.unwrap()];
+    assert_eq!(room.map(|it| it.max), [9, 4, 8]);
+}

@@ -2,6 +2,7 @@
 
 mod crash_tracking;
 mod crashes;
+mod demand;
 mod history;
 mod nodes;
 mod object_store;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) use crashes::CrashHistory;
+pub(super) use demand::{DemandTracker, Direction, Follower, Reports};
 pub(super) use history::{NO_FLEET, STATES, StateHistory, Transitions, fleet_of};
 use muster_model::labels::FLEET_LABEL;
 use muster_model::resources::{FleetStatus, State, Totals};
@@ -39,6 +41,7 @@ pub(super) enum Update {
     Stored(Kind, ObjectEvent),
     Workloads(Box<KeyedEvent<Key, Workload>>),
     Nodes(KeyedEvent<String, Node>),
+    Demand(Reports),
 }
 
 pub(super) struct Cache {
@@ -51,6 +54,7 @@ pub(super) struct Cache {
     pub(super) nodes: NodeStore,
     pub(super) ports: PortAllocator,
     pub(super) loads: NodeLoads,
+    pub(super) demand: DemandTracker,
     pub(super) queue: Queue<Job>,
     /// By the owner's uid. Labels play no part, since an allocation may change them.
     children: HashMap<String, BTreeSet<Key>>,
@@ -78,6 +82,7 @@ impl Cache {
             nodes: Default::default(),
             ports: Default::default(),
             loads: Default::default(),
+            demand: Default::default(),
             queue: Default::default(),
             children: Default::default(),
             crashes: Default::default(),
@@ -108,11 +113,13 @@ impl Cache {
             Update::Stored(Kind::FleetAutoscaler, event) => {
                 for Changed { key, old, new } in self.autoscalers.apply(event) {
                     if !old.zip(new).is_some_and(|(old, new)| old.has_same_spec(&new)) {
+                        self.demand.autoscaler_changed(&key);
                         self.queue.add(Job::Autoscaler(key));
                     }
                 }
             }
             Update::Stored(..) => {}
+            Update::Demand(reports) => self.demand.reports_changed(reports, &mut self.queue),
             Update::Workloads(event) => {
                 for changed in self.workloads.apply(*event).into_iter().filter(|it| it.old != it.new) {
                     self.queue.add(Job::Server(changed.key));
@@ -190,6 +197,7 @@ impl Cache {
         self.history.server_changed(&changed, &self.fleets, self.environment.now());
         self.index_by_owner(&changed, Job::Set);
         self.note_start(&changed);
+        self.demand.server_changed(&changed);
         let is_allocated = |server: &ServerView| server.state() == State::Allocated;
         let fleet = changed.new.as_ref().and_then(|cached| cached.object.label(FLEET_LABEL));
         if let Some(fleet) =
@@ -197,6 +205,7 @@ impl Cache {
         {
             let fleet = Key::new(&changed.key.namespace, fleet);
             self.allocations.entry(fleet.clone()).and_modify(|total| *total = total.saturating_add(1));
+            self.demand.allocated(&fleet, &mut self.queue);
             self.queue.add_at(Job::Fleet(fleet), Instant::now() + MAX_DEBOUNCE);
         }
         self.queue.add(Job::Server(changed.key));
@@ -216,6 +225,10 @@ impl Cache {
             self.history.forget_fleet(&changed.key);
             self.allocations.remove(&changed.key);
             self.allocations.extend(new.map(|fleet| (changed.key.clone(), fleet.view.status.allocations)));
+            self.demand.remove_fleet(&changed.key);
+            if new.is_some() {
+                self.demand.add_fleet(&changed.key);
+            }
         }
         let is_same_spec = old.map(|it| &it.view.spec) == new.map(|it| &it.view.spec);
         self.queue.add_at(Job::Fleet(changed.key), own_change_due(is_same_spec));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_model::admission::autoscaler::validate;
+use muster_model::admission::autoscaler::{BufferMode, validate, warning};
 use muster_model::resources::{
     AutoscalerSpec, AutoscalerStatus, FleetAutoscaler, FleetSpec, FleetStatus, SetSpec, SetStatus,
 };
@@ -32,22 +32,27 @@ impl<Spec: DeserializeOwned, Status: DeserializeOwned + Default> From<&Object> f
 /// Unlike a `View`, its spec is validated as well as parsed.
 pub(in crate::controller) struct AutoscalerView {
     pub(in crate::controller) spec: Result<AutoscalerSpec, Invalid>,
+    pub(in crate::controller) mode: BufferMode,
+    pub(in crate::controller) warning: Option<String>,
     pub(in crate::controller) status: AutoscalerStatus,
 }
 
 impl From<&Object> for AutoscalerView {
     fn from(object: &Object) -> Self {
-        let spec = object.spec().map_err(|error| Invalid::new("spec", error)).and_then(|spec| {
+        let whole = object.spec().map_err(|error| Invalid::new("spec", error)).and_then(|spec| {
             let whole = FleetAutoscaler { metadata: (*object.metadata).clone(), spec, status: None };
-            validate(&whole).into_iter().next().map_or(Ok(whole.spec), Err)
+            validate(&whole).into_iter().next().map_or(Ok(whole), Err)
         });
-        Self { spec, status: object.status().unwrap_or_default() }
+        let mode = whole.as_ref().ok().and_then(|it| BufferMode::of(it).ok()).unwrap_or_default();
+        let warning = whole.as_ref().ok().and_then(warning);
+        Self { spec: whole.map(|it| it.spec), mode, warning, status: object.status().unwrap_or_default() }
     }
 }
 
 impl Cached<AutoscalerView> {
     /// True across status writes.
     pub(in crate::controller) fn has_same_spec(&self, other: &Self) -> bool {
-        self.object.metadata.uid == other.object.metadata.uid && self.view.spec == other.view.spec
+        self.object.metadata.uid == other.object.metadata.uid
+            && (&self.view.spec, self.view.mode) == (&other.view.spec, other.view.mode)
     }
 }

@@ -95,8 +95,13 @@ impl Model {
     fn run_set(&mut self, template: usize) {
         let loads = NodeLoads::default();
         let keeps_ready = template != self.template;
-        let order =
-            RemovalOrder { scheduling: Scheduling::Distributed, priorities: &[], loads: &loads, keeps_ready };
+        let order = RemovalOrder {
+            scheduling: Scheduling::Distributed,
+            priorities: &[],
+            loads: &loads,
+            keeps_ready,
+            follows_demand: false,
+        };
         let plan = plan(
             self.wanted[template].try_into().unwrap(),
             &self.seen(template),

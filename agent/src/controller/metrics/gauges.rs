@@ -171,7 +171,7 @@ impl Snapshot {
         let size = gauges("buffer_size", "A buffer's size.", &["type"])?;
         for autoscaler in &self.autoscalers {
             let key = autoscaler.object.key();
-            let AutoscalerView { spec, status } = &autoscaler.view;
+            let AutoscalerView { spec, status, .. } = &autoscaler.view;
             let fleet = spec.as_ref().map_or(NO_FLEET, |spec| &spec.fleet_name);
             let set = |gauges: &IntGaugeVec, more: &[&str], value: i64| {
                 gauges.with_label_values(&[&[&*key.name, fleet, &key.namespace], more].concat()).set(value);

@@ -47,6 +47,10 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
             priorities: &spec.priorities,
             loads: &cache.loads,
             keeps_ready: set.object.annotation(SUPERSEDED).is_some(),
+            follows_demand: set
+                .object
+                .owner()
+                .is_some_and(|it| cache.demand.is_followed(&Key::new(&key.namespace, &it.name))),
         };
         let overflow = plan::overflow(replicas, &members, &order, |member| has_marks(&member.object, &marks));
         (plan(replicas, &members, &order, &cache.nodes, crashes(&cache, &set.object), now), overflow)

@@ -10,6 +10,8 @@ pub(in crate::controller) struct RemovalOrder<'a> {
     pub(in crate::controller) loads: &'a NodeLoads,
     /// A rollout counts on the Ready servers that it leaves an old set, so those go last.
     pub(in crate::controller) keeps_ready: bool,
+    /// Such a Fleet shrinks often, and its Ready servers go last too, since the next requests need them.
+    pub(in crate::controller) follows_demand: bool,
 }
 
 impl RemovalOrder<'_> {
@@ -20,7 +22,7 @@ impl RemovalOrder<'_> {
             let is_packed = self.scheduling == Scheduling::Packed;
             let load = (!it.node.is_empty()).then(|| self.loads.get(&it.node));
             (
-                self.keeps_ready && is_ready,
+                (self.keeps_ready || self.follows_demand) && is_ready,
                 is_packed.then(|| (load, it.node.clone(), is_ready)),
                 Vec::from_iter(self.priorities.iter().map(|priority| priority.rank(&it.server))),
                 (!is_packed).then_some(it.created_at),

@@ -18,7 +18,7 @@ fn servers(states: &[State]) -> Vec<ServerView> {
 }
 
 fn order(scheduling: Scheduling, loads: &NodeLoads) -> RemovalOrder<'_> {
-    RemovalOrder { scheduling, priorities: &[], loads, keeps_ready: false }
+    RemovalOrder { scheduling, priorities: &[], loads, keeps_ready: false, follows_demand: false }
 }
 
 fn names(servers: &[ServerView]) -> String {
@@ -168,6 +168,7 @@ fn removal_empties_nodes_or_takes_the_oldest() {
         (order(Scheduling::Packed, &loads), "43201"),
         (RemovalOrder { priorities: &ascending, ..order(Scheduling::Packed, &loads) }, "43210"),
         (RemovalOrder { keeps_ready: true, ..order(Scheduling::Packed, &loads) }, "42301"),
+        (RemovalOrder { follows_demand: true, ..order(Scheduling::Packed, &loads) }, "42301"),
         (order(Scheduling::Distributed, &loads), "30124"),
         (RemovalOrder { priorities: &descending, ..order(Scheduling::Distributed, &loads) }, "01324"),
     ];

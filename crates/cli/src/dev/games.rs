@@ -134,7 +134,9 @@ impl Games {
                 self.place(&template.spec, is_elsewhere, replicas)?
             }
             _ => {
-                refuse(&autoscaler::validate(&manifest.decode()?))?;
+                let scaler = manifest.decode()?;
+                refuse(&autoscaler::validate(&scaler))?;
+                self.notes.extend(autoscaler::warning(&scaler).map(|warning| format!("{origin}: {warning}")));
                 RegionScope::EveryRegion
             }
         };

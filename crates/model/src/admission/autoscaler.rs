@@ -3,13 +3,52 @@
 use std::collections::BTreeSet;
 
 use super::ErrorList;
+use crate::labels::FOLLOW_DEMAND;
 use crate::resources::{
-    Cadence, ChainEntry, FixedInterval, FleetAutoscaler, RoomRule, ScalingKind, ScalingRule, ScalingStep,
-    Share,
+    BufferRule, Cadence, ChainEntry, FixedInterval, FleetAutoscaler, RoomRule, ScalingKind, ScalingRule,
+    ScalingStep, Share,
 };
-use crate::validation::{Invalid, quoted};
+use crate::validation::{Invalid, entry, quoted};
 
 const LONGEST_CHAIN: usize = 256;
+
+/// How an autoscaler's Buffer rules read their `bufferSize`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum BufferMode {
+    #[default]
+    Fixed,
+    /// As the floor of a buffer that grows with demand.
+    FollowDemand,
+}
+
+impl BufferMode {
+    pub fn of(autoscaler: &FleetAutoscaler) -> Result<Self, Invalid> {
+        match autoscaler.metadata.annotations.as_ref().and_then(|all| all.get(FOLLOW_DEMAND)) {
+            None => Ok(Self::Fixed),
+            Some(value) if value.eq_ignore_ascii_case("false") => Ok(Self::Fixed),
+            Some(value) if value.eq_ignore_ascii_case("true") => Ok(Self::FollowDemand),
+            Some(value) => Err(Invalid::new(
+                entry("metadata.annotations", FOLLOW_DEMAND),
+                format_args!(r#"must be "true" or "false", not {}"#, quoted(value)),
+            )),
+        }
+    }
+}
+
+/// Of what is valid, but does not do what it seems to.
+pub fn warning(autoscaler: &FleetAutoscaler) -> Option<String> {
+    let has_buffer = |step: &ScalingStep| match (step.rule.kind, &step.schedule) {
+        (ScalingKind::Schedule, Some(schedule)) => schedule.policy.kind == ScalingKind::Buffer,
+        (kind, _) => kind == ScalingKind::Buffer,
+    };
+    let policy = &autoscaler.spec.policy;
+    let has_effect = match policy.step.rule.kind {
+        ScalingKind::Chain => policy.chain.iter().any(|entry| has_buffer(&entry.step)),
+        _ => has_buffer(&policy.step),
+    };
+    (BufferMode::of(autoscaler).ok()? == BufferMode::FollowDemand && !has_effect)
+        .then(|| format!("annotation {FOLLOW_DEMAND:?} has no effect without a policy of type Buffer"))
+}
 
 pub fn apply_defaults(autoscaler: &mut FleetAutoscaler) {
     let sync = autoscaler.spec.sync.get_or_insert_default();
@@ -35,14 +74,15 @@ pub fn validate(autoscaler: &FleetAutoscaler) -> Vec<Invalid> {
     if sync.fixed_interval.is_some_and(|interval| interval.seconds < 0) {
         errors.add("spec.sync.fixedInterval.seconds", "must be above 0");
     }
+    let mode = BufferMode::of(autoscaler).map_err(|fault| errors.0.push(fault)).unwrap_or_default();
     match spec.policy.step.rule.kind {
-        ScalingKind::Chain => check_chain(&mut errors, &spec.policy.chain),
-        _ => check_step(&mut errors, "spec.policy", &spec.policy.step),
+        ScalingKind::Chain => check_chain(&mut errors, &spec.policy.chain, mode),
+        _ => check_step(&mut errors, "spec.policy", &spec.policy.step, mode),
     }
     errors.0
 }
 
-fn check_chain(errors: &mut ErrorList, chain: &[ChainEntry]) {
+fn check_chain(errors: &mut ErrorList, chain: &[ChainEntry], mode: BufferMode) {
     if !(1..=LONGEST_CHAIN).contains(&chain.len()) {
         return errors.add("spec.policy.chain", format_args!("must have 1 to {LONGEST_CHAIN} entries"));
     }
@@ -52,31 +92,26 @@ fn check_chain(errors: &mut ErrorList, chain: &[ChainEntry]) {
         if !entry.id.is_empty() && !ids.insert(&entry.id) {
             errors.add(format_args!("{path}.id"), format_args!("{} is used twice", quoted(&entry.id)));
         }
-        check_step(errors, &path, &entry.step);
+        check_step(errors, &path, &entry.step, mode);
     }
 }
 
-fn check_step(errors: &mut ErrorList, path: &str, step: &ScalingStep) {
+fn check_step(errors: &mut ErrorList, path: &str, step: &ScalingStep, mode: BufferMode) {
     match (step.rule.kind, &step.schedule) {
         (ScalingKind::Schedule, Some(schedule)) => {
             errors.add_within(&format!("{path}.schedule"), schedule.window().err());
-            errors.add_within(&format!("{path}.schedule.policy"), check_rule(&schedule.policy));
+            errors.add_within(&format!("{path}.schedule.policy"), check_rule(&schedule.policy, mode));
         }
         (ScalingKind::Schedule, None) => errors.add(format_args!("{path}.schedule"), MISSING),
-        _ => errors.add_within(path, check_rule(&step.rule)),
+        _ => errors.add_within(path, check_rule(&step.rule, mode)),
     }
 }
 
 const MISSING: &str = "must be given for this type of policy";
 
-fn check_rule(rule: &ScalingRule) -> Vec<Invalid> {
+fn check_rule(rule: &ScalingRule, mode: BufferMode) -> Vec<Invalid> {
     let (block, errors) = match rule.kind {
-        ScalingKind::Buffer => {
-            let errors = rule.buffer.as_ref().map(|it| {
-                check_sizes("Replicas", it.buffer_size, it.min_replicas.into(), it.max_replicas.into())
-            });
-            ("buffer", errors)
-        }
+        ScalingKind::Buffer => ("buffer", rule.buffer.as_ref().map(|it| check_buffer(it, mode))),
         ScalingKind::Counter => ("counter", rule.counter.as_ref().map(check_room)),
         ScalingKind::List => ("list", rule.list.as_ref().map(check_room)),
         ScalingKind::Webhook => {
@@ -94,6 +129,15 @@ fn check_rule(rule: &ScalingRule) -> Vec<Invalid> {
         Some(errors) => errors.into_iter().map(|error| error.within(block)).collect(),
         None => vec![Invalid::new(block, MISSING)],
     }
+}
+
+fn check_buffer(rule: &BufferRule, mode: BufferMode) -> Vec<Invalid> {
+    let size = match (rule.buffer_size, mode) {
+        // Demand wakes a Fleet that has no servers. The bounds must leave room for one.
+        (Some(Share::Count(0)), BufferMode::FollowDemand) => Some(Share::Count(1)),
+        (size, _) => size,
+    };
+    check_sizes("Replicas", size, rule.min_replicas.into(), rule.max_replicas.into())
 }
 
 fn check_room(rule: &RoomRule) -> Vec<Invalid> {
@@ -195,6 +239,34 @@ mod tests {
             let fields: Vec<_> =
                 errors.iter().map(|it| it.field.trim_start_matches("spec.policy.")).collect();
             assert_eq!(fields.join(" "), want, "{policy}");
+        }
+    }
+
+    #[test]
+    fn following_demand_allows_an_empty_buffer_and_needs_a_buffer_rule() {
+        let empty = || buffer(json!(0), 0, 5);
+        let scheduled = json!({ "type": "Schedule", "schedule": { "policy": empty() } });
+        let list =
+            |size| json!({ "type": "List", "list": { "key": "a", "bufferSize": size, "maxCapacity": 5 } });
+        let cases = [
+            ("true", empty(), "", false),
+            ("TRUE", json!({ "type": "Chain", "chain": [list(1), scheduled] }), "", false),
+            ("False", empty(), "bufferSize", false),
+            ("yes", buffer(json!(1), 0, 5), "follow-demand", false),
+            ("true", buffer(json!(-1), 0, 5), "bufferSize", false),
+            ("true", buffer(json!("0%"), 1, 5), "bufferSize", false),
+            ("true", buffer(json!(0), 0, 0), "maxReplicas", false),
+            ("true", list(0), "bufferSize", true),
+            ("true", json!({ "type": "Chain", "chain": [list(1)] }), "", true),
+            ("false", list(1), "", false),
+        ];
+        for (value, policy, field, is_warned) in cases {
+            let mut autoscaler = autoscaler(&policy);
+            autoscaler.metadata.annotations = Some([(FOLLOW_DEMAND.into(), value.into())].into());
+            let errors = validate(&autoscaler);
+            assert_eq!(errors.len(), usize::from(!field.is_empty()), "{value} {policy}: {errors:?}");
+            assert!(errors.iter().all(|it| it.field.contains(field)), "{value} {policy}: {errors:?}");
+            assert_eq!(warning(&autoscaler).is_some(), is_warned, "{value} {policy}");
         }
     }
 

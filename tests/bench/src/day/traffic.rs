@@ -45,7 +45,7 @@ pub(crate) struct Traffic {
 
 impl Traffic {
     pub(crate) fn failover_per_minute(&self, now: f64) -> u32 {
-        let is_announced = now >= OUTAGE.start && now < OUTAGE.start + FAILOVER_NOTICE;
+        let is_announced = (OUTAGE.start..OUTAGE.start + FAILOVER_NOTICE).contains(&now);
         if is_announced { self.announced_failover } else { 0 }
     }
 }
