@@ -1,5 +1,6 @@
 //! Matchmakers. Each order is one request, sent again under its key if it has one.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use crate::record::{CallId, KEYED, Order, OrderId, PLAYERS, SEATS, UNKEYED, orde
 use crate::world::{BUSY, CLUSTERS, Dice, NAMESPACE, Node, World};
 
 const ORDERS: usize = 36;
+const SCARCE_ORDERS: usize = 10;
 /// How much longer than its deadline a caller waits for the answer to cross the network.
 const GRACE: Duration = Duration::from_millis(100);
 
@@ -29,30 +31,53 @@ pub(crate) async fn call(world: &Arc<World>) {
         let start = bursts[dice.below(bursts.len())] + dice.millis(0..30);
         tokio::spawn(async move {
             world.until(start).await;
-            pursue(&world, &dice).await;
+            let only_cluster = dice.chance(0.25).then(|| dice.below(CLUSTERS));
+            let wait = (only_cluster.is_none() && dice.chance(0.2)).then(|| dice.millis(200..6000));
+            let order = Order { fleet: Fleet::draw(&dice), is_keyed: dice.chance(0.5), only_cluster, wait };
+            pursue(&world, &dice, order).await;
         })
     };
     join_all((0..ORDERS).map(place)).await;
 }
 
-async fn pursue(world: &Arc<World>, dice: &Dice) {
-    let order = Order {
-        fleet: Fleet::draw(dice),
-        is_keyed: dice.chance(0.5),
-        only_cluster: dice.chance(0.25).then(|| dice.below(CLUSTERS)),
+/// Orders for `Scarce` servers, which begin within that many milliseconds from now and wait up to `longest`.
+pub(crate) async fn queue_up(world: &Arc<World>, within: Range<u64>, longest: u64) {
+    let dice = world.dice.fork();
+    let place = |_| {
+        let (world, dice) = (world.clone(), dice.fork());
+        let (delay, wait) = (dice.millis(within.clone()), Some(dice.millis(500..longest)));
+        let order = Order { fleet: Fleet::Scarce, is_keyed: dice.chance(0.4), only_cluster: None, wait };
+        tokio::spawn(async move {
+            sleep(delay).await;
+            pursue(&world, &dice, order).await;
+        })
     };
+    join_all((0..SCARCE_ORDERS).map(place)).await;
+}
+
+async fn pursue(world: &Arc<World>, dice: &Dice, order: Order) {
     let id = world.record().place(order);
     let request = request(id, order, &format!("{:?}", order.fleet));
     let tries = if !order.is_keyed {
         1
+    } else if order.wait.is_some() {
+        2
     } else if dice.chance(0.1) {
         7
     } else {
         3
     };
     for _ in 0..tries {
-        let allowed = if dice.chance(0.3) { dice.millis(300..3000) } else { dice.millis(3000..8000) };
-        let patience = if dice.chance(0.15) { dice.millis(5..90) } else { allowed + GRACE };
+        let allowed = match order.wait {
+            Some(wait) => wait + dice.millis(1000..5000),
+            None if dice.chance(0.3) => dice.millis(300..3000),
+            None => dice.millis(3000..8000),
+        };
+        let patience = match order.wait {
+            Some(wait) if dice.chance(0.25) => dice.millis(5..wait.as_millis() as u64),
+            None if dice.chance(0.15) => dice.millis(5..90),
+            _ => allowed + GRACE,
+        };
         // A matchmaker that restarts asks again for what it was already given.
         if send(world, dice, id, &request, allowed, patience).await.is_some() && dice.chance(0.5) {
             return;
@@ -64,7 +89,7 @@ async fn pursue(world: &Arc<World>, dice: &Dice) {
 /// Asks for the one server of a new fleet, before any report can have told a gateway of it.
 pub(crate) async fn outrun_the_reports(world: &Arc<World>) {
     let (dice, allowed) = (world.dice.fork(), Duration::from_secs(10));
-    let order = Order { fleet: Fleet::Solo, is_keyed: false, only_cluster: None };
+    let order = Order { fleet: Fleet::Solo, is_keyed: false, only_cluster: None, wait: None };
     let id = world.record().place(order);
     others::add_server(world, dice.below(CLUSTERS), "novel").await;
     sleep(Duration::from_millis(10)).await;
@@ -104,12 +129,13 @@ async fn send(
         None => world.balance(Node::gateways(), dice),
     }?;
     let serving = world.record().call_sent(id, to.id, allowed);
+    let wait = order.wait.map(|wait| format!("{}ms", wait.as_millis()).parse().expect("it is ASCII"));
     let call = Call {
         request: request.clone(),
         timeout: Some(allowed),
         idempotency_key: order.is_keyed.then(|| id.into()),
         attempt: None,
-        headers: Default::default(),
+        headers: wait.map(|wait| ("muster-wait".parse().expect("it is a name"), wait)).into_iter().collect(),
         extensions: Default::default(),
     };
     let remote = world.clone();

@@ -1,7 +1,7 @@
 //! The real gateway and allocator on virtual time, over a network and API servers that fail by seed.
 //!
 //! A run is two gateways and three clusters of two agent replicas. The `record` keeps what callers were
-//! told and what the stores committed, and `promises` and `limits` judge it once everything has settled.
+//! told and what the stores committed, and `promises`, `waiters` and `limits` judge it once everything has settled.
 //!
 //! `launch` has runs of its own, with thousands of calls, for overload and slow links.
 //!
@@ -19,6 +19,7 @@ mod promises;
 mod record;
 mod store;
 mod turns;
+mod waiters;
 mod world;
 
 use std::cell::Cell;
@@ -29,15 +30,15 @@ use std::time::Duration;
 use std::{env, panic, thread};
 
 use faults::Fault;
-use promises::Violation;
-use record::Record;
+use record::{Record, Violation};
 use tokio::time::sleep;
-use world::World;
+use world::{BUSY, World};
 
 const SEEDS: u64 = 300;
 const REPLAYED_SEEDS: u64 = 6;
 /// Longer than a gateway takes to dial again and repeat a release, and an agent to act on it.
 const SETTLING: Duration = Duration::from_secs(8);
+const SETTLING_WITHOUT_FAULTS: Duration = Duration::from_secs(1);
 const FAILURES_SHOWN: usize = 3;
 const TRACE_LINES: usize = 40;
 
@@ -84,10 +85,20 @@ async fn simulate(seed: u64) -> Record {
     let world = World::new(seed);
     others::stock_the_clusters(&world).await;
     processes::start_all(&world).await;
-    tokio::join!(biased; faults::inflict(&world), callers::call(&world), others::write(&world));
+    tokio::join!(
+        biased;
+        faults::inflict(&world),
+        callers::call(&world),
+        callers::queue_up(&world, BUSY, 9000),
+        others::write(&world),
+        others::supply_scarce(&world, BUSY),
+    );
     world.stragglers.close();
     world.stragglers.wait().await;
     sleep(SETTLING).await;
+    // Faults leave few calm seconds, and only in those is the order of waiters promised.
+    tokio::join!(biased; callers::queue_up(&world, 0..2000, 4000), others::supply_scarce(&world, 500..4000));
+    sleep(SETTLING_WITHOUT_FAULTS).await;
     callers::outrun_the_reports(&world).await;
     world.end()
 }
@@ -146,6 +157,12 @@ fn assert_eventful(tally: &BTreeMap<String, usize>) {
         "seat given back",
         "release delivered by another gateway",
         "limit AgentGone",
+        "waiter served",
+        "waiter served despite faults",
+        "waiter left",
+        "waiter ran out",
+        "waiter turned away",
+        "waiter lost its gateway",
     ];
     for event in faults.iter().chain(&releases).chain(&writers).map(String::as_str).chain(rest) {
         assert!(count(event) > 0, "no seed had: {event}");

@@ -275,7 +275,11 @@ impl Peer for Link {
             world.record().attempt_answered(holder, to, &outcome);
             outcome
         };
-        connection.exchange(handler).await?.map_err(|failure| PeerError::Answered {
+        let answer = connection.exchange(handler).await;
+        if from.node.cluster().is_none() {
+            self.world.record().attempt_returned(holder);
+        }
+        answer?.map_err(|failure| PeerError::Answered {
             code: Code::Unknown,
             reason: Some(failure.kind),
             message: failure.message,

@@ -1,9 +1,10 @@
 //! Everyone else who writes to GameServers: games, a controller and a stock allocator.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use muster_agent::store::{Key, Kind, Store};
-use muster_model::labels::LAST_ALLOCATED;
+use muster_model::labels::{FLEET_LABEL, LAST_ALLOCATED};
 use muster_model::receipt::SDK_COUNTS;
 use muster_model::resources::State;
 use serde_json::{Value, json};
@@ -26,11 +27,12 @@ pub(crate) enum Deed {
     BackToReady,
 }
 
-/// Requests for a `Lobby` join an Allocated server if they can.
+/// Requests for a `Lobby` join an Allocated server if they can. Those for `Scarce` outnumber its servers, and wait.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fleet {
     Solo,
     Lobby,
+    Scarce,
 }
 
 impl Deed {
@@ -92,10 +94,13 @@ fn ready_status() -> Value {
 
 pub(crate) async fn add_server(world: &World, cluster: usize, fleet: &str) {
     let name = format!("c{cluster}-gs{}", world.record().lives.len());
-    let server = json!({
+    let mut server = json!({
         "metadata": { "name": name, "labels": { "fleet": fleet }, "annotations": { LIFE: "0" } },
         "status": ready_status(),
     });
+    if world.record().has_fleets {
+        server["metadata"]["labels"][FLEET_LABEL] = fleet.into();
+    }
     let created = world.stores[cluster].create(Kind::GameServer, NAMESPACE, server).await;
     world.record().commit(Writer::Other(Deed::NewServer), &created.expect("the name is new"));
 }
@@ -104,6 +109,19 @@ pub(crate) async fn stock_the_clusters(world: &World) {
     for cluster in 0..CLUSTERS {
         for _ in 0..2 + world.dice.below(10) {
             add_server(world, cluster, &format!("{:?}", Fleet::draw(&world.dice))).await;
+        }
+    }
+}
+
+/// Adds a few `Scarce` servers, some together, within that many milliseconds from now.
+pub(crate) async fn supply_scarce(world: &World, within: Range<u64>) {
+    let (dice, start) = (world.dice.fork(), world.now());
+    let mut times = Vec::from_iter((0..4).map(|_| start + dice.millis(within.clone())));
+    times.sort();
+    for time in times {
+        world.until(time).await;
+        for _ in 0..1 + usize::from(dice.chance(0.3)) {
+            add_server(world, dice.below(CLUSTERS), &format!("{:?}", Fleet::Scarce)).await;
         }
     }
 }

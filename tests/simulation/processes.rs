@@ -180,8 +180,9 @@ pub(crate) async fn restart(world: &Arc<World>, node: Node, fault: Fault) {
         return;
     };
     let service = process.service().expect("a ready process has its service");
-    if let Service::Agent(agent) = &service {
-        agent.resign();
+    match &service {
+        Service::Gateway(gateway) => gateway.stop_waiting(),
+        Service::Agent(agent) => agent.resign(),
     }
     sleep(SHUTDOWN_DELAY).await;
     process.closed.cancel();

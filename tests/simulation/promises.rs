@@ -5,16 +5,10 @@ use std::collections::BTreeSet;
 use muster_model::allocation::FailureKind;
 use muster_model::resources::State;
 
-use crate::limits;
 use crate::others::{CAPACITY, Deed, Fleet};
-use crate::record::{CallRecord, Grant, Life, LifeId, OrderId, Record, Writer, order_name};
+use crate::record::{CallRecord, Grant, Life, LifeId, OrderId, Record, Violation, Writer, order_name};
 use crate::world::{CLUSTERS, Time};
-
-pub(crate) struct Violation {
-    pub(crate) what: String,
-    /// The trace's names for the orders and servers concerned.
-    pub(crate) subjects: Vec<String>,
-}
+use crate::{limits, waiters};
 
 struct Judge<'a> {
     record: &'a Record,
@@ -22,15 +16,10 @@ struct Judge<'a> {
     events: Vec<String>,
 }
 
-impl Violation {
-    pub(crate) fn new(what: impl Into<String>, subjects: impl IntoIterator<Item = String>) -> Self {
-        Self { what: what.into(), subjects: Vec::from_iter(subjects) }
-    }
-}
-
 /// Also adds what it saw to the tally.
 pub(crate) fn judge(record: &mut Record) -> Vec<Violation> {
-    let mut judge = Judge { record, violations: Vec::new(), events: Vec::new() };
+    let (violations, events) = waiters::judge(record);
+    let mut judge = Judge { record, violations, events };
     for (id, life) in &record.lives {
         let grants: Vec<_> = grants(record).filter(|(_, grant)| grant.life == *id).collect();
         judge.given_once(id, life, &grants);
@@ -68,7 +57,7 @@ impl Judge<'_> {
 
     fn given_once(&mut self, id: &LifeId, life: &Life, grants: &[(&CallRecord, &Grant)]) {
         let took_it_ready = |(call, grant): &&(&CallRecord, &Grant)| {
-            grant.seats == 1 || self.record.orders[call.order].fleet == Fleet::Solo
+            grant.seats == 1 || self.record.orders[call.order].fleet != Fleet::Lobby
         };
         let takers: BTreeSet<_> = grants.iter().filter(took_it_ready).map(|(call, _)| call.order).collect();
         let stock_takers = usize::from(life.first_taker == Some(Writer::Other(Deed::StockAllocation)));
@@ -140,6 +129,9 @@ impl Judge<'_> {
         };
         if matches!(failure.kind, FailureKind::Invalid | FailureKind::NoPolicy) {
             return self.blame_order(call.order, &format!("is sound, and was told: {failure}"));
+        }
+        if waiters::was_turned_away(self.record, call) {
+            return;
         }
         let is_out_of_time = call.handled_until >= Some(call.sent + call.allowed);
         let is_out_of_retries = failure.message.contains("it is down and the retry budget");

@@ -44,6 +44,8 @@ pub(crate) struct Record {
     pub(crate) trace: Vec<String>,
     pub(crate) tally: BTreeMap<String, usize>,
     pub(crate) episodes: Vec<Episode>,
+    /// Servers outside Fleets share one group in reports, which then cannot tell what a request will find.
+    pub(crate) has_fleets: bool,
     pub(crate) orders: Vec<Order>,
     pub(crate) calls: Vec<CallRecord>,
     pub(crate) attempts: BTreeMap<Holder, AttemptRecord>,
@@ -63,6 +65,8 @@ pub(crate) struct Order {
     pub(crate) is_keyed: bool,
     /// Set if it goes straight to that cluster's agents.
     pub(crate) only_cluster: Option<usize>,
+    /// How long each of its calls may wait for a server.
+    pub(crate) wait: Option<Duration>,
 }
 
 pub(crate) struct CallRecord {
@@ -70,6 +74,8 @@ pub(crate) struct CallRecord {
     pub(crate) to: ProcessId,
     pub(crate) sent: Time,
     pub(crate) allowed: Duration,
+    /// When its caller hung up.
+    pub(crate) left: Option<Time>,
     pub(crate) handled_until: Option<Time>,
     pub(crate) clusters_tried: BTreeSet<usize>,
     /// Whether or not it reached the caller.
@@ -86,6 +92,8 @@ pub(crate) struct AttemptRecord {
     pub(crate) call: CallId,
     pub(crate) sent: Time,
     pub(crate) deadline: Time,
+    /// When a gateway heard how it had gone.
+    pub(crate) returned: Option<Time>,
     /// When each agent first heard that it was given up.
     pub(crate) release_heard: BTreeMap<ProcessId, Time>,
     /// The agents that were given a copy of its release.
@@ -108,6 +116,9 @@ pub(crate) struct LifeId {
 
 pub(crate) struct Life {
     pub(crate) revision: Revision,
+    pub(crate) fleet: String,
+    /// While it was Ready, which may be for ever.
+    pub(crate) ready: Range<Time>,
     pub(crate) state: State,
     pub(crate) seats: i64,
     /// Seats that keys took while they already had one, before any stock re-allocation.
@@ -142,6 +153,12 @@ pub(crate) enum Exit {
     Stopped { finishing_from: Time },
 }
 
+pub(crate) struct Violation {
+    pub(crate) what: String,
+    /// The trace's names for the orders and servers concerned.
+    pub(crate) subjects: Vec<String>,
+}
+
 #[derive(Deserialize)]
 struct Status {
     state: State,
@@ -156,6 +173,12 @@ pub(crate) fn order_mark(order: OrderId) -> String {
 /// How the trace names an order.
 pub(crate) fn order_name(order: OrderId) -> String {
     format!("[order {order}]")
+}
+
+impl Violation {
+    pub(crate) fn new(what: impl Into<String>, subjects: impl IntoIterator<Item = String>) -> Self {
+        Self { what: what.into(), subjects: Vec::from_iter(subjects) }
+    }
 }
 
 impl LifeId {
@@ -230,6 +253,7 @@ impl Record {
             to,
             sent: self.now,
             allowed,
+            left: None,
             handled_until,
             clusters_tried,
             answer,
@@ -250,7 +274,11 @@ impl Record {
             None if was_impatient => "caller hung up",
             None => "call failed",
         };
-        self.count(ending);
+        // Most of these are meant to go without.
+        if self.orders[self.calls[call].order].fleet != Fleet::Scarce {
+            self.count(ending);
+        }
+        self.calls[call].left = (received.is_none() && was_impatient).then_some(self.now);
         self.note(format_args!("{} {ending}", order_name(self.calls[call].order)));
         if let Some(life) = received.and_then(|allocation| self.lives.get_mut(&LifeId::of(allocation))) {
             life.has_players = true;
@@ -289,6 +317,11 @@ impl Record {
     ) {
         self.note_attempt(holder, format_args!("gets from {by}: {}", describe(outcome)));
         self.attempts.entry(holder).and_modify(|attempt| attempt.was_granted |= outcome.is_ok());
+    }
+
+    pub(crate) fn attempt_returned(&mut self, holder: Holder) {
+        let now = self.now;
+        self.attempts.entry(holder).and_modify(|attempt| attempt.returned = Some(now));
     }
 
     pub(crate) fn backup_kept(&mut self, holder: Holder, by: ProcessId) {
@@ -368,6 +401,7 @@ impl Record {
         let before = self.lives.remove(&id);
         let has_left_allocated =
             state != State::Allocated && before.as_ref().is_some_and(|life| life.state == State::Allocated);
+        let ready = before.as_ref().map_or(now..Time::MAX, |life| life.ready.clone());
         let counted = before.as_ref().and_then(|life| life.counted);
         if matches!(writer, Writer::Agent(_)) && before.as_ref().is_some_and(|life| life.seats > seats) {
             self.count("seat given back");
@@ -385,6 +419,8 @@ impl Record {
         }
         let life = Life {
             revision: object.revision(),
+            fleet: object.metadata.labels.as_ref().expect("it has labels")["fleet"].clone(),
+            ready: if state == State::Ready { ready } else { ready.start..ready.end.min(now) },
             state,
             seats,
             repeated_seats: frozen.unwrap_or(counters[KEYED].count - keys),

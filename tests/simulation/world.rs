@@ -113,10 +113,11 @@ impl World {
     pub(crate) fn new(seed: u64) -> Arc<Self> {
         let dice = Dice::new(seed);
         let (episodes, is_balanced) = (faults::plan(&dice), [true, false, dice.chance(0.5)]);
+        let has_fleets = dice.chance(0.7);
         Arc::new(Self {
             dice,
             stores: Default::default(),
-            record: Mutex::new(Record { episodes: episodes.clone(), ..Record::default() }),
+            record: Mutex::new(Record { episodes: episodes.clone(), has_fleets, ..Record::default() }),
             episodes,
             processes: Mutex::default(),
             stragglers: TaskTracker::new(),
