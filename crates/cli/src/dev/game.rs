@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long)]
     port: u16,
     /// The region to name in each answer
-    #[arg(long)]
+    #[arg(long, env = "MUSTER_REGION")]
     region: String,
     /// How long a match may go without a datagram
     #[arg(long, default_value = "2m", value_parser = liveness_timeout)]
