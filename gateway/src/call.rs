@@ -52,6 +52,7 @@ impl ActiveCall<'_> {
                 self.granted.remember(named, served.endpoint, served.attempt);
             }
             routed.record.entry.decision.cluster = Some(served.route.cluster.to_string());
+            self.waiting.note_allocation(request, &served.route.cluster);
             self.headers.insert(CLUSTER, header_text(&served.route.cluster));
             self.headers.extend(served.route.policy.as_ref().map(|policy| (POLICY, header_text(policy))));
             Ok(served.allocation)

@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderName};
 use muster_model::admin_api::{Decision, search_digest};
 use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
 use muster_model::attempt::{AttemptId, Keyed, Release};
+use muster_model::demand::GatewayId;
 use muster_net::Caller;
 use muster_proto::agent::ReleaseService;
 use muster_proto::allocation::header_names::REQUEST_ID;
@@ -47,11 +48,12 @@ impl Gateway {
     pub fn new(settings: Settings, registry: &Registry) -> prometheus::Result<Self> {
         let metrics = Metrics::register(registry)?;
         let upstream = Arc::new(Upstream::start(settings, &metrics));
+        let id = GatewayId(upstream.rng.lock().random());
         let waiting = Arc::new(Waiting::new(upstream.clusters.clone(), registry)?);
         Ok(Self {
             calls: ConcurrencyLimit::new(MAX_CALLS, "are already in flight at the gateway"),
             admin: Arc::new(Admin::new(upstream.clone(), waiting.clone(), registry)?),
-            _scheduler: AbortOnDropHandle::new(tokio::spawn(waiting::run(waiting.clone()))),
+            _scheduler: AbortOnDropHandle::new(tokio::spawn(waiting::run(waiting.clone(), id))),
             waiting,
             upstream,
             granted: Granted::default(),

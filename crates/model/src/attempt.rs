@@ -154,9 +154,7 @@ impl Keyed {
 
     /// A number in `0.0..1.0` that every gateway derives alike, in place of a random draw.
     pub fn draw(&self, purpose: &str, cluster: &str) -> f64 {
-        let digest = Digest::of(&[purpose.as_bytes(), self.key.as_bytes(), cluster.as_bytes()]);
-        let bits = digest.as_bytes()[..6].iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
-        bits as f64 / (1u64 << 48) as f64
+        Digest::of(&[purpose.as_bytes(), self.key.as_bytes(), cluster.as_bytes()]).fraction()
     }
 }
 

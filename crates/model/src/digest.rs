@@ -27,6 +27,12 @@ impl Digest {
         bytes.try_into().ok().map(Self)
     }
 
+    /// A number in `0.0..1.0`, evenly spread.
+    pub fn fraction(&self) -> f64 {
+        let bits = self.as_bytes()[..6].iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
+        bits as f64 / (1u64 << 48) as f64
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }

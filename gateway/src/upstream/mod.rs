@@ -17,6 +17,7 @@ mod state;
 
 pub(crate) use clusters::Clusters;
 pub(crate) use dispatch::{Dispatch, Upstream};
+pub(crate) use endpoint::Endpoint;
 pub(crate) use granted::Granted;
 pub(crate) use manager::ClusterManager;
 pub(crate) use state::EndpointState;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use muster_model::attempt::{KEY_LIFETIME, Keyed, Scope};
 use muster_model::capacity::Summary;
+use muster_model::demand::ScalableFleet;
 use muster_model::report::{AgentInfo, AgentProblem, BEAT, Report};
 use muster_model::request::Effort;
 use parking_lot::Mutex;
@@ -42,6 +43,7 @@ struct Inner {
     agent: Option<AgentInfo>,
     /// Only while reports arrive, so it is never stale by more than the silence timeout.
     capacity: Option<Arc<Summary>>,
+    scalable: Option<Arc<[ScalableFleet]>>,
     /// Counts summaries. A "full" answer is only believed until the next one.
     generation: u64,
     scope: Option<Scope>,
@@ -64,6 +66,7 @@ impl EndpointState {
             protocol: Protocol::Unknown,
             agent: None,
             capacity: None,
+            scalable: None,
             generation: 0,
             scope: None,
             keys: HeldKeys::default(),
@@ -107,6 +110,11 @@ impl EndpointState {
 
     pub(crate) fn capacity(&self) -> Option<Arc<Summary>> {
         self.inner.lock().capacity.clone()
+    }
+
+    /// `None` if it has none.
+    pub(crate) fn scalable(&self) -> Option<Arc<[ScalableFleet]>> {
+        self.inner.lock().scalable.clone()
     }
 
     pub(crate) fn protocol(&self) -> Protocol {
@@ -213,6 +221,10 @@ impl EndpointState {
             inner.generation += 1;
             self.changed.notify_one();
         }
+        if let Some(fleets) = report.scalable {
+            inner.scalable = Some(fleets).filter(|it| !it.is_empty());
+            self.changed.notify_one();
+        }
         inner.keys.drop_expired(now);
         report.keys.into_iter().for_each(|(key, left)| inner.keys.insert(key, now + left));
         drop(inner);
@@ -223,7 +235,8 @@ impl EndpointState {
     }
 
     pub(super) fn lose_reports(&self) {
-        self.inner.lock().capacity = None;
+        let mut inner = self.inner.lock();
+        (inner.capacity, inner.scalable) = (None, None);
     }
 
     pub(super) fn mark_plain(&self) {

@@ -1,13 +1,16 @@
 //! Calls that wait for a server.
 //!
-//! They stand in `queues`, one for each kind of server. The `scheduler` wakes them as the `supply` allows, and tells
-//! agents of their `demand`.
+//! They stand in `queues`, one for each kind of server. The `scheduler` wakes them as the `supply` allows, and has the
+//! `announcer` tell agents of their `demand`, and of the `traffic` that a lost cluster leaves them.
 
+mod announcer;
+mod demand;
 mod metrics;
 mod queues;
 mod room;
 mod scheduler;
 mod supply;
+mod traffic;
 
 pub(crate) use metrics::Ending;
 pub(crate) use room::{Place, Waiting};

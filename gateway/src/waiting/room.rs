@@ -1,8 +1,9 @@
 //! The queues as calls use them: a place is taken, woken, and given up when it is dropped.
 
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
@@ -18,11 +19,12 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::metrics::{Ending, Metrics};
-use super::queues::{MAX_WAITERS, Queues, Ticket, Turn, Wanted};
+use super::queues::{MAX_WAITERS, Queue, Queues, Ticket, Turn, Wanted};
+use super::traffic::Traffic;
 use crate::routing::Request;
 use crate::upstream::ClusterManager;
 
-const MAX_LISTED: usize = 50;
+pub(super) const MAX_LISTED: usize = 50;
 const MAX_SELECTORS_CHARS: usize = 200;
 
 pub(crate) struct Waiting {
@@ -30,6 +32,11 @@ pub(crate) struct Waiting {
     pub(super) clusters: Arc<ClusterManager>,
     pub(super) metrics: Metrics,
     pub(crate) stopping: CancellationToken,
+    /// Whether any cluster has a Fleet that follows demand. Traffic is measured only then.
+    pub(super) can_scale: AtomicBool,
+    pub(super) traffic: Mutex<Traffic>,
+    /// The Fleets that grow for each of the first queues.
+    pub(super) growing: Mutex<HashMap<Wanted, Vec<String>>>,
     /// By idempotency key, until it is served.
     places: Cache<Digest, u64>,
     calls: AtomicU64,
@@ -61,14 +68,23 @@ impl Waiting {
             clusters,
             metrics: Metrics::register(registry)?,
             stopping: CancellationToken::new(),
+            can_scale: AtomicBool::new(false),
+            traffic: Mutex::default(),
+            growing: Mutex::default(),
             places: places.time_to_live(KEY_LIFETIME).build(),
             calls: AtomicU64::new(0),
             hasher: RandomState::new(),
         })
     }
 
-    pub(super) fn wanted(&self, Request { body, options, .. }: &Request) -> Wanted {
+    fn wanted(&self, Request { body, options, .. }: &Request) -> Wanted {
         Wanted(self.hasher.hash_one((&body.namespace, &body.multi_cluster, &body.selectors, options)))
+    }
+
+    pub(crate) fn note_allocation(&self, request: &Request, cluster: &Arc<str>) {
+        if self.can_scale.load(Ordering::Relaxed) {
+            self.traffic.lock().note(self.wanted(request), request, cluster, Instant::now());
+        }
     }
 
     pub(crate) fn arrive(&self, request: &Request) -> Arrival {
@@ -98,12 +114,12 @@ impl Waiting {
     /// With the number of all waiters.
     pub(crate) fn list(&self) -> (Vec<WaitQueue>, u64) {
         let queues = self.queues.lock();
-        let describe = |(_, queue): (Wanted, &super::queues::Queue)| WaitQueue {
+        let describe = |(wanted, queue): (Wanted, &Queue)| WaitQueue {
             namespace: queue.request.body.namespace.chars().take(63).collect(),
             selectors: describe(&queue.request.body.selectors),
             waiters: queue.len() as u64,
             longest_wait_ms: queue.first().map_or(0.0, |(_, since)| since.elapsed().as_millis() as f64),
-            growing: Vec::new(),
+            growing: self.growing.lock().get(&wanted).cloned().unwrap_or_default(),
         };
         (queues.in_order().into_iter().take(MAX_LISTED).map(describe).collect(), queues.count() as u64)
     }
