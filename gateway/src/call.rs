@@ -60,7 +60,7 @@ impl ActiveCall<'_> {
         .await
     }
 
-    /// Each try gets `per_try`, as far as the call's deadline allows.
+    /// The first and the last try get `per_try`, as far as the call's deadline allows.
     pub(crate) async fn route_or_wait(
         &mut self,
         request: Arc<Request>,
@@ -68,10 +68,13 @@ impl ActiveCall<'_> {
         per_try: Duration,
     ) -> Result<Allocation, Failure> {
         let (start, arrival) = (Instant::now(), self.waiting.arrive(&request));
-        let deadline = || (start + times.total).min(Instant::now() + per_try);
+        let deadline = |length: Duration| (start + times.total).min(Instant::now() + length);
+        // A request that is lost must not use up the wait, or hold up its queue for long.
+        let per_turn = per_try.min(self.upstream.clusters.settings.timing.attempt);
         if !self.waiting.has_queue(arrival) || self.has_key_holder(&request) {
-            match self.route(&request, deadline(), Reach::All).await {
+            match self.route(&request, deadline(per_try), Reach::All).await {
                 Err(failure) if failure.kind == FailureKind::Full => {}
+                Err(failure) if failure.kind == FailureKind::TimedOut && start.elapsed() < times.wait => {}
                 outcome => return outcome,
             }
         }
@@ -79,7 +82,8 @@ impl ActiveCall<'_> {
         self.record.begin_wait();
         let outcome = loop {
             let reach = self.next_turn(&mut place, start + times.wait).await?;
-            let outcome = self.route(&request, deadline(), reach).await;
+            let length = if reach == Reach::All { per_try } else { per_turn };
+            let outcome = self.route(&request, deadline(length), reach).await;
             place.end_turn(&outcome);
             if reach == Reach::All || outcome.as_ref().err().is_none_or(|it| it.kind == FailureKind::Invalid)
             {

@@ -122,8 +122,8 @@ async fn a_plain_allocator_is_polled_for_waiters() {
 #[tokio::test]
 async fn an_agent_passes_a_wait_on_with_a_call_that_it_relays_and_otherwise_says_that_it_skips_it() {
     let (plane, east) = (ControlPlane::shared().await, empty_cluster().await);
-    let gateway = Launch::gateway_for(&[east.policy()]).start().await;
-    let relay = Launch::agent(plane).flag("--gateway", gateway.address.to_string()).start().await;
+    let gateway = Launch::gateway_for(&[east.policy()]).without_tls().argument("--insecure").start().await;
+    let relay = Launch::agent(plane).flag("--gateway", format!("http://{}", gateway.address)).start().await;
 
     let direct = patient(&relay, "2m").grpc(&request(&east.games.name)).await;
     direct.refusal(Code::ResourceExhausted);
