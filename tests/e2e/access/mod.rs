@@ -1,7 +1,7 @@
 //! Who gets in, and that private keys stay private.
 
 mod forgery;
-mod support;
+pub(crate) mod support;
 
 use std::net::SocketAddr;
 
