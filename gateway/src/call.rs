@@ -8,13 +8,13 @@ use http::{HeaderMap, HeaderValue};
 use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::attempt::AttemptId;
 use muster_proto::allocation::header_names::{CLUSTER, POLICY};
-use muster_proto::allocation::{Meter, WaitTimes};
+use muster_proto::allocation::{Meter, Permit, WaitTimes};
 use tokio::time::{Instant, sleep_until};
 
 use crate::admin::DecisionRecord;
 use crate::metrics::Metrics;
 use crate::routing::{Failover, Reach, Request};
-use crate::upstream::{Dispatch, Granted, Upstream};
+use crate::upstream::{Abandoned, Dispatch, Granted, Upstream};
 use crate::waiting::{Ending, Place, Waiting};
 
 pub(crate) struct ActiveCall<'a> {
@@ -24,6 +24,7 @@ pub(crate) struct ActiveCall<'a> {
     pub(crate) metrics: &'a Metrics,
     /// The id that its caller gave it, to release it by.
     pub(crate) named: Option<AttemptId>,
+    pub(crate) abandoned: Abandoned,
     pub(crate) meter: Meter<'a>,
     pub(crate) record: DecisionRecord<'a>,
     /// Of the reply.
@@ -47,7 +48,7 @@ impl ActiveCall<'_> {
                 record: &mut self.record,
                 metrics: self.metrics,
             };
-            let served = routed.dispatch.run(&mut routed.failover).await?;
+            let served = routed.dispatch.run(&mut routed.failover, &mut self.abandoned).await?;
             if let Some(named) = self.named {
                 self.granted.remember(named, served.endpoint, served.attempt);
             }
@@ -66,6 +67,7 @@ impl ActiveCall<'_> {
         request: Arc<Request>,
         times: WaitTimes,
         per_try: Duration,
+        permit: Option<Permit>,
     ) -> Result<Allocation, Failure> {
         let (start, arrival) = (Instant::now(), self.waiting.arrive(&request));
         let deadline = |length: Duration| (start + times.total).min(Instant::now() + length);
@@ -73,19 +75,26 @@ impl ActiveCall<'_> {
         let per_turn = per_try.min(self.upstream.clusters.settings.timing.attempt);
         if !self.waiting.has_queue(arrival) || self.has_key_holder(&request) {
             match self.route(&request, deadline(per_try), Reach::All).await {
+                outcome if self.abandoned.may_have_leaked => return outcome,
                 Err(failure) if failure.kind == FailureKind::Full => {}
                 Err(failure) if failure.kind == FailureKind::TimedOut && start.elapsed() < times.wait => {}
                 outcome => return outcome,
             }
         }
         let mut place = self.waiting.enter(arrival, &request)?;
+        // Waiters have a limit of their own.
+        drop(permit);
         self.record.begin_wait();
         let outcome = loop {
             let reach = self.next_turn(&mut place, start + times.wait).await?;
             let length = if reach == Reach::All { per_try } else { per_turn };
             let outcome = self.route(&request, deadline(length), reach).await;
             place.end_turn(&outcome);
-            if reach == Reach::All || outcome.as_ref().err().is_none_or(|it| it.kind == FailureKind::Invalid)
+            // A refusal of this very request would repeat, and hold up its queue. So might a leak.
+            let is_final = |it: &Failure| matches!(it.kind, FailureKind::Invalid | FailureKind::WriteRefused);
+            if reach == Reach::All
+                || self.abandoned.may_have_leaked
+                || outcome.as_ref().err().is_none_or(is_final)
             {
                 break outcome;
             }

@@ -28,7 +28,7 @@ use crate::config::{Configuration, Update};
 use crate::metrics::Metrics;
 use crate::routing::{Reach, Request, all_are_busy};
 use crate::settings::Settings;
-use crate::upstream::{Granted, Upstream};
+use crate::upstream::{Abandoned, Granted, Upstream};
 use crate::waiting::{self, Waiting};
 
 const MAX_CALLS: usize = 20_000;
@@ -138,9 +138,9 @@ impl Gateway {
         if wait.is_zero() {
             return active.route(&request, request.deadline, Reach::All).await;
         }
-        // With them goes its place among the calls in flight. Waiters have a limit of their own.
+        let permit = call.extensions.get().cloned();
         drop((call.headers, call.extensions));
-        active.route_or_wait(Arc::new(request), WaitTimes::new(wait, call.timeout), allowed).await
+        active.route_or_wait(Arc::new(request), WaitTimes::new(wait, call.timeout), allowed, permit).await
     }
 }
 
@@ -167,6 +167,7 @@ impl Service for Gateway {
             granted: &self.granted,
             metrics: &self.metrics,
             named: call.attempt.as_ref().map(|it| it.id),
+            abandoned: Abandoned::default(),
             meter,
             record: self.admin.decisions.begin(request_id, &call.request, key),
             headers: HeaderMap::from_iter([(REQUEST_ID, id_header)]),

@@ -138,3 +138,20 @@ async fn an_agent_passes_a_wait_on_with_a_call_that_it_relays_and_otherwise_says
             .await;
     assert!(reply.header("muster-warning").contains("skipped header muster-wait"));
 }
+
+#[tokio::test]
+async fn a_waiter_whose_write_is_refused_holds_up_nobody() {
+    let east = empty_cluster().await;
+    let gateway = Launch::gateway_for(&[east.policy()]).start().await;
+    let (caller, mut oversized) = (patient(&gateway, "2m"), multi_cluster("default"));
+    oversized["metadata"] = serde_json::json!({ "annotations": { "more": "x".repeat(200 << 10) } });
+
+    let (refused, served) = tokio::join!(caller.grpc(&oversized), async {
+        gateway.reports(WAITERS, 1).await;
+        let behind = join_queue(&gateway, patient(&gateway, "2m"), 2).await;
+        let annotations = serde_json::json!({ "own": "x".repeat(100 << 10) });
+        east.games.add_servers([Server::ready("one").with("metadata.annotations", annotations)]).await;
+        behind.await.unwrap()
+    });
+    assert_eq!((refused.header("muster-reason"), served.server()), ("write_refused", "one"));
+}

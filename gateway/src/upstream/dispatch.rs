@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_model::allocation::Allocation;
-use muster_model::attempt::{Attempt, AttemptId, Keyed};
+use muster_model::attempt::{Attempt, AttemptId, Keyed, PendingRelease};
 use muster_model::request::{AllocationRequest, Selector};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
@@ -52,6 +52,23 @@ pub(crate) struct Served<'a> {
     pub(crate) allocation: Allocation,
 }
 
+/// A call's attempts that ended without an answer.
+#[derive(Default)]
+pub(crate) struct Abandoned {
+    /// The latest, which its next attempt carries.
+    releases: Vec<PendingRelease>,
+    /// One went to a cluster that cannot take an allocation back.
+    pub(crate) may_have_leaked: bool,
+}
+
+impl Abandoned {
+    fn add(&mut self, release: Option<PendingRelease>) {
+        self.may_have_leaked |= release.is_none();
+        self.releases.extend(release);
+        self.releases.drain(..self.releases.len().saturating_sub(Attempt::MAX_REPLACED));
+    }
+}
+
 impl Upstream {
     pub(crate) fn start(settings: Settings, metrics: &Metrics) -> Self {
         let (events, offers) = MonitorEvents::new();
@@ -91,10 +108,13 @@ async fn follow_monitors(
 }
 
 impl<'a> Dispatch<'a> {
-    pub(crate) async fn run(self, failover: &mut Failover<'a>) -> Result<Served<'a>, CallError> {
+    pub(crate) async fn run(
+        self,
+        failover: &mut Failover<'a>,
+        abandoned: &mut Abandoned,
+    ) -> Result<Served<'a>, CallError> {
         let Self { upstream, clusters } = self;
         let request = failover.request;
-        let mut abandoned = Vec::new();
         upstream.retry_budget.deposit();
         loop {
             let next = failover.next(Instant::now(), &self)?;
@@ -103,7 +123,7 @@ impl<'a> Dispatch<'a> {
             let id = AttemptId(upstream.rng.lock().random());
             let attempt = Attempt {
                 key: request.key.map(|key| Keyed { replay_only: next.is_replay, ..key }),
-                replaces: abandoned[abandoned.len().saturating_sub(Attempt::MAX_REPLACED)..].into(),
+                replaces: abandoned.releases.clone(),
                 max_queue: next.max_queue,
                 ..Attempt::new(id)
             };
@@ -125,7 +145,7 @@ impl<'a> Dispatch<'a> {
                 }
                 Err(error) => {
                     match error.outcome {
-                        AttemptOutcome::Unknown => abandoned.extend(release_of(id, route, endpoint)),
+                        AttemptOutcome::Unknown => abandoned.add(release_of(id, route, endpoint)),
                         AttemptOutcome::Full if !next.is_replay => {
                             upstream.full_answers.remember(&endpoint.state, namespace, selectors, generation)
                         }

@@ -16,7 +16,7 @@ mod round_trip;
 mod state;
 
 pub(crate) use clusters::Clusters;
-pub(crate) use dispatch::{Dispatch, Upstream};
+pub(crate) use dispatch::{Abandoned, Dispatch, Upstream};
 pub(crate) use endpoint::Endpoint;
 pub(crate) use granted::Granted;
 pub(crate) use manager::ClusterManager;
