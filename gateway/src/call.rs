@@ -2,20 +2,19 @@
 
 use std::mem::take;
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue};
 use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::attempt::AttemptId;
-use muster_proto::allocation::header_names::{CLUSTER, POLICY};
-use muster_proto::allocation::{Meter, Permit, WaitTimes};
+use muster_proto::allocation::header_names::{CLUSTER, POLICY, REQUEST_ID};
+use muster_proto::allocation::{Meter, Permit, Reply, WaitTimes};
 use tokio::time::{Instant, sleep_until};
 
 use crate::admin::DecisionRecord;
 use crate::metrics::Metrics;
 use crate::routing::{Failover, Reach, Request};
 use crate::upstream::{Abandoned, Dispatch, Granted, Upstream};
-use crate::waiting::{Ending, Place, Waiting};
+use crate::waiting::{Ending, Place, Try, Waiting};
 
 pub(crate) struct ActiveCall<'a> {
     pub(crate) upstream: &'a Upstream,
@@ -27,6 +26,7 @@ pub(crate) struct ActiveCall<'a> {
     pub(crate) abandoned: Abandoned,
     pub(crate) meter: Meter<'a>,
     pub(crate) record: DecisionRecord<'a>,
+    pub(crate) permit: Option<Permit>,
     /// Of the reply.
     pub(crate) headers: HeaderMap,
 }
@@ -38,73 +38,73 @@ impl ActiveCall<'_> {
         deadline: Instant,
         reach: Reach,
     ) -> Result<Allocation, Failure> {
-        // Boxed, so that a call does not carry it while it waits.
-        Box::pin(async move {
-            let clusters = self.upstream.clusters.current.load_full();
-            let timing = self.upstream.clusters.settings.timing;
-            let mut routed = Routed {
-                failover: Failover::new(&clusters.planner, request, timing).within(deadline, reach),
-                dispatch: self.upstream.dispatch(&clusters),
-                record: &mut self.record,
-                metrics: self.metrics,
-            };
-            let served = routed.dispatch.run(&mut routed.failover, &mut self.abandoned).await?;
-            if let Some(named) = self.named {
-                self.granted.remember(named, served.endpoint, served.attempt);
-            }
-            routed.record.entry.decision.cluster = Some(served.route.cluster.to_string());
-            self.waiting.note_allocation(request, &served.route.cluster);
-            self.headers.insert(CLUSTER, header_text(&served.route.cluster));
-            self.headers.extend(served.route.policy.as_ref().map(|policy| (POLICY, header_text(policy))));
-            Ok(served.allocation)
-        })
-        .await
+        let clusters = self.upstream.clusters.current.load_full();
+        let timing = self.upstream.clusters.settings.timing;
+        let mut routed = Routed {
+            failover: Failover::new(&clusters.planner, request, timing, deadline, reach),
+            dispatch: self.upstream.dispatch(&clusters),
+            record: &mut self.record,
+            metrics: self.metrics,
+        };
+        let served = routed.dispatch.run(&mut routed.failover, &mut self.abandoned).await?;
+        if let Some(named) = self.named {
+            self.granted.remember(named, served.endpoint, served.attempt);
+        }
+        routed.record.entry.decision.cluster = Some(served.route.cluster.to_string());
+        self.waiting.note_allocation(request, &served.route.cluster);
+        self.headers.insert(CLUSTER, header_text(&served.route.cluster));
+        self.headers.extend(served.route.policy.as_ref().map(|policy| (POLICY, header_text(policy))));
+        Ok(served.allocation)
     }
 
-    /// The first and the last try get `per_try`, as far as the call's deadline allows.
+    /// Each try is boxed, so that a call does not carry one while it waits.
     pub(crate) async fn route_or_wait(
         &mut self,
-        request: Arc<Request>,
+        request: &Arc<Request>,
         times: WaitTimes,
-        per_try: Duration,
-        permit: Option<Permit>,
     ) -> Result<Allocation, Failure> {
-        let (start, arrival) = (Instant::now(), self.waiting.arrive(&request));
-        let deadline = |length: Duration| (start + times.total).min(Instant::now() + length);
-        // A request that is lost must not use up the wait, or hold up its queue for long.
-        let per_turn = per_try.min(self.upstream.clusters.settings.timing.attempt);
-        if !self.waiting.has_queue(arrival) || self.has_key_holder(&request) {
-            match self.route(&request, deadline(per_try), Reach::All).await {
-                outcome if self.abandoned.may_have_leaked => return outcome,
-                Err(failure) if failure.kind == FailureKind::Full => {}
-                Err(failure) if failure.kind == FailureKind::TimedOut && start.elapsed() < times.wait => {}
-                outcome => return outcome,
+        let (start, arrival) = (Instant::now(), self.waiting.arrive(request));
+        let mut this_try = Try::First;
+        let mut place = None;
+        let mut may_try = !self.waiting.has_queue(arrival) || self.has_key_holder(request);
+        loop {
+            if may_try {
+                let length = this_try.length(times, self.upstream.clusters.settings.timing.attempt);
+                let deadline = (start + times.total).min(Instant::now() + length);
+                let outcome = Box::pin(self.route(request, deadline, this_try.reach())).await;
+                let failure = outcome.as_ref().err().map(|it| it.kind);
+                let ends = self.abandoned.may_have_leaked
+                    || this_try.ends_call(failure, start.elapsed() < times.wait);
+                place.iter_mut().for_each(|place: &mut Place<'_>| place.end_turn(failure, ends));
+                if ends {
+                    return outcome;
+                }
             }
+            let place = match &mut place {
+                Some(place) => place,
+                None => place.insert(self.waiting.enter(arrival, request)?),
+            };
+            // Waiters have a limit of their own.
+            self.permit = None;
+            self.record.wait();
+            (this_try, may_try) = (self.next_turn(place, start + times.wait).await?, true);
         }
-        let mut place = self.waiting.enter(arrival, &request)?;
-        // Waiters have a limit of their own.
-        drop(permit);
-        self.record.begin_wait();
-        let outcome = loop {
-            let reach = self.next_turn(&mut place, start + times.wait).await?;
-            let length = if reach == Reach::All { per_try } else { per_turn };
-            let outcome = self.route(&request, deadline(length), reach).await;
-            place.end_turn(&outcome);
-            // A refusal of this very request would repeat, and hold up its queue. So might a leak.
-            let is_final = |it: &Failure| matches!(it.kind, FailureKind::Invalid | FailureKind::WriteRefused);
-            if reach == Reach::All
-                || self.abandoned.may_have_leaked
-                || outcome.as_ref().err().is_none_or(is_final)
-            {
-                break outcome;
-            }
-        };
-        place.ending = if outcome.is_ok() { Ending::Allocated } else { Ending::Expired };
-        outcome
     }
 
-    /// At the `end` every cluster is asked, since reports alone never say "full".
-    async fn next_turn(&mut self, place: &mut Place<'_>, end: Instant) -> Result<Reach, Failure> {
+    pub(crate) fn finish(mut self, outcome: Result<Allocation, Failure>) -> Reply {
+        let mut id = header_text(&self.record.entry.decision.request_id);
+        // Keeps it out of HTTP/2's header table, where a value that never repeats only displaces others.
+        id.set_sensitive(true);
+        self.headers.insert(REQUEST_ID, id);
+        if outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::Overloaded) {
+            self.metrics.shed_routed.inc();
+        }
+        self.record.finish(&outcome);
+        self.meter.finish(&outcome);
+        Reply { outcome, headers: self.headers }
+    }
+
+    async fn next_turn(&mut self, place: &mut Place<'_>, end: Instant) -> Result<Try, Failure> {
         let _pause = self.meter.pause();
         tokio::select! {
             biased;
@@ -112,8 +112,8 @@ impl ActiveCall<'_> {
                 place.ending = Ending::Stopped;
                 Err(Failure::new(FailureKind::Unavailable, "this gateway is stopping; call again to wait at another"))
             }
-            () = sleep_until(end) => Ok(Reach::All),
-            () = place.turn() => Ok(Reach::Likely),
+            () = sleep_until(end) => Ok(Try::Last),
+            () = place.turn() => Ok(Try::Turn),
         }
     }
 
@@ -143,7 +143,7 @@ impl Drop for Routed<'_, '_> {
 }
 
 /// A cluster's name is free text, and a header takes only printable ASCII.
-pub(crate) fn header_text(text: &str) -> HeaderValue {
+fn header_text(text: &str) -> HeaderValue {
     let escaped: String = text.escape_default().take(253).collect();
     HeaderValue::try_from(escaped).expect("escaping leaves only printable ASCII")
 }

@@ -1,17 +1,19 @@
 //! The gateway's parts put together, and its side of the allocation API.
 
+use std::future::ready;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use futures::{Stream, StreamExt};
 use http::{HeaderMap, HeaderName};
 use muster_model::admin_api::{Decision, search_digest};
-use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
+use muster_model::allocation::{Failure, FailureKind, time_allowed};
 use muster_model::attempt::{AttemptId, Keyed, Release};
 use muster_model::demand::GatewayId;
 use muster_net::Caller;
 use muster_proto::agent::ReleaseService;
-use muster_proto::allocation::header_names::REQUEST_ID;
 use muster_proto::allocation::{
     Call, ConcurrencyLimit, Permit, Reply, RoutingOptions, Service, WaitTimes, has_idempotency_key,
     timeout_in, wait_in,
@@ -23,7 +25,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::admin::Admin;
-use crate::call::{ActiveCall, header_text};
+use crate::call::ActiveCall;
 use crate::config::{Configuration, Update};
 use crate::metrics::Metrics;
 use crate::routing::{Reach, Request, all_are_busy};
@@ -124,7 +126,25 @@ impl Gateway {
             })
     }
 
-    async fn serve(&self, call: Call, active: &mut ActiveCall<'_>) -> Result<Allocation, Failure> {
+    fn begin(&self, call: &Call) -> ActiveCall<'_> {
+        let request_id = format!("{:016x}", self.upstream.rng.lock().random::<u64>());
+        let key = call.idempotency_key.as_ref().map(|key| search_digest(key.as_bytes()));
+        ActiveCall {
+            upstream: &self.upstream,
+            waiting: &self.waiting,
+            granted: &self.granted,
+            metrics: &self.metrics,
+            named: call.attempt.as_ref().map(|it| it.id),
+            abandoned: Abandoned::default(),
+            meter: self.metrics.requests.start(),
+            record: self.admin.decisions.begin(request_id, &call.request, key),
+            permit: call.extensions.get().cloned(),
+            headers: HeaderMap::new(),
+        }
+    }
+
+    /// With how long it may wait for a server.
+    fn read(&self, call: Call) -> Result<(Request, Duration), Failure> {
         if !self.upstream.clusters.configured.initialized() {
             let cause = self.upstream.clusters.source_problem.lock().as_ref().map(|it| format!(": {it}"));
             let message = format!("the gateway has not yet loaded its policies{}", cause.unwrap_or_default());
@@ -133,18 +153,10 @@ impl Gateway {
         let settings = &self.upstream.clusters.settings;
         let (options, key) = (RoutingOptions::read(&call.headers, &settings.headers)?, key_of(&call));
         let wait = wait_in(&call.headers)?.unwrap_or(settings.default_wait);
-        let allowed = time_allowed(call.timeout);
-        let request = Request { options, key, deadline: Instant::now() + allowed, body: call.request };
-        if wait.is_zero() {
-            return active.route(&request, request.deadline, Reach::All).await;
-        }
-        let permit = call.extensions.get().cloned();
-        drop((call.headers, call.extensions));
-        active.route_or_wait(Arc::new(request), WaitTimes::new(wait, call.timeout), allowed, permit).await
+        Ok((Request { options, key, body: call.request }, wait))
     }
 }
 
-#[async_trait]
 impl Service for Gateway {
     fn admit(&self, headers: &HeaderMap) -> Result<Permit, Failure> {
         let permit = match self.has_no_room_for(headers) {
@@ -154,32 +166,24 @@ impl Service for Gateway {
         permit.inspect_err(|_| self.metrics.shed_unread.inc())
     }
 
-    async fn allocate(&self, call: Call) -> Reply {
-        let meter = self.metrics.requests.start();
-        let request_id = format!("{:016x}", self.upstream.rng.lock().random::<u64>());
-        let mut id_header = header_text(&request_id);
-        // Keeps it out of HTTP/2's header table, where a value that never repeats only displaces others.
-        id_header.set_sensitive(true);
-        let key = call.idempotency_key.as_ref().map(|key| search_digest(key.as_bytes()));
-        let mut active = ActiveCall {
-            upstream: &self.upstream,
-            waiting: &self.waiting,
-            granted: &self.granted,
-            metrics: &self.metrics,
-            named: call.attempt.as_ref().map(|it| it.id),
-            abandoned: Abandoned::default(),
-            meter,
-            record: self.admin.decisions.begin(request_id, &call.request, key),
-            headers: HeaderMap::from_iter([(REQUEST_ID, id_header)]),
-        };
-        let outcome = self.serve(call, &mut active).await;
-        let ActiveCall { meter, record, headers, .. } = active;
-        if outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::Overloaded) {
-            self.metrics.shed_routed.inc();
+    fn allocate(&self, call: Call) -> BoxFuture<'_, Reply> {
+        let (mut active, timeout) = (self.begin(&call), call.timeout);
+        match self.read(call) {
+            Err(failure) => Box::pin(ready(active.finish(Err(failure)))),
+            Ok((request, Duration::ZERO)) => Box::pin(async move {
+                let outcome =
+                    active.route(&request, Instant::now() + time_allowed(timeout), Reach::All).await;
+                active.finish(outcome)
+            }),
+            Ok((mut request, wait)) => {
+                request.body.selectors.shrink_to_fit();
+                let request = Arc::new(request);
+                Box::pin(async move {
+                    let outcome = active.route_or_wait(&request, WaitTimes::new(wait, timeout)).await;
+                    active.finish(outcome)
+                })
+            }
         }
-        record.finish(&outcome);
-        meter.finish(&outcome);
-        Reply { outcome, headers }
     }
 
     fn maps_header(&self, name: &HeaderName) -> bool {

@@ -11,8 +11,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::access::support::dial;
 use crate::support::{
-    Authority, ControlPlane, Kubelet, Launch, Muster, Namespace, Policy, Server, eventually, multi_cluster,
-    unique_name,
+    Authority, Cluster, ControlPlane, Kubelet, Launch, Muster, Namespace, Policy, Server, eventually,
+    multi_cluster, unique_name,
 };
 
 const MAX_REPLICAS: u64 = 8;
@@ -84,6 +84,27 @@ async fn a_fleet_at_zero_wakes_for_waiting_calls() {
             && event["message"].as_str().is_some_and(|it| it.contains("waiting"))
     };
     eventually("an Event", async || site.games.events().await, |all| all.iter().any(explains)).await;
+}
+
+#[tokio::test]
+async fn a_fleet_grows_for_the_traffic_of_a_cluster_that_is_lost() {
+    let (site, mut east) =
+        (Site::new().await, Cluster::start(ControlPlane::shared().await, "east", 40).await);
+    let spare = Policy::new("spare", &[site.allocator.address], &site.games).with("spec.priority", 9);
+    let gateway = Launch::gateway_for(&[east.policy(), spare]).start().await;
+    // Traffic is measured once a gateway knows of a Fleet that can grow, and this shows that it does.
+    let wait = ("muster-wait".parse().unwrap(), "60s".parse().unwrap());
+    let mut unmatched = multi_cluster("default");
+    unmatched["gameServerSelectors"] = json!([{ "matchLabels": { "agones.dev/fleet": "arena" } }]);
+    assert!(gateway.caller().with_header(wait).grpc(&unmatched).await.is_allocated());
+
+    for _ in 0..40 {
+        assert_eq!(gateway.caller().grpc(&multi_cluster("default")).await.header("muster-cluster"), "east");
+    }
+    east.agent.signal("KILL");
+    let explains = |event: &Value| event["message"].as_str().is_some_and(|it| it.contains("failing over"));
+    eventually("an Event", async || site.games.events().await, |all| all.iter().any(explains)).await;
+    assert!(site.status().await["desiredReplicas"].as_u64() > Some(1));
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use http::Extensions;
 use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
@@ -24,7 +25,6 @@ use super::replica::Replica;
 use super::scrape::Asked;
 use super::{Allocator, reports};
 
-#[async_trait]
 impl allocation::Service for Allocator {
     fn admit(&self, headers: &http::HeaderMap) -> Result<Permit, Failure> {
         self.calls
@@ -32,30 +32,32 @@ impl allocation::Service for Allocator {
             .inspect_err(|_| self.replica.keep_releases(allocation::attempt_in(headers).as_ref()))
     }
 
-    async fn allocate(&self, call: Call) -> Reply {
-        let meter = self.replica.core.metrics.requests.start();
-        let asked = Asked::from(&call.request);
-        let start = Instant::now();
-        // The replica that forwarded it counts it.
-        let is_forwarded = forwarded_for(&call).is_some();
-        let mut headers = http::HeaderMap::new();
-        let outcome = match self.replica.relay.cause(&call) {
-            Some(field) => {
-                let attempt = self.replica.new_attempt(&call);
-                self.replica.relay.pass_on(&call, &attempt, &field, &mut headers).await
+    fn allocate(&self, call: Call) -> BoxFuture<'_, Reply> {
+        Box::pin(async move {
+            let meter = self.replica.core.metrics.requests.start();
+            let asked = Asked::from(&call.request);
+            let start = Instant::now();
+            // The replica that forwarded it counts it.
+            let is_forwarded = forwarded_for(&call).is_some();
+            let mut headers = http::HeaderMap::new();
+            let outcome = match self.replica.relay.cause(&call) {
+                Some(field) => {
+                    let attempt = self.replica.new_attempt(&call);
+                    self.replica.relay.pass_on(&call, &attempt, &field, &mut headers).await
+                }
+                None => {
+                    let warning = Relay::warning(&call);
+                    let mut outcome = self.replica.serve(call).await;
+                    outcome.iter_mut().for_each(|allocation| allocation.warnings.extend(warning.clone()));
+                    outcome
+                }
+            };
+            meter.finish(&outcome);
+            if !is_forwarded {
+                self.replica.scraped.count(&asked, &outcome, start.elapsed());
             }
-            None => {
-                let warning = Relay::warning(&call);
-                let mut outcome = self.replica.serve(call).await;
-                outcome.iter_mut().for_each(|allocation| allocation.warnings.extend(warning.clone()));
-                outcome
-            }
-        };
-        meter.finish(&outcome);
-        if !is_forwarded {
-            self.replica.scraped.count(&asked, &outcome, start.elapsed());
-        }
-        Reply { outcome, headers }
+            Reply { outcome, headers }
+        })
     }
 
     fn count_refusal(&self, kind: FailureKind) {

@@ -48,8 +48,10 @@ pub(crate) struct DecisionRecord<'a> {
 }
 
 impl DecisionRecord<'_> {
-    pub(crate) fn begin_wait(&mut self) {
-        self.waiting_since = Some(Instant::now());
+    /// Its next try gives new reasons, and thousands may wait, so the last are not kept.
+    pub(crate) fn wait(&mut self) {
+        self.waiting_since.get_or_insert_with(Instant::now);
+        (self.entry.entries, self.entry.decision.omitted) = (Vec::new(), 0);
     }
 
     pub(crate) fn finish(mut self, outcome: &Result<Allocation, Failure>) {

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use super::decisions::{self, Decisions};
 use super::{gauges, page, status};
-use crate::routing::{Failover, Reason, Request};
+use crate::routing::{Failover, Reach, Reason, Request};
 use crate::upstream::Upstream;
 use crate::waiting::Waiting;
 
@@ -81,10 +81,11 @@ impl Admin {
         let (body, _) = request_from_json(body.as_bytes())?;
         let options = RoutingOptions::read(headers, &manager.settings.headers)?;
         let wait = wait_in(headers)?.unwrap_or(manager.settings.default_wait);
-        let request = Request { body, options, key: None, deadline: Instant::now() };
+        let request = Request { body, options, key: None };
         let clusters = manager.current.load();
         let view = self.upstream.dispatch(&clusters);
-        let mut failover = Failover::new(&clusters.planner, &request, manager.settings.timing);
+        let mut failover =
+            Failover::new(&clusters.planner, &request, manager.settings.timing, Instant::now(), Reach::All);
         let mut decision = Decision { dry_run: true, ..decisions::blank(String::new(), &request.body) };
         let choice = failover.dry_run(Instant::now(), &view).map_err(Failure::from);
         let finds_none = match &choice {

@@ -39,33 +39,10 @@ impl Announcer {
     pub(super) fn update(&mut self, waiting: &Waiting, clusters: &Clusters, now: Instant) -> bool {
         let can_scale = clusters.endpoint_ids().any(|id| clusters[id].state.scalable().is_some());
         waiting.can_scale.store(can_scale, Ordering::Relaxed);
-        let mut ledger = Ledger::default();
-        let mut growing = HashMap::new();
-        let mut is_fading = false;
+        let (mut ledger, mut growing, mut is_fading) = (Ledger::default(), HashMap::new(), false);
         if can_scale {
-            let outline = |(wanted, queue): (Wanted, &Queue)| (wanted, queue.request.clone(), queue.len());
-            let queues = Vec::from_iter(waiting.queues.lock().in_order().into_iter().map(outline));
-            for (position, (wanted, request, calls)) in queues.into_iter().enumerate() {
-                let mut names = BTreeSet::new();
-                for part in 0..PARTS.min(calls) {
-                    let targets = targets(&request, clusters, position + part);
-                    let taken = ledger.add_waiters(&targets, (calls - part).div_ceil(PARTS));
-                    names.extend(taken.iter().map(|it| format!("{}/{}", it.cluster, it.fleet)));
-                }
-                if position < MAX_LISTED {
-                    growing.insert(wanted, names.into_iter().take(MAX_GROWING).collect());
-                }
-            }
-            let flows = waiting.traffic.lock().flows(now);
-            for flow in flows {
-                let places = clusters_up(&flow.request, clusters, |_| 0.5);
-                if places.iter().all(|it| it.route.cluster != flow.cluster || it.route.drain.is_some()) {
-                    is_fading = true;
-                    let rate = flow.per_minute(now) / PARTS as f64;
-                    (0..PARTS)
-                        .for_each(|part| ledger.add_failover(&targets(&flow.request, clusters, part), rate));
-                }
-            }
+            growing = add_waiters(&mut ledger, waiting, clusters);
+            is_fading = add_failover(&mut ledger, waiting, clusters, now);
         }
         *waiting.growing.lock() = growing;
 
@@ -99,8 +76,41 @@ impl Announcer {
     }
 }
 
+/// Gives the Fleets that grow for each of the first queues.
+fn add_waiters(ledger: &mut Ledger, waiting: &Waiting, clusters: &Clusters) -> HashMap<Wanted, Vec<String>> {
+    let outline = |(wanted, queue): (Wanted, &Queue)| (wanted, queue.id, queue.request.clone(), queue.len());
+    let queues = Vec::from_iter(waiting.queues.lock().in_order().into_iter().map(outline));
+    let mut growing = HashMap::new();
+    for (wanted, id, request, calls) in queues {
+        let mut names = BTreeSet::new();
+        for part in 0..PARTS.min(calls) {
+            let targets = targets(&request, clusters, id + part as u64);
+            let taken = ledger.add_waiters(&targets, (calls - part).div_ceil(PARTS));
+            names.extend(taken.iter().map(|it| format!("{}/{}", it.cluster, it.fleet)));
+        }
+        if growing.len() < MAX_LISTED {
+            growing.insert(wanted, names.into_iter().take(MAX_GROWING).collect());
+        }
+    }
+    growing
+}
+
+/// Returns whether any cluster has lost its traffic.
+fn add_failover(ledger: &mut Ledger, waiting: &Waiting, clusters: &Clusters, now: Instant) -> bool {
+    let mut flows = waiting.traffic.lock().flows(now);
+    flows.retain(|flow| {
+        let places = clusters_up(&flow.request, clusters, |_| 0.5);
+        places.iter().all(|it| it.route.cluster != flow.cluster || it.route.drain.is_some())
+    });
+    for flow in &flows {
+        let rate = flow.per_minute(now) / PARTS as f64;
+        (0..PARTS as u64).for_each(|part| ledger.add_failover(&targets(&flow.request, clusters, part), rate));
+    }
+    !flows.is_empty()
+}
+
 /// Best first. The same `part` always draws alike, so that demand does not wander among clusters.
-fn targets(request: &Request, clusters: &Clusters, part: usize) -> Vec<Target> {
+fn targets(request: &Request, clusters: &Clusters, part: u64) -> Vec<Target> {
     let draw = |cluster: &str| Digest::of(&[&part.to_le_bytes(), cluster.as_bytes()]).fraction();
     let mut targets = Vec::new();
     for place in clusters_up(request, clusters, draw) {

@@ -11,7 +11,9 @@ mod room;
 mod scheduler;
 mod supply;
 mod traffic;
+mod tries;
 
 pub(crate) use metrics::Ending;
 pub(crate) use room::{Place, Waiting};
 pub(crate) use scheduler::run;
+pub(crate) use tries::Try;

@@ -70,9 +70,12 @@ pub(super) struct Queues {
 }
 
 pub(super) struct Queue {
+    /// Stays the same for as long as it has waiters.
+    pub(super) id: u64,
     /// One of its calls.
     pub(super) request: Arc<Request>,
-    waiters: BTreeMap<Ticket, Waiter>,
+    /// Boxed, since many queues have one waiter and a map begins with room for eleven.
+    waiters: BTreeMap<Ticket, Box<Waiter>>,
     awake: usize,
     /// How many may try at once for what cannot be counted. It grows with each success.
     window: usize,
@@ -152,8 +155,15 @@ impl Queues {
         }
         // The first of a queue has just been told "full".
         let miss = Some(Miss { count: 0, at: now, version: None });
-        let new = || Queue { request: request.clone(), waiters: BTreeMap::new(), awake: 0, window: 1, miss };
-        let waiter = Waiter { since: now, wake: Arc::default(), woken_by: None };
+        let new = || Queue {
+            id: ticket.call,
+            request: request.clone(),
+            waiters: BTreeMap::new(),
+            awake: 0,
+            window: 1,
+            miss,
+        };
+        let waiter = Box::new(Waiter { since: now, wake: Arc::default(), woken_by: None });
         let wake = waiter.wake.clone();
         self.queues.entry(wanted).or_insert_with(new).waiters.insert(ticket, waiter);
         self.count += 1;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use muster_model::admin_api::WaitQueue;
-use muster_model::allocation::{Allocation, Failure, FailureKind};
+use muster_model::allocation::{Failure, FailureKind};
 use muster_model::attempt::KEY_LIFETIME;
 use muster_model::digest::Digest;
 use muster_model::request::Selector;
@@ -130,12 +130,15 @@ impl Place<'_> {
         self.wake.notified().await;
     }
 
-    pub(crate) fn end_turn(&mut self, outcome: &Result<Allocation, Failure>) {
-        let turn = match outcome {
-            Ok(_) => Turn::Served,
-            Err(failure) if failure.kind == FailureKind::Full => Turn::Full,
-            Err(_) => Turn::Failed,
+    pub(crate) fn end_turn(&mut self, failure: Option<FailureKind>, ends_call: bool) {
+        let (turn, ending) = match failure {
+            None => (Turn::Served, Ending::Allocated),
+            Some(FailureKind::Full) => (Turn::Full, Ending::Expired),
+            Some(_) => (Turn::Failed, Ending::Expired),
         };
+        if ends_call {
+            self.ending = ending;
+        }
         self.waiting.queues.lock().end_turn(self.arrival.wanted, self.arrival.ticket, turn, Instant::now());
         self.waiting.clusters.changed().notify_one();
     }

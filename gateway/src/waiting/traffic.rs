@@ -61,7 +61,7 @@ impl Traffic {
 }
 
 /// Only what routing and the count of seats go by. `None` if that is still large.
-fn outline(Request { body, options, deadline, .. }: &Request) -> Option<Request> {
+fn outline(Request { body, options, .. }: &Request) -> Option<Request> {
     let Actions { counters, lists, .. } = &body.actions;
     let blank =
         |it: &ListAction| ListAction { add: vec![String::new(); it.add.len()], ..ListAction::default() };
@@ -74,12 +74,7 @@ fn outline(Request { body, options, deadline, .. }: &Request) -> Option<Request>
     };
     let mut size = Size(0);
     (&body, options).hash(&mut size);
-    (size.0 <= MAX_OUTLINE_BYTES).then(|| Request {
-        body,
-        options: options.clone(),
-        key: None,
-        deadline: *deadline,
-    })
+    (size.0 <= MAX_OUTLINE_BYTES).then(|| Request { body, options: options.clone(), key: None })
 }
 
 /// Counts the bytes that a value has to hash.
@@ -104,7 +99,7 @@ mod tests {
         let (start, mut traffic) = (Instant::now(), Traffic::default());
         let at = |seconds| start + Duration::from_secs(seconds);
         let body = AllocationRequest::any_ready("games");
-        let request = Request { body, options: Default::default(), key: None, deadline: start };
+        let request = Request { body, options: Default::default(), key: None };
         for second in 0..=200 {
             traffic.note(Wanted(0), &request, &"east".into(), at(second));
             (1..100)

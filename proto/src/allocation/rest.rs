@@ -1,8 +1,6 @@
 //! `POST /gameserverallocation`, and the JSON forms of its messages.
 
-use std::sync::Arc;
-
-use axum::extract::{Request, State};
+use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use http::HeaderMap;
 use muster_model::allocation::{Allocation, Failure};
@@ -10,8 +8,10 @@ use muster_model::request::AllocationRequest;
 use muster_model::validation::Invalid;
 use prost_reflect::DynamicMessage;
 
+use super::budget::Share;
 use super::incoming::{self, REQUEST_NAME};
-use super::port::{Port, answer};
+use super::port::Protocol;
+use super::service::Reply;
 use super::{misplaced, response, status};
 use crate::generated::descriptor;
 use crate::json::{self, Reader};
@@ -36,22 +36,30 @@ pub(super) fn failure_to_json(failure: &Failure) -> String {
     error_json(status::codes(failure.kind).0, &failure.message)
 }
 
-pub(super) async fn handle(State(port): State<Arc<Port>>, request: Request) -> Response {
-    let (parts, body) = request.into_parts();
-    let mut reader = reader();
-    let mut share = port.budget.share();
-    let request =
-        share.read(&parts.headers, body, 0).await.and_then(|body| Ok(read_request(&mut reader, &body)?));
-    let reply =
-        answer(&*port.service, share, request, reader.into_warnings(), parts.headers, parts.extensions).await;
-    match reply.outcome {
-        Ok(allocation) => (reply.headers, json_body(into_json(allocation))).into_response(),
-        Err(failure) => (reply.headers, refuse(&HeaderMap::new(), failure)).into_response(),
-    }
-}
+pub(super) struct Rest;
 
-pub(super) fn refuse(_: &HeaderMap, failure: Failure) -> Response {
-    (status::codes(failure.kind).1, json_body(failure_to_json(&failure))).into_response()
+impl Protocol for Rest {
+    async fn read(
+        share: &mut Share<'_>,
+        headers: &HeaderMap,
+        body: Body,
+        warnings: &mut Vec<String>,
+    ) -> Result<AllocationRequest, Failure> {
+        let body = share.read(headers, body, 0).await?;
+        let mut reader = reader();
+        let request = read_request(&mut reader, &body);
+        *warnings = reader.into_warnings();
+        Ok(request?)
+    }
+
+    fn respond(Reply { outcome, headers }: Reply) -> Response {
+        match outcome {
+            Ok(allocation) => (headers, json_body(into_json(allocation))).into_response(),
+            Err(failure) => {
+                (status::codes(failure.kind).1, headers, json_body(failure_to_json(&failure))).into_response()
+            }
+        }
+    }
 }
 
 fn reader() -> Reader {

@@ -6,16 +6,16 @@ use axum::Router;
 use axum::extract::Request;
 use axum::middleware::from_fn;
 use axum::response::Response;
-use axum::routing::post;
 use http::StatusCode;
 use tokio::sync::watch;
 use tonic::Code;
 use tonic_health::pb::health_server::HealthServer;
 
+use super::grpc::Grpc;
 use super::health::{Health, SERVICE_NAME};
 use super::port::{Port, no_route};
+use super::rest::Rest;
 use super::service::Service;
-use super::{admission, grpc, rest};
 use crate::generated::DESCRIPTORS;
 use crate::limits::MAX_BRIEF_BYTES;
 use crate::protocol::{error_response, promptly};
@@ -34,13 +34,12 @@ pub fn router(service: Arc<dyn Service>, serving: watch::Receiver<bool>) -> Rout
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let port = Port::new(service);
-    let allocate = |route, refuse| admission::layer(route, &port, refuse).fallback(wrong_method);
     Router::new()
         .route_service("/grpc.health.v1.Health/Check", health.clone())
         .route_service("/grpc.health.v1.Health/Watch", health)
         .route_layer(from_fn(promptly))
-        .route("/allocation.AllocationService/Allocate", allocate(post(grpc::handle), grpc::refuse))
-        .route("/gameserverallocation", allocate(post(rest::handle), rest::refuse))
+        .route("/allocation.AllocationService/Allocate", port.route::<Grpc>().fallback(wrong_method))
+        .route("/gameserverallocation", port.route::<Rest>().fallback(wrong_method))
         .route_service(
             "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
             reflection().build_v1().expect(CHECKED).max_decoding_message_size(MAX_BRIEF_BYTES),
@@ -50,7 +49,6 @@ pub fn router(service: Arc<dyn Service>, serving: watch::Receiver<bool>) -> Rout
             reflection().build_v1alpha().expect(CHECKED).max_decoding_message_size(MAX_BRIEF_BYTES),
         )
         .fallback(|request: Request| async move { no_route(request.headers()) })
-        .with_state(port)
 }
 
 async fn wrong_method() -> Response {

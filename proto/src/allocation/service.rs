@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 use http::{Extensions, HeaderMap, HeaderName, HeaderValue};
 use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::attempt::{Attempt, Keyed};
@@ -40,15 +40,14 @@ pub struct Reply {
     pub headers: HeaderMap,
 }
 
-#[async_trait]
 pub trait Service: Send + Sync + 'static {
     /// Decides whether to take a call on, before its body is read. The permit lasts as long as the call's extensions.
     fn admit(&self, _headers: &HeaderMap) -> Result<Permit, Failure> {
         Ok(Permit::default())
     }
 
-    /// The future is dropped if the caller hangs up.
-    async fn allocate(&self, call: Call) -> Reply;
+    /// The future is dropped if the caller hangs up. It need not keep the call, as an `async fn` would.
+    fn allocate(&self, call: Call) -> BoxFuture<'_, Reply>;
 
     /// Whether its operator has given this header a meaning. Any other unknown `muster-*` header is refused.
     fn maps_header(&self, _name: &HeaderName) -> bool {

@@ -12,17 +12,19 @@ const MAX_WAIT: Duration = Duration::from_mins(5);
 /// What a wait leaves of the caller's deadline, for one last attempt.
 const LAST_ATTEMPT: Duration = Duration::from_secs(1);
 
-/// Both from the call's arrival.
+/// `wait` and `total` count from the call's arrival.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct WaitTimes {
     pub wait: Duration,
     pub total: Duration,
+    /// For the first try and the last, as far as `total` allows.
+    pub per_try: Duration,
 }
 
 impl WaitTimes {
     pub fn new(wait: Duration, timeout: Option<Duration>) -> Self {
         let total = timeout.map_or(wait + time_allowed(None), |it| it.min(wait + MAX_TIMEOUT));
-        Self { wait: wait.min(total - LAST_ATTEMPT.min(total / 4)), total }
+        Self { wait: wait.min(total - LAST_ATTEMPT.min(total / 4)), total, per_try: time_allowed(timeout) }
     }
 }
 

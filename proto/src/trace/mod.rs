@@ -89,7 +89,7 @@ impl CallSpan {
         }
     }
 
-    pub(crate) fn finish(mut self, outcome: Outcome, reply: &HeaderMap) {
+    pub(crate) fn finish(&mut self, outcome: Outcome, reply: &HeaderMap) {
         self.outcome = outcome;
         if let Some(span) = self.recording()
             && let Some(Ok(cluster)) = reply.get("muster-cluster").map(|name| name.to_str())

@@ -2,7 +2,7 @@
 
 use std::future::IntoFuture;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderValue};
 use muster_model::labels::{Expression, LabelSelector, Operator};
 use muster_proto::allocation::{Reply, router};
@@ -14,16 +14,17 @@ use super::*;
 #[derive(Default)]
 struct Gateway(Mutex<Vec<Call>>);
 
-#[async_trait]
 impl Service for Gateway {
-    async fn allocate(&self, call: Call) -> Reply {
-        let is_hurried = call.timeout < Some(Duration::from_secs(1));
-        self.0.lock().push(call);
-        if is_hurried {
-            return std::future::pending().await;
-        }
-        let headers = HeaderMap::from_iter([("muster-cluster".parse().unwrap(), "eu".parse().unwrap())]);
-        Reply { outcome: Ok(Allocation { name: "far".into(), ..Default::default() }), headers }
+    fn allocate(&self, call: Call) -> BoxFuture<'_, Reply> {
+        Box::pin(async move {
+            let is_hurried = call.timeout < Some(Duration::from_secs(1));
+            self.0.lock().push(call);
+            if is_hurried {
+                return std::future::pending().await;
+            }
+            let headers = HeaderMap::from_iter([("muster-cluster".parse().unwrap(), "eu".parse().unwrap())]);
+            Reply { outcome: Ok(Allocation { name: "far".into(), ..Default::default() }), headers }
+        })
     }
 
     fn count_refusal(&self, _: FailureKind) {}

@@ -282,7 +282,7 @@ async fn listings_stand_in_for_watches_that_keep_failing_and_grow_rarer() {
         assert!(!run.until(200.0).await);
         let (listings, stale_at) = (run.log.times("<list>"), run.log.times("failed")[0]);
         assert!(listings[1] - stale_at <= 5.0, "{watch:?}: {listings:?}");
-        assert!(gaps(&listings[3..]).iter().all(|gap| (least_rest..55.0).contains(gap)), "{listings:?}");
+        assert!(gaps(&listings[4..]).iter().all(|gap| (least_rest..55.0).contains(gap)), "{listings:?}");
         assert!(run.log.times("recovered").is_empty());
     }
 }

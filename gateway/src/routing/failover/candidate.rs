@@ -6,7 +6,6 @@ use std::cmp::Reverse;
 use muster_model::attempt::Keyed;
 use muster_model::request::{AllocationRequest, Selector, WantedState};
 use muster_proto::allocation::RoutingOptions;
-use tokio::time::Instant;
 
 use crate::routing::outcome::CallError;
 use crate::routing::plan::Planner;
@@ -19,7 +18,6 @@ pub(crate) struct Request {
     pub(crate) body: AllocationRequest,
     pub(crate) options: RoutingOptions,
     pub(crate) key: Option<Keyed>,
-    pub(crate) deadline: Instant,
 }
 
 #[derive(Clone)]

@@ -86,23 +86,24 @@ impl NextAttempt<'_> {
 }
 
 impl<'a> Failover<'a> {
-    pub(crate) fn new(planner: &'a Planner, request: &'a Request, timing: Timing) -> Self {
+    pub(crate) fn new(
+        planner: &'a Planner,
+        request: &'a Request,
+        timing: Timing,
+        deadline: Instant,
+        reach: Reach,
+    ) -> Self {
         Self {
             planner,
             request,
-            deadline: request.deadline,
-            reach: Reach::All,
+            deadline,
+            reach,
             timing,
             phase: Phase::New,
             candidates: Vec::new(),
             errors: Vec::new(),
             log: DecisionLog::default(),
         }
-    }
-
-    /// For one of a waiting call's tries.
-    pub(crate) fn within(self, deadline: Instant, reach: Reach) -> Self {
-        Self { deadline, reach, ..self }
     }
 
     pub(crate) fn next(&mut self, now: Instant, view: &impl View) -> Result<NextAttempt<'a>, CallError> {

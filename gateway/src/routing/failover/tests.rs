@@ -99,7 +99,7 @@ impl View for Clusters<'_> {
     }
 }
 
-fn request(start: Instant, require: &str, key: Option<Keyed>) -> Request {
+fn request(require: &str, key: Option<Keyed>) -> Request {
     let headers = [("muster-require".parse().unwrap(), require.parse().unwrap())].into_iter().collect();
     Request {
         body: AllocationRequest {
@@ -108,7 +108,6 @@ fn request(start: Instant, require: &str, key: Option<Keyed>) -> Request {
         },
         options: RoutingOptions::read(&headers, &Default::default()).unwrap(),
         key,
-        deadline: start + Duration::from_secs(10),
     }
 }
 
@@ -118,11 +117,12 @@ fn run(words: &str, require: &str) -> (String, Option<FailoverReason>) {
     let clusters = Clusters { words: words.split(", ").collect(), retries: 1.into(), start: now };
     let key = words.contains("key").then(|| Keyed::new("", "default", b"key", Digest::of(&[])));
     let planner = clusters.planner();
-    let mut request = request(now, require, key);
+    let mut request = request(require, key);
     if words.contains("lobby") {
         request.body.selectors[0].state = WantedState::Allocated;
     }
-    let mut failover = Failover::new(&planner, &request, Timing::default());
+    let mut failover =
+        Failover::new(&planner, &request, Timing::default(), now + Duration::from_secs(10), Reach::All);
     let mut attempts = String::new();
     let mut drive = || loop {
         let attempt = failover.next(now, &clusters)?;
@@ -240,11 +240,14 @@ fn a_drained_cluster_is_asked_only_for_joins_and_a_call_can_be_run_again() {
     let now = Instant::now();
     let clusters = Clusters { words: vec!["drained"], retries: 0.into(), start: now };
     let planner = clusters.planner();
-    let mut request = request(now, "", None);
+    let mut request = request("", None);
     let join = Selector { state: WantedState::Allocated, ..request.body.selectors[0].clone() };
     request.body.selectors.push(join.clone());
     for _ in 0..2 {
-        let attempt = Failover::new(&planner, &request, Timing::default()).next(now, &clusters).unwrap();
+        let attempt =
+            Failover::new(&planner, &request, Timing::default(), now + Duration::from_secs(10), Reach::All)
+                .next(now, &clusters)
+                .unwrap();
         assert_eq!(attempt.candidate.namespace, "games");
         assert_eq!(attempt.candidate.selectors, std::slice::from_ref(&join));
     }

@@ -25,7 +25,7 @@ impl Room {
         let mut room = Self { queues: Queues::default(), start: Instant::now() };
         for (name, queue) in waiters {
             let body = AllocationRequest::any_ready(queue.to_string());
-            let request = Request { body, options: Default::default(), key: None, deadline: room.start };
+            let request = Request { body, options: Default::default(), key: None };
             room.queues.enter(Wanted(*queue), ticket(*name), &request.into(), room.start).unwrap();
         }
         room

@@ -18,9 +18,10 @@ use serde_json::Value;
 
 use self::format::{API_VERSION, Format};
 use self::read::Resource;
-use super::port::{Port, answer};
-use super::service::Service;
-use super::{admission, header_names, headers};
+use super::admission::admit;
+use super::port::{Port, ask};
+use super::service::{Reply, Service};
+use super::{header_names, headers};
 
 /// Serves `create` on GameServerAllocations, and refuses the other verbs.
 ///
@@ -28,15 +29,11 @@ use super::{admission, header_names, headers};
 /// keys apart.
 pub fn resource_router(service: Arc<dyn Service>) -> Router {
     let collection = format!("/apis/{API_VERSION}/namespaces/{{namespace}}/gameserverallocations");
-    let port = Port::new(service);
-    let refuse = |headers: &HeaderMap, failure| {
-        Format::accepted(headers).write(reply::outcome(Value::Null, "", Err(failure)))
-    };
     Router::new()
-        .route(&collection, admission::layer(post(create), &port, refuse).fallback(wrong_verb))
+        .route(&collection, post(create).fallback(wrong_verb))
         .route(&format!("{collection}/{{name}}"), get(never_stored).fallback(wrong_verb))
         .route(&format!("/apis/{API_VERSION}/gameserverallocations"), any(wrong_verb))
-        .with_state(port)
+        .with_state(Port::new(service))
 }
 
 /// `kubectl apply` looks for the object first, and creates it only after a 404.
@@ -63,6 +60,13 @@ async fn create(
     let service = &*port.service;
     let mut share = port.budget.share();
     let accepted = Format::accepted(&parts.headers);
+    let failed = |reply: Reply, namespace: &str| {
+        (reply.headers, accepted.write(reply::outcome(Value::Null, namespace, reply.outcome))).into_response()
+    };
+    let body = match admit(service, &mut parts, body).await {
+        Ok(body) => body,
+        Err(refusal) => return failed(*refusal, ""),
+    };
     let refuse = |body| {
         service.count_refusal(FailureKind::Invalid);
         accepted.write(body)
@@ -77,10 +81,9 @@ async fn create(
     let resource = match share.read(&parts.headers, body, 0).await {
         Ok(body) => read::read(&body, format),
         Err(failure) => {
-            let reply =
-                answer(service, share, Err(failure), Vec::new(), parts.headers, parts.extensions).await;
-            let status = reply::outcome(Value::Null, &namespace, reply.outcome);
-            return (reply.headers, accepted.write(status)).into_response();
+            let mut answering =
+                ask(service, share, Err(failure), Vec::new(), parts.headers, parts.extensions);
+            return failed(answering.reply().await, &namespace);
         }
     };
     let checked = headers::as_kubernetes_user(&mut parts.headers).and(resource);
@@ -104,7 +107,7 @@ async fn create(
         headers::add_warnings(&mut headers, &warnings);
         (Err(Failure::full()), headers)
     } else {
-        let reply = answer(service, share, Ok(request), warnings, parts.headers, parts.extensions).await;
+        let reply = ask(service, share, Ok(request), warnings, parts.headers, parts.extensions).reply().await;
         (reply.outcome, reply.headers)
     };
     headers::use_standard_warnings(&mut headers);

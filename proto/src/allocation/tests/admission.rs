@@ -1,8 +1,8 @@
 use std::sync::{Arc, Mutex};
 
-use async_trait::async_trait;
 use axum::body::Body;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::{HeaderMap, Request, StatusCode};
 use muster_model::allocation::{Failure, FailureKind};
 
@@ -15,14 +15,13 @@ const RESOURCE: &str = "/apis/allocation.agones.dev/v1/namespaces/a/gameserveral
 
 struct OneAtATime(ConcurrencyLimit, Mutex<Vec<FailureKind>>);
 
-#[async_trait]
 impl Service for OneAtATime {
     fn admit(&self, _: &HeaderMap) -> Result<Permit, Failure> {
         self.0.try_acquire()
     }
 
-    async fn allocate(&self, _: Call) -> Reply {
-        Reply { outcome: Err(Failure::full()), headers: HeaderMap::new() }
+    fn allocate(&self, _: Call) -> BoxFuture<'_, Reply> {
+        Box::pin(async move { Reply { outcome: Err(Failure::full()), headers: HeaderMap::new() } })
     }
 
     fn count_refusal(&self, kind: FailureKind) {

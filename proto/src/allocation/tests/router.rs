@@ -3,10 +3,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use axum::Router;
 use axum::body::Body;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use http::{HeaderMap, Request};
 use http_body_util::BodyExt;
@@ -40,13 +40,14 @@ pub(super) struct Fixed {
     in_flight: Arc<()>,
 }
 
-#[async_trait]
 impl Service for Fixed {
-    async fn allocate(&self, call: Call) -> Reply {
-        let _held = self.in_flight.clone();
-        self.calls.lock().unwrap().push(call);
-        let Some(outcome) = self.outcome.clone() else { return std::future::pending().await };
-        Reply { outcome, headers: header("muster-cluster", "eu") }
+    fn allocate(&self, call: Call) -> BoxFuture<'_, Reply> {
+        Box::pin(async move {
+            let _held = self.in_flight.clone();
+            self.calls.lock().unwrap().push(call);
+            let Some(outcome) = self.outcome.clone() else { return std::future::pending().await };
+            Reply { outcome, headers: header("muster-cluster", "eu") }
+        })
     }
 
     fn count_refusal(&self, kind: FailureKind) {

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 use http::HeaderMap;
 use muster_model::allocation::Allocation;
 use muster_model::resources::StatusPort;
@@ -39,18 +39,19 @@ impl BackEnd {
 
 struct SameAnswer;
 
-#[async_trait]
 impl Service for SameAnswer {
-    async fn allocate(&self, _: Call) -> Reply {
-        let allocation = Allocation {
-            name: "game".into(),
-            address: "192.0.2.1".into(),
-            ports: vec![StatusPort { name: "default".into(), port: 7001 }],
-            node_name: "node-1".into(),
-            source: Allocation::LOCAL.into(),
-            ..Default::default()
-        };
-        Reply { outcome: Ok(allocation), headers: HeaderMap::new() }
+    fn allocate(&self, _: Call) -> BoxFuture<'_, Reply> {
+        Box::pin(async move {
+            let allocation = Allocation {
+                name: "game".into(),
+                address: "192.0.2.1".into(),
+                ports: vec![StatusPort { name: "default".into(), port: 7001 }],
+                node_name: "node-1".into(),
+                source: Allocation::LOCAL.into(),
+                ..Default::default()
+            };
+            Reply { outcome: Ok(allocation), headers: HeaderMap::new() }
+        })
     }
 
     fn count_refusal(&self, _: muster_model::allocation::FailureKind) {}
