@@ -7,7 +7,7 @@ mod sidecar;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use muster_cli::{allocate, crds, dev, drain, explain, join, load, output, status};
+use muster_cli::{allocate, crds, dev, drain, explain, join, load, output, ping, split, status};
 use tokio::runtime::{Builder, Runtime};
 
 #[global_allocator]
@@ -49,6 +49,10 @@ enum Command {
     Explain(Box<explain::Args>),
     /// Show the clusters, fleets and policies that a gateway sees
     Status(status::Args),
+    /// Measure the latency to each region, and print the muster-latency header
+    Ping(Box<ping::Args>),
+    /// Share new matches between builds, and show how each fares
+    Split(Box<split::Args>),
     /// Connect a region's agent to a gateway, given both kube contexts
     Join(Box<join::Args>),
     /// Start no new matches in a cluster
@@ -97,6 +101,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Dev(args) => dev::run(*args).await?,
             Command::Allocate(args) => return allocate::run(*args).await,
             Command::Load(args) => return load::run(*args).await,
+            Command::Ping(args) => return ping::run(*args).await,
+            Command::Split(args) => return split::run(*args).await,
             Command::Explain(args) => explain::run(*args).await?,
             Command::Status(args) => status::run(args).await?,
             Command::Completions { shell } => print_completions(shell)?,

@@ -85,6 +85,7 @@ impl Allocator {
             cluster: settings.cluster.clone(),
             core: core.clone(),
             demand: demand.clone(),
+            ping: settings.ping.clone(),
             forwarder: Forwarder::default(),
             relay: Relay::new(settings.gateway.clone()),
             scraped: Scraped::register(&core, registry)?,

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_model::digest::Digest;
+use muster_model::ping::PingAddress;
 use muster_model::report::{AgentId, AgentInfo};
 use muster_net::Address;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::core::Core;
@@ -25,6 +27,7 @@ pub(super) struct Replica {
     pub(super) cluster: Arc<str>,
     pub(super) core: Arc<Core>,
     pub(super) demand: Arc<Publisher>,
+    pub(super) ping: watch::Receiver<Arc<[PingAddress]>>,
     pub(super) forwarder: Forwarder,
     pub(super) relay: Relay,
     pub(super) scraped: Scraped,

@@ -7,6 +7,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use muster_model::attempt::Scope;
 use muster_model::capacity::Summary;
 use muster_model::demand::ScalableFleet;
+use muster_model::ping::PingAddress;
 use muster_model::report::{BEAT, Report};
 use muster_proto::agent::Interest;
 use tokio::sync::watch;
@@ -25,6 +26,7 @@ struct Reporter {
     changed: watch::Receiver<()>,
     sent_summary: Option<Arc<Summary>>,
     sent_scalable: Option<Arc<[ScalableFleet]>>,
+    sent_ping: Option<Arc<[PingAddress]>>,
     keys: keys::Cursor,
     backups: backups::Cursor,
     /// `None` when the next report is due at once.
@@ -40,6 +42,7 @@ pub(super) fn stream(replica: Arc<Replica>, interest: Interest, scope: Scope) ->
         changed,
         sent_summary: None,
         sent_scalable: None,
+        sent_ping: None,
         keys: keys::Cursor::default(),
         backups: backups::Cursor::default(),
         sent_at: None,
@@ -76,6 +79,8 @@ impl Reporter {
             agent: self.replica.info(),
             releases: Vec::new(),
             scalable: None,
+            ping: None,
+            unhealthy: None,
         };
         if self.interest == Interest::Everything {
             report.problem.take_if(|_| forwarder.is_connected());
@@ -91,13 +96,15 @@ impl Reporter {
                 report.capacity = Some(self.sent_summary.insert(summary).clone());
             }
             let offers = self.replica.demand.offers();
-            if !self.sent_scalable.as_ref().is_some_and(|sent| Arc::ptr_eq(sent, &offers) || *sent == offers)
-            {
-                report.scalable = Some(offers.clone());
-            }
-            self.sent_scalable = Some(offers);
+            report.scalable = if_changed(&mut self.sent_scalable, offers);
+            report.ping = if_changed(&mut self.sent_ping, self.replica.ping.borrow().clone());
         }
         self.sent_at = (!report.more_keys).then(Instant::now);
         report
     }
+}
+
+fn if_changed<T: PartialEq>(sent: &mut Option<Arc<[T]>>, new: Arc<[T]>) -> Option<Arc<[T]>> {
+    let old = sent.replace(new.clone());
+    Some(new).filter(|new| !old.is_some_and(|old| Arc::ptr_eq(&old, new) || old == *new))
 }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_model::ping::PingAddress;
 use muster_net::{Address, ClientSecurity};
 use muster_proto::peer::Dial;
+use tokio::sync::watch;
 
 use crate::environment::Environment;
 use crate::store::Key;
@@ -22,6 +24,8 @@ pub struct Settings {
     pub gateway: Option<(Address, ClientSecurity)>,
     /// How long the API server may leave every call unanswered before gateways are told.
     pub stall_timeout: Duration,
+    /// Told to gateways, which list it for matchmakers.
+    pub ping: watch::Receiver<Arc<[PingAddress]>>,
     pub dial: Dial,
     pub environment: Environment,
 }
@@ -36,6 +40,7 @@ impl Settings {
             replica_security: ClientSecurity::Plaintext,
             gateway: None,
             stall_timeout: Duration::from_secs(1),
+            ping: watch::channel(Arc::default()).1,
             dial: muster_proto::peer::grpc(),
             environment: Environment::real(),
         }

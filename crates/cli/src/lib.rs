@@ -12,6 +12,8 @@ pub mod join;
 mod kubernetes;
 pub mod load;
 pub mod output;
+pub mod ping;
+pub mod split;
 pub mod status;
 mod wait_flag;
 mod waiters;

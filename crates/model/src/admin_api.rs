@@ -26,6 +26,8 @@ pub struct Decision {
     pub message: String,
     pub cluster: Option<String>,
     pub server: Option<String>,
+    /// That server's value of the label that its policy splits by.
+    pub build: Option<String>,
     /// In the order that the policies and headers ask for, and then those that were ruled out.
     pub clusters: Vec<Considered>,
     /// How many more there were.
@@ -41,6 +43,9 @@ pub struct Considered {
     pub reason: String,
     /// The time spent on it, if it was asked.
     pub took_ms: Option<f64>,
+    /// The worst among the request's players, if they all measured its region.
+    #[serde(default)]
+    pub latency_ms: Option<u16>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,6 +110,8 @@ pub struct ClusterStatus {
     pub matches_in_all_namespaces: Option<u64>,
     /// Another cluster in the list that has these very servers, under the name that other policies give it.
     pub same_as: Option<String>,
+    /// Where players measure their latency to it.
+    pub ping: Vec<String>,
 }
 
 /// Best first.
@@ -159,6 +166,42 @@ pub struct PolicyStatus {
     pub agent: Option<String>,
     /// Why it is skipped.
     pub problem: Option<String>,
+    pub split: Option<SplitStatus>,
+}
+
+/// A policy's `muster.dev/split`, and how its builds fare.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SplitStatus {
+    pub label: String,
+    /// When this replica loaded these weights.
+    pub since: Timestamp,
+    pub builds: Vec<BuildStatus>,
+    /// Calls served since then by a server of none of the builds.
+    pub served_other: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BuildStatus {
+    pub value: String,
+    pub weight: u32,
+    /// Calls, by this replica. Joins count, and replays of a key do not.
+    pub served: u64,
+    /// Absent when unknown: the cluster is down, or has no Muster agent.
+    pub servers: Option<BuildServers>,
+}
+
+/// In the policy's namespace of its cluster.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BuildServers {
+    pub ready: u64,
+    pub allocated: u64,
+    /// Those that turned Unhealthy in the last hour. Absent if the agent is too old to say.
+    pub unhealthy: Option<u64>,
+    /// Those of them that were Allocated.
+    pub unhealthy_in_match: Option<u64>,
 }
 
 /// What a search for decisions sends in place of its text, which may be an idempotency key.

@@ -16,6 +16,7 @@ pub mod fields;
 pub mod labels;
 pub mod manifest;
 pub mod merge_patch;
+pub mod ping;
 pub mod quantity;
 pub mod receipt;
 pub mod report;
@@ -24,6 +25,7 @@ pub mod resize;
 pub mod resources;
 pub mod server;
 pub mod spelling;
+pub mod split;
 #[cfg(any(test, feature = "strategies"))]
 pub mod strategies;
 pub mod validation;

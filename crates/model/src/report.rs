@@ -7,9 +7,14 @@ use crate::attempt::{ClusterRef, PendingRelease, Scope, StoredKey};
 use crate::capacity::Summary;
 use crate::demand::ScalableFleet;
 use crate::digest::Digest;
+use crate::labels::Labels;
+use crate::ping::PingAddress;
 
 /// The longest pause between two reports.
 pub const BEAT: Duration = Duration::from_millis(250);
+pub const UNHEALTHY_WINDOW: Duration = Duration::from_hours(1);
+/// Of [`UnhealthyServers`] in one report.
+pub const MAX_UNHEALTHY_SETS: usize = 128;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Report {
@@ -29,6 +34,21 @@ pub struct Report {
     pub releases: Vec<PendingRelease>,
     /// Whole, in a stream's first report and then only when it has changed.
     pub scalable: Option<Arc<[ScalableFleet]>>,
+    /// Where players measure their latency to it. Sent as `scalable` is.
+    pub ping: Option<Arc<[PingAddress]>>,
+    /// Sent as `scalable` is.
+    pub unhealthy: Option<Arc<[UnhealthyServers]>>,
+}
+
+/// The servers of one GameServerSet that turned Unhealthy within [`UNHEALTHY_WINDOW`].
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct UnhealthyServers {
+    pub namespace: String,
+    /// Those that they all had, with one value.
+    pub labels: Labels,
+    pub count: u64,
+    /// Those of them that were Allocated.
+    pub in_match: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -176,6 +176,7 @@ pub(super) fn worded(decision: &Decision, entries: &[LogEntry]) -> Decision {
         verdict: it.reason.verdict(),
         reason: it.to_string(),
         took_ms: it.took.map(millis),
+        latency_ms: None,
     };
     Decision { clusters: entries.iter().map(word).collect(), ..decision.clone() }
 }

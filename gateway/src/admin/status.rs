@@ -39,6 +39,7 @@ pub(super) fn policies(table: &RouteTable) -> Vec<PolicyStatus> {
             drained: route.drain.as_deref().map(String::from),
             agent: route.agent.map(|agent| format!("{:?}", agent.0)),
             problem: None,
+            split: None,
         }));
         all.extend(policies.broken.iter().map(|broken| PolicyStatus {
             namespace: namespace.clone(),
@@ -72,6 +73,7 @@ fn cluster(name: &str, routes: &[&Route], clusters: &Clusters) -> ClusterStatus 
         fleets: summary.as_ref().map(|summary| fleets(summary, namespaces.as_ref())),
         fleets_incomplete: summary.is_some_and(|summary| summary.overflowed),
         same_as: None,
+        ping: Vec::new(),
         matches_in_all_namespaces,
     }
 }

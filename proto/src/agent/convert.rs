@@ -10,7 +10,8 @@ use muster_model::attempt::{
 use muster_model::capacity::{Change, CounterRange, Group, InUse, Range, Summary};
 use muster_model::demand::{MAX_SCALABLE_FLEETS, ScalableFleet};
 use muster_model::digest::Digest;
-use muster_model::report::{AgentId, AgentInfo, AgentProblem, Report};
+use muster_model::ping::{MAX_PING_ADDRESSES, PingAddress};
+use muster_model::report::{AgentId, AgentInfo, AgentProblem, MAX_UNHEALTHY_SETS, Report, UnhealthyServers};
 use muster_model::request::WantedState;
 use muster_model::validation::is_dns_subdomain;
 use prost::Message;
@@ -155,6 +156,8 @@ pub(super) fn report_to(report: &Report) -> pb::Report {
         cluster_name: report.agent.as_ref().map(|agent| agent.name.to_string()).unwrap_or_default(),
         releases: report.releases.iter().map(pending_to).collect(),
         scalable: report.scalable.as_deref().map(scalable_to),
+        ping: report.ping.as_deref().map(ping_to),
+        unhealthy: report.unhealthy.as_deref().map(unhealthy_to),
     }
 }
 
@@ -184,6 +187,8 @@ pub(super) fn report_from(report: pb::Report) -> Option<Report> {
         }),
         more_keys: report.more_keys,
         scalable: report.scalable.map(scalable_from),
+        ping: report.ping.map(ping_from),
+        unhealthy: report.unhealthy.map(unhealthy_from),
     })
 }
 
@@ -203,6 +208,34 @@ fn scalable_from(scalable: pb::ScalableFleets) -> Arc<[ScalableFleet]> {
         Some(ScalableFleet { name, max_replicas, fresh: group_from(fresh) })
     });
     fleets.take(MAX_SCALABLE_FLEETS).collect()
+}
+
+fn ping_to(addresses: &[PingAddress]) -> pb::PingAddresses {
+    pb::PingAddresses { addresses: addresses.iter().map(PingAddress::to_string).collect() }
+}
+
+fn ping_from(ping: pb::PingAddresses) -> Arc<[PingAddress]> {
+    ping.addresses.iter().filter_map(|text| text.parse().ok()).take(MAX_PING_ADDRESSES).collect()
+}
+
+fn unhealthy_to(sets: &[UnhealthyServers]) -> pb::UnhealthySets {
+    let set = |UnhealthyServers { namespace, labels, count, in_match }| pb::UnhealthyServers {
+        namespace,
+        labels,
+        count,
+        in_match,
+    };
+    pb::UnhealthySets { sets: sets.iter().cloned().map(set).collect() }
+}
+
+fn unhealthy_from(unhealthy: pb::UnhealthySets) -> Arc<[UnhealthyServers]> {
+    let set = |pb::UnhealthyServers { namespace, labels, count, in_match }| UnhealthyServers {
+        namespace,
+        labels,
+        count,
+        in_match,
+    };
+    unhealthy.sets.into_iter().take(MAX_UNHEALTHY_SETS).map(set).collect()
 }
 
 pub(super) fn change_to(Change { removed, counts, added, overflowed, in_use }: Change) -> pb::CapacityChange {
@@ -321,6 +354,8 @@ mod tests {
                 releases: vec![pending()],
                 more_keys: true,
                 scalable: Some([scalable("racing")].into()),
+                ping: Some(["udp://192.0.2.1:50000".parse().unwrap()].into()),
+                unhealthy: Some([UnhealthyServers { count: 2, in_match: 1, ..Default::default() }].into()),
             };
             let bytes = report_to(&report).encode_to_vec();
             prop_assert_eq!(report_from(Message::decode(&bytes[..]).unwrap()), Some(report));

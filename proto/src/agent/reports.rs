@@ -103,6 +103,8 @@ mod tests {
             agent: None,
             releases: Vec::new(),
             scalable: None,
+            ping: None,
+            unhealthy: None,
         }
     }
 

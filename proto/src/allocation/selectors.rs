@@ -3,12 +3,13 @@
 use std::mem::take;
 
 use muster_model::labels::{Expression, LabelSelector, Labels, Operator};
-use muster_model::request::{Bounds, CounterSelector, ListSelector, PlayerSelector, Selector, WantedState};
+use muster_model::request::{
+    Bounds, CounterSelector, ListSelector, MAX_SELECTORS, PlayerSelector, Selector, WantedState,
+};
 use muster_model::validation::Invalid;
 
 use crate::generated::allocation as pb;
 
-pub(super) const MAX_SELECTORS: usize = 1000;
 /// In each selector.
 const MAX_EXPRESSIONS: usize = 256;
 

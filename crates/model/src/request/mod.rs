@@ -12,6 +12,8 @@ use crate::labels::LabelSelector;
 use crate::resources::{Priority, Scheduling};
 use crate::server::Server;
 
+/// In one request.
+pub const MAX_SELECTORS: usize = 1000;
 const MAX_ORDINARY_WEIGHT: usize = 128;
 
 /// What it takes to match a request.

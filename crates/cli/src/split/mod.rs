@@ -1,0 +1,9 @@
+//! `muster split`.
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  muster split")]
+pub struct Args {}
+
+pub async fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("not built yet")
+}
