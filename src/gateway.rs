@@ -48,6 +48,9 @@ pub(crate) struct Args {
     /// How long a call without muster-wait waits for a server when there is none; at most 5m
     #[arg(long, env = "MUSTER_DEFAULT_WAIT", value_name = "TIME", default_value = "0s", value_parser = parse_wait)]
     default_wait: Duration,
+    /// Under muster-latency, regions within this of the nearest count as equal, so priority and weight decide
+    #[arg(long, env = "MUSTER_LATENCY_TOLERANCE", value_name = "TIME", default_value = "10ms", value_parser = duration)]
+    latency_tolerance: Duration,
     /// The longest wait for one cluster while others remain to be tried
     #[arg(long, env = "MUSTER_ATTEMPT_TIMEOUT", value_name = "TIME", default_value = "5s", value_parser = positive)]
     attempt_timeout: Duration,
@@ -100,8 +103,14 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         recovery: args.recovery_time,
         full_memory: args.remember_full,
     };
-    let settings =
-        Settings { local_agent, headers, timing, default_wait: args.default_wait, ..Settings::default() };
+    let settings = Settings {
+        local_agent,
+        headers,
+        timing,
+        default_wait: args.default_wait,
+        latency_tolerance: args.latency_tolerance,
+        ..Settings::default()
+    };
     let registry = Registry::new();
     let gateway = Arc::new(Gateway::new(settings, &registry)?);
     let _source = AbortOnDropHandle::new(match args.policies {

@@ -2,6 +2,7 @@
 
 use std::mem::take;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue};
 use muster_model::allocation::{Allocation, Failure, FailureKind};
@@ -15,6 +16,9 @@ use crate::metrics::Metrics;
 use crate::routing::{Failover, Reach, Request};
 use crate::upstream::{Abandoned, Dispatch, Granted, Upstream};
 use crate::waiting::{Ending, Place, Try, Waiting};
+
+const STOPPING: &str = "this gateway is stopping; call again to wait at another";
+const NO_MEASURED_REGION: &str = "muster-latency had no effect: no region that every player measured is the label region of a usable policy";
 
 pub(crate) struct ActiveCall<'a> {
     pub(crate) upstream: &'a Upstream,
@@ -46,11 +50,15 @@ impl ActiveCall<'_> {
             record: &mut self.record,
             metrics: self.metrics,
         };
-        let served = routed.dispatch.run(&mut routed.failover, &mut self.abandoned).await?;
+        let mut served = routed.dispatch.run(&mut routed.failover, &mut self.abandoned).await?;
         if let Some(named) = self.named {
             self.granted.remember(named, served.endpoint, served.attempt);
         }
         routed.record.entry.decision.cluster = Some(served.route.cluster.to_string());
+        routed.record.entry.decision.build = served.build;
+        if routed.failover.log.has_no_measured_region() {
+            served.allocation.warnings.push(NO_MEASURED_REGION.into());
+        }
         self.waiting.note_allocation(request, &served.route.cluster);
         self.headers.insert(CLUSTER, header_text(&served.route.cluster));
         self.headers.extend(served.route.policy.as_ref().map(|policy| (POLICY, header_text(policy))));
@@ -60,7 +68,7 @@ impl ActiveCall<'_> {
     /// Each try is boxed, so that a call does not carry one while it waits.
     pub(crate) async fn route_or_wait(
         &mut self,
-        request: &Arc<Request>,
+        request: &mut Arc<Request>,
         times: WaitTimes,
     ) -> Result<Allocation, Failure> {
         let (start, arrival) = (Instant::now(), self.waiting.arrive(request));
@@ -87,7 +95,7 @@ impl ActiveCall<'_> {
             // Waiters have a limit of their own.
             self.permit = None;
             self.record.wait();
-            (this_try, may_try) = (self.next_turn(place, start + times.wait).await?, true);
+            (this_try, may_try) = (self.next_turn(place, request, start, times.wait).await?, true);
         }
     }
 
@@ -104,16 +112,29 @@ impl ActiveCall<'_> {
         Reply { outcome, headers: self.headers }
     }
 
-    async fn next_turn(&mut self, place: &mut Place<'_>, end: Instant) -> Result<Try, Failure> {
+    async fn next_turn(
+        &mut self,
+        place: &mut Place<'_>,
+        request: &mut Arc<Request>,
+        start: Instant,
+        wait: Duration,
+    ) -> Result<Try, Failure> {
         let _pause = self.meter.pause();
-        tokio::select! {
-            biased;
-            () = self.waiting.stopping.cancelled() => {
-                place.ending = Ending::Stopped;
-                Err(Failure::new(FailureKind::Unavailable, "this gateway is stopping; call again to wait at another"))
+        loop {
+            let widens_at = request.options.widens_at().filter(|at| *at <= wait);
+            tokio::select! {
+                biased;
+                () = self.waiting.stopping.cancelled() => {
+                    place.ending = Ending::Stopped;
+                    return Err(Failure::new(FailureKind::Unavailable, STOPPING));
+                }
+                () = sleep_until(start + widens_at.unwrap_or(wait)) => {}
+                () = place.turn() => return Ok(Try::Turn),
             }
-            () = sleep_until(end) => Ok(Try::Last),
-            () = place.turn() => Ok(Try::Turn),
+            let Some(waited) = widens_at else { return Ok(Try::Last) };
+            let Request { body, options, key } = &**request;
+            *request = Arc::new(Request { body: body.clone(), options: options.after(waited), key: *key });
+            place.widen(request);
         }
     }
 

@@ -28,6 +28,7 @@ use crate::admin::Admin;
 use crate::call::ActiveCall;
 use crate::config::{Configuration, Update};
 use crate::metrics::Metrics;
+use crate::regions;
 use crate::routing::{Reach, Request, all_are_busy};
 use crate::settings::Settings;
 use crate::upstream::{Abandoned, Granted, Upstream};
@@ -63,10 +64,11 @@ impl Gateway {
         })
     }
 
-    /// The allocation API, and `Release` for callers that give back what they took.
+    /// The allocation API, `/regions`, and `Release` for callers that give back what they took.
     pub fn routes(self: &Arc<Self>, serving: watch::Receiver<bool>) -> axum::Router {
         muster_proto::allocation::router(self.clone(), serving)
             .merge(muster_proto::agent::release_router(self.clone()))
+            .merge(regions::routes(self.upstream.clusters.clone()))
     }
 
     /// The page at `/`, `/v1/status`, `/v1/decisions` and `/v1/explain`.
@@ -145,11 +147,7 @@ impl Gateway {
 
     /// With how long it may wait for a server.
     fn read(&self, call: Call) -> Result<(Request, Duration), Failure> {
-        if !self.upstream.clusters.configured.initialized() {
-            let cause = self.upstream.clusters.source_problem.lock().as_ref().map(|it| format!(": {it}"));
-            let message = format!("the gateway has not yet loaded its policies{}", cause.unwrap_or_default());
-            return Err(Failure::new(FailureKind::Unavailable, message));
-        }
+        self.upstream.clusters.check_configured()?;
         let settings = &self.upstream.clusters.settings;
         let (options, key) = (RoutingOptions::read(&call.headers, &settings.headers)?, key_of(&call));
         let wait = wait_in(&call.headers)?.unwrap_or(settings.default_wait);
@@ -177,13 +175,19 @@ impl Service for Gateway {
             }),
             Ok((mut request, wait)) => {
                 request.body.selectors.shrink_to_fit();
-                let request = Arc::new(request);
+                let mut request = Arc::new(request);
+                let times = WaitTimes::new(wait, timeout)
+                    .for_clusters(|| self.upstream.clusters.current.load().has_plain());
                 Box::pin(async move {
-                    let outcome = active.route_or_wait(&request, WaitTimes::new(wait, timeout)).await;
+                    let outcome = active.route_or_wait(&mut request, times).await;
                     active.finish(outcome)
                 })
             }
         }
+    }
+
+    fn keeps_headers(&self) -> bool {
+        false
     }
 
     fn maps_header(&self, name: &HeaderName) -> bool {

@@ -8,6 +8,7 @@ mod call;
 pub mod config;
 mod gateway;
 mod metrics;
+mod regions;
 mod routing;
 mod settings;
 #[cfg(test)]

@@ -16,6 +16,7 @@ pub(crate) struct Metrics {
     pub(crate) requests: RequestMetrics,
     attempts: IntCounterVec,
     attempt_duration: HistogramVec,
+    pub(crate) split_allocations: IntCounterVec,
     first_choices: IntCounter,
     failovers: IntCounterVec,
     pub(crate) shed_unread: IntCounter,
@@ -62,6 +63,11 @@ impl Metrics {
                 &["cluster"],
                 RequestMetrics::LATENCY_BUCKETS.to_vec(),
                 registry
+            )?,
+            split_allocations: counters(
+                "muster_gateway_split_allocations_total",
+                "Allocations under a policy with a split, by the server's build.",
+                &["namespace", "policy", "build"][..],
             )?,
             first_choices: counter(
                 "muster_gateway_first_choice_total",

@@ -13,6 +13,8 @@ pub struct Settings {
     pub timing: Timing,
     /// For calls without `muster-wait`.
     pub default_wait: Duration,
+    /// Regions within this of the nearest count as equally near.
+    pub latency_tolerance: Duration,
     pub dial: Dial,
     /// Makes draws and attempt ids repeatable, for simulations. Ids must not be guessable otherwise.
     pub seed: Option<u64>,
@@ -57,6 +59,7 @@ impl Default for Settings {
             headers: HeaderMapping::default(),
             timing: Timing::default(),
             default_wait: Duration::ZERO,
+            latency_tolerance: Duration::from_millis(10),
             dial: muster_proto::peer::grpc(),
             seed: None,
         }

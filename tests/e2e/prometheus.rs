@@ -87,8 +87,9 @@ async fn every_dashboard_query_and_every_metric_of_an_alert_has_data() {
     let page = west.agent.metrics_page().await;
     let name = page.split("{cluster=\"").nth(1).unwrap().split('"').next().unwrap();
     let standby = Launch::controller(plane, &west.games).flag("--cluster-name", name).start().await;
-    let policies =
-        [east.policy(), Policy::new(name, &[west.agent.address], &west.games).with("spec.priority", 2)];
+    let split = json!({ "muster.dev/split": "agones.dev/fleet: arena=1" });
+    let second = Policy::new(name, &[west.agent.address], &west.games).with("metadata.annotations", split);
+    let policies = [east.policy(), second.with("spec.priority", 2)];
     let (one, two) =
         tokio::join!(Launch::gateway_for(&policies).start(), Launch::gateway_for(&policies).start());
     let servers = [&one, &two, &east.agent, &west.agent, &standby];

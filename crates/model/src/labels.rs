@@ -11,6 +11,8 @@ pub type Annotations = BTreeMap<String, String>;
 pub const RESERVED_PREFIX: &str = "muster.dev/";
 /// Kubernetes' limit on an object's annotations, keys and values together.
 pub const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
+/// On a policy.
+pub const REGION_LABEL: &str = "region";
 pub const FLEET_LABEL: &str = "agones.dev/fleet";
 pub const SET_LABEL: &str = "agones.dev/gameserverset";
 /// On a FleetAutoscaler: its Buffer rules grow with demand.

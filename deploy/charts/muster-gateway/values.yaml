@@ -13,6 +13,9 @@ firstClient: true
 # Empty means that it is told "full" at once.
 defaultWait: ""
 
+# Under muster-latency, regions within this of the nearest count as equal, such as 25ms. Empty means 10ms.
+latencyTolerance: ""
+
 image:
   # Where you pushed the image that deploy/build-image makes.
   repository: muster

@@ -12,7 +12,7 @@ use muster_model::request::AllocationRequest;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::routing::{LogEntry, Reason};
+use crate::routing::{Latency, LogEntry, Reason};
 
 const MAX_DECISIONS: usize = 10_000;
 const MAX_BYTES: usize = 16 << 20;
@@ -48,10 +48,13 @@ pub(crate) struct DecisionRecord<'a> {
 }
 
 impl DecisionRecord<'_> {
-    /// Its next try gives new reasons, and thousands may wait, so the last are not kept.
+    /// Thousands may wait, so it keeps only its first cluster's reason until its next try.
     pub(crate) fn wait(&mut self) {
         self.waiting_since.get_or_insert_with(Instant::now);
-        (self.entry.entries, self.entry.decision.omitted) = (Vec::new(), 0);
+        let Entry { entries, decision, .. } = &mut self.entry;
+        decision.omitted += entries.len().saturating_sub(1);
+        entries.truncate(1);
+        entries.shrink_to_fit();
     }
 
     pub(crate) fn finish(mut self, outcome: &Result<Allocation, Failure>) {
@@ -124,8 +127,18 @@ impl Decisions {
 
 impl Entry {
     fn log(&self) {
-        let Decision { request_id, namespace, outcome, cluster, server, took_ms, waited_ms, message, .. } =
-            &self.decision;
+        let Decision {
+            request_id,
+            namespace,
+            outcome,
+            cluster,
+            server,
+            build,
+            took_ms,
+            waited_ms,
+            message,
+            ..
+        } = &self.decision;
         let passed_over = || {
             let passed = self
                 .entries
@@ -136,7 +149,7 @@ impl Entry {
         };
         let error = Some(message).filter(|message| !message.is_empty());
         // Log filters name this target.
-        tracing::info!(target: "muster_gateway::decisions", request_id, namespace, outcome, cluster, server, took_ms, waited_ms,
+        tracing::info!(target: "muster_gateway::decisions", request_id, namespace, outcome, cluster, server, build, took_ms, waited_ms,
             passed_over = passed_over(), error, "decided");
     }
 
@@ -176,7 +189,7 @@ pub(super) fn worded(decision: &Decision, entries: &[LogEntry]) -> Decision {
         verdict: it.reason.verdict(),
         reason: it.to_string(),
         took_ms: it.took.map(millis),
-        latency_ms: None,
+        latency_ms: if let Latency::Worst(worst) = it.latency { Some(worst.0) } else { None },
     };
     Decision { clusters: entries.iter().map(word).collect(), ..decision.clone() }
 }

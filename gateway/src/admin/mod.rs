@@ -4,6 +4,7 @@ mod decisions;
 mod gauges;
 mod page;
 mod routes;
+mod splits;
 mod status;
 pub mod words;
 

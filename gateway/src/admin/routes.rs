@@ -68,7 +68,7 @@ impl Admin {
         Status {
             at: Timestamp::now(),
             clusters: status::clusters(&clusters),
-            policies: status::policies(&clusters.planner.table),
+            policies: status::policies(&clusters),
             source_problem: self.upstream.clusters.source_problem.lock().clone(),
             waiting,
             waiters,
@@ -102,6 +102,9 @@ impl Admin {
         }
         if finds_none && !wait.is_zero() {
             decision.message += &format!("; it would wait up to {wait:?} for a server");
+            decision.message.extend(
+                request.options.widens_at().map(|at| format!(", and its cap would widen after {at:?}")),
+            );
         }
         let (entries, omitted) = failover.log.finish(Instant::now(), &view);
         Ok(Decision { omitted, ..decisions::worded(&decision, &entries) })

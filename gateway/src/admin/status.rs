@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_model::admin_api::{ClusterStatus, EndpointStatus, FleetStock, Health, PolicyStatus};
 use muster_model::capacity::Summary;
 use muster_model::labels::FLEET_LABEL;
+use muster_model::ping::PingAddress;
 use muster_model::request::WantedState;
 
 use super::decisions::millis;
-use crate::routing::{EndpointProblem, Route, RouteTable};
+use super::splits;
+use crate::routing::{EndpointProblem, Route};
 use crate::upstream::{Clusters, EndpointState};
 
 pub(super) fn clusters(clusters: &Clusters) -> Vec<ClusterStatus> {
@@ -25,9 +27,9 @@ pub(super) fn clusters(clusters: &Clusters) -> Vec<ClusterStatus> {
     by_name.into_iter().map(describe).collect()
 }
 
-pub(super) fn policies(table: &RouteTable) -> Vec<PolicyStatus> {
+pub(super) fn policies(clusters: &Clusters) -> Vec<PolicyStatus> {
     let mut all = Vec::new();
-    for (namespace, policies) in &table.namespaces {
+    for (namespace, policies) in &clusters.planner.table.namespaces {
         all.extend(policies.routes.iter().map(|route| PolicyStatus {
             namespace: namespace.clone(),
             name: route.policy.clone().unwrap_or_default(),
@@ -39,7 +41,7 @@ pub(super) fn policies(table: &RouteTable) -> Vec<PolicyStatus> {
             drained: route.drain.as_deref().map(String::from),
             agent: route.agent.map(|agent| format!("{:?}", agent.0)),
             problem: None,
-            split: None,
+            split: splits::status(route, clusters),
         }));
         all.extend(policies.broken.iter().map(|broken| PolicyStatus {
             namespace: namespace.clone(),
@@ -64,6 +66,7 @@ fn cluster(name: &str, routes: &[&Route], clusters: &Clusters) -> ClusterStatus 
     let in_use = |it: &FleetStock| it.allocated.saturating_add(it.reserved);
     let matches_in_all_namespaces =
         summary.as_ref().map(|it| fleets(it, None).iter().map(in_use).fold(0, u64::saturating_add));
+    let ping = BTreeSet::from_iter(routes.iter().flat_map(|route| clusters.ping_addresses(route)));
     ClusterStatus {
         name: name.into(),
         health: endpoints.iter().map(|endpoint| endpoint.health).min().unwrap_or(Health::Down),
@@ -73,7 +76,7 @@ fn cluster(name: &str, routes: &[&Route], clusters: &Clusters) -> ClusterStatus 
         fleets: summary.as_ref().map(|summary| fleets(summary, namespaces.as_ref())),
         fleets_incomplete: summary.is_some_and(|summary| summary.overflowed),
         same_as: None,
-        ping: Vec::new(),
+        ping: ping.iter().map(PingAddress::to_string).collect(),
         matches_in_all_namespaces,
     }
 }

@@ -7,7 +7,10 @@ use muster_model::admin_api::{
 /// What came of a request, in one line.
 pub fn headline(decision: &Decision) -> String {
     match (&decision.cluster, &decision.server) {
-        (Some(cluster), Some(server)) => format!("Allocated {server} in {cluster}"),
+        (Some(cluster), Some(server)) => match &decision.build {
+            Some(build) => format!("Allocated {server}, of build {build}, in {cluster}"),
+            None => format!("Allocated {server} in {cluster}"),
+        },
         (Some(cluster), None) if !decision.message.is_empty() => {
             format!("It would try {cluster}, and probably fail: {}", decision.message)
         }
@@ -111,7 +114,14 @@ pub fn policy_state(policy: &PolicyStatus) -> String {
         (Some(problem), _) => format!("skipped: {problem}"),
         (None, Some(reason)) => drained(reason),
         (None, None) if policy.weight == 0 => "never chosen: its weight is 0".into(),
-        (None, None) => "in use".into(),
+        (None, None) => match &policy.split {
+            Some(split) => {
+                let weights =
+                    Vec::from_iter(split.builds.iter().map(|it| format!("{}={}", it.value, it.weight)));
+                format!("in use, split by {}: {}", split.label, weights.join(", "))
+            }
+            None => "in use".into(),
+        },
     }
 }
 

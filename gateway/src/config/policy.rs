@@ -3,7 +3,9 @@
 use muster_model::admin_api::DRAIN_ANNOTATION;
 use muster_model::drain;
 use muster_model::labels::RESERVED_PREFIX;
+use muster_model::ping::{PING_ANNOTATION, PingAddress};
 use muster_model::spelling::nearest;
+use muster_model::split::{SPLIT_ANNOTATION, Split};
 use muster_model::validation::{entry, quoted};
 use muster_net::{Address, ClientSecurity};
 
@@ -16,7 +18,8 @@ const SERVER_NAME: &str = "muster.dev/server-name";
 const FULL_CODE: &str = "muster.dev/full-code";
 /// Only `muster join` reads it.
 const FIXED_ENDPOINTS: &str = "muster.dev/fixed-endpoints";
-const ANNOTATIONS: [&str; 5] = [DRAIN_ANNOTATION, FIXED_ENDPOINTS, FULL_CODE, PLAINTEXT, SERVER_NAME];
+const ANNOTATIONS: [&str; 7] =
+    [DRAIN_ANNOTATION, FIXED_ENDPOINTS, FULL_CODE, PING_ANNOTATION, PLAINTEXT, SERVER_NAME, SPLIT_ANNOTATION];
 const MAX_ENDPOINTS: usize = 16;
 const MAX_REASON_CHARS: usize = 200;
 
@@ -29,6 +32,8 @@ pub(crate) struct Policy {
     pub(crate) namespace: String,
     pub(crate) full_code: FullCode,
     pub(crate) drain: Option<String>,
+    pub(crate) split: Option<Split>,
+    pub(crate) ping: Vec<PingAddress>,
     pub(crate) target: Target,
 }
 
@@ -52,7 +57,6 @@ impl Policy {
         if info.namespace.is_empty() {
             return Err("spec.connectionInfo.namespace is required".into());
         }
-        let full_code = annotation(document, FULL_CODE).map(str::parse).transpose();
         let target = if info.allocation_endpoints.is_empty() {
             if !has_local_agent {
                 return Err("it has no allocationEndpoints, and the gateway has no --local-agent".into());
@@ -92,7 +96,9 @@ impl Policy {
             priority: spec.priority.try_into().map_err(|_| "spec.priority must not be negative")?,
             weight: spec.weight.try_into().map_err(|_| "spec.weight must not be negative")?,
             namespace: info.namespace.clone(),
-            full_code: full_code.map_err(|cause| annotation_error(FULL_CODE, cause))?.unwrap_or_default(),
+            full_code: parsed(document, FULL_CODE, str::parse)?.unwrap_or_default(),
+            split: parsed(document, SPLIT_ANNOTATION, str::parse)?,
+            ping: parsed(document, PING_ANNOTATION, PingAddress::parse_list)?.unwrap_or_default(),
             drain: annotation(document, DRAIN_ANNOTATION)
                 .and_then(drain::reason)
                 .map(|it| it.chars().take(MAX_REASON_CHARS).collect()),
@@ -104,6 +110,14 @@ impl Policy {
 /// A chart leaves a value that is not set empty.
 fn annotation<'a>(document: &'a PolicyDocument, key: &str) -> Option<&'a str> {
     document.annotations.get(key).map(|text| text.trim()).filter(|text| !text.is_empty())
+}
+
+fn parsed<T>(
+    document: &PolicyDocument,
+    key: &str,
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, String> {
+    annotation(document, key).map(parse).transpose().map_err(|cause| annotation_error(key, cause))
 }
 
 /// To ignore a misspelt drain would go on starting matches in that cluster.
@@ -183,6 +197,9 @@ mod tests {
             ("annotations", "muster.dev/drained", "the nearest is muster.dev/drain"),
             ("annotations", "Muster.dev/drain", "the nearest is muster.dev/drain"),
             ("annotations", "muster.dev/servername", "the nearest is muster.dev/server-name"),
+            ("annotations", "muster.dev/splits", "the nearest is muster.dev/split"),
+            ("annotations", "muster.dev/split", "not \"a\""),
+            ("annotations", "muster.dev/ping", "not \"a\""),
             ("labels", "muster.dev/drain", "not a label"),
         ];
         for (map, key, want) in cases {

@@ -6,8 +6,9 @@ use std::time::Duration;
 use muster_model::admin_api::Verdict;
 use tokio::time::Instant;
 
+use super::failover::{BuildDraw, Candidate};
 use super::plan::{Plan, PlannedRoute};
-use super::reason::{FailoverReason, Reason};
+use super::reason::{Exclusion, FailoverReason, Latency, Reason};
 use super::selection::Selection;
 use super::table::Route;
 use super::view::{EndpointProblem, View};
@@ -18,6 +19,7 @@ const MAX_ENTRIES: usize = 64;
 pub(crate) struct DecisionLog<'a> {
     steps: Vec<Step<'a>>,
     selection: Option<Arc<Selection>>,
+    too_far: Vec<(&'a Route, Exclusion)>,
     pub(crate) failover: Option<FailoverReason>,
 }
 
@@ -27,6 +29,9 @@ pub(crate) struct LogEntry {
     /// An outage is worth telling even where it decided nothing.
     pub(crate) also: Option<EndpointProblem>,
     pub(crate) took: Option<Duration>,
+    pub(crate) latency: Latency,
+    /// If it was asked, or would be.
+    pub(crate) draw: Option<BuildDraw>,
 }
 
 struct Step<'a> {
@@ -34,6 +39,7 @@ struct Step<'a> {
     reason: Reason,
     /// Of an attempt that has not ended.
     began: Option<Instant>,
+    draw: Option<BuildDraw>,
     took: Option<Duration>,
 }
 
@@ -46,6 +52,7 @@ impl<'a> DecisionLog<'a> {
             *known = Step { planned: known.planned, ..step };
         }
         self.selection = Some(plan.selection.clone());
+        self.too_far.clone_from(&plan.too_far);
     }
 
     pub(super) fn skipped(&mut self, route: &'a Route, reason: impl FnOnce() -> Reason) {
@@ -53,6 +60,17 @@ impl<'a> DecisionLog<'a> {
         if step.reason == Reason::NotReached {
             step.reason = reason();
         }
+    }
+
+    pub(super) fn drew(&mut self, candidate: &Candidate<'a>) {
+        if candidate.draw.is_some() {
+            self.step(candidate.route).draw.clone_from(&candidate.draw);
+        }
+    }
+
+    /// Whether the request gave latencies, and none for any cluster that it may use.
+    pub(crate) fn has_no_measured_region(&self) -> bool {
+        self.steps.iter().all(|step| step.planned.latency == Latency::NotMeasured)
     }
 
     pub(super) fn began(&mut self, route: &'a Route, now: Instant) {
@@ -79,7 +97,9 @@ impl<'a> DecisionLog<'a> {
         let asked = self.steps.iter().filter(|step| step.took.is_some() || step.began.is_some());
         let asked = Vec::from_iter(asked.map(|step| &step.planned.route.cluster));
         let excluded = self.selection.iter().flat_map(|selection| &selection.excluded);
-        let excluded = excluded.filter(|(cluster, _)| !asked.contains(&cluster));
+        let too_far = self.too_far.iter().map(|(route, why)| (&route.cluster, why));
+        let excluded = too_far.chain(excluded.map(|(cluster, why)| (cluster, why)));
+        let excluded = excluded.filter(|(cluster, _)| !asked.contains(cluster));
         let total = self.steps.len() + excluded.clone().count();
         if let Some(late) = self.steps.iter().skip(MAX_ENTRIES).position(Step::is_chosen) {
             self.steps.swap(MAX_ENTRIES - 1, MAX_ENTRIES + late);
@@ -89,6 +109,8 @@ impl<'a> DecisionLog<'a> {
             reason: Reason::Excluded(why.clone()),
             also: None,
             took: None,
+            latency: Latency::NotGiven,
+            draw: None,
         });
         let planned = self.steps.into_iter().map(|step| step.finish(winner, now, view));
         // Thousands of these are kept, so none has spare room.
@@ -109,7 +131,7 @@ impl<'a> DecisionLog<'a> {
 
 impl<'a> Step<'a> {
     fn new(planned: PlannedRoute<'a>) -> Self {
-        Self { planned, reason: Reason::NotReached, began: None, took: None }
+        Self { planned, reason: Reason::NotReached, began: None, draw: None, took: None }
     }
 
     fn is_chosen(&self) -> bool {
@@ -135,14 +157,24 @@ impl<'a> Step<'a> {
             (Reason::NotReached, Some(winner)) => lost_to(self.planned, winner),
             (reason, _) => reason,
         };
-        LogEntry { cluster: route.cluster.clone(), reason, also, took: self.took }
+        LogEntry {
+            cluster: route.cluster.clone(),
+            reason,
+            also,
+            took: self.took,
+            latency: self.planned.latency,
+            draw: self.draw,
+        }
     }
 }
 
 fn lost_to(own: PlannedRoute<'_>, other: PlannedRoute<'_>) -> Reason {
     let winner = other.route.cluster.clone();
     if own.rank != other.rank {
-        Reason::LessPreferred { winner }
+        match other.latency {
+            Latency::Worst(theirs) => Reason::Farther { winner, theirs },
+            Latency::NotGiven | Latency::NotMeasured => Reason::LessPreferred { winner },
+        }
     } else if own.route.priority != other.route.priority {
         Reason::LowerPriority { winner, own: own.route.priority, theirs: other.route.priority }
     } else {

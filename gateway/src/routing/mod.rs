@@ -6,6 +6,7 @@
 
 mod decision_log;
 mod failover;
+mod latency;
 mod outcome;
 mod plan;
 mod reason;
@@ -21,8 +22,8 @@ pub(crate) use decision_log::{DecisionLog, LogEntry};
 pub(crate) use failover::{Candidate, Failover, NextAttempt, Reach, Request};
 pub(crate) use outcome::{AttemptError, AttemptOutcome, CallError};
 pub(crate) use plan::Planner;
-pub(crate) use reason::{FailoverReason, Readiness, Reason};
+pub(crate) use reason::{FailoverReason, Latency, Readiness, Reason};
 pub(crate) use shedding::all_are_busy;
-pub(crate) use table::{Route, RouteTable};
+pub(crate) use table::{PolicySplit, Route, RouteTable};
 pub(crate) use timeouts::AttemptTimeouts;
 pub(crate) use view::{DownReason, EndpointId, EndpointProblem, EndpointSnapshot, Patience, Protocol, View};

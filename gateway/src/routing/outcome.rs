@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use muster_model::allocation::{Failure, FailureKind};
+use muster_proto::allocation::Millis;
 
 /// The most of one cluster's message that is passed on.
 const MAX_MESSAGE_CHARS: usize = 300;
@@ -56,6 +57,7 @@ pub(crate) enum CallError {
     AllZeroWeight,
     AllDrainedOrZeroWeight,
     LocalClusterDrained,
+    AllTooFar(Millis),
     KeyHeldOutsideRequirement,
     /// One cluster's answer, which no other could better.
     Final(Failure),
@@ -76,7 +78,10 @@ impl CallError {
             | Self::NoPolicySelected
             | Self::NoPolicyHasRequiredLabels
             | Self::NoUsablePolicy(_) => NoPolicy,
-            Self::AllZeroWeight | Self::AllDrainedOrZeroWeight | Self::LocalClusterDrained => Full,
+            Self::AllZeroWeight
+            | Self::AllDrainedOrZeroWeight
+            | Self::LocalClusterDrained
+            | Self::AllTooFar(_) => Full,
             Self::KeyHeldOutsideRequirement => Invalid,
             Self::Final(failure) => failure.kind,
             Self::Exhausted { errors, stop, unasked } => {

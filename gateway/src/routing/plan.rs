@@ -4,16 +4,18 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use muster_model::request::{AllocationRequest, WantedState};
-use muster_proto::allocation::RoutingOptions;
+use muster_proto::allocation::{Millis, RoutingOptions};
 
+use super::latency::LatencyRanks;
 use super::outcome::CallError;
-use super::reason::Exclusion;
+use super::reason::{Exclusion, Latency};
 use super::selection::{Ranked, Selection, SelectionKey, Selections};
 use super::table::{Route, RouteTable};
 
 #[derive(Default)]
 pub(crate) struct Planner {
     pub(crate) table: RouteTable,
+    latency_tolerance: Millis,
     selections: Selections,
 }
 
@@ -21,6 +23,8 @@ pub(crate) struct Planner {
 pub(super) struct Plan<'a> {
     pub(super) order: Vec<PlannedRoute<'a>>,
     pub(super) selection: Arc<Selection>,
+    /// Those that the request's cap on latency rules out.
+    pub(super) too_far: Vec<(&'a Route, Exclusion)>,
     /// Set exactly when `order` is empty.
     pub(super) error: Option<CallError>,
 }
@@ -31,17 +35,18 @@ pub(super) struct PlannedRoute<'a> {
     pub(super) route: &'a Route,
     pub(super) rank: usize,
     pub(super) weight: u128,
+    pub(super) latency: Latency,
 }
 
 impl<'a> PlannedRoute<'a> {
     pub(super) fn alone(route: &'a Route) -> Self {
-        Self { route, rank: usize::MAX, weight: route.weight.into() }
+        Self { route, rank: usize::MAX, weight: route.weight.into(), latency: Latency::NotGiven }
     }
 }
 
 impl Planner {
-    pub(crate) fn new(table: RouteTable) -> Self {
-        Self { table, selections: Selections::default() }
+    pub(crate) fn new(table: RouteTable, latency_tolerance: Millis) -> Self {
+        Self { table, latency_tolerance, selections: Selections::default() }
     }
 
     /// `draw` gives a cluster a number in `0.0..1.0`, evenly spread.
@@ -62,9 +67,9 @@ impl Planner {
             let mut selection = Selection::default();
             selection.excluded.push((local.cluster.clone(), Exclusion::Drained(why)));
             return Plan {
-                order: Vec::new(),
                 selection: selection.into(),
                 error: Some(CallError::LocalClusterDrained),
+                ..Plan::default()
             };
         }
         let Some(policies) = policies else {
@@ -80,13 +85,25 @@ impl Planner {
             can_join,
         };
         let selection = self.selections.get(policies, key);
-        let ranked = match options.prefers() {
-            true => Cow::Owned(selection.ranked(&policies.routes, |labels| options.rank(labels))),
-            false => Cow::Borrowed(&selection.unranked),
+        let (routes, cap) = (&policies.routes, options.max_latency());
+        let latency = |route: &Route| options.latencies()?.to(route.region()?);
+        let is_near = |route: &Route| cap.is_none_or(|cap| latency(route).is_some_and(|it| it <= cap));
+        let ranked = if options.latencies().is_some() {
+            let ranks =
+                LatencyRanks::new(selection.with_weight(routes).filter_map(latency), self.latency_tolerance);
+            Cow::Owned(selection.ranked(routes, |route| is_near(route).then(|| ranks.of(latency(route)))))
+        } else if options.prefers() {
+            Cow::Owned(selection.ranked(routes, |route| Some(options.rank(&route.labels))))
+        } else {
+            Cow::Borrowed(&selection.unranked)
         };
         let mut order = Vec::from_iter(ranked.iter().map(|&Ranked { position, rank, weight }| {
-            let route = &policies.routes[position];
-            (-(1.0 - draw(&route.cluster)).ln() / weight as f64, PlannedRoute { route, rank, weight })
+            let route = &routes[position];
+            let latency = options.latencies().map_or(Latency::NotGiven, |_| latency(route).into());
+            (
+                -(1.0 - draw(&route.cluster)).ln() / weight as f64,
+                PlannedRoute { route, rank, weight, latency },
+            )
         }));
         for level in
             order.chunk_by_mut(|(_, a), (_, b)| (a.rank, a.route.priority) == (b.rank, b.route.priority))
@@ -94,8 +111,16 @@ impl Planner {
             // Sorting by these exponential waits is a weighted draw without replacement.
             level.sort_by(|a, b| a.0.total_cmp(&b.0));
         }
-        let error = selection.error.clone().filter(|_| order.is_empty());
-        Plan { order: order.into_iter().map(|(_, planned)| planned).collect(), selection, error }
+        let order = Vec::from_iter(order.into_iter().map(|(_, planned)| planned));
+        let mut too_far = Vec::new();
+        if let Some(cap) = cap {
+            let all = selection.unranked.iter().map(|it| &routes[it.position]);
+            let left_out = all
+                .filter(|route| !is_near(route) && order.iter().all(|it| it.route.cluster != route.cluster));
+            too_far.extend(left_out.map(|route| (route, Exclusion::TooFar { latency: latency(route), cap })));
+        }
+        let error = selection.error.clone().or(cap.map(CallError::AllTooFar)).filter(|_| order.is_empty());
+        Plan { order, selection, too_far, error }
     }
 }
 
@@ -178,6 +203,19 @@ mod tests {
             assert_eq!(String::from_iter(plan.order.iter().map(|it| &*it.route.cluster)), want, "{value}");
             assert_eq!(plan.error.is_some(), want.is_empty());
         }
+    }
+
+    #[test]
+    fn latencies_add_nothing_to_the_cache() {
+        let table = table(&[("a", 1, 1)]);
+        for n in 0..100 {
+            let headers =
+                [("muster-latency", format!("a={n},r{n}=1")), ("muster-max-latency", n.to_string())];
+            let headers = headers.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+            let options = RoutingOptions::read(&headers.into_iter().collect(), &Default::default()).unwrap();
+            table.plan(&AllocationRequest::any_ready("default"), &options, |_| 0.5);
+        }
+        assert_eq!(table.selections.len(), 1);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use muster_model::admin_api::Verdict;
 use muster_model::allocation::Failure;
+use muster_proto::allocation::Millis;
 
 use super::outcome::AttemptOutcome;
 use super::view::EndpointProblem;
@@ -33,6 +34,21 @@ pub(crate) enum Exclusion {
     Drained(Arc<str>),
     ZeroWeight,
     BrokenPolicy(Arc<str>),
+    TooFar { latency: Option<Millis>, cap: Millis },
+}
+
+/// How far a cluster's region is from a request's players.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Latency {
+    NotGiven,
+    NotMeasured,
+    Worst(Millis),
+}
+
+impl From<Option<Millis>> for Latency {
+    fn from(measured: Option<Millis>) -> Self {
+        measured.map_or(Self::NotMeasured, Self::Worst)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -62,6 +78,10 @@ pub(crate) enum Reason {
     LessPreferred {
         winner: Arc<str>,
     },
+    Farther {
+        winner: Arc<str>,
+        theirs: Millis,
+    },
     LowerPriority {
         winner: Arc<str>,
         own: u32,
@@ -82,7 +102,9 @@ impl Reason {
             NothingToJoin(_) | NoCapacity { .. } | Down(_) | SlowStart { .. } => Verdict::Skipped,
             Allocated(_) | Replayed | WouldTry { .. } => Verdict::Chosen,
             Failed { .. } | CallerLeft => Verdict::Failed,
-            NotReached | LessPreferred { .. } | LowerPriority { .. } | LostDraw { .. } => Verdict::NotNeeded,
+            NotReached | LessPreferred { .. } | Farther { .. } | LowerPriority { .. } | LostDraw { .. } => {
+                Verdict::NotNeeded
+            }
         }
     }
 }

@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use muster_model::report::AgentInfo;
 use muster_model::validation::quoted;
 
-pub(crate) const REGION_LABEL: &str = "region";
-
 /// What one policy says of its cluster.
 pub(crate) struct PolicyClaim<'a> {
     pub(crate) policy: &'a str,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use muster_model::labels::{LabelSelector, Labels};
+use muster_model::labels::LabelSelector;
 
 use super::outcome::CallError;
 use super::reason::Exclusion;
@@ -68,11 +68,24 @@ impl Selections {
     }
 }
 
+#[cfg(test)]
+impl Selections {
+    pub(super) fn len(&self) -> usize {
+        self.0.iter().count()
+    }
+}
+
 impl Selection {
+    pub(super) fn with_weight<'a>(&self, routes: &'a [Route]) -> impl Iterator<Item = &'a Route> {
+        self.eligible.iter().map(|&it| &routes[it]).filter(|route| route.weight > 0)
+    }
+
     /// Each cluster once, by rank and then by priority. Policies that share both and a cluster share their mean weight.
-    pub(super) fn ranked(&self, routes: &[Route], rank: impl Fn(&Labels) -> usize) -> Vec<Ranked> {
-        let mut all =
-            Vec::from_iter(self.eligible.iter().map(|&it| (rank(&routes[it].labels), &routes[it], it)));
+    /// A route without a rank is left out.
+    pub(super) fn ranked(&self, routes: &[Route], rank: impl Fn(&Route) -> Option<usize>) -> Vec<Ranked> {
+        let mut all = Vec::from_iter(
+            self.eligible.iter().filter_map(|&it| Some((rank(&routes[it])?, &routes[it], it))),
+        );
         all.sort_by_key(|(rank, ..)| *rank);
         let mut seen = HashSet::new();
         let groups =
@@ -102,7 +115,7 @@ fn select(policies: &Policies, key: &SelectionKey) -> Selection {
             _ => selection.eligible.push(position),
         }
     }
-    selection.unranked = selection.ranked(routes, |_| usize::MAX);
+    selection.unranked = selection.ranked(routes, |_| Some(usize::MAX));
 
     let is_wanted = |labels| key.selector.matches(labels) && key.required.matches(labels);
     let mut broken = broken.iter().filter(|it| is_wanted(&it.labels));

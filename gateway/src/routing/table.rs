@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use muster_model::attempt::ClusterRef;
-use muster_model::labels::Labels;
+use muster_model::labels::{Labels, REGION_LABEL};
+use muster_model::ping::PingAddress;
 use muster_model::report::{AgentId, AgentInfo};
+use muster_model::split::Split;
 
 use super::same_agent::{self, PolicyClaim};
 use super::view::EndpointId;
@@ -20,6 +22,8 @@ const LOCAL_CLUSTER: &str = "local";
 pub(crate) struct RouteTable {
     pub(crate) namespaces: BTreeMap<String, Policies>,
     pub(crate) local: Option<Route>,
+    /// For requests that go straight to the local agent, by their namespace.
+    local_splits: BTreeMap<String, Arc<PolicySplit>>,
 }
 
 #[derive(Default)]
@@ -46,8 +50,23 @@ pub(crate) struct Route {
     pub(crate) full_code: FullCode,
     /// Why no new match may start there.
     pub(crate) drain: Option<Arc<str>>,
+    pub(crate) split: Option<Arc<PolicySplit>>,
+    /// In place of those that its agent reports.
+    pub(crate) ping: Vec<PingAddress>,
     pub(crate) is_local: bool,
     pub(crate) endpoints: Vec<EndpointId>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct PolicySplit {
+    pub(crate) policy: Name,
+    pub(crate) split: Split,
+}
+
+impl Route {
+    pub(crate) fn region(&self) -> Option<&str> {
+        self.labels.get(REGION_LABEL).map(String::as_str)
+    }
 }
 
 /// A policy that is skipped.
@@ -102,12 +121,22 @@ impl RouteTable {
             policies.routes.sort_by(|a, b| (a.priority, &a.cluster).cmp(&(b.priority, &b.cluster)));
             policies.key_scopes = key_scopes(&policies.routes);
         }
+        // They reach the same servers as the policies without endpoints do, so the first split among those holds.
+        let local = table
+            .routes()
+            .filter(|it| it.is_local)
+            .filter_map(|it| it.namespace.clone().zip(it.split.clone()));
+        table.local_splits = Vec::from_iter(local).into_iter().rev().collect();
         table.local = has_local_agent.then(|| table.local_route(resolve(&Target::LocalAgent)));
         table
     }
 
     pub(crate) fn routes(&self) -> impl Iterator<Item = &Route> {
         self.namespaces.values().flat_map(|policies| &policies.routes).chain(&self.local)
+    }
+
+    pub(crate) fn split_for<'a>(&'a self, route: &'a Route, namespace: &str) -> Option<&'a Arc<PolicySplit>> {
+        if route.policy.is_some() { route.split.as_ref() } else { self.local_splits.get(namespace) }
     }
 
     pub(crate) fn problems(&self) -> impl Iterator<Item = &str> {
@@ -132,6 +161,10 @@ impl RouteTable {
                         namespace: Some(policy.namespace),
                         full_code: policy.full_code,
                         drain: resolution.drain.map(Arc::from),
+                        split: policy
+                            .split
+                            .map(|split| Arc::new(PolicySplit { policy: name.clone(), split })),
+                        ping: policy.ping,
                         is_local: policy.target == Target::LocalAgent,
                         endpoints,
                     })
@@ -161,6 +194,8 @@ impl RouteTable {
             full_code: FullCode::default(),
             // Requests that name no policy reach the same cluster as the policies without endpoints.
             drain: self.routes().filter(|route| route.is_local).find_map(|route| route.drain.clone()),
+            split: None,
+            ping: Vec::new(),
             is_local: true,
             endpoints,
         }
@@ -176,7 +211,7 @@ impl Checked<'_> {
             namespace: &self.policy.namespace,
             cluster: &self.policy.cluster,
             names_cluster: spec.is_ok_and(|it| !it.connection_info.cluster_name.is_empty()),
-            region: self.document.labels.get(same_agent::REGION_LABEL).map(String::as_str),
+            region: self.document.labels.get(REGION_LABEL).map(String::as_str),
             drain: self.policy.drain.as_deref(),
         }
     }

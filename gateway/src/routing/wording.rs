@@ -3,15 +3,17 @@
 use std::fmt::{Display, Formatter, Result};
 
 use muster_model::allocation::{Failure, FailureKind};
+use muster_model::split::Build;
 use muster_model::validation::quoted;
 
 use super::decision_log::LogEntry;
 use super::outcome::{CallError, Stop};
-use super::reason::{Exclusion, Reason};
+use super::reason::{Exclusion, Latency, Reason};
 use super::view::{DownReason, EndpointProblem};
 
 /// The most clusters that a message names as not tried.
 const MAX_UNASKED: usize = 8;
+const NOT_MEASURED: &str = "not every player has measured its region";
 
 impl From<CallError> for Failure {
     fn from(error: CallError) -> Self {
@@ -30,6 +32,7 @@ impl From<CallError> for Failure {
             AllZeroWeight => format!("{full}: every selected policy has weight 0"),
             AllDrainedOrZeroWeight => format!("{full}: every selected policy is drained or has weight 0"),
             LocalClusterDrained => format!("{full}: the local cluster is drained"),
+            AllTooFar(cap) => format!("{full}: no region is within the {cap} of muster-max-latency"),
             KeyHeldOutsideRequirement => {
                 "this idempotency-key already has a server, outside where the request must go".into()
             }
@@ -65,9 +68,24 @@ impl From<CallError> for Failure {
 impl Display for LogEntry {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match &self.also {
-            Some(problem) => write!(f, "{problem}; also, {}", self.reason),
-            None => self.reason.fmt(f),
+            Some(problem) => write!(f, "{problem}; also, {}", self.reason)?,
+            None => self.reason.fmt(f)?,
         }
+        let is_tie = matches!(self.reason, Reason::LowerPriority { .. } | Reason::LostDraw { .. });
+        match self.latency {
+            Latency::NotGiven => {}
+            Latency::NotMeasured => write!(f, "; {NOT_MEASURED}")?,
+            Latency::Worst(own) if is_tie => write!(f, "; its worst player's {own} counts as equally near")?,
+            Latency::Worst(own) => write!(f, "; its worst player has {own}")?,
+        }
+        let Some(draw) = &self.draw else { return Ok(()) };
+        let (split, Build { value, weight }) = (&draw.source.split, draw.build());
+        write!(
+            f,
+            "; the split drew {}={value}, which has {weight} in {}",
+            split.label(),
+            split.total_weight()
+        )
     }
 }
 
@@ -81,6 +99,12 @@ impl Display for Reason {
             Excluded(Drained(why)) => write!(f, "it is drained: {why}"),
             Excluded(ZeroWeight) => write!(f, "it has weight 0"),
             Excluded(BrokenPolicy(problem)) => write!(f, "its policy is broken: {problem}"),
+            Excluded(TooFar { latency: Some(own), cap }) => {
+                write!(f, "its worst player has {own}, above the cap of {cap}")
+            }
+            Excluded(TooFar { latency: None, cap }) => {
+                write!(f, "{NOT_MEASURED}, and there is a cap of {cap}")
+            }
             NothingToJoin(why) => write!(f, "it has no match to join, and is drained: {why}"),
             NoCapacity { report_age } => {
                 write!(f, "it had no matching server as of {} ms ago", report_age.as_millis())
@@ -104,6 +128,7 @@ impl Display for Reason {
             CallerLeft => write!(f, "the caller left before it answered"),
             NotReached => write!(f, "the request ended before its turn"),
             LessPreferred { winner } => write!(f, "it comes after {winner} in the request's preference"),
+            Farther { winner, theirs } => write!(f, "it comes after {winner}, at {theirs}"),
             LowerPriority { winner, own, theirs } => {
                 write!(f, "it has priority {own}, behind {winner}'s {theirs}")
             }

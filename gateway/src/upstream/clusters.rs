@@ -5,12 +5,14 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use muster_model::attempt::ClusterRef;
+use muster_model::ping::PingAddress;
 use muster_model::report::AgentInfo;
 use muster_net::{Address, ClientSecurity};
 
 use super::endpoint::Endpoint;
 use super::monitor::MonitorEvents;
-use crate::config::{Configuration, Target};
+use super::served_builds::ServedBuilds;
+use crate::config::{Configuration, Name, Target};
 use crate::metrics::{ClusterMetrics, Metrics};
 use crate::routing::{EndpointId, EndpointProblem, Planner, Route, RouteTable};
 use crate::settings::Settings;
@@ -22,6 +24,8 @@ pub(crate) struct Clusters {
     endpoints: Vec<(Arc<Endpoint>, Option<AgentInfo>)>,
     ids: HashMap<(Address, ClientSecurity), EndpointId>,
     pub(super) metrics: HashMap<Arc<str>, ClusterMetrics>,
+    /// By policy.
+    pub(crate) served_builds: HashMap<Name, Arc<ServedBuilds>>,
     /// Where each cluster's releases go.
     destinations: HashMap<ClusterRef, Vec<EndpointId>>,
 }
@@ -69,7 +73,15 @@ impl Clusters {
             .keys()
             .filter(|it| !next.metrics.contains_key(*it))
             .for_each(|it| metrics.forget_cluster(it));
-        Self { planner: Planner::new(table), ..next }
+        for source in table.routes().filter_map(|route| route.split.as_ref()) {
+            let same = self.served_builds.get(&source.policy).filter(|it| it.source == *source).cloned();
+            let new = || Arc::new(ServedBuilds::new(source.clone(), &metrics.split_allocations));
+            next.served_builds.insert(source.policy.clone(), same.unwrap_or_else(new));
+        }
+        for (policy, old) in &self.served_builds {
+            old.forget(next.served_builds.get(policy).map(Arc::as_ref), &metrics.split_allocations);
+        }
+        Self { planner: Planner::new(table, settings.latency_tolerance.into()), ..next }
     }
 
     pub(crate) fn endpoints_of<'a>(
@@ -77,6 +89,12 @@ impl Clusters {
         route: &'a Route,
     ) -> impl Iterator<Item = &'a Arc<Endpoint>> + Clone {
         route.endpoints.iter().map(|id| &self[*id])
+    }
+
+    /// Where players measure their latency to its cluster.
+    pub(crate) fn ping_addresses(&self, route: &Route) -> Vec<PingAddress> {
+        let reported = || self.endpoints_of(route).map(|it| it.state.ping()).find(|it| !it.is_empty());
+        if route.ping.is_empty() { reported().unwrap_or_default().to_vec() } else { route.ping.clone() }
     }
 
     pub(crate) fn endpoint_ids(&self) -> impl Iterator<Item = EndpointId> + Clone {
@@ -90,6 +108,10 @@ impl Clusters {
 
     pub(super) fn destination(&self, cluster: ClusterRef) -> impl Iterator<Item = &Arc<Endpoint>> {
         self.destinations.get(&cluster).into_iter().flatten().map(|id| &self[*id])
+    }
+
+    pub(crate) fn has_plain(&self) -> bool {
+        self.endpoints.iter().any(|(it, _)| it.state.has_no_agent())
     }
 
     pub(crate) fn has_ejected(&self) -> bool {

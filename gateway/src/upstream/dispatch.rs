@@ -50,6 +50,8 @@ pub(crate) struct Served<'a> {
     pub(crate) endpoint: &'a Arc<Endpoint>,
     pub(crate) attempt: AttemptId,
     pub(crate) allocation: Allocation,
+    /// Its value of the label that the policy splits by.
+    pub(crate) build: Option<String>,
 }
 
 /// A call's attempts that ended without an answer.
@@ -128,8 +130,9 @@ impl<'a> Dispatch<'a> {
                 ..Attempt::new(id)
             };
             let generation = endpoint.state.generation();
-            let in_flight = InFlight::begin(&upstream.releases, clusters, &next, id, request.body.effort());
-            match in_flight.send(&outgoing(&request.body, &next.candidate), &attempt).await {
+            let body = outgoing(&request.body, &next.candidate);
+            let in_flight = InFlight::begin(&upstream.releases, clusters, &next, id, body.effort());
+            match in_flight.send(&body, &attempt).await {
                 Ok(mut allocation) => {
                     failover.succeeded(&next, &allocation.name, Instant::now());
                     allocation.source =
@@ -141,7 +144,16 @@ impl<'a> Dispatch<'a> {
                     } else if let Some(key) = attempt.key.filter(|key| !key.replay_only) {
                         endpoint.state.note_key(&key, namespace);
                     }
-                    return Ok(Served { route, endpoint, attempt: id, allocation });
+                    let build = clusters.planner.table.split_for(route, namespace).and_then(|source| {
+                        let build = allocation.labels.get(source.split.label());
+                        clusters
+                            .served_builds
+                            .get(&source.policy)
+                            .filter(|_| !next.is_replay)
+                            .inspect(|it| it.count(build));
+                        build.cloned()
+                    });
+                    return Ok(Served { route, endpoint, attempt: id, allocation, build });
                 }
                 Err(error) => {
                     match error.outcome {

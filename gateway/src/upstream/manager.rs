@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use muster_model::allocation::{Failure, FailureKind};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce, watch};
 use tokio::time::timeout;
@@ -27,7 +28,7 @@ pub(crate) struct ClusterManager {
     /// Locked for the whole of a build, so that an older table never replaces a newer one.
     configuration: Mutex<Configuration>,
     /// Set by the first configuration that is not blocked.
-    pub(crate) configured: SetOnce<()>,
+    configured: SetOnce<()>,
     readiness: watch::Sender<Readiness>,
     source_error: Mutex<Option<String>>,
     /// Why the configuration is blocked, or else the source's own error.
@@ -66,6 +67,15 @@ impl ClusterManager {
             broken = self.metrics.policy_errors.get(),
             "loaded policies"
         );
+    }
+
+    pub(crate) fn check_configured(&self) -> Result<(), Failure> {
+        if self.configured.initialized() {
+            return Ok(());
+        }
+        let cause = self.source_problem.lock().as_ref().map(|it| format!(": {it}"));
+        let message = format!("the gateway has not yet loaded its policies{}", cause.unwrap_or_default());
+        Err(Failure::new(FailureKind::Unavailable, message))
     }
 
     /// Told of each change in capacity, health or policies. It has one listener.

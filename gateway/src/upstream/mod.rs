@@ -13,6 +13,7 @@ mod manager;
 mod monitor;
 mod releases;
 mod round_trip;
+mod served_builds;
 mod state;
 
 pub(crate) use clusters::Clusters;

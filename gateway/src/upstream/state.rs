@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use muster_model::attempt::{KEY_LIFETIME, Keyed, Scope};
 use muster_model::capacity::Summary;
 use muster_model::demand::ScalableFleet;
-use muster_model::report::{AgentInfo, AgentProblem, BEAT, Report};
+use muster_model::ping::PingAddress;
+use muster_model::report::{AgentInfo, AgentProblem, BEAT, Report, UnhealthyServers};
 use muster_model::request::Effort;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
@@ -44,6 +45,9 @@ struct Inner {
     /// Only while reports arrive, so it is never stale by more than the silence timeout.
     capacity: Option<Arc<Summary>>,
     scalable: Option<Arc<[ScalableFleet]>>,
+    unhealthy: Option<Arc<[UnhealthyServers]>>,
+    /// The last that it named, also while it is down.
+    ping: Arc<[PingAddress]>,
     /// Counts summaries. A "full" answer is only believed until the next one.
     generation: u64,
     scope: Option<Scope>,
@@ -67,6 +71,8 @@ impl EndpointState {
             agent: None,
             capacity: None,
             scalable: None,
+            unhealthy: None,
+            ping: Arc::default(),
             generation: 0,
             scope: None,
             keys: HeldKeys::default(),
@@ -115,6 +121,14 @@ impl EndpointState {
     /// `None` if it has none.
     pub(crate) fn scalable(&self) -> Option<Arc<[ScalableFleet]>> {
         self.inner.lock().scalable.clone()
+    }
+
+    pub(crate) fn unhealthy(&self) -> Option<Arc<[UnhealthyServers]>> {
+        self.inner.lock().unhealthy.clone()
+    }
+
+    pub(super) fn ping(&self) -> Arc<[PingAddress]> {
+        self.inner.lock().ping.clone()
     }
 
     pub(crate) fn protocol(&self) -> Protocol {
@@ -225,6 +239,10 @@ impl EndpointState {
             inner.scalable = Some(fleets).filter(|it| !it.is_empty());
             self.changed.notify_one();
         }
+        inner.unhealthy = report.unhealthy.or(inner.unhealthy.take());
+        if let Some(ping) = report.ping {
+            inner.ping = ping;
+        }
         inner.keys.drop_expired(now);
         report.keys.into_iter().for_each(|(key, left)| inner.keys.insert(key, now + left));
         drop(inner);
@@ -236,7 +254,7 @@ impl EndpointState {
 
     pub(super) fn lose_reports(&self) {
         let mut inner = self.inner.lock();
-        (inner.capacity, inner.scalable) = (None, None);
+        (inner.capacity, inner.scalable, inner.unhealthy) = (None, None, None);
     }
 
     pub(super) fn mark_plain(&self) {
@@ -244,6 +262,7 @@ impl EndpointState {
         if std::mem::replace(&mut inner.protocol, Protocol::Plain) != Protocol::Plain {
             self.changed.notify_one();
         }
+        inner.ping = Arc::default();
         self.identify(&mut inner, None);
     }
 

@@ -78,15 +78,17 @@ impl Announcer {
 
 /// Gives the Fleets that grow for each of the first queues.
 fn add_waiters(ledger: &mut Ledger, waiting: &Waiting, clusters: &Clusters) -> HashMap<Wanted, Vec<String>> {
-    let outline = |(wanted, queue): (Wanted, &Queue)| (wanted, queue.id, queue.request.clone(), queue.len());
+    let outline = |(wanted, queue): (Wanted, &Queue)| (wanted, queue.id, queue.by_preference());
     let queues = Vec::from_iter(waiting.queues.lock().in_order().into_iter().map(outline));
     let mut growing = HashMap::new();
-    for (wanted, id, request, calls) in queues {
+    for (wanted, id, groups) in queues {
         let mut names = BTreeSet::new();
-        for part in 0..PARTS.min(calls) {
-            let targets = targets(&request, clusters, id + part as u64);
-            let taken = ledger.add_waiters(&targets, (calls - part).div_ceil(PARTS));
-            names.extend(taken.iter().map(|it| format!("{}/{}", it.cluster, it.fleet)));
+        for (request, calls) in groups {
+            for part in 0..PARTS.min(calls) {
+                let targets = targets(&request, clusters, id + part as u64);
+                let taken = ledger.add_waiters(&targets, (calls - part).div_ceil(PARTS));
+                names.extend(taken.iter().map(|it| format!("{}/{}", it.cluster, it.fleet)));
+            }
         }
         if growing.len() < MAX_LISTED {
             growing.insert(wanted, names.into_iter().take(MAX_GROWING).collect());
@@ -99,7 +101,7 @@ fn add_waiters(ledger: &mut Ledger, waiting: &Waiting, clusters: &Clusters) -> H
 fn add_failover(ledger: &mut Ledger, waiting: &Waiting, clusters: &Clusters, now: Instant) -> bool {
     let mut flows = waiting.traffic.lock().flows(now);
     flows.retain(|flow| {
-        let places = clusters_up(&flow.request, clusters, |_| 0.5);
+        let places = clusters_up(&flow.request, clusters, |_, _| 0.5);
         places.iter().all(|it| it.route.cluster != flow.cluster || it.route.drain.is_some())
     });
     for flow in &flows {
@@ -111,7 +113,9 @@ fn add_failover(ledger: &mut Ledger, waiting: &Waiting, clusters: &Clusters, now
 
 /// Best first. The same `part` always draws alike, so that demand does not wander among clusters.
 fn targets(request: &Request, clusters: &Clusters, part: u64) -> Vec<Target> {
-    let draw = |cluster: &str| Digest::of(&[&part.to_le_bytes(), cluster.as_bytes()]).fraction();
+    let draw = |purpose: &str, cluster: &str| {
+        Digest::of(&[&part.to_le_bytes(), purpose.as_bytes(), cluster.as_bytes()]).fraction()
+    };
     let mut targets = Vec::new();
     for place in clusters_up(request, clusters, draw) {
         let state = &clusters[place.endpoint].state;

@@ -16,6 +16,8 @@ use crate::routing::{EndpointId, Request};
 pub(super) const MAX_WAITERS: usize = 20_000;
 /// Enough to keep several clusters' API servers busy.
 const MAX_AWAKE: usize = 256;
+/// Of one queue, for its demand.
+const MAX_PREFERENCES: usize = 64;
 const MAX_WINDOW: usize = 64;
 /// Of all queues together.
 const PROBE_INTERVAL: Duration = Duration::from_millis(5);
@@ -26,7 +28,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const FIRST_RECHECK: Duration = Duration::from_millis(500);
 const LONGEST_RECHECK: Duration = Duration::from_secs(60);
 
-/// A hash of all that decides which servers can serve a request.
+/// A hash of all that decides which servers can serve a request. Which it would rather have is no part of it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Wanted(pub(super) u64);
 
@@ -83,6 +85,7 @@ pub(super) struct Queue {
 }
 
 struct Waiter {
+    request: Arc<Request>,
     since: Instant,
     wake: Arc<Notify>,
     /// While it is awake: the version of the supply that woke it.
@@ -101,6 +104,19 @@ struct Miss {
 impl Queue {
     pub(super) fn len(&self) -> usize {
         self.waiters.len()
+    }
+
+    /// One call for each pair of first choices among its waiters, and how many share them.
+    pub(super) fn by_preference(&self) -> Vec<(Arc<Request>, usize)> {
+        let (mut groups, mut positions) = (Vec::<(Arc<Request>, usize)>::new(), HashMap::new());
+        for Waiter { request, .. } in self.waiters.values().map(Box::as_ref) {
+            let position = *positions.entry(request.options.first_choices()).or_insert_with(|| {
+                groups.extend((groups.len() < MAX_PREFERENCES).then(|| (request.clone(), 0)));
+                groups.len() - 1
+            });
+            groups[position].1 += 1;
+        }
+        groups
     }
 
     pub(super) fn first(&self) -> Option<(Ticket, Instant)> {
@@ -153,32 +169,48 @@ impl Queues {
         if self.count >= MAX_WAITERS {
             return None;
         }
+        let wake = Arc::<Notify>::default();
+        let waiter =
+            Box::new(Waiter { request: request.clone(), since: now, wake: wake.clone(), woken_by: None });
         // The first of a queue has just been told "full".
-        let miss = Some(Miss { count: 0, at: now, version: None });
-        let new = || Queue {
-            id: ticket.call,
-            request: request.clone(),
-            waiters: BTreeMap::new(),
-            awake: 0,
-            window: 1,
-            miss,
-        };
-        let waiter = Box::new(Waiter { since: now, wake: Arc::default(), woken_by: None });
-        let wake = waiter.wake.clone();
-        self.queues.entry(wanted).or_insert_with(new).waiters.insert(ticket, waiter);
-        self.count += 1;
+        self.insert(wanted, ticket, waiter, Some(Miss { count: 0, at: now, version: None }));
         Some(wake)
     }
 
-    pub(super) fn leave(&mut self, wanted: Wanted, ticket: Ticket) {
-        let Some(queue) = self.queues.get_mut(&wanted) else { return };
-        let Some(waiter) = queue.waiters.remove(&ticket) else { return };
+    /// Puts a waiter in another queue, with the place that it has. A turn that it had not begun is void.
+    pub(super) fn transfer(
+        &mut self,
+        from: Wanted,
+        to: Wanted,
+        ticket: Ticket,
+        request: &Arc<Request>,
+    ) -> Arc<Notify> {
+        let wake = Arc::<Notify>::default();
+        if let Some(since) = self.leave(from, ticket) {
+            let waiter = Waiter { request: request.clone(), since, wake: wake.clone(), woken_by: None };
+            self.insert(to, ticket, waiter.into(), None);
+        }
+        wake
+    }
+
+    fn insert(&mut self, wanted: Wanted, ticket: Ticket, waiter: Box<Waiter>, miss: Option<Miss>) {
+        let request = waiter.request.clone();
+        let new = || Queue { id: ticket.call, request, waiters: BTreeMap::new(), awake: 0, window: 1, miss };
+        self.queues.entry(wanted).or_insert_with(new).waiters.insert(ticket, waiter);
+        self.count += 1;
+    }
+
+    /// Gives since when it had waited.
+    pub(super) fn leave(&mut self, wanted: Wanted, ticket: Ticket) -> Option<Instant> {
+        let queue = self.queues.get_mut(&wanted)?;
+        let waiter = queue.waiters.remove(&ticket)?;
         let was_awake = usize::from(waiter.woken_by.is_some());
         (queue.awake, self.awake, self.count) =
             (queue.awake - was_awake, self.awake - was_awake, self.count - 1);
         if queue.waiters.is_empty() {
             self.queues.remove(&wanted);
         }
+        Some(waiter.since)
     }
 
     /// One that was not served keeps its place.
@@ -188,7 +220,8 @@ impl Queues {
         (queue.awake, self.awake) = (queue.awake - 1, self.awake - 1);
         if turn == Turn::Served {
             (queue.window, queue.miss) = (MAX_WINDOW.min(queue.window + 1), None);
-            return self.leave(wanted, ticket);
+            self.leave(wanted, ticket);
+            return;
         }
         // Those that were woken together miss together, and count once.
         let count = queue.miss.map_or(0, |it| it.count).saturating_add((queue.awake == 0).into());

@@ -78,7 +78,15 @@ impl Waiting {
     }
 
     fn wanted(&self, Request { body, options, .. }: &Request) -> Wanted {
-        Wanted(self.hasher.hash_one((&body.namespace, &body.multi_cluster, &body.selectors, options)))
+        // A preference turns a request from the local agent to the policies.
+        let has_preference = options.prefers() && self.clusters.settings.local_agent.is_some();
+        Wanted(self.hasher.hash_one((
+            &body.namespace,
+            &body.multi_cluster,
+            &body.selectors,
+            has_preference,
+            options.constraints(),
+        )))
     }
 
     pub(crate) fn note_allocation(&self, request: &Request, cluster: &Arc<str>) {
@@ -128,6 +136,14 @@ impl Waiting {
 impl Place<'_> {
     pub(crate) async fn turn(&self) {
         self.wake.notified().await;
+    }
+
+    /// For a call whose cap on latency has widened.
+    pub(crate) fn widen(&mut self, request: &Arc<Request>) {
+        let to = self.waiting.wanted(request);
+        let from = std::mem::replace(&mut self.arrival.wanted, to);
+        self.wake = self.waiting.queues.lock().transfer(from, to, self.arrival.ticket, request);
+        self.waiting.clusters.changed().notify_one();
     }
 
     pub(crate) fn end_turn(&mut self, failure: Option<FailureKind>, ends_call: bool) {

@@ -8,7 +8,7 @@ use crate::upstream::Clusters;
 
 pub(super) fn supply_for(request: &Request, clusters: &Clusters) -> Supply {
     let mut supply = Supply::default();
-    for Candidate { endpoint, namespace, selectors, .. } in clusters_up(request, clusters, |_| 0.5) {
+    for Candidate { endpoint, namespace, selectors, .. } in clusters_up(request, clusters, |_, _| 0.5) {
         let state = &clusters[endpoint].state;
         supply.version = supply.version.wrapping_add(state.generation() + 1);
         let Some(summary) = state.capacity() else {
@@ -32,7 +32,7 @@ pub(super) fn supply_for(request: &Request, clusters: &Clusters) -> Supply {
 pub(super) fn clusters_up<'a>(
     request: &'a Request,
     clusters: &'a Clusters,
-    draw: impl FnMut(&str) -> f64,
+    draw: impl Fn(&str, &str) -> f64,
 ) -> Vec<Candidate<'a>> {
     let mut places = request.places(&clusters.planner, draw);
     places.retain(|it| clusters[it.endpoint].state.snapshot().is_up());

@@ -30,8 +30,7 @@ impl Try {
 
     pub(crate) fn ends_call(self, failure: Option<FailureKind>, has_time_left: bool) -> bool {
         match (self, failure) {
-            (Self::First, Some(FailureKind::Full)) => false,
-            (Self::First, Some(FailureKind::TimedOut)) => !has_time_left,
+            (Self::First, Some(FailureKind::Full | FailureKind::TimedOut)) => !has_time_left,
             // A refusal of this very request would repeat, and hold up its queue.
             (Self::Turn, Some(kind)) => matches!(kind, FailureKind::Invalid | FailureKind::WriteRefused),
             _ => true,
@@ -49,7 +48,7 @@ mod tests {
     fn a_call_goes_on_only_after_what_a_wait_can_mend() {
         let cases: [(_, _, &[_]); 4] = [
             (Try::First, true, &[Full, TimedOut]),
-            (Try::First, false, &[Full]),
+            (Try::First, false, &[]),
             (Try::Turn, true, &[Full, Contention, NoPolicy, Overloaded, Unavailable, TimedOut]),
             (Try::Last, false, &[]),
         ];

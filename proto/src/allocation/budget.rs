@@ -27,11 +27,13 @@ pub(super) struct Budget {
 pub(super) struct Share<'a> {
     budget: &'a Budget,
     bytes: usize,
+    /// Among `bytes`.
+    header_bytes: usize,
 }
 
 impl Budget {
     pub(super) fn share(&self) -> Share<'_> {
-        Share { budget: self, bytes: 0 }
+        Share { budget: self, bytes: 0, header_bytes: 0 }
     }
 }
 
@@ -43,7 +45,9 @@ impl Share<'_> {
         mut body: Body,
         framing_bytes: usize,
     ) -> Result<Bytes, Failure> {
-        self.grow(headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum())?;
+        let header_bytes = headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
+        self.grow(header_bytes)?;
+        self.header_bytes = header_bytes;
         let mut whole = Vec::new();
         in_time(async move {
             loop {
@@ -66,6 +70,19 @@ impl Share<'_> {
         self.grow(VALUE_BYTES * values(request))
     }
 
+    pub(super) fn give_back_headers(&mut self) {
+        let bytes = std::mem::take(&mut self.header_bytes);
+        self.shrink(bytes);
+    }
+
+    fn shrink(&mut self, bytes: usize) {
+        let returned = self.bytes.saturating_sub(OWN_BYTES).min(bytes);
+        if returned > 0 {
+            self.budget.taken.fetch_sub(returned, Ordering::Relaxed);
+        }
+        self.bytes -= bytes;
+    }
+
     fn grow(&mut self, bytes: usize) -> Result<(), Failure> {
         let due = (self.bytes + bytes).saturating_sub(OWN_BYTES.max(self.bytes));
         let take = |taken: usize| Some(taken + due).filter(|total| *total <= SHARED_BYTES);
@@ -80,9 +97,7 @@ impl Share<'_> {
 
 impl Drop for Share<'_> {
     fn drop(&mut self) {
-        if self.bytes > OWN_BYTES {
-            self.budget.taken.fetch_sub(self.bytes - OWN_BYTES, Ordering::Relaxed);
-        }
+        self.shrink(self.bytes);
     }
 }
 

@@ -8,6 +8,8 @@ pub mod header_names;
 mod headers;
 mod health;
 mod incoming;
+mod latency;
+mod latency_cap;
 mod limit;
 mod metrics;
 mod misplaced;
@@ -28,13 +30,14 @@ mod wait;
 
 pub use client::{Answer, CallError, allocate, allocate_at, check_health};
 pub use headers::{attempt_header, attempt_in, has_idempotency_key, key_header, timeout_in};
+pub use latency::{Latencies, Millis};
 pub use limit::{ConcurrencyLimit, Permit};
 pub use metrics::{Meter, RequestMetrics};
 pub use resource::{request_from_resource, resource_router};
-pub use rest::{allocation_to_json, request_from_json};
+pub use rest::{allocation_to_json, failure_response, request_from_json};
 pub use routing::{
-    CONSTRAINTS, HeaderLabel, HeaderMapping, PREFER, PREFERENCES, REQUIRE, RoutingOptions, WAIT,
-    routing_headers,
+    CONSTRAINTS, HeaderLabel, HeaderMapping, LATENCY, MAX_LATENCY, PREFER, PREFERENCES, REQUIRE,
+    RoutingOptions, WAIT, routing_headers,
 };
 pub use server::router;
 pub use service::{Call, Reply, Service};

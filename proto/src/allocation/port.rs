@@ -121,6 +121,9 @@ pub(super) fn ask<'a>(
             Box::pin(ready(Reply { outcome: Err(failure), headers: HeaderMap::new() }))
         }
     };
+    if !service.keeps_headers() {
+        share.give_back_headers();
+    }
     Answering { reply, span, warnings, _share: share }
 }
 

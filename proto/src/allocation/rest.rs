@@ -36,6 +36,10 @@ pub(super) fn failure_to_json(failure: &Failure) -> String {
     error_json(status::codes(failure.kind).0, &failure.message)
 }
 
+pub fn failure_response(failure: &Failure) -> Response {
+    (status::codes(failure.kind).1, json_body(failure_to_json(failure))).into_response()
+}
+
 pub(super) struct Rest;
 
 impl Protocol for Rest {
@@ -55,9 +59,7 @@ impl Protocol for Rest {
     fn respond(Reply { outcome, headers }: Reply) -> Response {
         match outcome {
             Ok(allocation) => (headers, json_body(into_json(allocation))).into_response(),
-            Err(failure) => {
-                (status::codes(failure.kind).1, headers, json_body(failure_to_json(&failure))).into_response()
-            }
+            Err(failure) => (headers, failure_response(&failure)).into_response(),
         }
     }
 }

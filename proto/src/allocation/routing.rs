@@ -1,22 +1,29 @@
 //! The request headers that steer a call.
 //!
-//! A new one is listed in [`CONSTRAINTS`] or [`PREFERENCES`], and read by [`RoutingOptions::read`]: a constraint into
-//! `required`, and a preference into what `rank` goes by. Ports, agents and gateways then all honour it.
+//! A new one is listed in [`CONSTRAINTS`] or [`PREFERENCES`], and read by [`RoutingOptions::read`]. Ports, agents and gateways then all honour it.
 
+use std::collections::BTreeSet;
+use std::hash::Hash;
 use std::str::FromStr;
+use std::time::Duration;
 
 use http::{HeaderMap, HeaderName};
 use muster_model::labels::{Expression, LabelSelector, Labels, Operator};
 use muster_model::validation::{Invalid, check_label_key, check_label_value, quoted};
 
+use super::latency::{Latencies, Millis};
+use super::latency_cap::LatencyCap;
+
 pub const REQUIRE: &str = "muster-require";
 pub const PREFER: &str = "muster-prefer";
+pub const LATENCY: &str = "muster-latency";
+pub const MAX_LATENCY: &str = "muster-max-latency";
 /// It steers nothing, so an agent passes it on only with a call that goes to a gateway anyway.
 pub const WAIT: &str = "muster-wait";
 /// Where a call may go. An agent does not know where it stands, so it passes such a call on or refuses it.
-pub const CONSTRAINTS: &[&str] = &[REQUIRE];
+pub const CONSTRAINTS: &[&str] = &[REQUIRE, MAX_LATENCY];
 /// Where it would rather go. An agent with no gateway may ignore these.
-pub const PREFERENCES: &[&str] = &[PREFER];
+pub const PREFERENCES: &[&str] = &[PREFER, LATENCY];
 /// For all the values of one header.
 const LONGEST: usize = 4096;
 
@@ -24,8 +31,16 @@ const LONGEST: usize = 4096;
 pub struct RoutingOptions {
     /// On policy labels.
     pub required: LabelSelector,
+    preferred: Option<Preference>,
+    /// Set only with [`Preference::Latency`].
+    cap: Option<LatencyCap>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Preference {
     /// A label, and its values from the best.
-    preferred: Option<(String, Vec<String>)>,
+    Values(String, Vec<String>),
+    Latency(Latencies),
 }
 
 /// `HEADER` or `HEADER=LABEL`: a header of the matchmaker's own, whose values are those of a policy label.
@@ -61,7 +76,7 @@ impl FromStr for HeaderLabel {
 }
 
 impl RoutingOptions {
-    /// `muster-prefer` wins over a header that is mapped to a preference. Requirements add up.
+    /// `muster-prefer` and `muster-latency` win over a header that is mapped to a preference. Requirements add up.
     pub fn read(headers: &HeaderMap, mapping: &HeaderMapping) -> Result<Self, Invalid> {
         let mapped = |it: &HeaderLabel| {
             read(headers, it.header.as_str(), |text| Ok((it.label.clone(), values(text)?)))
@@ -72,27 +87,72 @@ impl RoutingOptions {
                 mapped(header)?.map(|(key, values)| Expression { key, operator: Operator::In, values });
             match_expressions.extend(required);
         }
-        let preferred = match read(headers, PREFER, preference)? {
-            None => mapping.prefer.as_ref().map(mapped).transpose()?.flatten(),
-            given => given,
+        let refusal = |name, reason: &str| Invalid::new(format_args!("header {name}"), reason);
+        let latencies = Latencies::read(headers.get_all(LATENCY).iter().map(|line| line.as_bytes()))
+            .map_err(|reason| refusal(LATENCY, &reason))?;
+        let cap = read(headers, MAX_LATENCY, LatencyCap::parse)?;
+        let by_values = |(label, values)| Preference::Values(label, values);
+        let preferred = match (read(headers, PREFER, preference)?, latencies) {
+            (Some(_), Some(_)) => return Err(refusal(LATENCY, "cannot be sent with muster-prefer")),
+            (_, None) if cap.is_some() => return Err(refusal(MAX_LATENCY, "needs muster-latency")),
+            (None, Some(latencies)) => Some(Preference::Latency(latencies)),
+            (Some(given), None) => Some(by_values(given)),
+            (None, None) => mapping.prefer.as_ref().map(mapped).transpose()?.flatten().map(by_values),
         };
-        Ok(Self { required: LabelSelector { match_labels: Labels::new(), match_expressions }, preferred })
+        Ok(Self {
+            required: LabelSelector { match_labels: Labels::new(), match_expressions },
+            preferred,
+            cap,
+        })
     }
 
     pub fn requires(&self) -> bool {
-        !self.required.match_expressions.is_empty()
+        !self.required.match_expressions.is_empty() || self.cap.is_some()
     }
 
     pub fn prefers(&self) -> bool {
         self.preferred.is_some()
     }
 
-    /// Lower goes first.
+    /// By `muster-prefer`. Lower goes first.
     pub fn rank(&self, labels: &Labels) -> usize {
-        let place = |(key, values): &(String, Vec<String>)| {
-            values.iter().position(|value| Some(value) == labels.get(key))
-        };
-        self.preferred.as_ref().and_then(place).unwrap_or(usize::MAX)
+        let Some(Preference::Values(key, values)) = &self.preferred else { return usize::MAX };
+        values.iter().position(|value| Some(value) == labels.get(key)).unwrap_or(usize::MAX)
+    }
+
+    pub fn latencies(&self) -> Option<&Latencies> {
+        if let Some(Preference::Latency(latencies)) = &self.preferred { Some(latencies) } else { None }
+    }
+
+    pub fn max_latency(&self) -> Option<Millis> {
+        self.cap.as_ref().map(LatencyCap::limit)
+    }
+
+    /// When the cap next widens, from the call's arrival.
+    pub fn widens_at(&self) -> Option<Duration> {
+        self.cap.as_ref()?.widens_at()
+    }
+
+    /// As they are for a call that has waited so long.
+    pub fn after(&self, waited: Duration) -> Self {
+        Self { cap: self.cap.as_ref().and_then(|cap| cap.after(waited)), ..self.clone() }
+    }
+
+    /// Equal for two calls that may use the same clusters, in whatever order.
+    pub fn constraints(&self) -> impl Hash {
+        let within = self.latencies().zip(self.max_latency()).map(|(latencies, cap)| {
+            let near = latencies.nearest_first().take_while(|(_, latency)| *latency <= cap);
+            BTreeSet::from_iter(near.map(|(region, _)| region))
+        });
+        (&self.required, within)
+    }
+
+    /// The two regions, or other label values, that it would most like to go to.
+    pub fn first_choices(&self) -> [Option<&str>; 2] {
+        [0, 1].map(|n| match self.preferred.as_ref()? {
+            Preference::Values(_, values) => values.get(n).map(String::as_str),
+            Preference::Latency(latencies) => latencies.nearest_first().nth(n).map(|(region, _)| region),
+        })
     }
 }
 
@@ -206,6 +266,17 @@ mod tests {
             |headers| ["a", "b", "c"].map(|name| options(headers).unwrap().rank(&in_region(name)).min(9));
         assert_eq!(ranks(&[(PREFER, "region = c, a"), ("region", "b")]), [1, 9, 0]);
         assert_eq!(ranks(&[("region", "b")]), [9, 0, 9]);
+    }
+
+    #[test]
+    fn latency_replaces_a_mapped_preference_and_is_refused_beside_an_explicit_one() {
+        assert!(options(&[(LATENCY, "a=1"), ("region", "b")]).unwrap().latencies().is_some());
+        for (headers, want) in [
+            ([(LATENCY, "a=1"), (PREFER, "region=a")], LATENCY),
+            ([(LATENCY, " "), (MAX_LATENCY, "5ms")], MAX_LATENCY),
+        ] {
+            assert_eq!(options(&headers).unwrap_err().field, format!("header {want}"));
+        }
     }
 
     #[test]

@@ -49,6 +49,11 @@ pub trait Service: Send + Sync + 'static {
     /// The future is dropped if the caller hangs up. It need not keep the call, as an `async fn` would.
     fn allocate(&self, call: Call) -> BoxFuture<'_, Reply>;
 
+    /// False if [`Service::allocate`] has dropped them when it returns, so that they no longer count as memory in use.
+    fn keeps_headers(&self) -> bool {
+        true
+    }
+
     /// Whether its operator has given this header a meaning. Any other unknown `muster-*` header is refused.
     fn maps_header(&self, _name: &HeaderName) -> bool {
         false

@@ -11,6 +11,8 @@ use super::routing::{WAIT, read};
 const MAX_WAIT: Duration = Duration::from_mins(5);
 /// What a wait leaves of the caller's deadline, for one last attempt.
 const LAST_ATTEMPT: Duration = Duration::from_secs(1);
+/// It takes half a second to say "full", a poll may be under way, and an attempt that is cut short can leak a server.
+const LAST_ATTEMPTS_AT_AGONES: Duration = Duration::from_millis(1500);
 
 /// `wait` and `total` count from the call's arrival.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,6 +27,12 @@ impl WaitTimes {
     pub fn new(wait: Duration, timeout: Option<Duration>) -> Self {
         let total = timeout.map_or(wait + time_allowed(None), |it| it.min(wait + MAX_TIMEOUT));
         Self { wait: wait.min(total - LAST_ATTEMPT.min(total / 4)), total, per_try: time_allowed(timeout) }
+    }
+
+    /// `has_stock_agones` is asked only if the answer matters.
+    pub fn for_clusters(self, has_stock_agones: impl FnOnce() -> bool) -> Self {
+        let wait = self.total.saturating_sub(LAST_ATTEMPTS_AT_AGONES);
+        if wait < self.wait && has_stock_agones() { Self { wait, ..self } } else { self }
     }
 }
 
@@ -94,6 +102,10 @@ mod tests {
         for (wait, timeout, want) in cases {
             let times = WaitTimes::new(Duration::from_millis(wait), timeout.map(Duration::from_millis));
             assert_eq!((times.wait.as_millis(), times.total.as_millis()), want);
+        }
+        for (timeout, want) in [(1000, 0), (2000, 500), (60_000, 20_000)] {
+            let times = WaitTimes::new(Duration::from_secs(20), Some(Duration::from_millis(timeout)));
+            assert_eq!(times.for_clusters(|| true).wait.as_millis(), want);
         }
     }
 }

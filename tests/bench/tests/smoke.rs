@@ -43,7 +43,7 @@ fn unmeasured(output: Output) -> Vec<String> {
             }
         }
     }
-    assert_eq!(report.as_object().unwrap().len(), 9, "{report:#}");
+    assert_eq!(report.as_object().unwrap().len(), 10, "{report:#}");
     assert_eq!(report["hot"]["miscounted"]["holds"], true);
     missing.sort();
     missing
@@ -76,6 +76,7 @@ async fn the_benchmark_runs_beside_a_controller_and_leaves_nothing() {
         "burst: agent CPU per call, ms",
         "burst: gateway CPU per call, ms",
         "far: share served by the far region",
+        "latency: CPU / CPU of a plain call",
         "route: rate / rate without gateway",
         "scale-busy: agent CPU per call, ms",
         "scale-busy: agent RSS, MiB",

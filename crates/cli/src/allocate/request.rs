@@ -10,7 +10,7 @@ use muster_model::labels::{FLEET_LABEL, LabelSelector, Labels};
 use muster_model::request::{AllocationRequest, MetadataPatch, Selector, WantedState};
 use muster_model::resources::Scheduling;
 use muster_model::validation::{Invalid, quoted};
-use muster_proto::allocation::{PREFER, REQUIRE, WAIT};
+use muster_proto::allocation::{LATENCY, MAX_LATENCY, PREFER, REQUIRE, WAIT};
 
 use super::file;
 use crate::wait_flag::{TimeParser, WaitTime};
@@ -36,6 +36,12 @@ pub(crate) struct RequestArgs {
     /// Try clusters in this order of a policy label's values, as in region=eu-west,us-east
     #[arg(long, env = "MUSTER_PREFER", value_name = "LABEL=VALUES")]
     prefer: Option<HeaderValue>,
+    /// Try the nearest regions first: each player's milliseconds, as in 'eu=20,us=95; eu=35,us=80'. See `muster ping`
+    #[arg(long, env = "MUSTER_LATENCY", value_name = "FIGURES")]
+    latency: Option<HeaderValue>,
+    /// Use no region farther than this. '50ms for 10s, 100ms' widens while the call waits
+    #[arg(long, env = "MUSTER_MAX_LATENCY", value_name = "CAP")]
+    max_latency: Option<HeaderValue>,
     /// If no server matches, wait this long for one; at most 5m [default: the gateway's --default-wait]
     #[arg(long, env = "MUSTER_WAIT", value_name = "TIME", value_parser = TimeParser)]
     wait: Option<WaitTime>,
@@ -94,7 +100,13 @@ impl RequestArgs {
     pub(crate) fn headers(&self) -> HeaderMap {
         let mut headers = HeaderMap::new();
         let wait = self.wait().and_then(|wait| format!("{}ms", wait.as_millis()).parse().ok());
-        for (name, value) in [(REQUIRE, &self.require), (PREFER, &self.prefer), (WAIT, &wait)] {
+        for (name, value) in [
+            (REQUIRE, &self.require),
+            (PREFER, &self.prefer),
+            (LATENCY, &self.latency),
+            (MAX_LATENCY, &self.max_latency),
+            (WAIT, &wait),
+        ] {
             if let Some(value) = value {
                 headers.insert(name, value.clone());
             }

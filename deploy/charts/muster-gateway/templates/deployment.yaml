@@ -5,6 +5,9 @@
 {{- with .Values.defaultWait }}
 {{- $arguments = append $arguments (print "--default-wait=" .) }}
 {{- end }}
+{{- with .Values.latencyTolerance }}
+{{- $arguments = append $arguments (print "--latency-tolerance=" .) }}
+{{- end }}
 {{- $clients := list }}
 {{- if and .Values.firstClient (eq .Values.tls.source "generated") }}
 {{- $certificate := dict "key" "tls.crt" "path" "first-client.pem" }}

@@ -1,5 +1,7 @@
 //! The status page. It is rendered here, with no script and no outside asset.
 
+mod builds;
+
 use std::sync::LazyLock;
 
 use axum::response::{Html, IntoResponse, Response};
@@ -62,6 +64,10 @@ fn page(status: &Status, decisions: &[Decision], is_live: bool) -> Markup {
                     @if let Some(waiters) = words::waiters(status) {
                         h2 { (waiters) " at this replica" }
                         div.panel { (waiting(status)) }
+                    }
+                    @if status.policies.iter().any(|it| it.split.is_some()) {
+                        h2 { "Builds" }
+                        div.panel { (builds::table(&status.policies)) }
                     }
                     h2 { "Policies" }
                     div.panel { (policies(&status.policies)) }

@@ -1,14 +1,14 @@
 //! A request, and the places where it could be tried.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use muster_model::attempt::Keyed;
-use muster_model::request::{AllocationRequest, Selector, WantedState};
+use muster_model::request::AllocationRequest;
 use muster_proto::allocation::RoutingOptions;
 
+use super::narrowing::{BuildDraw, Narrowing, Selectors};
 use crate::routing::outcome::CallError;
-use crate::routing::plan::Planner;
+use crate::routing::plan::{Plan, Planner};
 use crate::routing::reason::{Readiness, Reason};
 use crate::routing::table::{Route, RouteTable};
 use crate::routing::view::{EndpointId, View};
@@ -25,7 +25,8 @@ pub(crate) struct Candidate<'a> {
     pub(crate) route: &'a Route,
     pub(crate) endpoint: EndpointId,
     pub(crate) namespace: &'a str,
-    pub(crate) selectors: Cow<'a, [Selector]>,
+    pub(crate) selectors: Selectors<'a>,
+    pub(crate) draw: Option<BuildDraw>,
     /// It has refused this call as busy, though it might serve it after a longer wait.
     pub(super) was_busy: bool,
 }
@@ -36,29 +37,32 @@ impl Request {
         self.key.map_or_else(|| view.random(), |key| key.draw(purpose, cluster))
     }
 
-    pub(super) fn candidates<'a>(&'a self, route: &'a Route) -> impl Iterator<Item = Candidate<'a>> {
-        route.endpoints.iter().map(move |endpoint| {
-            let mut candidate = self.whole(route, *endpoint);
-            // A drained cluster starts no match, but players may still join those that it has.
-            if route.drain.is_some() {
-                candidate.selectors.to_mut().retain(|it| it.state == WantedState::Allocated);
-            }
-            candidate
-        })
-    }
-
-    /// Every place where it could be tried, in the order that `draw` gives.
+    /// Every place where it could be tried, in the order that `draw` gives. That takes a purpose and a cluster.
     pub(crate) fn places<'a>(
         &'a self,
         planner: &'a Planner,
-        draw: impl FnMut(&str) -> f64,
+        draw: impl Fn(&str, &str) -> f64,
     ) -> Vec<Candidate<'a>> {
-        planner
-            .plan(&self.body, &self.options, draw)
+        let plan = planner.plan(&self.body, &self.options, |cluster| draw("order", cluster));
+        self.candidates(&planner.table, &plan, || draw("build", ""))
+    }
+
+    pub(super) fn candidates<'a>(
+        &'a self,
+        table: &'a RouteTable,
+        plan: &Plan<'a>,
+        draw_build: impl FnOnce() -> f64,
+    ) -> Vec<Candidate<'a>> {
+        let mut narrowing = Narrowing::new(table, &self.body.selectors, draw_build);
+        let places = plan
             .order
             .iter()
-            .flat_map(|it| self.candidates(it.route))
-            .collect()
+            .flat_map(|it| it.route.endpoints.iter().map(|endpoint| self.whole(it.route, *endpoint)));
+        let narrow = |whole: Candidate<'a>| {
+            let (selectors, draw) = narrowing.at(whole.route, whole.namespace);
+            Candidate { selectors, draw, ..whole }
+        };
+        places.map(narrow).collect()
     }
 
     /// Where the key has been seen, selected or not. After a failover it can be two clusters, and the later
@@ -99,7 +103,8 @@ impl Request {
             route,
             endpoint,
             namespace,
-            selectors: Cow::Borrowed(&self.body.selectors),
+            selectors: Selectors::Whole(&self.body.selectors),
+            draw: None,
             was_busy: false,
         }
     }

@@ -4,6 +4,7 @@
 //! and capacity only moves candidates back, and is read afresh before each attempt.
 
 mod candidate;
+mod narrowing;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use std::time::Duration;
 pub(crate) use candidate::{Candidate, Request};
 use muster_model::allocation::FailureKind;
 use muster_model::request::WantedState;
+pub(crate) use narrowing::BuildDraw;
 use tokio::time::Instant;
 
 use super::decision_log::DecisionLog;
@@ -133,6 +135,7 @@ impl<'a> Failover<'a> {
             }
         };
         self.log.began(attempt.candidate.route, now);
+        self.log.drew(&attempt.candidate);
         Ok(attempt)
     }
 
@@ -205,6 +208,7 @@ impl<'a> Failover<'a> {
         let (candidate, readiness, _) = self.take_best(view)?;
         let doubt = (readiness > Readiness::SlowStart).then(|| candidate.reason(readiness, view));
         self.log.ended(candidate.route, Reason::WouldTry { is_last_resort: doubt.is_some() }, now);
+        self.log.drew(&candidate);
         Ok((candidate.route, doubt))
     }
 
@@ -235,8 +239,10 @@ impl<'a> Failover<'a> {
             .planner
             .plan(&request.body, &request.options, |cluster| request.draw("order", cluster, view));
         self.log.planned(&plan);
-        plan.error.map_or(Ok(()), Err)?;
-        self.candidates = plan.order.iter().flat_map(|it| request.candidates(it.route)).collect();
+        if let Some(error) = plan.error {
+            return Err(error);
+        }
+        self.candidates = request.candidates(&self.planner.table, &plan, || request.draw("build", "", view));
         if self.reach == Reach::Likely {
             self.candidates.retain(|it| view.is_worth_asking(it.endpoint, it.namespace, &it.selectors));
         }

@@ -249,6 +249,6 @@ fn a_drained_cluster_is_asked_only_for_joins_and_a_call_can_be_run_again() {
                 .next(now, &clusters)
                 .unwrap();
         assert_eq!(attempt.candidate.namespace, "games");
-        assert_eq!(attempt.candidate.selectors, std::slice::from_ref(&join));
+        assert_eq!(&*attempt.candidate.selectors, std::slice::from_ref(&join));
     }
 }

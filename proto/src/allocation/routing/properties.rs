@@ -89,7 +89,7 @@ proptest! {
                 [key, "=", values @ ..] if check_label_key(key).is_ok() => list(values).map(|it| (key.to_string(), it)),
                 _ => None,
             };
-            prop_assert_eq!(options(&[(PREFER, &text)]).ok().and_then(|it| it.preferred), want, "{}", text);
+            prop_assert_eq!(options(&[(PREFER, &text)]).ok().and_then(|it| it.preferred), want.map(|(label, values)| Preference::Values(label, values)), "{}", text);
         }
     }
 }

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use crate::games::{COUNTER, FLEET, MARKER_FLEET};
 
 pub(crate) const CALLERS: usize = 64;
+pub(crate) const REGIONS: usize = 20;
 pub(crate) const PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
@@ -47,6 +48,8 @@ pub(crate) enum Ask {
     /// One more on an Allocated server's counter.
     Seat,
     Marker,
+    /// A Ready server for 100 players, who have each measured all [`REGIONS`].
+    NearServer,
 }
 
 #[derive(Clone, Copy)]
@@ -129,6 +132,9 @@ impl Door {
             Launch::new(["load", "--output=json", "--keep"].into_iter().chain(pace.flags().split(' ')))
                 .flag("--server", &self.address)
                 .flag("--file", folder.write("request.json", self.request(ask).to_string()));
+        if let Ask::NearServer = ask {
+            load = load.flag("--latency", latencies());
+        }
         match &self.credentials {
             Credentials::Plaintext => load = load.argument("--insecure"),
             Credentials::Tls { identity, server_ca } => {
@@ -146,7 +152,7 @@ impl Door {
 
     fn request(&self, ask: Ask) -> Value {
         let (fleet, state) = match ask {
-            Ask::ReadyServer => (FLEET, "READY"),
+            Ask::ReadyServer | Ask::NearServer => (FLEET, "READY"),
             Ask::Seat => (FLEET, "ALLOCATED"),
             Ask::Marker => (MARKER_FLEET, "ALLOCATED"),
         };
@@ -159,4 +165,15 @@ impl Door {
         request["gameServerSelectors"] = json!([selector]);
         request
     }
+}
+
+pub(crate) fn region(number: usize) -> String {
+    format!("{}-{}", ["eu-west", "us-east", "ap-south", "sa-east"][number % 4], number / 4 + 1)
+}
+
+fn latencies() -> String {
+    let figure =
+        |player, number| format!("{}={}", region(number), 5 + 11 * number + (37 * player + 13 * number) % 60);
+    let player = |player| Vec::from_iter((0..REGIONS).map(|number| figure(player, number))).join(",");
+    Vec::from_iter((0..100).map(player)).join("; ")
 }

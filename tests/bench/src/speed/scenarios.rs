@@ -4,12 +4,12 @@ use std::fmt;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use muster_rig::{ControlPlane, Launch, ReservedPort, Server, eventually, http_post};
+use muster_rig::{ControlPlane, Launch, Policy, ReservedPort, Server, eventually, http_post};
 
 use crate::back_end::BackEnd;
 use crate::games::{COUNTER, Games, Kind};
 use crate::launch::{far, far_share, overload};
-use crate::load::{Ask, Pace, Summary};
+use crate::load::{Ask, Pace, REGIONS, Summary, region};
 use crate::report::Figure;
 use crate::scale::Scale;
 use crate::site::{Allocator, Measured, Site, Way};
@@ -26,6 +26,8 @@ pub(crate) enum Scenario {
     Hot,
     /// 64 callers, through a gateway to a back end that answers at once
     Route,
+    /// The same with 20 regions, without and with the latencies of 100 players
+    Latency,
     /// The SDK sidecar's memory, 10 s after Ready
     Sidecar,
     /// 4,000 calls arrive at half the write limit, through a gateway
@@ -50,6 +52,8 @@ impl Scenario {
             (Self::Far, Site::External(_)) => Ok(vec![far_share(None)]),
             (Self::Route, Site::Own { .. }) => route(scale).await,
             (Self::Route, Site::External(_)) => Ok(vec![route_share(None)]),
+            (Self::Latency, Site::Own { .. }) => latency(scale).await,
+            (Self::Latency, Site::External(_)) => Ok(vec![latency_cost(None)]),
             (Self::Sidecar, Site::Own { plane, .. }) => Ok(sidecar(plane, scale).await),
             (Self::Sidecar, Site::External(_)) => Ok(vec![sidecar_memory(None)]),
         }
@@ -153,6 +157,25 @@ async fn route(scale: Scale) -> Result<Vec<Figure>> {
 
 fn route_share(share: Option<f64>) -> Figure {
     Figure::new("rate / rate without gateway", share).at_least(0.6)
+}
+
+async fn latency(scale: Scale) -> Result<Vec<Figure>> {
+    let (back_end, pace) = (BackEnd::start().await?, Pace::RushFor(scale.seconds(8.0)));
+    let policy = |number| Policy::to(&region(number), &[back_end.address], &region(number));
+    let gateway = Allocator::gateway_for(&Vec::from_iter((0..REGIONS).map(policy))).await;
+    gateway.wait_for_marker().await?;
+    let plain = gateway.measure(Ask::ReadyServer, pace).await?.gateway_ms;
+    let Measured { calls, gateway_ms, .. } = gateway.measure(Ask::NearServer, pace).await?;
+    let figures = [
+        latency_cost(gateway_ms.zip(plain).map(|(near, plain)| near / plain.max(1e-6))),
+        Figure::new("gateway CPU per call, ms", gateway_ms),
+        Figure::new("gateway CPU per plain call, ms", plain),
+    ];
+    Ok(figures.into_iter().chain(outcomes(&calls)).collect())
+}
+
+fn latency_cost(ratio: Option<f64>) -> Figure {
+    Figure::new("CPU / CPU of a plain call", ratio).at_most(2.0)
 }
 
 async fn sidecar(plane: &ControlPlane, scale: Scale) -> Vec<Figure> {
