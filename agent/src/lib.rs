@@ -11,6 +11,7 @@ mod demand;
 mod election;
 mod environment;
 mod events;
+pub mod ping;
 pub mod runtime;
 pub mod store;
 

@@ -2,6 +2,7 @@
 
 mod api;
 mod controller;
+mod ping;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
@@ -20,13 +21,17 @@ use muster_process::flags::liveness_timeout;
 use muster_process::logging::LogArgs;
 use muster_process::serving::{Lifecycle, ServingArgs, neighbour_security};
 use muster_process::telemetry::TraceArgs;
+use ping::PingArgs;
+use prometheus::Registry;
 
 const EXAMPLES: &str = "\
 Examples:
   # In a Pod, as an allocator beside Agones' controller
   muster agent --cluster-name eu-west --tls-cert tls.crt --tls-key tls.key --client-ca gateways
   # In a Pod, in place of Agones' controller
-  muster agent --cluster-name eu-west --roles controller --sidecar-image example.com/muster:1";
+  muster agent --cluster-name eu-west --roles controller --sidecar-image example.com/muster:1
+  # Anywhere in the region, for players to measure their latency against
+  muster agent --cluster-name eu-west --roles ping";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -66,6 +71,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     api: ApiArgs,
     #[command(flatten)]
+    ping: PingArgs,
+    #[command(flatten)]
     logs: LogArgs,
     #[command(flatten)]
     traces: TraceArgs,
@@ -79,6 +86,8 @@ enum Role {
     Controller,
     /// Serve the admission webhooks and GameServerAllocations to the API server. Needs the allocator too
     Api,
+    /// Answer players' pings over UDP and HTTP. Alone, it needs no cluster and no TLS files
+    Ping,
 }
 
 fn cluster_name(text: &str) -> Result<String, &'static str> {
@@ -91,13 +100,26 @@ fn cluster_name(text: &str) -> Result<String, &'static str> {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
     let traces = args.traces.export("muster-agent", Some(&args.cluster_name))?;
+    args.ping.check(args.roles.contains(&Role::Allocator))?;
+    let registry = muster_agent::registry_for(&args.cluster_name)?;
+    let _ping = args.roles.contains(&Role::Ping).then(|| args.ping.serve(&registry)).transpose()?;
+    if args.roles.iter().all(|role| *role == Role::Ping) {
+        args.serving.bind_admin(None, &registry).await?.serve(vec![registry], &[]).await;
+    } else {
+        serve_cluster(args, registry).await?;
+    }
+    traces.flush().await;
+    Ok(())
+}
+
+/// Runs the roles that need Kubernetes.
+async fn serve_cluster(args: Args, registry: Registry) -> anyhow::Result<()> {
     let has_allocator = args.roles.contains(&Role::Allocator);
     let security = has_allocator.then(|| args.serving.security()).transpose()?;
     let api_tls =
         args.roles.contains(&Role::Api).then(|| args.api.tls(has_allocator, &args.serving)).transpose()?;
     let range_names = args.controller.range_names();
     let client = muster_kube::connect(args.kubeconfig.as_deref()).await?;
-    let registry = muster_agent::registry_for(&args.cluster_name)?;
     let client = metered(client, &registry)?;
     let store = Arc::new(KubernetesStore::new(client.clone(), args.watch_namespace.clone()));
     let mut settings = Settings::new(&args.cluster_name, client.default_namespace());
@@ -125,6 +147,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             (address, security)
         });
         settings.stall_timeout = args.stall_timeout;
+        settings.ping = args.ping.addresses(&client);
         let listener = args.serving.bind(security).await?;
         settings.advertise = advertised(args.advertise_ip, listener.local_addr());
         let allocator = Arc::new(Allocator::start(store, &registry, settings)?);
@@ -138,7 +161,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         roles.push(Box::new(AllocatorRole(allocator)));
     }
     ports.serve(vec![registry], &roles).await;
-    traces.flush().await;
     Ok(())
 }
 
