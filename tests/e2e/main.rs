@@ -27,6 +27,7 @@ mod latency;
 mod limits;
 mod local;
 mod overload;
+mod ping;
 mod plain;
 mod policies;
 mod prometheus;

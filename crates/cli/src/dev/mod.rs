@@ -5,6 +5,7 @@ pub mod game;
 mod games;
 mod network;
 mod outages;
+mod ping;
 mod policies;
 mod ports;
 mod readiness;

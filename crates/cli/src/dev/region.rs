@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use muster_agent::allocator::{self, Allocator};
 use muster_agent::controller::{self, Controller};
@@ -17,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::games::Games;
 use super::network::{self, NetworkState};
+use super::ping::Ping;
 use super::ports::PortBlock;
 use super::readiness::{self, RegionReadiness};
 use super::region_name::RegionName;
@@ -29,6 +31,7 @@ pub(super) struct Region {
     pub(super) readiness: watch::Receiver<RegionReadiness>,
     controller: Controller,
     runtime: Arc<LocalRuntime>,
+    _ping: Ping,
     _ports: PortBlock,
     _serving: watch::Sender<bool>,
     _tasks: JoinSet<()>,
@@ -47,15 +50,17 @@ impl Region {
 
         let store = Arc::new(memory);
         let registry = muster_agent::registry_for(&cluster)?;
-        let settings = allocator::Settings::new(&cluster, "default");
+        let network = watch::Sender::new(NetworkState::Up);
+        let ping = Ping::start(name.ping_delay(), &network, &registry).await?;
+        let mut settings = allocator::Settings::new(&cluster, "default");
+        settings.ping = watch::channel(ping.addresses.clone()).1;
         let allocator = Arc::new(Allocator::start(store.clone(), &registry, settings)?);
         allocator.ready().await;
         let agent = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), Security::Insecure).await?;
         let relay = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = relay.local_addr()?;
-        let network = watch::Sender::new(NetworkState::Up);
         let serving = watch::Sender::new(true);
-        tasks.spawn(network::relay(relay, agent.local_addr(), network.subscribe()));
+        tasks.spawn(network::relay(relay, agent.local_addr(), Duration::ZERO, network.subscribe()));
         tasks.spawn(agent.serve(allocator.routes(serving.subscribe()), CancellationToken::new()));
 
         let ports = PortBlock::reserve()?;
@@ -73,6 +78,7 @@ impl Region {
             readiness,
             controller,
             runtime,
+            _ping: ping,
             _ports: ports,
             _serving: serving,
             _tasks: tasks,

@@ -1,6 +1,7 @@
-//! The three regions of `muster dev`, and their priorities and weights.
+//! The three regions of `muster dev`, and their priorities, weights and distances.
 
 use std::fmt;
+use std::time::Duration;
 
 use clap::ValueEnum;
 
@@ -21,6 +22,15 @@ impl RegionName {
             Self::UsEast => (1, 30),
             Self::ApSouth => (2, 100),
         }
+    }
+
+    /// Made up. The nearest has the last priority, so that latency is seen to decide.
+    pub(super) fn ping_delay(self) -> Duration {
+        Duration::from_millis(match self {
+            Self::EuWest => 140,
+            Self::UsEast => 80,
+            Self::ApSouth => 20,
+        })
     }
 }
 
