@@ -33,6 +33,36 @@ api:
   # PEM of the CA, for tls.source=existing. By default it is read from that Secret's ca.crt.
   caBundle: ""
 
+# What players measure their latency against.
+ping:
+  # Runs the ping service in Pods of its own, behind two public load balancers.
+  enabled: false
+  # What gateways list in place of those load balancers: udp://HOST:PORT and HTTP URLs.
+  addresses: []
+  # Or the load balancers of other Services, such as agones-system/agones-ping-udp-service. Neither needs `enabled`.
+  existingServices: []
+  # Pings a second that a replica answers over each protocol: for one source, and in all.
+  rate: 50
+  totalRate: 10000
+  # The body of each HTTP reply.
+  response: ok
+  serviceType: LoadBalancer
+  # With Cluster, all players who come through one node share one rate.
+  externalTrafficPolicy: Local
+  ipFamilyPolicy: ""
+  # The Services. A name is that of the agent with -ping-udp or -ping-http, unless given.
+  udp: {enabled: true, name: "", port: 50000, nodePort: null, annotations: {}}
+  http: {enabled: true, name: "", port: 80, nodePort: null, annotations: {}}
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
 image:
   # Where you pushed the image that deploy/build-image makes.
   repository: muster

@@ -20,7 +20,7 @@ use crate::client::ConnectionArgs;
 use crate::output::{json_line, printable, show};
 
 /// Keeps the sockets within the usual limit of 1024 open files.
-const REGIONS_AT_ONCE: usize = 64;
+const REGIONS_AT_ONCE: usize = 48;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -6,6 +6,12 @@
 {{- with .Values.gateway }}
 {{- $arguments = append $arguments (print "--gateway=" .) }}
 {{- end }}
+{{- with (.Values.ping | default dict).addresses }}
+{{- $arguments = append $arguments (print "--ping-address=" (join "," .)) }}
+{{- end }}
+{{- with include "muster.ping.followed" . }}
+{{- $arguments = append $arguments (print "--ping-service=" .) }}
+{{- end }}
 {{- if $full }}
 {{- $games := .Values.games }}
 {{- range $name, $range := $games.portRanges }}

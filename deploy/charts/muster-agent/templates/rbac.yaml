@@ -45,3 +45,13 @@
 {{- range .Values.gameNamespaces }}
 {{ include "muster.role" (list $ "" . (include "muster.agent.writes" $full | trim)) }}
 {{- end }}
+
+{{- /* To read the public ping address, from just those Services. */}}
+{{- $followed := dict }}
+{{- range include "muster.ping.followed" . | splitList "," | compact }}
+{{- $_ := set $followed (dir .) (append (get $followed (dir .) | default list) (base .)) }}
+{{- end }}
+{{- range $namespace, $names := $followed }}
+{{- $rule := dict "apiGroups" (list "") "resources" (list "services") "resourceNames" $names "verbs" (list "list" "watch") }}
+{{ include "muster.role" (list $ "-ping" $namespace (toJson (list $rule))) }}
+{{- end }}
