@@ -109,9 +109,13 @@ async fn a_short_build_falls_back_within_a_plain_cluster_and_one_without_weight_
 async fn a_call_straight_to_the_local_agent_follows_its_clusters_split() {
     let east = Cluster::start(ControlPlane::shared().await, "east", 0).await;
     tokio::join!(add(&east, "old", 1), add(&east, "bad", 3));
+    let local =
+        Launch::agent(ControlPlane::shared().await).without_tls().argument("--insecure").start().await;
     let policy = split(Policy::new("here", &[], &east.games), "build: old=1, bad=0");
-    let gateway =
-        Launch::gateway_for(&[policy]).flag("--local-agent", east.agent.address.to_string()).start().await;
+    let gateway = Launch::gateway_for(&[policy])
+        .flag("--local-agent", format!("http://{}", local.address))
+        .start()
+        .await;
     let (caller, request) = (gateway.caller(), request(&east.games.name));
     let reply = eventually("a server", async || caller.grpc(&request).await, |it| it.is_allocated()).await;
     assert_eq!((reply.cluster(), reply.server()), ("local", "east-old-0"));
