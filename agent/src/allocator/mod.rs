@@ -33,6 +33,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 mod turns;
+mod unhealthy;
 mod watches;
 mod write_slots;
 mod writer;

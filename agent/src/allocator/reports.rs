@@ -8,7 +8,7 @@ use muster_model::attempt::Scope;
 use muster_model::capacity::Summary;
 use muster_model::demand::ScalableFleet;
 use muster_model::ping::PingAddress;
-use muster_model::report::{BEAT, Report};
+use muster_model::report::{BEAT, Report, UnhealthyServers};
 use muster_proto::agent::Interest;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -27,6 +27,7 @@ struct Reporter {
     sent_summary: Option<Arc<Summary>>,
     sent_scalable: Option<Arc<[ScalableFleet]>>,
     sent_ping: Option<Arc<[PingAddress]>>,
+    sent_unhealthy: Option<Arc<[UnhealthyServers]>>,
     keys: keys::Cursor,
     backups: backups::Cursor,
     /// `None` when the next report is due at once.
@@ -43,6 +44,7 @@ pub(super) fn stream(replica: Arc<Replica>, interest: Interest, scope: Scope) ->
         sent_summary: None,
         sent_scalable: None,
         sent_ping: None,
+        sent_unhealthy: None,
         keys: keys::Cursor::default(),
         backups: backups::Cursor::default(),
         sent_at: None,
@@ -88,6 +90,8 @@ impl Reporter {
             let summary = core.with_cache(|cache| {
                 (report.keys, report.more_keys) = cache.keys.read(&mut self.keys, now);
                 report.releases = cache.backups.read(&mut self.backups, Instant::now());
+                report.unhealthy =
+                    if_changed(&mut self.sent_unhealthy, cache.unhealthy.report(Instant::now()));
                 cache.summary()
             });
             if *core.listed.borrow()

@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::entry::Entry;
 use super::nodes::NodeState;
+use crate::runtime::EXITED_BEFORE_READY;
 use crate::store::{Object, Revision};
 
 /// Kept for every server, so it holds only what matching and the next write need.
@@ -21,6 +22,8 @@ pub(super) struct Stored {
     pub(super) entry: Entry,
     pub(super) receipt: Receipt,
     pub(super) marks: Marks,
+    /// It is Unhealthy, or its game exited before it was Ready.
+    pub(super) has_failed: bool,
 }
 
 /// Narrower than the resource's own type, so that a field unused here cannot make a server unusable.
@@ -37,6 +40,11 @@ struct Status {
     players: Option<PlayerSums>,
 }
 
+#[derive(Deserialize)]
+struct Message {
+    message: String,
+}
+
 impl Stored {
     /// A server whose status cannot be read is never a candidate; the error says why.
     pub(super) fn read(object: &Object) -> (Self, Option<serde_json::Error>) {
@@ -50,6 +58,10 @@ impl Stored {
             counters: status.counters.unwrap_or_default(),
             lists: status.lists.unwrap_or_default(),
             players: status.players.map(|PlayerSums { count, capacity }| Counter { count, capacity }),
+        };
+        let has_failed = match server.state {
+            State::Shutdown => object.status::<Message>().is_ok_and(|it| it.message == EXITED_BEFORE_READY),
+            state => state == State::Unhealthy,
         };
         let entry = Entry {
             node: status.node_name.unwrap_or_default().into(),
@@ -65,7 +77,7 @@ impl Stored {
             sdk_counts: object.annotation(receipt::SDK_COUNTS).map(Box::from),
         };
         receipt.check(&entry.server, &marks);
-        (Self { revision: object.revision(), entry, receipt, marks }, error)
+        (Self { revision: object.revision(), entry, receipt, marks, has_failed }, error)
     }
 
     pub(super) fn is_allocated(&self) -> bool {

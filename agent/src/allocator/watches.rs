@@ -47,7 +47,7 @@ async fn follow_servers(
             WatchEvent::ListStarted => core.with_cache(AllocationCache::start_listing),
             WatchEvent::ListEnded => {
                 forget_unlisted(core).await;
-                core.with_cache(|cache| cache.lag.end_listing());
+                core.with_cache(AllocationCache::end_listing);
                 core.caught_up.notify_waiters();
                 if !*core.listed.borrow() && timeout(NODE_LISTING_LIMIT, nodes_listed.wait()).await.is_err() {
                     tracing::warn!(

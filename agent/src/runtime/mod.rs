@@ -13,6 +13,9 @@ use muster_model::resources::{GameServer, ResizeStatus, Size};
 
 use crate::store::{Key, KeyedEvent, Node};
 
+/// The status message of a server whose game exited with code 0 too soon. It is Shutdown, but has failed.
+pub(crate) const EXITED_BEFORE_READY: &str = "the game exited before it called Ready";
+
 /// A workload has the key of its GameServer.
 #[async_trait]
 pub trait Runtime: Send + Sync + 'static {

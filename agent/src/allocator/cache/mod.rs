@@ -31,6 +31,7 @@ use super::lag::{Finding, Lag};
 use super::nodes::Nodes;
 use super::refusals::Refusals;
 use super::stored::{Stored, visible_annotations};
+use super::unhealthy::Unhealthy;
 use crate::store::{Key, Object, Revision, WatchEvent};
 
 pub(super) struct AllocationCache {
@@ -46,7 +47,9 @@ pub(super) struct AllocationCache {
     pub(super) backups: Backups,
     pub(super) refusals: Refusals,
     pub(super) lag: Lag,
+    pub(super) unhealthy: Unhealthy,
     nodes: Nodes,
+    has_listed: bool,
     /// Counts the watch's listings.
     listing: u32,
     write_queues_opened: u64,
@@ -94,7 +97,9 @@ impl AllocationCache {
             backups: Backups::default(),
             refusals: Refusals::default(),
             lag: Lag::default(),
+            unhealthy: Unhealthy::default(),
             nodes: Nodes::default(),
+            has_listed: false,
             listing: 0,
             write_queues_opened: 0,
             effects: Effects::default(),
@@ -113,6 +118,11 @@ impl AllocationCache {
     pub(super) fn start_listing(&mut self) {
         self.listing += 1;
         self.lag.start_listing();
+    }
+
+    pub(super) fn end_listing(&mut self) {
+        self.has_listed = true;
+        self.lag.end_listing();
     }
 
     /// The servers that the listing has not shown, in no order.
@@ -278,6 +288,10 @@ impl AllocationCache {
         self.holders.replace(key, old.as_ref(), new.as_ref());
         self.keys.replace(key, old.as_ref(), new.as_ref());
         self.fleets.replace(old.as_ref(), new.as_ref());
+        // The first listing does not tell how long ago a server failed.
+        if let Some(new) = new.as_ref().filter(|_| self.has_listed) {
+            self.unhealthy.replace(&key.namespace, old.as_ref(), new);
+        }
         let [from, to] = [&old, &new].map(|stored| stored.as_ref().map(|it| &it.entry.node));
         self.nodes.move_server(key, from, to);
         let [known, replaced] =

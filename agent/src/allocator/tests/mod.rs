@@ -9,6 +9,7 @@ mod refusals;
 mod relay;
 mod searches;
 mod stale;
+mod unhealthy;
 
 use std::collections::BTreeSet;
 use std::time::Duration;

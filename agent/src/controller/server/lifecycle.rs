@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use muster_model::resources::{GameServer, NodeAddress, Port, PortPolicy, State, StatusPort};
 
 use super::address::{self, Validity};
-use crate::runtime::{Exit, Game, Workload};
+use crate::runtime::{EXITED_BEFORE_READY, Exit, Game, Workload};
 use crate::store::Node;
 
 /// The run of the game container that became Ready, where Kubernetes may restart it.
@@ -149,7 +149,7 @@ fn end_of(server: &GameServer, workload: &Workload) -> Option<(State, String)> {
             unhealthy("the Pod is being deleted")
         }
         Some(Exit::Success) if status.state <= Some(State::Scheduled) => {
-            Some((State::Shutdown, "the game exited before it called Ready".into()))
+            Some((State::Shutdown, EXITED_BEFORE_READY.into()))
         }
         Some(Exit::Success) => Some((State::Shutdown, String::new())),
         None if is_busy => None,
