@@ -36,6 +36,7 @@ mod replicas;
 mod routing;
 mod sdk;
 mod serving;
+mod split_command;
 mod startup;
 mod steering;
 mod stores;

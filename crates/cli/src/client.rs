@@ -5,14 +5,17 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use clap::builder::BoolishValueParser;
-use http::{Request, StatusCode};
+use http::{Method, Request, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Bytes;
 use muster_net::text_files::read_pem;
 use muster_net::{Address, Channel, ClientIdentity, ClientSecurity, ClientTls, Connection};
 use tonic::codegen::Service;
 
 /// Where `muster dev` listens.
 pub(crate) const DEFAULT_SERVER: &str = "127.0.0.1:9350";
-const POST_TIMEOUT: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REPLY_BYTES: usize = 4 << 20;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -50,9 +53,19 @@ impl ConnectionArgs {
 
     /// Calls one of the routes that only `muster dev` has.
     pub(crate) async fn post(&self, path: &str) -> anyhow::Result<StatusCode> {
-        let request = Request::post(path).body(tonic::body::Body::empty())?;
-        let reply = tokio::time::timeout(POST_TIMEOUT, self.client()?.connect().await?.call(request)).await;
-        Ok(reply.context("the server does not answer")??.status())
+        Ok(self.call(Method::POST, path).await?.0)
+    }
+
+    pub(crate) async fn call(&self, method: Method, path: &str) -> anyhow::Result<(StatusCode, Bytes)> {
+        let request = Request::builder().method(method).uri(path).body(tonic::body::Body::empty())?;
+        let mut connection = self.client()?.connect().await?;
+        let exchange = async {
+            let (head, body) = connection.call(request).await?.into_parts();
+            let body =
+                Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
+            anyhow::Ok((head.status, body.to_bytes()))
+        };
+        tokio::time::timeout(CALL_TIMEOUT, exchange).await.context("the server does not answer")?
     }
 
     /// With TLS, the default address is a tunnel to something else.

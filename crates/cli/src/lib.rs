@@ -13,6 +13,7 @@ mod kubernetes;
 pub mod load;
 pub mod output;
 pub mod ping;
+mod policies;
 pub mod split;
 pub mod status;
 mod wait_flag;

@@ -60,7 +60,9 @@ pub async fn play(args: &Args) -> anyhow::Result<()> {
         let Ok(Ok((length, player))) = timeout_at(next_ping, socket.recv_from(&mut datagram)).await else {
             continue;
         };
-        if datagram[..length].trim_ascii().eq_ignore_ascii_case(b"EXIT") {
+        let word = datagram[..length].trim_ascii();
+        ensure!(!word.eq_ignore_ascii_case(b"CRASH"), "{who} was told to crash");
+        if word.eq_ignore_ascii_case(b"EXIT") {
             socket.send_to(format!("Goodbye from {who}.\n").as_bytes(), player).await.ok();
             break;
         }

@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use super::ports::PER_REGION;
 use super::region_name::RegionName;
 
+pub(super) const DEMO: &str = include_str!("demo.yaml");
 const MAX_FILE_MIB: u64 = 16;
 const KINDS: [(&str, Kind); 3] =
     [("GameServer", Kind::GameServer), ("Fleet", Kind::Fleet), ("FleetAutoscaler", Kind::FleetAutoscaler)];
@@ -51,11 +52,11 @@ enum RegionScope {
 }
 
 impl Games {
-    pub(super) fn demo() -> anyhow::Result<Self> {
+    pub(super) fn demo(manifests: &str) -> anyhow::Result<Self> {
         let program = std::env::current_exe().context("cannot find this program's own file")?;
         // In a command, `$$` is a plain `$`.
         let command = json!([program.to_string_lossy().replace('$', "$$")]).to_string();
-        Self::parse(&[("demo.yaml".into(), include_str!("demo.yaml").replace("[muster]", &command))])
+        Self::parse(&[("demo.yaml".into(), manifests.replace("[muster]", &command))])
     }
 
     /// From each file, and the YAML and JSON files of each directory.

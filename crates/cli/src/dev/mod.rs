@@ -1,6 +1,7 @@
 //! `muster dev`: a gateway and three regions in one process, on loopback, with games as child processes.
 
 mod banner;
+mod canary;
 pub mod game;
 mod games;
 mod network;
@@ -20,7 +21,7 @@ use std::sync::Arc;
 use banner::Banner;
 use clap::ValueEnum;
 use futures::future::join_all;
-use games::Games;
+use games::{DEMO, Games};
 use muster_gateway::{Gateway, Settings};
 use muster_net::{Listener, Security};
 use muster_process::flags::listen_address;
@@ -29,7 +30,7 @@ use muster_process::serving::{Lifecycle, Ports};
 use network::NetworkState;
 use outages::Outages;
 use policies::Policies;
-pub(crate) use policies::drain;
+pub(crate) use policies::{annotate_policy, list_policies};
 use prometheus::Registry;
 use region::Region;
 use region_name::RegionName;
@@ -42,6 +43,7 @@ const EXAMPLES: &str = "\
 Examples:
   muster dev                  Run the demo game
   muster dev -f fleet.yaml    Run your own game
+  muster dev --canary         Add a second build, for `muster split`
   muster dev down eu-west     From another terminal: cut a region off";
 
 #[derive(clap::Args)]
@@ -52,6 +54,9 @@ pub struct Args {
     /// GameServers, Fleets and FleetAutoscalers to run in each region, in place of the demo. Repeatable
     #[arg(short, long, env = "MUSTER_FILE", value_name = "FILE_OR_DIR")]
     file: Vec<PathBuf>,
+    /// Add a second build of the demo game, at weight 0 until `muster split` gives it more
+    #[arg(long, env = "MUSTER_CANARY", value_parser = clap::builder::BoolishValueParser::new())]
+    canary: bool,
     /// Where to serve gRPC and REST, without TLS
     #[arg(long, env = "MUSTER_LISTEN", value_name = "ADDR", default_value = DEFAULT_SERVER, value_parser = listen_address)]
     listen: SocketAddr,
@@ -81,7 +86,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 async fn serve(args: Args) -> anyhow::Result<()> {
     args.logs.install_without(&["muster_agent::election", "muster_gateway::decisions"]);
     let is_demo = args.file.is_empty();
-    let games = if is_demo { Games::demo()? } else { Games::read(&args.file)? };
+    let games = match (is_demo, args.canary) {
+        (true, false) => Games::demo(DEMO)?,
+        (true, true) => canary::games()?,
+        (false, false) => Games::read(&args.file)?,
+        (false, true) => anyhow::bail!("--canary adds to the demo; with -f, label your own Fleets' servers"),
+    };
     let listener = Listener::bind(args.listen, Security::Insecure).await?;
     let mut ports = Ports::bind(args.admin_listen).await?;
     let mut regions = Vec::new();
@@ -93,8 +103,11 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let gateway = Arc::new(Gateway::new(Settings::default(), &registry)?);
     let mut namespaces = games.namespaces();
     namespaces.insert("default");
-    let policies: Vec<_> =
+    let mut policies: Vec<_> =
         namespaces.iter().flat_map(|namespace| regions.iter().map(|it| it.policy(namespace))).collect();
+    if args.canary {
+        policies.iter_mut().for_each(canary::hold_back);
+    }
     let policies = Policies::new(gateway.clone(), policies);
 
     let outages = Arc::new(Outages(regions.iter().map(|it| (it.name, it.network.clone())).collect()));

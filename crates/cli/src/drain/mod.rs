@@ -1,6 +1,5 @@
 //! `muster drain` and `muster undrain`. They change policies, and only read the gateway's admin port.
 
-mod annotate;
 mod policies;
 mod progress;
 mod scope;
@@ -9,7 +8,8 @@ use anyhow::ensure;
 use policies::TargetArgs;
 use scope::DrainChange;
 
-use crate::output::{printable, say};
+use crate::output::say;
+use crate::policies::statuses_showing;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -54,10 +54,10 @@ pub async fn drain(DrainArgs { reason, wait, target }: DrainArgs) -> anyhow::Res
     let cluster = &target.cluster;
     let drain = policies::mark(&target, DrainChange::Drain(&reason)).await?;
     for policy in &drain.changed {
-        eprintln!("marked policy {}", printable(&format!("{}/{}", policy.namespace, policy.name)));
+        eprintln!("marked policy {}", policy.full_name());
     }
-    let statuses = match progress::statuses_showing(&target.admin, &drain).await {
-        Ok(statuses) => statuses,
+    let statuses = match statuses_showing(&target.admin, "drain", |status| drain.uptake(status)).await {
+        Ok(statuses) => statuses.replies,
         Err(error) if wait => {
             return Err(error.context("its policies are marked, but its matches cannot be counted"));
         }
@@ -70,7 +70,7 @@ pub async fn drain(DrainArgs { reason, wait, target }: DrainArgs) -> anyhow::Res
         }
     };
     let open = drain.open_policies(&statuses).join(", ");
-    match &target.policy_namespace {
+    match &target.source.policy_namespace {
         None => {
             ensure!(
                 open.is_empty(),
@@ -103,7 +103,7 @@ pub async fn undrain(UndrainArgs { reason, target }: UndrainArgs) -> anyhow::Res
         "the policies that name {cluster} are no longer marked, but {} may still drain it; pass --admin, or undrain those too",
         lifted.perhaps_drained.join(", ")
     );
-    match (&target.policy_namespace, lifted.others_drained.as_slice()) {
+    match (&target.source.policy_namespace, lifted.others_drained.as_slice()) {
         (None, []) => say(format_args!("{cluster} takes new matches again.")),
         (Some(namespace), []) => {
             say(format_args!("{cluster} takes new matches of namespace {namespace} again."))

@@ -3,33 +3,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use indicatif::{ProgressBar, ProgressStyle};
 use muster_model::admin_api::{ClusterStatus, FleetStock, Health, Status};
 use muster_model::validation::quoted;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::scope::DrainScope;
 use crate::admin_client::AdminArgs;
+use crate::policies::Uptake;
 
 const POLL: Duration = Duration::from_millis(250);
-const TIME_TO_NOTICE: Duration = Duration::from_secs(5);
-
-/// Waits until the gateways that read these policies show the drain. Those come first, and another hub's follow.
-pub(super) async fn statuses_showing(admin: &AdminArgs, drain: &DrainScope) -> anyhow::Result<Vec<Status>> {
-    let start = Instant::now();
-    loop {
-        let mut statuses: Vec<Status> = admin.ask_all("/v1/status").await?.replies;
-        statuses.sort_by_key(|status| !drain.is_shown_by(status));
-        let is_late = start.elapsed() >= TIME_TO_NOTICE;
-        let lags = |status: &Status| drain.within(status).next().is_some() && !drain.is_shown_by(status);
-        if drain.is_shown_by(&statuses[0]) && (is_late || !statuses.iter().any(lags)) {
-            return Ok(statuses);
-        }
-        ensure!(!is_late, "the gateway at --admin does not show the drain; does it read these policies?");
-        sleep(POLL).await;
-    }
-}
 
 /// The fleets for which the other clusters have fewer Ready servers than this one has matches.
 pub(super) fn shortages(status: &Status, drain: &DrainScope) -> Vec<String> {
@@ -91,8 +75,10 @@ pub(super) async fn count_down(admin: &AdminArgs, drain: &DrainScope) {
 
 /// A Reserved server counts, since its game has asked to be left alone.
 fn matches_in(statuses: &[Status], drain: &DrainScope) -> anyhow::Result<u64> {
-    let status =
-        statuses.iter().find(|it| drain.is_shown_by(it)).context("the cluster is no longer drained")?;
+    let status = statuses
+        .iter()
+        .find(|it| drain.uptake(it) == Uptake::Shown)
+        .context("the cluster is no longer drained")?;
     let fleets = fleets(status, drain)
         .context("the cluster is down, has no Muster agent, or has too many fleets to report")?;
     let routed =
@@ -128,6 +114,13 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::drain::scope::DrainChange;
+    use crate::policies::StoredPolicy;
+
+    fn here_drained() -> DrainScope {
+        let policy = StoredPolicy::of(&json!({ "metadata": { "name": "here" } }));
+        DrainScope::choose("here", &[policy], DrainChange::Drain("why"), None).unwrap()
+    }
 
     fn status(here: Value, there: Value) -> Status {
         let cluster = |name, change: Value, ready, allocated| {
@@ -138,7 +131,7 @@ mod tests {
         let clusters = [cluster("here", here, 9, 3), cluster("there", there, 3, 0)];
         let policies = clusters
             .clone()
-            .map(|it| json!({ "cluster": it["name"], "weight": 1, "drained": it["drained"] }));
+            .map(|it| json!({ "namespace": "default", "name": it["name"], "cluster": it["name"], "weight": 1, "drained": it["drained"] }));
         serde_json::from_value(json!({ "clusters": clusters, "policies": policies })).unwrap()
     }
 
@@ -155,15 +148,14 @@ mod tests {
             (json!({ "health": "down" }), "no other cluster"),
         ];
         for (there, want) in cases {
-            let warnings =
-                shortages(&status(json!({ "drained": "why" }), there), &DrainScope::by_name("here")).concat();
+            let warnings = shortages(&status(json!({ "drained": "why" }), there), &here_drained()).concat();
             assert!(warnings.contains(want) && warnings.is_empty() == want.is_empty(), "{warnings}");
         }
     }
 
     #[test]
     fn an_unknown_count_is_never_taken_for_none() {
-        let count = |here| matches_in(&[status(here, json!({}))], &DrainScope::by_name("here")).ok();
+        let count = |here| matches_in(&[status(here, json!({}))], &here_drained()).ok();
         assert_eq!(count(json!({ "drained": "why" })), Some(3));
         assert_eq!(count(json!({ "drained": "why", "fleets": [{ "reserved": 2 }] })), Some(2));
         assert_eq!(count(json!({ "drained": "why", "matchesInAllNamespaces": 9 })), Some(9));

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{bail, ensure};
-use muster_model::admin_api::{DRAIN_ANNOTATION, PolicyStatus, Status};
+use anyhow::ensure;
+use muster_model::admin_api::{PolicyStatus, Status};
 use muster_model::validation::quoted;
-use serde_json::Value;
 
-use crate::kubernetes::text;
 use crate::output::printable;
+use crate::policies::{StoredPolicy, Uptake, leading_to};
 
 #[derive(Clone, Copy)]
 pub(super) enum DrainChange<'a> {
@@ -19,20 +18,9 @@ pub(super) enum DrainChange<'a> {
     },
 }
 
-/// A policy as it is stored.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct StoredPolicy {
-    pub(super) namespace: String,
-    pub(super) name: String,
-    cluster: String,
-    drain: Option<String>,
-}
-
-#[derive(Default)]
 pub(super) struct DrainScope {
     pub(super) cluster: String,
-    /// `None` in `muster dev`, where they are those that name the cluster.
-    policies: Option<Vec<StoredPolicy>>,
+    policies: Vec<StoredPolicy>,
     /// False if it is limited to one namespace of policies.
     pub(super) is_whole_cluster: bool,
     /// Those to write.
@@ -53,37 +41,12 @@ impl<'a> DrainChange<'a> {
     }
 }
 
-impl StoredPolicy {
-    pub(super) fn of(object: &Value) -> Self {
-        let or = |value: &Value, default: &str| {
-            Some(text(value)).filter(|it| !it.is_empty()).unwrap_or(default).into()
-        };
-        let metadata = &object["metadata"];
-        let name = text(&object["metadata"]["name"]);
-        Self {
-            namespace: or(&metadata["namespace"], "default"),
-            name: name.into(),
-            cluster: or(&object["spec"]["connectionInfo"]["clusterName"], name),
-            drain: muster_model::drain::reason(text(&metadata["annotations"][DRAIN_ANNOTATION]))
-                .map(String::from),
-        }
-    }
-
-    fn is(&self, shown: &PolicyStatus) -> bool {
-        (&self.namespace, &self.name) == (&shown.namespace, &shown.name)
-    }
-
-    fn describe(&self) -> String {
-        let drain = self.drain.as_deref().map_or("not drained".into(), quoted);
-        format!("{}/{} ({drain})", self.namespace, self.name)
-    }
+fn describe(policy: &StoredPolicy) -> String {
+    let drain = policy.drain.as_deref().map_or("not drained".into(), quoted);
+    format!("{} ({drain})", policy.full_name())
 }
 
 impl DrainScope {
-    pub(super) fn by_name(cluster: &str) -> Self {
-        Self { cluster: cluster.into(), is_whole_cluster: true, ..Self::default() }
-    }
-
     /// `status` tells which of `all` lead to one agent.
     pub(super) fn choose(
         cluster: &str,
@@ -91,22 +54,7 @@ impl DrainScope {
         change: DrainChange<'_>,
         status: Option<&Status>,
     ) -> anyhow::Result<Self> {
-        let shown = |policy: &StoredPolicy| status?.policies.iter().find(|shown| policy.is(shown));
-        let is_named = |it: &StoredPolicy| {
-            it.cluster == cluster || shown(it).is_some_and(|shown| shown.cluster == cluster)
-        };
-        let agents: BTreeSet<_> =
-            all.iter().filter(|it| is_named(it)).filter_map(|it| shown(it)?.agent.as_ref()).collect();
-        let has_agent = |it: &StoredPolicy| {
-            shown(it).and_then(|it| it.agent.as_ref()).is_some_and(|it| agents.contains(it))
-        };
-        let policies: Vec<_> = all.iter().filter(|it| is_named(it) || has_agent(it)).cloned().collect();
-        if policies.is_empty() {
-            let known: BTreeSet<_> = all.iter().map(|it| quoted(&it.cluster)).collect();
-            let known = if known.is_empty() { "no policy".into() } else { Vec::from_iter(known).join(", ") };
-            bail!("no policy leads to cluster {}; found {known}", quoted(cluster));
-        }
-
+        let policies = leading_to(cluster, all, status)?;
         // Each namespace may be another team's, with a drain of its own.
         let has_teams = policies.iter().any(|it| it.namespace != policies[0].namespace);
         let is_changed = |policy: &&StoredPolicy| match change {
@@ -117,7 +65,7 @@ impl DrainScope {
         };
         let (changed, left): (Vec<_>, Vec<_>) = policies.iter().partition(is_changed);
         if let DrainChange::Undrain { only } = change {
-            let all = Vec::from_iter(policies.iter().map(StoredPolicy::describe)).join(", ");
+            let all = Vec::from_iter(policies.iter().map(describe)).join(", ");
             ensure!(!changed.is_empty(), "no drain of {cluster} has that reason: {all}");
             ensure!(
                 !has_teams || only.is_some() || policies.iter().all(|it| it.drain == policies[0].drain),
@@ -132,30 +80,22 @@ impl DrainScope {
                 && changed.iter().any(|own| own.drain == it.drain)
         };
         Ok(Self {
-            perhaps_drained: all.iter().filter(is_suspect).map(StoredPolicy::describe).collect(),
+            perhaps_drained: all.iter().filter(is_suspect).map(describe).collect(),
             cluster: cluster.into(),
             changed: changed.into_iter().cloned().collect(),
-            others_drained: left
-                .into_iter()
-                .filter(|it| it.drain.is_some())
-                .map(StoredPolicy::describe)
-                .collect(),
+            others_drained: left.into_iter().filter(|it| it.drain.is_some()).map(describe).collect(),
             is_whole_cluster: true,
-            policies: Some(policies),
+            policies,
         })
     }
 
     /// Its policies as a gateway shows them.
     pub(super) fn within<'a>(&'a self, status: &'a Status) -> impl Iterator<Item = &'a PolicyStatus> + Clone {
-        status.policies.iter().filter(|shown| match &self.policies {
-            Some(policies) => policies.iter().any(|policy| policy.is(shown)),
-            None => shown.cluster == self.cluster,
-        })
+        status.policies.iter().filter(|shown| self.policies.iter().any(|policy| policy.is(shown)))
     }
 
-    pub(super) fn is_shown_by(&self, status: &Status) -> bool {
-        let mut shown = self.within(status).peekable();
-        shown.peek().is_some() && shown.all(|it| it.drained.is_some() || it.problem.is_some())
+    pub(super) fn uptake(&self, status: &Status) -> Uptake {
+        Uptake::of(self.within(status).map(|it| it.drained.is_some() || it.problem.is_some()))
     }
 
     /// The policies, at any of these gateways, through which matches still start at its agents.
@@ -174,6 +114,7 @@ impl DrainScope {
 
 #[cfg(test)]
 mod tests {
+    use muster_model::admin_api::DRAIN_ANNOTATION;
     use serde_json::json;
 
     use super::*;
