@@ -172,8 +172,9 @@ pub(crate) fn region(number: usize) -> String {
 }
 
 fn latencies() -> String {
-    let figure =
-        |player, number| format!("{}={}", region(number), 5 + 11 * number + (37 * player + 13 * number) % 60);
+    let figure = |player: usize, number| {
+        format!("{}={}", region(number), 5 + 11 * number + (37 * player + 13 * number) % 60)
+    };
     let player = |player| Vec::from_iter((0..REGIONS).map(|number| figure(player, number))).join(",");
     Vec::from_iter((0..100).map(player)).join("; ")
 }
