@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use tokio::net::UdpSocket;
 
 use crate::support::{
-    Authority, Caller, Cluster, ControlPlane, Launch, Muster, Namespace, Policy, Scratch, Server,
-    client_secret, eventually, multi_cluster, request,
+    Authority, Caller, Cluster, ControlPlane, Launch, Muster, Namespace, Scratch, Server, client_secret,
+    eventually, multi_cluster, request,
 };
 
 fn split(words: &str, gateways: &[&Muster]) -> Launch {
@@ -93,11 +93,10 @@ async fn a_canary_is_set_measured_over_replicas_rolled_back_and_removed() {
 async fn a_clusters_second_policy_is_split_too_and_another_teams_is_only_named() {
     let (east, folder) = (with_builds(1, 1).await, Scratch::new());
     let secret = client_secret(&Authority::usual().client());
-    let orient =
-        Policy::new("orient", &[east.agent.address], &east.games).with("metadata.labels.region", "east").0;
+    let second = east.fallback().with("metadata.name", "second").0;
     let mut chess = vec![east.policy().0, secret.clone()];
     chess.iter_mut().for_each(|item| item["metadata"]["namespace"] = "chess".into());
-    let items = [vec![east.policy().0, orient, secret], chess].concat();
+    let items = [vec![east.policy().0, second, secret], chess].concat();
     let text = json!({ "kind": "List", "items": items }).to_string();
     let file = folder.write("policies.json", &text);
     let gateway = Launch::gateway_with_files(&file).start().await;
@@ -108,7 +107,7 @@ async fn a_clusters_second_policy_is_split_too_and_another_teams_is_only_named()
     assert_eq!(std::fs::read_to_string(&file).unwrap(), text);
     let set = order("set build 41=9 42=1 --cluster east --policy-namespace default").await;
     assert!(set.stderr.contains("chess/east also leads to the servers of"), "{set:?}");
-    assert!(set.success().contains("default/orient: build: 41=9, 42=1"));
+    assert!(set.success().contains("default/second: build: 41=9, 42=1"));
     assert_eq!(std::fs::read_to_string(&file).unwrap().matches("muster.dev/split").count(), 2);
     assert_eq!(total(&[&gateway], 0, Value::is_object).await["servers"]["ready"], 1);
 }
