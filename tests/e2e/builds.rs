@@ -74,6 +74,7 @@ async fn weights_decide_and_a_retry_or_a_join_outlasts_their_change() {
     }
     let builds = status(&gateway).await["policies"][0]["split"]["builds"].take();
     assert_eq!([&builds[0]["served"], &builds[1]["served"]], [seen["east-old"], seen["east-new"]]);
+    assert!(builds[0]["servers"].is_null(), "servers outside a Fleet are summed up together");
     assert_eq!(gateway.metric(&format!("{SERVED}{{build=new}}")).await, Some(seen["east-new"] as usize + 3));
 
     reweigh("build: old=2", 2).await;

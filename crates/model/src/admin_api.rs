@@ -188,7 +188,7 @@ pub struct BuildStatus {
     pub weight: u32,
     /// Calls, by this replica. Joins count, and replays of a key do not.
     pub served: u64,
-    /// Absent when unknown: the cluster is down, or has no Muster agent.
+    /// Absent when unknown: the cluster is down or has no Muster agent, or its summary does not tell the builds apart.
     pub servers: Option<BuildServers>,
 }
 

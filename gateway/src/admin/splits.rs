@@ -16,17 +16,22 @@ pub(super) fn status(route: &Route, clusters: &Clusters) -> Option<SplitStatus> 
         value: build.value.clone(),
         weight: build.weight,
         served,
-        servers: servers(route, clusters, |labels| labels.get(split.label()) == Some(&build.value)),
+        servers: servers(route, clusters, split.label(), &build.value),
     });
     let builds = builds.collect();
     Some(SplitStatus { label: split.label().into(), since: served.since, builds, served_other: counts.sum() })
 }
 
-fn servers(route: &Route, clusters: &Clusters, is_build: impl Fn(&Labels) -> bool) -> Option<BuildServers> {
+fn servers(route: &Route, clusters: &Clusters, label: &str, value: &String) -> Option<BuildServers> {
     // Every endpoint leads to the same servers.
     let (summary, unhealthy) =
         clusters.endpoints_of(route).find_map(|it| Some((it.state.capacity()?, it.state.unhealthy())))?;
-    let counts = |namespace: &String, labels| Some(namespace) == route.namespace.as_ref() && is_build(labels);
+    let is_here = |namespace: &String| Some(namespace) == route.namespace.as_ref();
+    // A summary does not say how many of a mixed group have which value.
+    if summary.overflowed || summary.groups.iter().any(|it| is_here(&it.namespace) && it.varies(label)) {
+        return None;
+    }
+    let counts = |namespace, labels: &Labels| is_here(namespace) && labels.get(label) == Some(value);
     let in_state = |state| {
         let groups =
             summary.groups.iter().filter(|it| it.state == state && counts(&it.namespace, &it.labels));

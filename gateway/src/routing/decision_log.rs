@@ -6,7 +6,7 @@ use std::time::Duration;
 use muster_model::admin_api::Verdict;
 use tokio::time::Instant;
 
-use super::failover::{BuildDraw, Candidate};
+use super::narrowing::BuildDraw;
 use super::plan::{Plan, PlannedRoute};
 use super::reason::{Exclusion, FailoverReason, Latency, Reason};
 use super::selection::Selection;
@@ -62,9 +62,9 @@ impl<'a> DecisionLog<'a> {
         }
     }
 
-    pub(super) fn drew(&mut self, candidate: &Candidate<'a>) {
-        if candidate.draw.is_some() {
-            self.step(candidate.route).draw.clone_from(&candidate.draw);
+    pub(super) fn drew(&mut self, route: &'a Route, draw: Option<&BuildDraw>) {
+        if draw.is_some() {
+            self.step(route).draw = draw.cloned();
         }
     }
 

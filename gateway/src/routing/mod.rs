@@ -7,6 +7,7 @@
 mod decision_log;
 mod failover;
 mod latency;
+mod narrowing;
 mod outcome;
 mod plan;
 mod reason;

@@ -65,6 +65,10 @@ Take a region down, and allocate again to see the failover. Type `down eu-west` 
 
 Then `{program} explain{at}` tells why the last match went where it did, and `status` shows the regions.
 
+Measure the regions, which have made-up delays, and place a match by that:
+
+  {program} allocate{server}{flag} --latency "$({program} ping{server}{flag} -o header)"
+
 {spike}Ctrl-C stops Muster and its games.
 "#
         )

@@ -101,7 +101,8 @@ impl Group {
             && (players.max_available == 0 || self.players.is_none_or(|range| range.meets(player_bounds)))
     }
 
-    fn varies(&self, key: &str) -> bool {
+    /// Whether its servers may differ in this label.
+    pub fn varies(&self, key: &str) -> bool {
         self.varying.contains(key) || (self.partial && !self.labels.contains_key(key))
     }
 }

@@ -6,7 +6,7 @@ use muster_model::attempt::Keyed;
 use muster_model::request::AllocationRequest;
 use muster_proto::allocation::RoutingOptions;
 
-use super::narrowing::{BuildDraw, Narrowing, Selectors};
+use crate::routing::narrowing::{BuildDraw, Narrowing, Selectors};
 use crate::routing::outcome::CallError;
 use crate::routing::plan::{Plan, Planner};
 use crate::routing::reason::{Readiness, Reason};

@@ -4,7 +4,6 @@
 //! and capacity only moves candidates back, and is read afresh before each attempt.
 
 mod candidate;
-mod narrowing;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +13,6 @@ use std::time::Duration;
 pub(crate) use candidate::{Candidate, Request};
 use muster_model::allocation::FailureKind;
 use muster_model::request::WantedState;
-pub(crate) use narrowing::BuildDraw;
 use tokio::time::Instant;
 
 use super::decision_log::DecisionLog;
@@ -135,7 +133,7 @@ impl<'a> Failover<'a> {
             }
         };
         self.log.began(attempt.candidate.route, now);
-        self.log.drew(&attempt.candidate);
+        self.log.drew(attempt.candidate.route, attempt.candidate.draw.as_ref());
         Ok(attempt)
     }
 
@@ -208,7 +206,7 @@ impl<'a> Failover<'a> {
         let (candidate, readiness, _) = self.take_best(view)?;
         let doubt = (readiness > Readiness::SlowStart).then(|| candidate.reason(readiness, view));
         self.log.ended(candidate.route, Reason::WouldTry { is_last_resort: doubt.is_some() }, now);
-        self.log.drew(&candidate);
+        self.log.drew(candidate.route, candidate.draw.as_ref());
         Ok((candidate.route, doubt))
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use muster_model::request::{Selector, WantedState};
 use muster_model::split::Build;
 
-use crate::routing::table::{PolicySplit, Route, RouteTable};
+use super::table::{PolicySplit, Route, RouteTable};
 
 #[derive(Clone)]
 pub(crate) enum Selectors<'a> {
