@@ -76,6 +76,31 @@ pub struct Status {
     pub waiting: Vec<WaitQueue>,
     /// In all queues, listed or not.
     pub waiters: u64,
+    /// The gravest first.
+    pub problems: Vec<Problem>,
+}
+
+/// Something that an operator should mend.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Problem {
+    pub severity: Severity,
+    /// Such as `cluster eu-west` or `policy default/eu-west`.
+    pub subject: String,
+    /// In plain words.
+    pub cause: String,
+    pub fix: String,
+}
+
+/// Gravest first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// Calls fail because of it, or soon will.
+    Error,
+    #[default]
+    #[serde(other)]
+    Warning,
 }
 
 /// The calls that wait for the same kind of server.

@@ -72,6 +72,7 @@ impl Admin {
             source_problem: self.upstream.clusters.source_problem.lock().clone(),
             waiting,
             waiters,
+            problems: Vec::new(),
         }
     }
 

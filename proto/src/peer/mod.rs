@@ -7,7 +7,7 @@ mod client;
 mod grpc;
 
 pub use client::{Dial, Peer, PeerError, Reports, retry_unsent, unless_silent};
-pub use grpc::grpc;
+pub use grpc::{grpc, grpc_over};
 pub use tonic::Code;
 
 pub use crate::agent::Interest;
