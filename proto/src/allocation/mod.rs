@@ -5,6 +5,7 @@ mod budget;
 mod client;
 mod grpc;
 pub mod header_names;
+mod header_text;
 mod headers;
 mod health;
 mod incoming;
@@ -37,8 +38,8 @@ pub use resource::{request_from_resource, resource_router};
 pub use rest::{allocation_to_json, failure_response, request_from_json};
 pub use routing::{
     CONSTRAINTS, HeaderLabel, HeaderMapping, LATENCY, MAX_LATENCY, PREFER, PREFERENCES, REQUIRE,
-    RoutingOptions, WAIT, routing_headers,
+    RoutingOptions, routing_headers,
 };
 pub use server::router;
 pub use service::{Call, Reply, Service};
-pub use wait::{WaitTimes, parse_wait, wait_in};
+pub use wait::{WAIT, WaitTimes, parse_wait, wait_in};

@@ -11,21 +11,19 @@ use http::{HeaderMap, HeaderName};
 use muster_model::labels::{Expression, LabelSelector, Labels, Operator};
 use muster_model::validation::{Invalid, check_label_key, check_label_value, quoted};
 
+use super::header_text::read;
 use super::latency::{Latencies, Millis};
 use super::latency_cap::LatencyCap;
+use super::wait::WAIT;
 
 pub const REQUIRE: &str = "muster-require";
 pub const PREFER: &str = "muster-prefer";
 pub const LATENCY: &str = "muster-latency";
 pub const MAX_LATENCY: &str = "muster-max-latency";
-/// It steers nothing, so an agent passes it on only with a call that goes to a gateway anyway.
-pub const WAIT: &str = "muster-wait";
 /// Where a call may go. An agent does not know where it stands, so it passes such a call on or refuses it.
 pub const CONSTRAINTS: &[&str] = &[REQUIRE, MAX_LATENCY];
 /// Where it would rather go. An agent with no gateway may ignore these.
 pub const PREFERENCES: &[&str] = &[PREFER, LATENCY];
-/// For all the values of one header.
-const LONGEST: usize = 4096;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct RoutingOptions {
@@ -160,20 +158,6 @@ pub fn routing_headers() -> impl Iterator<Item = &'static str> + Clone {
     CONSTRAINTS.iter().chain(PREFERENCES).chain(&[WAIT]).copied()
 }
 
-/// A header that is repeated counts as one with commas between, and a blank one as absent.
-pub(super) fn read<T>(
-    headers: &HeaderMap,
-    name: &str,
-    parse: impl Fn(&str) -> Result<T, String>,
-) -> Result<Option<T>, Invalid> {
-    let all = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-    match all.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join(",") {
-        text if text.len() > LONGEST => Err(format!("is longer than {LONGEST} bytes")),
-        text => Some(text).filter(|text| !text.is_empty()).map(|text| parse(&text)).transpose(),
-    }
-    .map_err(|reason| Invalid::new(format_args!("header {name}"), reason))
-}
-
 fn preference(text: &str) -> Result<(String, Vec<String>), String> {
     let (label, list) =
         text.split_once('=').ok_or("expected a label and its values, such as region=eu-west,us-east")?;
@@ -225,6 +209,7 @@ mod properties;
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::allocation::header_text::LONGEST;
 
     pub(super) fn options(headers: &[(&str, &str)]) -> Result<RoutingOptions, Invalid> {
         let headers = headers

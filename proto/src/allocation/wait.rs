@@ -6,8 +6,10 @@ use http::HeaderMap;
 use muster_model::allocation::{MAX_TIMEOUT, time_allowed};
 use muster_model::validation::{Invalid, quoted};
 
-use super::routing::{WAIT, read};
+use super::header_text::read;
 
+/// It steers nothing, so an agent passes it on only with a call that goes to a gateway anyway.
+pub const WAIT: &str = "muster-wait";
 const MAX_WAIT: Duration = Duration::from_mins(5);
 /// What a wait leaves of the caller's deadline, for one last attempt.
 const LAST_ATTEMPT: Duration = Duration::from_secs(1);
