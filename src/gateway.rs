@@ -103,15 +103,17 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         recovery: args.recovery_time,
         full_memory: args.remember_full,
     };
+    let registry = Registry::new();
+    let callers = args.serving.callers("muster_gateway", &registry)?;
     let settings = Settings {
         local_agent,
+        callers,
         headers,
         timing,
         default_wait: args.default_wait,
         latency_tolerance: args.latency_tolerance,
         ..Settings::default()
     };
-    let registry = Registry::new();
     let gateway = Arc::new(Gateway::new(settings, &registry)?);
     let _source = AbortOnDropHandle::new(match args.policies {
         Some(path) => {

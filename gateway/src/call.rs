@@ -7,6 +7,7 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderValue};
 use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::attempt::AttemptId;
+use muster_net::Caller;
 use muster_proto::allocation::header_names::{CLUSTER, POLICY, REQUEST_ID};
 use muster_proto::allocation::{Meter, Permit, Reply, WaitTimes};
 use tokio::time::{Instant, sleep_until};
@@ -30,6 +31,8 @@ pub(crate) struct ActiveCall<'a> {
     pub(crate) abandoned: Abandoned,
     pub(crate) meter: Meter<'a>,
     pub(crate) record: DecisionRecord<'a>,
+    /// If its rights can change while it waits.
+    pub(crate) caller: Option<Box<Caller>>,
     pub(crate) permit: Option<Permit>,
     /// Of the reply.
     pub(crate) headers: HeaderMap,
@@ -46,7 +49,7 @@ impl ActiveCall<'_> {
         let timing = self.upstream.clusters.settings.timing;
         let mut routed = Routed {
             failover: Failover::new(&clusters.planner, request, timing, deadline, reach),
-            dispatch: self.upstream.dispatch(&clusters),
+            dispatch: self.upstream.dispatch(&clusters, request.flow),
             record: &mut self.record,
             metrics: self.metrics,
         };
@@ -96,6 +99,11 @@ impl ActiveCall<'_> {
             self.permit = None;
             self.record.wait();
             (this_try, may_try) = (self.next_turn(place, request, start, times.wait).await?, true);
+            self.upstream
+                .clusters
+                .settings
+                .callers
+                .authorize(self.caller.as_deref(), &request.body.namespace)?;
         }
     }
 
@@ -132,8 +140,8 @@ impl ActiveCall<'_> {
                 () = place.turn() => return Ok(Try::Turn),
             }
             let Some(waited) = widens_at else { return Ok(Try::Last) };
-            let Request { body, options, key } = &**request;
-            *request = Arc::new(Request { body: body.clone(), options: options.after(waited), key: *key });
+            *request =
+                Arc::new(Request { options: request.options.after(waited), ..Request::clone(request) });
             place.widen(request);
         }
     }
@@ -141,7 +149,8 @@ impl ActiveCall<'_> {
     /// A retry whose key has a server has nothing to wait for.
     fn has_key_holder(&self, request: &Request) -> bool {
         let clusters = self.upstream.clusters.current.load();
-        let holders = request.key_holders(&clusters.planner.table, &self.upstream.dispatch(&clusters));
+        let holders =
+            request.key_holders(&clusters.planner.table, &self.upstream.dispatch(&clusters, request.flow));
         !holders.is_ok_and(|it| it.is_empty())
     }
 }

@@ -12,10 +12,11 @@ use muster_model::admin_api::{Decision, search_digest};
 use muster_model::allocation::{Failure, FailureKind, time_allowed};
 use muster_model::attempt::{AttemptId, Keyed, Release};
 use muster_model::demand::GatewayId;
+use muster_model::flow::Flow;
 use muster_net::Caller;
 use muster_proto::agent::ReleaseService;
 use muster_proto::allocation::{
-    Call, ConcurrencyLimit, Permit, Reply, RoutingOptions, Service, WaitTimes, has_idempotency_key,
+    Access, Call, ConcurrencyLimit, Permit, Reply, RoutingOptions, Service, WaitTimes, has_idempotency_key,
     timeout_in, wait_in,
 };
 use prometheus::Registry;
@@ -117,18 +118,19 @@ impl Gateway {
     }
 
     /// Goes by the headers alone, so it holds only when every cluster is busy, whichever the call may use.
-    fn has_no_room_for(&self, headers: &HeaderMap) -> bool {
+    fn has_no_room_for(&self, headers: &HeaderMap, flow: Flow) -> bool {
         let clusters = self.upstream.clusters.current.load();
         let timing = &self.upstream.clusters.settings.timing;
         // A key's retry goes before new work, and only its body shows whether it is one.
         !has_idempotency_key(headers)
             && timeout_in(headers).is_ok_and(|timeout| {
-                let view = self.upstream.dispatch(&clusters);
+                let view = self.upstream.dispatch(&clusters, flow);
                 all_are_busy(clusters.endpoint_ids(), time_allowed(timeout), timing, &view)
             })
     }
 
-    fn begin(&self, call: &Call) -> ActiveCall<'_> {
+    fn begin(&self, call: &Call, access: Access) -> ActiveCall<'_> {
+        let is_restricted = matches!(access, Access::Listed(_) | Access::Unlisted);
         let request_id = format!("{:016x}", self.upstream.rng.lock().random::<u64>());
         let key = call.idempotency_key.as_ref().map(|key| search_digest(key.as_bytes()));
         ActiveCall {
@@ -138,35 +140,46 @@ impl Gateway {
             metrics: &self.metrics,
             named: call.attempt.as_ref().map(|it| it.id),
             abandoned: Abandoned::default(),
-            meter: self.metrics.requests.start(),
-            record: self.admin.decisions.begin(request_id, &call.request, key),
+            meter: self.metrics.requests.start(access),
+            record: self.admin.decisions.begin(
+                request_id,
+                &call.request,
+                Caller::identity_in(&call.extensions),
+                key,
+            ),
+            caller: call.extensions.get().filter(|_| is_restricted).cloned().map(Box::new),
             permit: call.extensions.get().cloned(),
             headers: HeaderMap::new(),
         }
     }
 
     /// With how long it may wait for a server.
-    fn read(&self, call: Call) -> Result<(Request, Duration), Failure> {
-        self.upstream.clusters.check_configured()?;
+    fn read(&self, call: Call, flow: Flow) -> Result<(Request, Duration), Failure> {
         let settings = &self.upstream.clusters.settings;
+        settings.callers.authorize(call.extensions.get(), &call.request.namespace)?;
+        self.upstream.clusters.check_configured()?;
         let (options, key) = (RoutingOptions::read(&call.headers, &settings.headers)?, key_of(&call));
         let wait = wait_in(&call.headers)?.unwrap_or(settings.default_wait);
-        Ok((Request { options, key, body: call.request }, wait))
+        Ok((Request { options, key, flow, body: call.request }, wait))
     }
 }
 
 impl Service for Gateway {
-    fn admit(&self, headers: &HeaderMap) -> Result<Permit, Failure> {
-        let permit = match self.has_no_room_for(headers) {
-            true => Err(Failure::new(FailureKind::Overloaded, ALL_BUSY)),
-            false => self.calls.try_acquire(),
-        };
-        permit.inspect_err(|_| self.metrics.shed_unread.inc())
+    fn admit(&self, headers: &HeaderMap, caller: Option<&Caller>) -> Result<Permit, Failure> {
+        self.upstream.clusters.settings.callers.admit(caller, |flow| {
+            let permit = match self.has_no_room_for(headers, flow) {
+                true => Err(Failure::new(FailureKind::Overloaded, ALL_BUSY)),
+                false => self.calls.try_acquire(flow),
+            };
+            permit.inspect_err(|_| self.metrics.shed_unread.inc())
+        })
     }
 
     fn allocate(&self, call: Call) -> BoxFuture<'_, Reply> {
-        let (mut active, timeout) = (self.begin(&call), call.timeout);
-        match self.read(call) {
+        let access = self.upstream.clusters.settings.callers.access(call.extensions.get());
+        let (flow, timeout) = (access.flow(call.extensions.get()), call.timeout);
+        let mut active = self.begin(&call, access);
+        match self.read(call, flow) {
             Err(failure) => Box::pin(ready(active.finish(Err(failure)))),
             Ok((request, Duration::ZERO)) => Box::pin(async move {
                 let outcome =

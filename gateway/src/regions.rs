@@ -6,9 +6,11 @@ use std::sync::Arc;
 use axum::extract::{Query, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
-use muster_model::allocation::Failure;
+use axum::{Extension, Json, Router};
+use http::StatusCode;
+use muster_model::allocation::{Failure, FailureKind};
 use muster_model::ping::{PingAddress, Region, RegionList};
+use muster_net::Caller;
 use muster_proto::allocation::failure_response;
 use serde::Deserialize;
 
@@ -24,10 +26,22 @@ pub(crate) fn routes(clusters: Arc<ClusterManager>) -> Router {
     Router::new().route("/regions", get(answer)).with_state(clusters)
 }
 
-async fn answer(State(manager): State<Arc<ClusterManager>>, Query(scope): Query<Scope>) -> Response {
+async fn answer(
+    State(manager): State<Arc<ClusterManager>>,
+    Extension(caller): Extension<Caller>,
+    Query(scope): Query<Scope>,
+) -> Response {
     let namespace = scope.namespace.as_deref().filter(|it| !it.is_empty()).unwrap_or("default");
-    match manager.check_configured().and_then(|()| list(&manager.current.load(), namespace)) {
+    let allowed = manager.settings.callers.authorize(Some(&caller), namespace);
+    match allowed
+        .and_then(|()| manager.check_configured())
+        .and_then(|()| list(&manager.current.load(), namespace))
+    {
         Ok(regions) => Json(regions).into_response(),
+        // Allocate calls it an internal error only because Agones does.
+        Err(failure) if failure.kind == FailureKind::NoPolicy => {
+            (StatusCode::NOT_FOUND, failure_response(&failure)).into_response()
+        }
         Err(failure) => failure_response(&failure),
     }
 }

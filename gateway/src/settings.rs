@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use muster_net::{Address, ClientSecurity};
-use muster_proto::allocation::HeaderMapping;
+use muster_proto::allocation::{Callers, HeaderMapping};
 use muster_proto::peer::Dial;
 
 #[derive(Clone)]
 pub struct Settings {
     pub local_agent: Option<LocalAgent>,
     pub headers: HeaderMapping,
+    pub callers: Callers,
     pub timing: Timing,
     /// For calls without `muster-wait`.
     pub default_wait: Duration,
@@ -57,6 +58,7 @@ impl Default for Settings {
         Self {
             local_agent: None,
             headers: HeaderMapping::default(),
+            callers: Callers::default(),
             timing: Timing::default(),
             default_wait: Duration::ZERO,
             latency_tolerance: Duration::from_millis(10),

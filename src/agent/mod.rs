@@ -146,6 +146,7 @@ async fn serve_cluster(args: Args, registry: Registry) -> anyhow::Result<()> {
             let security = neighbour_security(&security, &address);
             (address, security)
         });
+        settings.callers = args.serving.callers("muster_agent", &registry)?;
         settings.stall_timeout = args.stall_timeout;
         settings.ping = args.ping.addresses(&client);
         let listener = args.serving.bind(security).await?;

@@ -10,6 +10,7 @@ mod agones_metrics;
 mod api;
 mod api_pressure;
 mod builds;
+mod callers;
 mod capacity;
 mod cases;
 mod charts;

@@ -300,14 +300,17 @@ impl Peer for Link {
     }
 
     async fn demand(&self, demand: Demand) -> Result<(), PeerError> {
-        self.connection().await?.exchange(async move |service| agent(service).demand(demand)).await
+        self.connection()
+            .await?
+            .exchange(async move |service| agent(service).demand(demand, &Default::default()))
+            .await
     }
 
     async fn backup(&self, backup: Backup) -> Result<(), PeerError> {
         let (world, connection) = (self.world.clone(), self.connection().await?);
         let to = connection.to.id;
         let handler = async move |service| {
-            agent(service).backup(backup);
+            agent(service).backup(backup, &Default::default());
             if let Backup::Keep(release) = backup {
                 world.record().backup_kept(release.attempt.holder(), to);
             }

@@ -17,6 +17,8 @@ const FIRST_WRITES: usize = 16;
 const MEMORY: Duration = Duration::from_secs(1);
 /// A write is stuck when one that began this much later has ended. It says nothing of the others.
 const STUCK_AFTER: Duration = Duration::from_millis(500);
+/// How much longer than others a caller below its share may be left to wait.
+const EXCESS: f64 = 1.5;
 /// The weight of each new sample in an average.
 const GAIN: f64 = 0.125;
 
@@ -31,6 +33,17 @@ pub(super) struct Admission {
     /// The same for writes that had the API server nearly to themselves.
     unloaded_latency: Option<f64>,
     last_ended: Option<Instant>,
+}
+
+/// The part of an equal share of the requests in flight that one caller holds, up to 1.
+#[derive(Clone, Copy)]
+pub(super) struct Share(pub(super) f64);
+
+impl Share {
+    /// Callers that are about level take turns by arrival.
+    pub(super) fn passes_backlog(self) -> bool {
+        self.0 <= 0.75
+    }
 }
 
 pub(super) struct Write {
@@ -74,6 +87,7 @@ impl Admission {
         now: Instant,
         deadline: Instant,
         max_queue: Option<Duration>,
+        share: Share,
     ) -> Result<(), Duration> {
         if self.in_flight.is_empty() && self.last_ended.is_some_and(|it| now - it > MEMORY) {
             *self = Self { stuck: self.stuck, ..Self::default() };
@@ -84,7 +98,13 @@ impl Admission {
         // The other half is for the estimate's error, and for the reply's way back.
         let by_deadline = (deadline - now).as_secs_f64() / 2.0;
         let allowed = max_queue.map_or(by_deadline, |it| by_deadline.min(unloaded + it.as_secs_f64()));
-        if backlog < MIN_BACKLOG || wait <= allowed { Ok(()) } else { Err(Duration::from_secs_f64(wait)) }
+        // A caller is judged as if all held as much as it does, so that it is the heavy ones that are refused.
+        let passed = if share.passes_backlog() { (1.0 - share.0) * backlog as f64 } else { 0.0 };
+        let own_wait = self
+            .wait_behind((backlog - passed as usize).max(self.in_flight.len().min(backlog)))
+            .max(self.latency_in_flight(now));
+        let fits = wait * share.0 <= allowed && own_wait <= EXCESS * allowed;
+        if backlog < MIN_BACKLOG || fits { Ok(()) } else { Err(Duration::from_secs_f64(wait)) }
     }
 
     /// How many writes may be in flight. As in TCP's slow start, it grows as writes show what they can do together.
@@ -164,7 +184,13 @@ mod tests {
                 tally.slowest = tally.slowest.max((now - arrived) * counts(arrived) as u32);
             }
             for _ in (ms * offered / 1000..(ms + 1) * offered / 1000).filter(|_| ms < 20_000) {
-                match admission.admit(waiting.len() + writing.len(), now, now + timeout, max_queue) {
+                match admission.admit(
+                    waiting.len() + writing.len(),
+                    now,
+                    now + timeout,
+                    max_queue,
+                    Share(1.0),
+                ) {
                     Ok(()) => waiting.push_back(now),
                     Err(_) => tally.refused += counts(now),
                 }
@@ -202,12 +228,12 @@ mod tests {
         let at = |seconds| start + Duration::from_secs(seconds);
         let mut admission = Admission::default();
         let stalled = Vec::from_iter((0..20).map(|_| admission.begin(at(0))));
-        assert!(admission.admit(20, at(9), at(11), None).is_err());
+        assert!(admission.admit(20, at(9), at(11), None, Share(1.0)).is_err());
         stalled.into_iter().for_each(|write| admission.end(write, at(10)));
-        assert_eq!(admission.admit(500, at(12), at(14), None), Ok(()));
+        assert_eq!(admission.admit(500, at(12), at(14), None, Share(1.0)), Ok(()));
 
         admission.begin(at(12));
-        assert_eq!(admission.admit(500, at(20), at(22), None), Ok(()));
+        assert_eq!(admission.admit(500, at(20), at(22), None, Share(1.0)), Ok(()));
         assert_eq!(admission.write_time(500, at(20)), Duration::ZERO);
     }
 
@@ -223,7 +249,7 @@ mod tests {
             }
             hanging.push_back(admission.begin(now));
             assert_eq!(
-                admission.admit(hanging.len(), now, now + Duration::from_secs(2), None),
+                admission.admit(hanging.len(), now, now + Duration::from_secs(2), None, Share(1.0)),
                 Ok(()),
                 "{tick}"
             );
@@ -242,7 +268,7 @@ mod tests {
         admission.unloaded_latency = Some(0.005);
         writes.into_iter().skip(4).take(4).for_each(|write| admission.end(write, now));
         // 64 writes in 200 ms make 1,000 in about 3 s.
-        assert_eq!(admission.admit(1000, now, now + Duration::from_secs(10), None), Ok(()));
+        assert_eq!(admission.admit(1000, now, now + Duration::from_secs(10), None, Share(1.0)), Ok(()));
     }
 
     #[test]

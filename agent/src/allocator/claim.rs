@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use muster_model::allocation::Allocation;
 use muster_model::attempt::{Delivery, Holder, PendingRelease};
+use muster_model::flow::Flow;
 use muster_model::receipt::KeyRecord;
 use muster_model::request::AllocationRequest;
 use muster_model::server::Server;
@@ -26,6 +27,7 @@ pub(super) struct Request {
     pub(super) replay_only: bool,
     pub(super) deadline: Instant,
     pub(super) max_queue: Option<Duration>,
+    pub(super) flow: Flow,
 }
 
 /// Why a claim is on its server.

@@ -87,6 +87,7 @@ impl Allocator {
             core: core.clone(),
             demand: demand.clone(),
             ping: settings.ping.clone(),
+            callers: settings.callers.clone(),
             forwarder: Forwarder::default(),
             relay: Relay::new(settings.gateway.clone()),
             scraped: Scraped::register(&core, registry)?,

@@ -66,7 +66,7 @@ impl Relay {
         let gateway = self.gateway.as_ref().ok_or_else(|| {
             refusal("this is one cluster's agent; send this to a gateway, or start the agent with --gateway")
         })?;
-        let _permit = self.calls.try_acquire()?;
+        let _permit = self.calls.try_acquire(attempt.flow)?;
         let answer = ask(gateway, call, attempt).await;
         let headers = match &answer {
             Ok(answer) => &answer.headers,

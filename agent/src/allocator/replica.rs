@@ -7,6 +7,7 @@ use muster_model::digest::Digest;
 use muster_model::ping::PingAddress;
 use muster_model::report::{AgentId, AgentInfo};
 use muster_net::Address;
+use muster_proto::allocation::Callers;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -28,6 +29,7 @@ pub(super) struct Replica {
     pub(super) core: Arc<Core>,
     pub(super) demand: Arc<Publisher>,
     pub(super) ping: watch::Receiver<Arc<[PingAddress]>>,
+    pub(super) callers: Callers,
     pub(super) forwarder: Forwarder,
     pub(super) relay: Relay,
     pub(super) scraped: Scraped,

@@ -8,8 +8,10 @@ use muster_model::attempt::Scope;
 use muster_model::capacity::Summary;
 use muster_model::demand::ScalableFleet;
 use muster_model::ping::PingAddress;
-use muster_model::report::{BEAT, Report, UnhealthyServers};
+use muster_model::report::{AgentProblem, BEAT, Report, UnhealthyServers};
+use muster_net::Caller;
 use muster_proto::agent::Interest;
+use muster_proto::allocation::Access;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -23,6 +25,9 @@ struct Reporter {
     replica: Arc<Replica>,
     interest: Interest,
     scope: Scope,
+    caller: Option<Caller>,
+    /// As of the last report.
+    access: Access,
     changed: watch::Receiver<()>,
     sent_summary: Option<Arc<Summary>>,
     sent_scalable: Option<Arc<[ScalableFleet]>>,
@@ -34,12 +39,18 @@ struct Reporter {
     sent_at: Option<Instant>,
 }
 
-pub(super) fn stream(replica: Arc<Replica>, interest: Interest, scope: Scope) -> BoxStream<'static, Report> {
+pub(super) fn stream(
+    replica: Arc<Replica>,
+    interest: Interest,
+    caller: Option<Caller>,
+) -> BoxStream<'static, Report> {
     let (changed, closed) = (replica.core.changed.subscribe(), replica.closed.clone().cancelled_owned());
     let reporter = Reporter {
         replica,
         interest,
-        scope,
+        scope: Scope::of(caller.as_ref().map_or("", Caller::identity)),
+        caller,
+        access: Access::Unrestricted,
         changed,
         sent_summary: None,
         sent_scalable: None,
@@ -84,7 +95,15 @@ impl Reporter {
             ping: None,
             unhealthy: None,
         };
-        if self.interest == Interest::Everything {
+        let access = self.replica.callers.access(self.caller.as_ref());
+        if access != self.access {
+            (self.sent_summary, self.sent_scalable, self.sent_unhealthy) = (None, None, None);
+            self.access = access;
+        }
+        if self.access == Access::Unlisted {
+            report.problem =
+                Some(AgentProblem::CallerDenied(self.caller.as_ref().map_or("", Caller::identity).into()));
+        } else if self.interest == Interest::Everything {
             report.problem.take_if(|_| forwarder.is_connected());
             let now = core.environment.now();
             let summary = core.with_cache(|cache| {
@@ -102,6 +121,9 @@ impl Reporter {
             let offers = self.replica.demand.offers();
             report.scalable = if_changed(&mut self.sent_scalable, offers);
             report.ping = if_changed(&mut self.sent_ping, self.replica.ping.borrow().clone());
+        }
+        if matches!(&self.access, Access::Listed(listed) if !listed.rule.allows_all()) {
+            report.keep_namespaces(|namespace| self.access.allows(namespace));
         }
         self.sent_at = (!report.more_keys).then(Instant::now);
         report

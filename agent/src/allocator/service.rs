@@ -9,11 +9,12 @@ use http::Extensions;
 use muster_model::allocation::{Allocation, Failure, FailureKind, time_allowed};
 use muster_model::attempt::{Attempt, AttemptId, Backup, Delivery, Holder, Release, Scope};
 use muster_model::demand::Demand;
+use muster_model::flow::Flow;
 use muster_model::receipt::KeyRecord;
 use muster_model::report::{AgentProblem, Report};
 use muster_net::Caller;
 use muster_proto::agent::{self, Interest};
-use muster_proto::allocation::{self, Call, Permit, Reply};
+use muster_proto::allocation::{self, Access, Call, Permit, Reply};
 use tokio::time::Instant;
 
 use super::allocate::allocate;
@@ -26,32 +27,39 @@ use super::scrape::Asked;
 use super::{Allocator, reports};
 
 impl allocation::Service for Allocator {
-    fn admit(&self, headers: &http::HeaderMap) -> Result<Permit, Failure> {
-        self.calls
-            .try_acquire()
-            .inspect_err(|_| self.replica.keep_releases(allocation::attempt_in(headers).as_ref()))
+    fn admit(&self, headers: &http::HeaderMap, caller: Option<&Caller>) -> Result<Permit, Failure> {
+        self.replica.callers.admit(caller, |flow| self.calls.try_acquire(flow)).inspect_err(|refusal| {
+            if refusal.kind != FailureKind::Denied {
+                self.replica.keep_releases(allocation::attempt_in(headers).as_ref());
+            }
+        })
     }
 
     fn allocate(&self, call: Call) -> BoxFuture<'_, Reply> {
         Box::pin(async move {
-            let meter = self.replica.core.metrics.requests.start();
+            let (callers, caller) = (&self.replica.callers, call.extensions.get());
+            let access = callers.access(caller);
+            let flow = access.flow(caller);
+            let meter = self.replica.core.metrics.requests.start(access);
             let asked = Asked::from(&call.request);
             let start = Instant::now();
             // The replica that forwarded it counts it.
             let is_forwarded = forwarded_for(&call).is_some();
             let mut headers = http::HeaderMap::new();
-            let outcome = match self.replica.relay.cause(&call) {
-                Some(field) => {
-                    let attempt = self.replica.new_attempt(&call);
-                    self.replica.relay.pass_on(&call, &attempt, &field, &mut headers).await
-                }
-                None => {
-                    let warning = Relay::warning(&call);
-                    let mut outcome = self.replica.serve(call).await;
-                    outcome.iter_mut().for_each(|allocation| allocation.warnings.extend(warning.clone()));
-                    outcome
-                }
-            };
+            let outcome =
+                match (callers.authorize(caller, &call.request.namespace), self.replica.relay.cause(&call)) {
+                    (Err(denied), _) => Err(denied),
+                    (Ok(()), Some(field)) => {
+                        let attempt = Attempt { flow, ..self.replica.new_attempt(&call) };
+                        self.replica.relay.pass_on(&call, &attempt, &field, &mut headers).await
+                    }
+                    (Ok(()), None) => {
+                        let warning = Relay::warning(&call);
+                        let mut outcome = self.replica.serve(call, flow).await;
+                        outcome.iter_mut().for_each(|allocation| allocation.warnings.extend(warning.clone()));
+                        outcome
+                    }
+                };
             meter.finish(&outcome);
             if !is_forwarded {
                 self.replica.scraped.count(&asked, &outcome, start.elapsed());
@@ -67,14 +75,21 @@ impl allocation::Service for Allocator {
 
 impl agent::Service for Allocator {
     fn watch(&self, interest: Interest, extensions: &Extensions) -> BoxStream<'static, Report> {
-        reports::stream(self.replica.clone(), interest, Scope::of(Caller::identity_in(extensions)))
+        reports::stream(self.replica.clone(), interest, extensions.get().cloned())
     }
 
-    fn backup(&self, backup: Backup) {
-        self.replica.core.with_cache(|cache| cache.backups.apply(backup, Instant::now()));
+    fn backup(&self, backup: Backup, extensions: &Extensions) {
+        if self.replica.callers.access(extensions.get()) != Access::Unlisted {
+            self.replica.core.with_cache(|cache| cache.backups.apply(backup, Instant::now()));
+        }
     }
 
-    fn demand(&self, demand: Demand) {
+    fn demand(&self, mut demand: Demand, extensions: &Extensions) {
+        let access = self.replica.callers.access(extensions.get());
+        if access == Access::Unlisted {
+            return;
+        }
+        demand.fleets.retain(|fleet| access.allows(&fleet.namespace));
         self.replica.demand.accept(demand);
     }
 }
@@ -110,7 +125,7 @@ impl Replica {
         }
     }
 
-    async fn serve(&self, call: Call) -> Result<Allocation, Failure> {
+    async fn serve(&self, call: Call, flow: Flow) -> Result<Allocation, Failure> {
         self.keep_releases(call.attempt.as_ref());
         let core = &self.core;
         let identity = Caller::identity_in(&call.extensions);
@@ -124,7 +139,8 @@ impl Replica {
 
         let scope = forwarded_for.unwrap_or_else(|| Scope::of(identity));
         let deadline = Instant::now() + time_allowed(call.timeout);
-        let attempt = Attempt { forwarded_for: Some(scope), delivery: Some(delivery), ..attempt };
+        let flow = if forwarded_for.is_some() { attempt.flow } else { flow.within(attempt.flow) };
+        let attempt = Attempt { forwarded_for: Some(scope), delivery: Some(delivery), flow, ..attempt };
         let forwarded = match forwarded_for {
             None => self.forwarder.forward(&call.request, &attempt, deadline).await,
             Some(_) => None,
@@ -145,7 +161,7 @@ impl Replica {
                 let max_queue = attempt.max_queue;
                 allocate(
                     core,
-                    Request { body, holder, delivery, replaces, key, replay_only, deadline, max_queue },
+                    Request { body, holder, delivery, replaces, key, replay_only, deadline, max_queue, flow },
                 )
                 .await
             }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use muster_model::ping::PingAddress;
 use muster_net::{Address, ClientSecurity};
+use muster_proto::allocation::Callers;
 use muster_proto::peer::Dial;
 use tokio::sync::watch;
 
@@ -26,6 +27,7 @@ pub struct Settings {
     pub stall_timeout: Duration,
     /// Told to gateways, which list it for matchmakers.
     pub ping: watch::Receiver<Arc<[PingAddress]>>,
+    pub callers: Callers,
     pub dial: Dial,
     pub environment: Environment,
 }
@@ -41,6 +43,7 @@ impl Settings {
             gateway: None,
             stall_timeout: Duration::from_secs(1),
             ping: watch::channel(Arc::default()).1,
+            callers: Callers::default(),
             dial: muster_proto::peer::grpc(),
             environment: Environment::real(),
         }

@@ -1,4 +1,4 @@
-//! Limits the writes in flight, and lets releases and keyed retries pass the backlog of new allocations.
+//! Limits the writes in flight, and lets releases, keyed retries and light callers pass the backlog of new allocations.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 

@@ -15,6 +15,10 @@ pub struct Decision {
     pub request_id: String,
     pub at: Timestamp,
     pub namespace: String,
+    /// The names in its client certificate. Empty without TLS.
+    pub caller: String,
+    /// In short.
+    pub selectors: String,
     /// Nothing was sent to any cluster.
     pub dry_run: bool,
     pub took_ms: f64,
@@ -72,6 +76,8 @@ pub struct Status {
     pub policies: Vec<PolicyStatus>,
     /// Why the policies may be out of date.
     pub source_problem: Option<String>,
+    /// Why the `--callers` file is not in force as it stands.
+    pub callers_problem: Option<String>,
     /// The longest waits first, 50 at most.
     pub waiting: Vec<WaitQueue>,
     /// In all queues, listed or not.

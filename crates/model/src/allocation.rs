@@ -54,6 +54,10 @@ pub enum FailureKind {
     /// Nothing that could serve the request can be reached.
     Unavailable,
     TimedOut,
+    /// The caller may not allocate there.
+    Denied,
+    /// The caller is above its rate.
+    RateLimited,
 }
 
 impl Failure {
@@ -85,10 +89,12 @@ impl FailureKind {
             Self::Overloaded => "overloaded",
             Self::Unavailable => "unavailable",
             Self::TimedOut => "timed_out",
+            Self::Denied => "denied",
+            Self::RateLimited => "rate_limited",
         }
     }
 
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Invalid,
         Self::Full,
         Self::Contention,
@@ -97,6 +103,8 @@ impl FailureKind {
         Self::Overloaded,
         Self::Unavailable,
         Self::TimedOut,
+        Self::Denied,
+        Self::RateLimited,
     ];
 }
 

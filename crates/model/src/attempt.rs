@@ -7,6 +7,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::digest::{Digest, from_base64};
+use crate::flow::Flow;
 
 /// How long a key leads back to its server.
 pub const KEY_LIFETIME: Duration = Duration::from_mins(10);
@@ -24,6 +25,8 @@ pub struct Attempt {
     pub replaces: Vec<PendingRelease>,
     /// How long it may wait behind other writes, if its gateway has another cluster to turn to.
     pub max_queue: Option<Duration>,
+    /// Which of its sender's own callers it is for.
+    pub flow: Flow,
 }
 
 /// One arrival of an attempt at an agent. A proxy can make an attempt arrive twice.
@@ -111,7 +114,15 @@ impl Attempt {
     pub const MAX_REPLACED: usize = 8;
 
     pub fn new(id: AttemptId) -> Self {
-        Self { id, key: None, forwarded_for: None, delivery: None, replaces: Vec::new(), max_queue: None }
+        Self {
+            id,
+            key: None,
+            forwarded_for: None,
+            delivery: None,
+            replaces: Vec::new(),
+            max_queue: None,
+            flow: Flow::default(),
+        }
     }
 }
 

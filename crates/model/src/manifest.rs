@@ -48,12 +48,28 @@ pub fn parse_literally(text: &str) -> Result<Vec<Manifest>, ManifestError> {
     parse_with(text, options)
 }
 
-fn parse_with(text: &str, options: Options) -> Result<Vec<Manifest>, ManifestError> {
+/// For a file of settings, which is one document and no Kubernetes object. An empty file gives null.
+pub fn parse_settings(text: &str) -> Result<Value, ManifestError> {
+    let mut options = options();
+    options.strict_booleans = true;
+    let mut documents = documents(text, options)?.into_iter().filter(|document| !document.value.is_null());
+    let mut settings = documents.next().map(|document| document.value).unwrap_or_default();
+    drop_null_fields(&mut settings);
+    documents.next().map_or(Ok(settings), |second| {
+        Err(ManifestError::new(line_of(second.referenced), "expected only one document"))
+    })
+}
+
+fn documents(text: &str, options: Options) -> Result<Vec<Spanned<Value>>, ManifestError> {
     if text.len() > MAX_BYTES {
         return Err(ManifestError::new(1, format!("the file is larger than {} MiB", MAX_BYTES >> 20)));
     }
-    let documents: Vec<Spanned<Value>> = serde_saphyr::from_multiple_with_options(text, options)
-        .map_err(|error| ManifestError::new(error.location().map_or(1, line_of), cause_of(&error)))?;
+    serde_saphyr::from_multiple_with_options(text, options)
+        .map_err(|error| ManifestError::new(error.location().map_or(1, line_of), cause_of(&error)))
+}
+
+fn parse_with(text: &str, options: Options) -> Result<Vec<Manifest>, ManifestError> {
+    let documents = documents(text, options)?;
     let has_lists = documents.iter().any(|document| is_list(&document.value));
     let mut outlines = if has_lists { outlines(text) } else { Vec::new() }.into_iter();
 

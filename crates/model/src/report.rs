@@ -40,6 +40,22 @@ pub struct Report {
     pub unhealthy: Option<Arc<[UnhealthyServers]>>,
 }
 
+impl Report {
+    /// Leaves out all that it says of other namespaces.
+    pub fn keep_namespaces(&mut self, is_kept: impl Fn(&str) -> bool) {
+        if let Some(summary) = self.capacity.as_mut().map(Arc::make_mut) {
+            summary.groups.retain(|it| is_kept(&it.namespace));
+            summary.in_use.retain(|it| is_kept(&it.namespace));
+        }
+        retain(&mut self.scalable, |it| is_kept(&it.fresh.namespace));
+        retain(&mut self.unhealthy, |it| is_kept(&it.namespace));
+    }
+}
+
+fn retain<T: Clone>(list: &mut Option<Arc<[T]>>, is_kept: impl Fn(&T) -> bool) {
+    *list = list.as_ref().map(|all| all.iter().filter(|it| is_kept(it)).cloned().collect());
+}
+
 /// The servers of one GameServerSet that turned Unhealthy within [`UNHEALTHY_WINDOW`].
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct UnhealthyServers {
@@ -60,6 +76,9 @@ pub enum AgentProblem {
     WritesRefused(Arc<str>),
     #[error("its watch on GameServers is stale, so it cannot tell which servers it has")]
     StaleWatch,
+    /// With the name that it knows the listener by.
+    #[error("its --callers file does not list this gateway, whose certificate is {0}")]
+    CallerDenied(Arc<str>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -11,6 +11,7 @@ use axum::Router;
 use expiry::CertificateExpiry;
 use futures::future::join_all;
 use muster_net::{Address, ClientSecurity, Listener, Security, ServerTls, TlsFiles, admin_router};
+use muster_proto::allocation::Callers;
 use prometheus::Registry;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
@@ -47,6 +48,9 @@ pub struct ServingArgs {
     /// Serve plaintext, and let anyone who can connect allocate
     #[arg(long, env = "MUSTER_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
     insecure: bool,
+    /// Which callers may allocate in which namespaces, and how fast [default: every trusted one, anywhere]
+    #[arg(long, env = "MUSTER_CALLERS", value_name = "FILE")]
+    callers: Option<PathBuf>,
     /// How long to go on taking calls after SIGTERM, so that load balancers can turn away first
     #[arg(long, env = "MUSTER_SHUTDOWN_DELAY", value_name = "TIME", default_value = "0s", value_parser = duration)]
     shutdown_delay: Duration,
@@ -66,6 +70,16 @@ impl ServingArgs {
                 anyhow::bail!("--insecure cannot be combined with --tls-cert, --tls-key or --client-ca")
             }
         }
+    }
+
+    /// `prefix` begins the names of its metrics.
+    pub fn callers(&self, prefix: &str, registry: &Registry) -> anyhow::Result<Callers> {
+        let Some(path) = &self.callers else { return Ok(Callers::default()) };
+        anyhow::ensure!(
+            !self.insecure,
+            "--callers cannot be combined with --insecure, under which no caller has a name"
+        );
+        Ok(Callers::open(path, prefix, registry)?)
     }
 
     pub async fn bind(&self, security: Security) -> anyhow::Result<Listener> {

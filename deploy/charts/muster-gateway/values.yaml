@@ -49,6 +49,10 @@ clients:
   # A Secret whose .crt and .pem keys hold more.
   secretName: ""
 
+# Which of those clients may allocate in which namespaces, and how fast. Empty means all of them, anywhere.
+#   - {name: CN=racing-matchmaker, namespaces: [racing], rate: 200}
+callers: []
+
 metrics:
   scrapeAnnotations: true
   serviceMonitor: false

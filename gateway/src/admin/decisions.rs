@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use crate::routing::{Latency, LogEntry, Reason};
 
 const MAX_DECISIONS: usize = 10_000;
+const MAX_CALLER_BYTES: usize = 200;
 const MAX_BYTES: usize = 16 << 20;
 /// What a decision takes besides its clusters and its texts.
 const OVERHEAD: usize = 512;
@@ -84,9 +85,12 @@ impl Decisions {
         &self,
         request_id: String,
         request: &AllocationRequest,
+        caller: &str,
         key: Option<String>,
     ) -> DecisionRecord<'_> {
-        let entry = Entry { decision: blank(request_id, request), entries: Vec::new(), key };
+        let caller = caller[..caller.floor_char_boundary(MAX_CALLER_BYTES)].into();
+        let entry =
+            Entry { decision: Decision { caller, ..blank(request_id, request) }, entries: Vec::new(), key };
         DecisionRecord { decisions: self, entry, start: Instant::now(), waiting_since: None }
     }
 
@@ -147,10 +151,11 @@ impl Entry {
             let reasons = Vec::from_iter(passed.map(|it| format!("{}: {it}", it.cluster)));
             (!reasons.is_empty()).then(|| reasons.join("; "))
         };
+        let (caller, selectors) = (&self.decision.caller, &self.decision.selectors);
         let error = Some(message).filter(|message| !message.is_empty());
         // Log filters name this target.
-        tracing::info!(target: "muster_gateway::decisions", request_id, namespace, outcome, cluster, server, build, took_ms, waited_ms,
-            passed_over = passed_over(), error, "decided");
+        tracing::info!(target: "muster_gateway::decisions", request_id, caller, namespace, selectors, outcome, cluster, server, build,
+            took_ms, waited_ms, passed_over = passed_over(), error, "decided");
     }
 
     fn size(&self) -> usize {
@@ -158,11 +163,13 @@ impl Entry {
             Reason::Failed { failure, .. } => it.cluster.len() + failure.message.len(),
             _ => it.cluster.len(),
         });
-        let Decision { message, server, .. } = &self.decision;
+        let Decision { message, server, caller, selectors, .. } = &self.decision;
         OVERHEAD
             + size_of_val(&*self.entries)
             + texts.sum::<usize>()
             + message.len()
+            + caller.len()
+            + selectors.len()
             + server.as_ref().map_or(0, String::len)
     }
 }
@@ -173,6 +180,7 @@ pub(super) fn blank(request_id: String, request: &AllocationRequest) -> Decision
         request_id,
         at: Timestamp::now(),
         namespace,
+        selectors: request.selectors_in_short(),
         outcome: "cancelled".into(),
         ..Decision::default()
     }
@@ -207,11 +215,11 @@ mod tests {
     async fn a_flood_of_refusals_leaves_samples_and_pushes_nothing_out() {
         let decisions = Decisions::default();
         let request = AllocationRequest::any_ready("default");
-        decisions.begin("served".into(), &request, None).finish(&Ok(Allocation::default()));
+        decisions.begin("served".into(), &request, "", None).finish(&Ok(Allocation::default()));
         for _ in 0..2 {
             for _ in 0..MAX_DECISIONS {
                 let busy = Err(Failure::new(FailureKind::Overloaded, "busy"));
-                decisions.begin("shed".into(), &request, None).finish(&busy);
+                decisions.begin("shed".into(), &request, "", None).finish(&busy);
             }
             tokio::time::advance(SHED_INTERVAL).await;
         }

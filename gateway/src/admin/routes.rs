@@ -70,6 +70,7 @@ impl Admin {
             clusters: status::clusters(&clusters),
             policies: status::policies(&clusters),
             source_problem: self.upstream.clusters.source_problem.lock().clone(),
+            callers_problem: self.upstream.clusters.settings.callers.problem(),
             waiting,
             waiters,
             problems: Vec::new(),
@@ -82,9 +83,9 @@ impl Admin {
         let (body, _) = request_from_json(body.as_bytes())?;
         let options = RoutingOptions::read(headers, &manager.settings.headers)?;
         let wait = wait_in(headers)?.unwrap_or(manager.settings.default_wait);
-        let request = Request { body, options, key: None };
+        let request = Request::anonymous(body, options);
         let clusters = manager.current.load();
-        let view = self.upstream.dispatch(&clusters);
+        let view = self.upstream.dispatch(&clusters, request.flow);
         let mut failover =
             Failover::new(&clusters.planner, &request, manager.settings.timing, Instant::now(), Reach::All);
         let mut decision = Decision { dry_run: true, ..decisions::blank(String::new(), &request.body) };

@@ -36,7 +36,7 @@ impl<'a, F: FnOnce() -> f64> Narrowing<'a, F> {
 
     pub(super) fn at(&mut self, route: &'a Route, namespace: &str) -> (Selectors<'a>, Option<BuildDraw>) {
         // A drained cluster starts no match, but players may still join those that it has.
-        if route.drain.is_some() {
+        if self.table.drain_for(route, namespace).is_some() {
             let joins = self.whole.iter().filter(|it| it.state == WantedState::Allocated);
             return (Selectors::Narrowed(joins.cloned().collect()), None);
         }

@@ -61,7 +61,8 @@ impl Planner {
             request.multi_cluster.is_some() || options.requires() || options.prefers() && policies.is_some();
         let can_join = request.selectors.iter().any(|it| it.state == WantedState::Allocated);
         if let Some(local) = self.table.local.as_ref().filter(|_| !wants_policies) {
-            let Some(why) = local.drain.clone().filter(|_| !can_join) else {
+            let Some(why) = self.table.drain_for(local, &request.namespace).cloned().filter(|_| !can_join)
+            else {
                 return Plan { order: vec![PlannedRoute::alone(local)], ..Plan::default() };
             };
             let mut selection = Selection::default();
@@ -231,6 +232,28 @@ mod tests {
         for (state, want) in [(WantedState::Ready, 0), (WantedState::Allocated, 1)] {
             request.selectors[0].state = state;
             assert_eq!(table.plan(&request, &RoutingOptions::default(), |_| 0.5).order.len(), want);
+        }
+    }
+
+    #[test]
+    fn one_teams_drain_of_the_local_cluster_leaves_other_namespaces_open() {
+        let policy = |team, drain| {
+            json!({
+                "kind": "GameServerAllocationPolicy",
+                "metadata": { "name": "here", "namespace": team, "annotations": { "muster.dev/drain": drain } },
+                "spec": { "priority": 1, "weight": 1, "connectionInfo": { "namespace": team } },
+            })
+        };
+        for (racing, want) in [("", [0, 1, 1]), ("why", [0, 0, 0])] {
+            let list = json!({ "kind": "List", "items": [policy("chess", "why"), policy("racing", racing)] });
+            let table = testing::planner(&list.to_string(), true);
+            let open = |team| {
+                table
+                    .plan(&AllocationRequest::any_ready(team), &RoutingOptions::default(), |_| 0.5)
+                    .order
+                    .len()
+            };
+            assert_eq!(["chess", "racing", "other"].map(open), want);
         }
     }
 

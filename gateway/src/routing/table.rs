@@ -24,6 +24,8 @@ pub(crate) struct RouteTable {
     pub(crate) local: Option<Route>,
     /// For requests that go straight to the local agent, by their namespace.
     local_splits: BTreeMap<String, Arc<PolicySplit>>,
+    /// The same, for each namespace that a policy without endpoints leads to.
+    local_drains: BTreeMap<String, Option<Arc<str>>>,
 }
 
 #[derive(Default)]
@@ -127,6 +129,12 @@ impl RouteTable {
             .filter(|it| it.is_local)
             .filter_map(|it| it.namespace.clone().zip(it.split.clone()));
         table.local_splits = Vec::from_iter(local).into_iter().rev().collect();
+        let mut drains = BTreeMap::<_, Option<_>>::new();
+        for route in table.routes().filter(|it| it.is_local) {
+            let drain = drains.entry(route.namespace.clone().unwrap_or_default()).or_default();
+            *drain = drain.take().or(route.drain.clone());
+        }
+        table.local_drains = drains;
         table.local = has_local_agent.then(|| table.local_route(resolve(&Target::LocalAgent)));
         table
     }
@@ -137,6 +145,12 @@ impl RouteTable {
 
     pub(crate) fn split_for<'a>(&'a self, route: &'a Route, namespace: &str) -> Option<&'a Arc<PolicySplit>> {
         if route.policy.is_some() { route.split.as_ref() } else { self.local_splits.get(namespace) }
+    }
+
+    /// A request that goes straight to the local agent follows the policies that lead to its namespace, if any do.
+    pub(super) fn drain_for<'a>(&'a self, route: &'a Route, namespace: &str) -> Option<&'a Arc<str>> {
+        let own = self.local_drains.get(namespace).filter(|_| route.policy.is_none());
+        own.unwrap_or(&route.drain).as_ref()
     }
 
     pub(crate) fn problems(&self) -> impl Iterator<Item = &str> {
@@ -193,7 +207,7 @@ impl RouteTable {
             namespace: None,
             full_code: FullCode::default(),
             // Requests that name no policy reach the same cluster as the policies without endpoints.
-            drain: self.routes().filter(|route| route.is_local).find_map(|route| route.drain.clone()),
+            drain: self.local_drains.values().cloned().reduce(Option::and).flatten(),
             split: None,
             ping: Vec::new(),
             is_local: true,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::attempt::{Attempt, AttemptId};
+use muster_model::flow::Flow;
 use muster_model::request::{AllocationRequest, Effort};
 use muster_proto::peer::{Code, PeerError, retry_unsent};
 use tokio::time::{Instant, timeout_at};
@@ -40,6 +41,7 @@ impl<'a> InFlight<'a> {
         next: &NextAttempt<'a>,
         id: AttemptId,
         effort: Effort,
+        flow: Flow,
     ) -> Self {
         let endpoint = &clusters[next.candidate.endpoint];
         Self {
@@ -48,7 +50,7 @@ impl<'a> InFlight<'a> {
             route: next.candidate.route,
             endpoint,
             id,
-            slot: endpoint.state.attempt_began(next.patience(), effort),
+            slot: endpoint.state.attempt_began(next.patience(), effort, flow),
             start: Instant::now(),
             timeouts: next.timeouts,
             outcome: AttemptOutcome::NotSent,
@@ -129,14 +131,14 @@ fn signal(kind: FailureKind) -> HealthSignal {
     match kind {
         Full | Invalid | Contention | WriteRefused => HealthSignal::Works,
         TimedOut => HealthSignal::Unanswered,
-        Overloaded => HealthSignal::Neutral,
+        Overloaded | Denied | RateLimited => HealthSignal::Neutral,
         Unavailable | NoPolicy => HealthSignal::Failed,
     }
 }
 
 fn classify(answer: Result<Allocation, PeerError>, full_code: FullCode) -> Result<Allocation, AttemptError> {
     use AttemptOutcome::{NotSent, Refused, Unknown};
-    use FailureKind::{Contention, Full, Invalid, Overloaded, TimedOut, Unavailable};
+    use FailureKind::{Contention, Denied, Full, Invalid, Overloaded, RateLimited, TimedOut, Unavailable};
     let full = || Err(AttemptError::new(AttemptOutcome::Full, Full, "no server matches"));
     let (code, reason, message) = match answer {
         // Agones answers so when it is set to report "full" as HTTP 200.
@@ -150,7 +152,9 @@ fn classify(answer: Result<Allocation, PeerError>, full_code: FullCode) -> Resul
         (Some(Full), _) | (None, Code::ResourceExhausted) => return full(),
         (None, code) if code == full_code.0 => return full(),
         (Some(TimedOut), _) | (None, Code::DeadlineExceeded) => (Unknown, TimedOut),
-        (Some(Overloaded), _) => (AttemptOutcome::Busy, Overloaded),
+        (Some(Overloaded | RateLimited), _) => (AttemptOutcome::Busy, Overloaded),
+        // It is the gateway that is denied, and not its caller.
+        (Some(Denied), _) => (Refused, Unavailable),
         (Some(kind), _) => (Refused, kind),
         (None, Code::InvalidArgument) => (Refused, Invalid),
         (None, Code::Aborted) => (Refused, Contention),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use muster_model::allocation::Allocation;
 use muster_model::attempt::{Attempt, AttemptId, Keyed, PendingRelease};
+use muster_model::flow::Flow;
 use muster_model::request::{AllocationRequest, Selector};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
@@ -43,6 +44,7 @@ pub(crate) struct Upstream {
 pub(crate) struct Dispatch<'a> {
     upstream: &'a Upstream,
     clusters: &'a Clusters,
+    flow: Flow,
 }
 
 pub(crate) struct Served<'a> {
@@ -90,8 +92,8 @@ impl Upstream {
         }
     }
 
-    pub(crate) fn dispatch<'a>(&'a self, clusters: &'a Clusters) -> Dispatch<'a> {
-        Dispatch { upstream: self, clusters }
+    pub(crate) fn dispatch<'a>(&'a self, clusters: &'a Clusters, flow: Flow) -> Dispatch<'a> {
+        Dispatch { upstream: self, clusters, flow }
     }
 }
 
@@ -115,7 +117,7 @@ impl<'a> Dispatch<'a> {
         failover: &mut Failover<'a>,
         abandoned: &mut Abandoned,
     ) -> Result<Served<'a>, CallError> {
-        let Self { upstream, clusters } = self;
+        let Self { upstream, clusters, flow } = self;
         let request = failover.request;
         upstream.retry_budget.deposit();
         loop {
@@ -127,11 +129,12 @@ impl<'a> Dispatch<'a> {
                 key: request.key.map(|key| Keyed { replay_only: next.is_replay, ..key }),
                 replaces: abandoned.releases.clone(),
                 max_queue: next.max_queue,
+                flow,
                 ..Attempt::new(id)
             };
             let generation = endpoint.state.generation();
             let body = outgoing(&request.body, &next.candidate);
-            let in_flight = InFlight::begin(&upstream.releases, clusters, &next, id, body.effort());
+            let in_flight = InFlight::begin(&upstream.releases, clusters, &next, id, body.effort(), flow);
             match in_flight.send(&body, &attempt).await {
                 Ok(mut allocation) => {
                     failover.succeeded(&next, &allocation.name, Instant::now());
@@ -199,7 +202,7 @@ impl View for Dispatch<'_> {
     }
 
     fn has_room(&self, id: EndpointId, patience: Patience) -> bool {
-        self.clusters[id].state.has_room(patience)
+        self.clusters[id].state.has_room(patience, self.flow)
     }
 
     fn key_expiry(&self, id: EndpointId, key: &Keyed, namespace: &str) -> Option<Instant> {

@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use muster_model::allocation::MAX_TIMEOUT;
+use muster_model::flow::{Flow, Flows};
 use muster_model::request::Effort;
 use tokio::time::Instant;
 
@@ -20,6 +21,8 @@ use crate::routing::{AttemptOutcome, Patience, Protocol};
 const MIN_LIMIT: usize = 8;
 /// For each allocation. At the limit, about this part of the attempts is sent only to be refused.
 const GROWTH: f64 = 0.1;
+/// How far callers below their share may go past the limit, which leaves calls half their time.
+const EXCESS: f64 = 1.5;
 const MEMORY: Duration = Duration::from_secs(2);
 /// An idle Agones allocator may keep a call this long, waiting for its next batch.
 const AGONES_BATCH_WAIT: Duration = Duration::from_millis(500);
@@ -32,6 +35,7 @@ const CLASSES: usize = MAX_TIMEOUT.as_millis().ilog2() as usize + 2;
 pub(super) struct Limit {
     /// When each attempt in flight began, oldest first.
     in_flight: VecDeque<Instant>,
+    flows: Flows,
     /// By class, so that what a hasty call is told keeps no patient one out.
     windows: [Option<Window>; CLASSES],
     pace: Option<Pace>,
@@ -48,6 +52,7 @@ pub(super) struct Slot {
     began: Instant,
     ahead: usize,
     patience: Patience,
+    flow: Flow,
     pub(super) effort: Effort,
 }
 
@@ -66,14 +71,14 @@ struct Pace {
 }
 
 impl Limit {
-    pub(super) fn has_room(&self, patience: Patience, now: Instant) -> bool {
-        let count = self.in_flight.len();
-        let fits_window = |window: Window| now > window.until || (count + 1) as f64 <= window.size;
+    pub(super) fn has_room(&self, patience: Patience, flow: Flow, now: Instant) -> bool {
+        let load = self.flows.load_with(flow, EXCESS);
+        let fits_window = |window: Window| now > window.until || load <= window.size;
         let fits_pace = |pace: Pace| {
             let allowed = patience.max_queue.map_or(Duration::MAX, |it| it + pace.unloaded);
-            now > pace.until || pace.per_call.mul_f64((count + 1) as f64) <= allowed.min(patience.total / 2)
+            now > pace.until || pace.per_call.mul_f64(load) <= allowed.min(patience.total / 2)
         };
-        count < MIN_LIMIT
+        load <= MIN_LIMIT as f64
             || self.windows[class(patience)].is_none_or(fits_window) && self.pace.is_none_or(fits_pace)
     }
 
@@ -83,10 +88,11 @@ impl Limit {
         windows.chain(self.pace.map(|it| it.until)).any(|until| now <= until)
     }
 
-    pub(super) fn begin(&mut self, patience: Patience, effort: Effort, now: Instant) -> Slot {
+    pub(super) fn begin(&mut self, patience: Patience, effort: Effort, flow: Flow, now: Instant) -> Slot {
+        self.flows.add(flow);
         let ahead = self.in_flight.len();
         self.in_flight.push_back(now);
-        Slot { began: now, ahead, patience, effort }
+        Slot { began: now, ahead, patience, flow, effort }
     }
 
     pub(super) fn end(
@@ -100,6 +106,7 @@ impl Limit {
         if let Ok(position) = self.in_flight.binary_search(&slot.began) {
             self.in_flight.remove(position);
         }
+        self.flows.remove(slot.flow);
         match outcome {
             AttemptOutcome::Busy if slot.effort == Effort::Ordinary => {
                 self.shrink(slot.patience, round_trip, now)

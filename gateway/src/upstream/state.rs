@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use muster_model::attempt::{KEY_LIFETIME, Keyed, Scope};
 use muster_model::capacity::Summary;
 use muster_model::demand::ScalableFleet;
+use muster_model::flow::Flow;
 use muster_model::ping::PingAddress;
 use muster_model::report::{AgentInfo, AgentProblem, BEAT, Report, UnhealthyServers};
 use muster_model::request::Effort;
@@ -180,8 +181,8 @@ impl EndpointState {
         }
     }
 
-    pub(super) fn has_room(&self, patience: Patience) -> bool {
-        self.inner.lock().limit.has_room(patience, Instant::now())
+    pub(super) fn has_room(&self, patience: Patience, flow: Flow) -> bool {
+        self.inner.lock().limit.has_room(patience, flow, Instant::now())
     }
 
     /// Whether it has lately had more calls than it can serve in time.
@@ -189,13 +190,13 @@ impl EndpointState {
         self.inner.lock().limit.is_active(Instant::now())
     }
 
-    pub(super) fn attempt_began(&self, patience: Patience, effort: Effort) -> Slot {
+    pub(super) fn attempt_began(&self, patience: Patience, effort: Effort, flow: Flow) -> Slot {
         let mut inner = self.inner.lock();
         let now = Instant::now();
         if effort == Effort::Ordinary {
             inner.health.attempt_began(now);
         }
-        inner.limit.begin(patience, effort, now)
+        inner.limit.begin(patience, effort, flow, now)
     }
 
     pub(super) fn attempt_ended(&self, slot: Slot, outcome: AttemptOutcome, signal: HealthSignal) {
@@ -316,7 +317,7 @@ mod tests {
         for (effort, want) in [(Effort::Heavy, (true, false)), (Effort::Ordinary, (false, true))] {
             let state = EndpointState::new(String::new(), Timing::default(), Arc::default(), Arc::default());
             let patience = Patience { total: Duration::from_secs(10), max_queue: None };
-            let slots = [(); 20].map(|()| state.attempt_began(patience, effort));
+            let slots = [(); 20].map(|()| state.attempt_began(patience, effort, Flow::default()));
             tokio::time::advance(Duration::from_secs(7)).await;
             state.attempt_ended(slots[0], AttemptOutcome::Busy, HealthSignal::Neutral);
             assert_eq!((state.snapshot().is_up(), state.is_busy()), want, "{effort:?}");

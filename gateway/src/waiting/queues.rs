@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_model::flow::Flows;
+use muster_proto::allocation::ConcurrencyLimit;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -66,7 +68,7 @@ pub(super) enum Turn {
 #[derive(Default)]
 pub(super) struct Queues {
     queues: HashMap<Wanted, Queue>,
-    count: usize,
+    flows: Flows,
     awake: usize,
     next_probe: Option<Instant>,
 }
@@ -136,7 +138,7 @@ impl Miss {
 
 impl Queues {
     pub(super) fn count(&self) -> usize {
-        self.count
+        self.flows.total()
     }
 
     pub(super) fn len(&self) -> usize {
@@ -166,7 +168,7 @@ impl Queues {
         request: &Arc<Request>,
         now: Instant,
     ) -> Option<Arc<Notify>> {
-        if self.count >= MAX_WAITERS {
+        if self.flows.load_with(request.flow, ConcurrencyLimit::EXCESS) > MAX_WAITERS as f64 {
             return None;
         }
         let wake = Arc::<Notify>::default();
@@ -195,9 +197,9 @@ impl Queues {
 
     fn insert(&mut self, wanted: Wanted, ticket: Ticket, waiter: Box<Waiter>, miss: Option<Miss>) {
         let request = waiter.request.clone();
+        self.flows.add(request.flow);
         let new = || Queue { id: ticket.call, request, waiters: BTreeMap::new(), awake: 0, window: 1, miss };
         self.queues.entry(wanted).or_insert_with(new).waiters.insert(ticket, waiter);
-        self.count += 1;
     }
 
     /// Gives since when it had waited.
@@ -205,8 +207,8 @@ impl Queues {
         let queue = self.queues.get_mut(&wanted)?;
         let waiter = queue.waiters.remove(&ticket)?;
         let was_awake = usize::from(waiter.woken_by.is_some());
-        (queue.awake, self.awake, self.count) =
-            (queue.awake - was_awake, self.awake - was_awake, self.count - 1);
+        (queue.awake, self.awake) = (queue.awake - was_awake, self.awake - was_awake);
+        self.flows.remove(waiter.request.flow);
         if queue.waiters.is_empty() {
             self.queues.remove(&wanted);
         }

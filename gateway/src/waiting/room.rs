@@ -11,7 +11,6 @@ use muster_model::admin_api::WaitQueue;
 use muster_model::allocation::{Failure, FailureKind};
 use muster_model::attempt::KEY_LIFETIME;
 use muster_model::digest::Digest;
-use muster_model::request::Selector;
 use parking_lot::Mutex;
 use prometheus::Registry;
 use tokio::sync::Notify;
@@ -25,7 +24,6 @@ use crate::routing::Request;
 use crate::upstream::ClusterManager;
 
 pub(super) const MAX_LISTED: usize = 50;
-const MAX_SELECTORS_CHARS: usize = 200;
 
 pub(crate) struct Waiting {
     pub(super) queues: Mutex<Queues>,
@@ -124,7 +122,7 @@ impl Waiting {
         let queues = self.queues.lock();
         let describe = |(wanted, queue): (Wanted, &Queue)| WaitQueue {
             namespace: queue.request.body.namespace.chars().take(63).collect(),
-            selectors: describe(&queue.request.body.selectors),
+            selectors: queue.request.body.selectors_in_short(),
             waiters: queue.len() as u64,
             longest_wait_ms: queue.first().map_or(0.0, |(_, since)| since.elapsed().as_millis() as f64),
             growing: self.growing.lock().get(&wanted).cloned().unwrap_or_default(),
@@ -169,22 +167,4 @@ impl Drop for Place<'_> {
         metrics.count(self.ending, self.since.elapsed());
         self.key.filter(|_| self.ending == Ending::Allocated).inspect(|key| places.invalidate(key));
     }
-}
-
-fn describe(selectors: &[Selector]) -> String {
-    let describe = |selector: &Selector| {
-        let labels = selector.labels.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let expressions = selector.labels.match_expressions.iter();
-        let expressions =
-            expressions.map(|it| format!("{} {:?} ({})", it.key, it.operator, it.values.join(",")));
-        let counters = selector.counters.keys().map(|key| format!("counter {key}"));
-        let lists = selector.lists.keys().map(|key| format!("list {key}"));
-        let terms = Vec::from_iter(labels.chain(expressions).chain(counters).chain(lists).take(8));
-        format!("{:?} {}", selector.state, terms.join(", ")).trim_end().to_owned()
-    };
-    Vec::from_iter(selectors.iter().take(4).map(describe))
-        .join("; or ")
-        .chars()
-        .take(MAX_SELECTORS_CHARS)
-        .collect()
 }

@@ -74,7 +74,7 @@ fn outline(Request { body, options, .. }: &Request) -> Option<Request> {
     };
     let mut size = Size(0);
     (&body, options).hash(&mut size);
-    (size.0 <= MAX_OUTLINE_BYTES).then(|| Request { body, options: options.clone(), key: None })
+    (size.0 <= MAX_OUTLINE_BYTES).then(|| Request::anonymous(body, options.clone()))
 }
 
 /// Counts the bytes that a value has to hash.
@@ -99,7 +99,7 @@ mod tests {
         let (start, mut traffic) = (Instant::now(), Traffic::default());
         let at = |seconds| start + Duration::from_secs(seconds);
         let body = AllocationRequest::any_ready("games");
-        let request = Request { body, options: Default::default(), key: None };
+        let request = Request::anonymous(body, Default::default());
         for second in 0..=200 {
             traffic.note(Wanted(0), &request, &"east".into(), at(second));
             (1..100)

@@ -49,7 +49,11 @@ mod tests {
         let cases: [(_, _, &[_]); 4] = [
             (Try::First, true, &[Full, TimedOut]),
             (Try::First, false, &[]),
-            (Try::Turn, true, &[Full, Contention, NoPolicy, Overloaded, Unavailable, TimedOut]),
+            (
+                Try::Turn,
+                true,
+                &[Full, Contention, NoPolicy, Overloaded, Unavailable, TimedOut, Denied, RateLimited],
+            ),
             (Try::Last, false, &[]),
         ];
         for (this_try, has_time_left, want) in cases {

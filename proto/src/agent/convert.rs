@@ -10,6 +10,7 @@ use muster_model::attempt::{
 use muster_model::capacity::{Change, CounterRange, Group, InUse, Range, Summary};
 use muster_model::demand::{MAX_SCALABLE_FLEETS, ScalableFleet};
 use muster_model::digest::Digest;
+use muster_model::flow::Flow;
 use muster_model::ping::{MAX_PING_ADDRESSES, PingAddress};
 use muster_model::report::{AgentId, AgentInfo, AgentProblem, MAX_UNHEALTHY_SETS, Report, UnhealthyServers};
 use muster_model::request::WantedState;
@@ -38,12 +39,13 @@ pub(crate) fn attempt_to_bytes(attempt: &Attempt) -> Vec<u8> {
         delivery: attempt.delivery.map(|it| it.0),
         replaces: attempt.replaces.iter().map(pending_to).collect(),
         max_queue_ms: attempt.max_queue.map(|it| it.as_millis().try_into().unwrap_or(u32::MAX)),
+        flow: attempt.flow.0,
     };
     message.encode_to_vec()
 }
 
 pub(crate) fn attempt_from_bytes(bytes: &[u8]) -> Option<Attempt> {
-    let pb::Attempt { id, key, forwarded_for, delivery, replaces, max_queue_ms } =
+    let pb::Attempt { id, key, forwarded_for, delivery, replaces, max_queue_ms, flow } =
         Message::decode(bytes).ok()?;
     let key = match key {
         Some(pb::Key { key, request, replay_only, issuer }) => Some(Keyed {
@@ -59,6 +61,7 @@ pub(crate) fn attempt_from_bytes(bytes: &[u8]) -> Option<Attempt> {
         key,
         forwarded_for: optional_from(&forwarded_for)?.map(Scope),
         delivery: delivery.map(Delivery),
+        flow: Flow(flow),
         max_queue: max_queue_ms.map(|it| Duration::from_millis(it.into())),
         replaces: replaces
             .into_iter()
@@ -138,6 +141,7 @@ pub(super) fn report_to(report: &Report) -> pb::Report {
         None | Some(AgentProblem::Stalled) => (pb::Problem::Stalled, ""),
         Some(AgentProblem::WritesRefused(detail)) => (pb::Problem::WritesRefused, &**detail),
         Some(AgentProblem::StaleWatch) => (pb::Problem::StaleWatch, ""),
+        Some(AgentProblem::CallerDenied(name)) => (pb::Problem::CallerDenied, &**name),
     };
     pb::Report {
         can_write: report.problem.is_none(),
@@ -174,6 +178,9 @@ pub(super) fn report_from(report: pb::Report) -> Option<Report> {
             AgentProblem::WritesRefused(cut(&report.problem_detail, MAX_DETAIL_BYTES).into())
         }
         pb::Problem::StaleWatch => AgentProblem::StaleWatch,
+        pb::Problem::CallerDenied => {
+            AgentProblem::CallerDenied(cut(&report.problem_detail, MAX_DETAIL_BYTES).into())
+        }
     });
     Some(Report {
         agent: optional_from(&report.agent_id)?.map(|id| AgentInfo { id: AgentId(id), name: name.into() }),
@@ -384,6 +391,7 @@ mod tests {
             key,
             forwarded_for: Some(Scope::of("caller")),
             delivery: Some(Delivery(0)),
+            flow: Flow(7),
             replaces: vec![pending()],
         };
         let bytes = attempt_to_bytes(&attempt);

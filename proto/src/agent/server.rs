@@ -68,7 +68,8 @@ async fn release(State(service): State<Arc<dyn ReleaseService>>, request: Reques
 
 async fn backup(State(service): State<Arc<dyn Service>>, request: Request) -> Response {
     let method = service_fn(|request: tonic::Request<pb::BackupRequest>| {
-        let stored = convert::backup_from(request.into_inner()).map(|backup| service.backup(backup));
+        let (_, extensions, message) = request.into_parts();
+        let stored = convert::backup_from(message).map(|backup| service.backup(backup, &extensions));
         let reply = stored.map(|()| tonic::Response::new(pb::BackupResponse {}));
         std::future::ready(reply.ok_or_else(|| Status::invalid_argument("change: is missing or malformed")))
     });
@@ -78,7 +79,8 @@ async fn backup(State(service): State<Arc<dyn Service>>, request: Request) -> Re
 
 async fn take_demand(State(service): State<Arc<dyn Service>>, request: Request) -> Response {
     let method = service_fn(|request: tonic::Request<pb::DemandRequest>| {
-        let taken = demand::from_wire(request.into_inner()).map(|demand| service.demand(demand));
+        let (_, extensions, message) = request.into_parts();
+        let taken = demand::from_wire(message).map(|demand| service.demand(demand, &extensions));
         let reply = taken.map(|()| tonic::Response::new(pb::DemandResponse {}));
         std::future::ready(reply.map_err(|invalid| Status::invalid_argument(invalid.to_string())))
     });

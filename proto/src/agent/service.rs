@@ -22,7 +22,7 @@ pub trait Service: ReleaseService {
     /// The stream must end when the agent stops. `extensions` are the request's.
     fn watch(&self, interest: Interest, extensions: &Extensions) -> BoxStream<'static, Report>;
 
-    fn backup(&self, backup: Backup);
+    fn backup(&self, backup: Backup, extensions: &Extensions);
 
-    fn demand(&self, demand: Demand);
+    fn demand(&self, demand: Demand, extensions: &Extensions);
 }

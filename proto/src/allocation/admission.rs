@@ -17,7 +17,7 @@ const DISCARD_TIME: Duration = Duration::from_millis(50);
 
 /// Gives the body back, or the refusal.
 pub(super) async fn admit(service: &dyn Service, parts: &mut Parts, body: Body) -> Result<Body, Box<Reply>> {
-    match service.admit(&parts.headers) {
+    match service.admit(&parts.headers, parts.extensions.get()) {
         Ok(permit) => {
             parts.extensions.insert(permit);
             Ok(body)

@@ -112,7 +112,7 @@ pub fn attempt_in(headers: &HeaderMap) -> Option<Attempt> {
 
 pub(super) fn set_reason(headers: &mut HeaderMap, kind: FailureKind) {
     headers.insert(REASON, HeaderValue::from_static(kind.as_str()));
-    if kind == FailureKind::Overloaded {
+    if matches!(kind, FailureKind::Overloaded | FailureKind::RateLimited) {
         headers.insert(http::header::RETRY_AFTER, HeaderValue::from_static("1"));
         headers.insert("grpc-retry-pushback-ms", HeaderValue::from_static("1000"));
     }

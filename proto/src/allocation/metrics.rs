@@ -4,8 +4,8 @@ use muster_model::allocation::{Allocation, Failure, FailureKind};
 use prometheus::{Histogram, IntCounterVec, IntGauge, Registry};
 use tokio::time::Instant;
 
-const ALLOCATED: &str = "allocated";
-const CANCELLED: &str = "cancelled";
+use super::callers::Access;
+use super::outcomes::{self, ALLOCATED, CANCELLED};
 
 #[derive(Clone)]
 pub struct RequestMetrics {
@@ -19,6 +19,7 @@ pub struct Meter<'a> {
     metrics: &'a RequestMetrics,
     start: Instant,
     outcome: &'static str,
+    access: Access,
 }
 
 impl RequestMetrics {
@@ -47,19 +48,19 @@ impl RequestMetrics {
             )?,
         };
         // A series that starts at 1 hides its first event from `rate`.
-        for outcome in FailureKind::ALL.map(FailureKind::as_str).into_iter().chain([ALLOCATED, CANCELLED]) {
+        for outcome in outcomes::all() {
             metrics.outcomes.with_label_values(&[outcome]);
         }
         Ok(metrics)
     }
 
-    pub fn start(&self) -> Meter<'_> {
+    pub fn start(&self, access: Access) -> Meter<'_> {
         self.in_flight.inc();
-        Meter { metrics: self, start: Instant::now(), outcome: CANCELLED }
+        Meter { metrics: self, start: Instant::now(), outcome: CANCELLED, access }
     }
 
     pub fn count_refusal(&self, kind: FailureKind) {
-        self.start().outcome = kind.as_str();
+        self.start(Access::Unrestricted).outcome = kind.as_str();
     }
 }
 
@@ -91,6 +92,9 @@ impl Drop for Meter<'_> {
     fn drop(&mut self) {
         self.metrics.in_flight.dec();
         self.metrics.outcomes.with_label_values(&[self.outcome]).inc();
+        if let Access::Listed(listed) = &self.access {
+            listed.count(self.outcome);
+        }
         self.metrics.duration.observe(self.start.elapsed().as_secs_f64());
     }
 }

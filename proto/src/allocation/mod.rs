@@ -2,6 +2,7 @@
 
 mod admission;
 mod budget;
+mod callers;
 mod client;
 mod grpc;
 pub mod header_names;
@@ -14,6 +15,7 @@ mod latency_cap;
 mod limit;
 mod metrics;
 mod misplaced;
+mod outcomes;
 mod outgoing;
 mod policies;
 mod port;
@@ -29,6 +31,7 @@ mod status;
 mod tests;
 mod wait;
 
+pub use callers::{Access, Callers, Listed};
 pub use client::{Answer, CallError, allocate, allocate_at, check_health};
 pub use headers::{attempt_header, attempt_in, has_idempotency_key, key_header, timeout_in};
 pub use latency::{Latencies, Millis};

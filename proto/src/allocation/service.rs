@@ -7,6 +7,7 @@ use http::{Extensions, HeaderMap, HeaderName, HeaderValue};
 use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::attempt::{Attempt, Keyed};
 use muster_model::request::AllocationRequest;
+use muster_net::Caller;
 
 use super::limit::Permit;
 use super::outgoing;
@@ -42,7 +43,7 @@ pub struct Reply {
 
 pub trait Service: Send + Sync + 'static {
     /// Decides whether to take a call on, before its body is read. The permit lasts as long as the call's extensions.
-    fn admit(&self, _headers: &HeaderMap) -> Result<Permit, Failure> {
+    fn admit(&self, _headers: &HeaderMap, _caller: Option<&Caller>) -> Result<Permit, Failure> {
         Ok(Permit::default())
     }
 

@@ -12,9 +12,10 @@ pub(super) fn codes(kind: FailureKind) -> (Code, StatusCode) {
         FailureKind::NoPolicy | FailureKind::WriteRefused => {
             (Code::Unknown, StatusCode::INTERNAL_SERVER_ERROR)
         }
-        FailureKind::Overloaded | FailureKind::Unavailable => {
+        FailureKind::Overloaded | FailureKind::Unavailable | FailureKind::RateLimited => {
             (Code::Unavailable, StatusCode::SERVICE_UNAVAILABLE)
         }
+        FailureKind::Denied => (Code::PermissionDenied, StatusCode::FORBIDDEN),
         FailureKind::TimedOut => (Code::DeadlineExceeded, StatusCode::GATEWAY_TIMEOUT),
     }
 }

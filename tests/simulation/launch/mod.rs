@@ -37,6 +37,46 @@ async fn more_load_never_means_fewer_matches() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_caller_at_ten_times_the_peak_costs_another_nothing() {
+    let plain = Shape { is_plain: true, ..NEAR };
+    let cases = [
+        (NEAR, DEADLINE, RATE / 10),
+        (NEAR, DEADLINE, RATE / 3),
+        (NEAR, 5 * DEADLINE, RATE / 5),
+        (FAR, DEADLINE, RATE / 5),
+        (plain, DEADLINE, RATE / 5),
+    ];
+    for (shape, heavy_deadline, rate) in cases {
+        let site = Site::start(&[shape]).await;
+        let light = async {
+            // Stock Agones takes all that it is sent until its answers show that it is slow.
+            sleep(if shape.is_plain { 3 * DEADLINE } else { Duration::ZERO }).await;
+            site.offer_as("chess", rate, DEADLINE).await
+        };
+        let (heavy, light) = tokio::join!(site.offer_as("racing", 10 * RATE, heavy_deadline), light);
+        let [served, lost] = [(&heavy, true), (&light, false)]
+            .map(|(all, ok)| all.iter().filter(|it| it.server.is_ok() == ok).count());
+        println!("{shape:?}, {heavy_deadline:?}: {lost} of {} lost, beside {served} served", light.len());
+        assert!(lost * 100 < light.len(), "{shape:?}");
+        assert!(shape.is_plain || served as u32 >= (RATE - rate) * site::SECONDS * 9 / 10, "{shape:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn callers_that_both_overload_a_region_get_half_each() {
+    let site = Site::start(&[NEAR]).await;
+    let (mut answers, other) = tokio::join!(
+        site.offer_as("racing", 10 * RATE, DEADLINE),
+        site.offer_as("chess", 2 * RATE, DEADLINE)
+    );
+    let served = other.iter().filter(|it| it.server.is_ok()).count();
+    answers.extend(other);
+    let tally = site.tally(&answers).await;
+    assert!((40..=55).contains(&(100 * served / tally.given)), "{served} of {tally:?}");
+    assert_sheds_well(&tally, RATE, "two callers");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_dark_neighbour_does_not_hold_up_refusals() {
     let site = Site::start(&[NEAR, NEAR]).await;
     site.regions[1].stall(Duration::from_hours(1));
@@ -65,11 +105,11 @@ async fn a_slow_plain_allocator_is_not_sent_more_than_it_can_answer() {
 async fn under_overload_a_key_keeps_its_one_server() {
     let (site, start) = (Site::start(&[NEAR, FAR]).await, Instant::now());
     let with_retry = |site: Arc<Site>, n| async move {
-        let first = site.call(n, Some(n), DEADLINE, start).await;
+        let first = site.call("", n, Some(n), DEADLINE, start).await;
         // One caller in ten did not get the reply, and asks the other gateway.
         let retry = async {
             sleep(2 * COALESCING).await;
-            site.call(n + 1, Some(n), DEADLINE, start).await
+            site.call("", n + 1, Some(n), DEADLINE, start).await
         };
         let retry = if n % 10 == 0 { Some(retry.await) } else { None };
         Vec::from_iter([first].into_iter().chain(retry))

@@ -174,11 +174,13 @@ impl Peer for Region {
     }
 
     async fn demand(&self, demand: Demand) -> Result<(), PeerError> {
-        self.exchange(async { self.unless_plain().map(|agent| agent.demand(demand)) }).await
+        self.exchange(async { self.unless_plain().map(|agent| agent.demand(demand, &Default::default())) })
+            .await
     }
 
     async fn backup(&self, backup: Backup) -> Result<(), PeerError> {
-        self.exchange(async { self.unless_plain().map(|agent| agent.backup(backup)) }).await
+        self.exchange(async { self.unless_plain().map(|agent| agent.backup(backup, &Default::default())) })
+            .await
     }
 }
 

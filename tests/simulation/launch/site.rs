@@ -10,6 +10,7 @@ use muster_gateway::config::PolicyFiles;
 use muster_gateway::{Gateway, Settings};
 use muster_model::allocation::FailureKind;
 use muster_model::request::AllocationRequest;
+use muster_net::Caller;
 use muster_proto::allocation::{Call, Service as _};
 use muster_proto::peer::Dial;
 use prometheus::Registry;
@@ -101,15 +102,23 @@ impl Site {
     }
 
     pub(super) async fn offer(self: &Arc<Self>, rate: u32, deadline: Duration) -> Tally {
+        self.tally(&self.offer_as("", rate, deadline).await).await
+    }
+
+    pub(super) async fn offer_as(
+        self: &Arc<Self>,
+        team: &'static str,
+        rate: u32,
+        deadline: Duration,
+    ) -> Vec<Answer> {
         let start = Instant::now();
-        let answers =
-            self.arrivals(rate, |site, n| async move { site.call(n, None, deadline, start).await }).await;
-        self.tally(&answers).await
+        self.arrivals(rate, |site, n| async move { site.call(team, n, None, deadline, start).await }).await
     }
 
     /// Gateways take turns by `turn`.
     pub(super) async fn call(
         &self,
+        team: &str,
         turn: usize,
         key: Option<usize>,
         deadline: Duration,
@@ -121,7 +130,8 @@ impl Site {
         headers.extend(
             key.map(|key| (http::HeaderName::from_static("idempotency-key"), HeaderValue::from(key))),
         );
-        let call = Call {
+        let caller = Caller::named(team);
+        let mut call = Call {
             request: AllocationRequest::any_ready(NAMESPACE),
             timeout: Some(deadline),
             idempotency_key: key.map(HeaderValue::from),
@@ -129,8 +139,9 @@ impl Site {
             headers: HeaderMap::new(),
             extensions: Default::default(),
         };
+        call.extensions.insert(caller.clone());
         let serve = async {
-            let _permit = gateway.admit(&headers)?;
+            let _permit = gateway.admit(&headers, Some(&caller))?;
             gateway.allocate(call).await.outcome
         };
         let outcome = timeout(deadline, serve).await.map_err(|_| FailureKind::TimedOut);

@@ -6,6 +6,7 @@ use muster_model::allocation::MAX_TIMEOUT;
 use tokio::time::Instant;
 
 use super::AllocationCache;
+use crate::allocator::admission::Share;
 
 /// A quarter of the write slots.
 const MAX_HANGING: usize = 16;
@@ -25,10 +26,11 @@ impl AllocationCache {
         namespace: &str,
         deadline: Instant,
         max_queue: Option<Duration>,
+        share: Share,
     ) -> Result<(), Duration> {
         let now = Instant::now();
         match self.standing(namespace, now) {
-            Standing::Usual => self.admission.admit(self.write_queues.len(), now, deadline, max_queue),
+            Standing::Usual => self.admission.admit(self.write_queues.len(), now, deadline, max_queue, share),
             Standing::Hanging => Err(MAX_TIMEOUT),
             Standing::Untried => Ok(()),
         }

@@ -9,6 +9,7 @@ use muster_model::resources::State;
 use tokio::sync::oneshot;
 
 use super::AllocationCache;
+use crate::allocator::admission::Share;
 use crate::allocator::budget::{Budget, Unfinished, VISIT};
 use crate::allocator::claim::{Basis, Claim, ClaimOutcome, Request};
 use crate::allocator::index::{Progress, Wanted};
@@ -78,10 +79,11 @@ impl AllocationCache {
         // A join that spilled would start a match elsewhere, though this one has room.
         let is_join = self.index.get(&key).is_some_and(|it| it.server.state == State::Allocated);
         let max_queue = request.max_queue.filter(|_| !is_join);
+        let share = Share(self.flows.share_used(request.flow));
         // A key's retry would take a second server elsewhere, and a claim on a queued server shares a write.
         if basis != Basis::Key
             && !self.write_queues.contains_key(&key)
-            && let Err(wait) = self.admit(&key.namespace, request.deadline, max_queue)
+            && let Err(wait) = self.admit(&key.namespace, request.deadline, max_queue, share)
         {
             claim.settle(ClaimOutcome::Busy(wait));
             return Choice::Claimed(key, basis, receiver);
@@ -97,7 +99,7 @@ impl AllocationCache {
         }
         let write_queue = self.write_queue(&key);
         write_queue.queue.push_back(claim);
-        if basis == Basis::Key {
+        if basis == Basis::Key || share.passes_backlog() {
             write_queue.urgent.notify_one();
         }
         Choice::Claimed(key, basis, receiver)

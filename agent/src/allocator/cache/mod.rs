@@ -14,6 +14,7 @@ pub(super) use choice::{Choice, Search};
 use jiff::Timestamp;
 use muster_model::attempt::{Backup, Holder, Release, StoredKey};
 use muster_model::capacity::Summary;
+use muster_model::flow::Flows;
 use muster_model::labels::Annotations;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -41,6 +42,8 @@ pub(super) struct AllocationCache {
     /// The census as last summed up, until it changes.
     summary: Option<Arc<Summary>>,
     pub(super) admission: Admission,
+    /// Of the requests that are being served.
+    pub(super) flows: Flows,
     pub(super) holders: Holders,
     pub(super) keys: Keys,
     pub(super) fleets: Fleets,
@@ -91,6 +94,7 @@ impl AllocationCache {
             index: Index::default(),
             summary: None,
             admission: Admission::default(),
+            flows: Flows::default(),
             holders,
             keys: Keys::default(),
             fleets: Fleets::default(),

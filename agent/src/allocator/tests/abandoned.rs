@@ -164,7 +164,7 @@ async fn the_attempts_that_one_replaces_are_offered_by_every_replica_until_they_
     assert_eq!((offered(&cluster).await, cluster.writes()), (vec![1, 2], 1));
     assert_eq!(offered(&Cluster::over(cluster.store.inner.clone()).await).await, [1]);
 
-    cluster.allocator.backup(Backup::Forget(AttemptId([1; 16])));
+    cluster.allocator.backup(Backup::Forget(AttemptId([1; 16])), &Default::default());
     cluster.change("a", json!({})).await;
     sleep(WRITE_TIME).await;
     assert_eq!(offered(&cluster).await, [2]);

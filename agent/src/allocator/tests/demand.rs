@@ -27,7 +27,9 @@ async fn offers_are_reported_when_they_change_and_demand_reaches_the_controller(
         assert_eq!(cluster.report().await.scalable, Some(offers.into()));
 
         let mut demand = exchange.demand();
-        cluster.allocator.demand(Demand { gateway: GatewayId(1), fleets: vec![wanted.clone()] });
+        cluster
+            .allocator
+            .demand(Demand { gateway: GatewayId(1), fleets: vec![wanted.clone()] }, &Default::default());
         timeout(Duration::from_secs(1), demand.changed()).await.unwrap().unwrap();
         assert_eq!(**demand.borrow(), [(Key::new("games", "racing"), wanted)].into());
     };

@@ -104,6 +104,10 @@ fn describe(decision: &Decision) -> String {
         format!("Request {request_id} in namespace {namespace}, at {at}, took {took}{waited}.")
     };
     let mut text = format!("{}\n{}\n", printable(&words::headline(decision)), printable(&details));
+    if !decision.selectors.is_empty() {
+        let who = if decision.caller.is_empty() { "It" } else { &decision.caller };
+        text += &(printable(&format!("{who} asked for: {}", decision.selectors)) + "\n");
+    }
     if !decision.clusters.is_empty() {
         let rows = decision.clusters.iter().map(|it| {
             [

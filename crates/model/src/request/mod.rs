@@ -4,6 +4,7 @@
 
 mod actions;
 mod selector;
+mod words;
 
 pub use actions::{Actions, CounterAction, CounterChange, ListAction, MetadataPatch, Skipped};
 pub use selector::{Bounds, CounterSelector, ListSelector, PlayerSelector, Selector, WantedState};

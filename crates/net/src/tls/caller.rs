@@ -25,6 +25,11 @@ impl Caller {
         Self { unverified_chain: chain.into(), ..Self::new(String::new(), None, false) }
     }
 
+    /// For a call from within this process. Nobody has vouched for the name.
+    pub fn named(identity: &str) -> Self {
+        Self::new(identity.into(), None, false)
+    }
+
     pub(crate) fn insecure() -> Self {
         Self::new(String::new(), None, true)
     }

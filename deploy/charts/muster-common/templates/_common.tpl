@@ -180,6 +180,14 @@ data:
   {{ printf "%s.crt" $name | quote }}: {{ quote $pem }}
   {{- end }}
 {{- end }}
+{{- with .Values.callers }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "muster.metadata" (list $ "-callers") }}
+data:
+  callers.yaml: {{ dict "callers" . | toYaml | quote }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Service
@@ -289,6 +297,9 @@ spec:
             - --tls-cert=/etc/muster/tls/tls.crt
             - --tls-key=/etc/muster/tls/tls.key
             - --client-ca=/etc/muster/clients
+            {{- if .Values.callers }}
+            - --callers=/etc/muster/callers/callers.yaml
+            {{- end }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
             - --log-level={{ .Values.logLevel }}
             {{- range .Values.extraArgs }}
@@ -320,7 +331,14 @@ spec:
           volumeMounts:
             - {name: tls, mountPath: /etc/muster/tls, readOnly: true}
             - {name: clients, mountPath: /etc/muster/clients, readOnly: true}
+            {{- if .Values.callers }}
+            - {name: callers, mountPath: /etc/muster/callers, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if .Values.callers }}
+        - name: callers
+          configMap: {name: {{ include "muster.name" . }}-callers}
+        {{- end }}
         - name: tls
           secret: {secretName: {{ include "muster.tlsSecret" . }}}
         - name: clients

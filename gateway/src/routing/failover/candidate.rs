@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use muster_model::attempt::Keyed;
+use muster_model::flow::Flow;
 use muster_model::request::AllocationRequest;
 use muster_proto::allocation::RoutingOptions;
 
@@ -14,10 +15,12 @@ use crate::routing::table::{Route, RouteTable};
 use crate::routing::view::{EndpointId, View};
 
 /// A call as routing sees it. Nothing changes it, so a failover can be run again.
+#[derive(Clone)]
 pub(crate) struct Request {
     pub(crate) body: AllocationRequest,
     pub(crate) options: RoutingOptions,
     pub(crate) key: Option<Keyed>,
+    pub(crate) flow: Flow,
 }
 
 #[derive(Clone)]
@@ -32,6 +35,11 @@ pub(crate) struct Candidate<'a> {
 }
 
 impl Request {
+    /// With no key, from no caller in particular.
+    pub(crate) fn anonymous(body: AllocationRequest, options: RoutingOptions) -> Self {
+        Self { body, options, key: None, flow: Flow::default() }
+    }
+
     /// A keyed request draws alike on every gateway, so a retry that outruns the reports goes the same way.
     pub(super) fn draw(&self, purpose: &str, cluster: &str, view: &impl View) -> f64 {
         self.key.map_or_else(|| view.random(), |key| key.draw(purpose, cluster))

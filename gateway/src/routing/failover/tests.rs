@@ -108,6 +108,7 @@ fn request(require: &str, key: Option<Keyed>) -> Request {
         },
         options: RoutingOptions::read(&headers, &Default::default()).unwrap(),
         key,
+        flow: Default::default(),
     }
 }
 

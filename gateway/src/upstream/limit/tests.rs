@@ -27,11 +27,11 @@ fn run(protocol: Protocol, rate: u32, round_trip_ms: u64, offered: u32) -> Tally
             } += counts;
         }
         for _ in ms * offered / 1000..(ms + 1) * offered / 1000 {
-            if !limit.has_room(PATIENT, now) {
+            if !limit.has_room(PATIENT, Flow(0), now) {
                 tally.refused_here += counts;
                 continue;
             }
-            let slot = limit.begin(PATIENT, Effort::Ordinary, now);
+            let slot = limit.begin(PATIENT, Effort::Ordinary, Flow(0), now);
             if protocol == Protocol::Agent && turn > now + PATIENT.total / 2 {
                 answers.push((now + round_trip, AttemptOutcome::Busy, slot));
                 continue;
@@ -83,19 +83,19 @@ fn a_refusal_limits_only_calls_like_it_and_not_for_long() {
     let at = |millis| start + Duration::from_millis(millis);
     let hasty = Patience { total: Duration::from_millis(100), max_queue: None };
     let mut limit = Limit::default();
-    (0..20).for_each(|_| _ = limit.begin(PATIENT, Effort::Ordinary, start));
+    (0..20).for_each(|_| _ = limit.begin(PATIENT, Effort::Ordinary, Flow(0), start));
     let refuse = |limit: &mut Limit, patience, now| {
-        let slot = limit.begin(patience, Effort::Ordinary, now);
+        let slot = limit.begin(patience, Effort::Ordinary, Flow(0), now);
         limit.end(slot, AttemptOutcome::Busy, Protocol::Agent, Duration::ZERO, now);
     };
 
     refuse(&mut limit, PATIENT, at(10));
     assert!(!limit.is_active(at(10)), "nothing has waited long");
     refuse(&mut limit, hasty, at(50));
-    assert_eq!([hasty, PATIENT].map(|it| limit.has_room(it, at(50))), [false, true]);
-    assert!(limit.has_room(hasty, at(2100)) && !limit.is_active(at(2100)));
+    assert_eq!([hasty, PATIENT].map(|it| limit.has_room(it, Flow(0), at(50))), [false, true]);
+    assert!(limit.has_room(hasty, Flow(0), at(2100)) && !limit.is_active(at(2100)));
 
-    let prompt = limit.begin(PATIENT, Effort::Ordinary, at(3000));
+    let prompt = limit.begin(PATIENT, Effort::Ordinary, Flow(0), at(3000));
     limit.end(prompt, AttemptOutcome::Allocated, Protocol::Agent, Duration::ZERO, at(3005));
     refuse(&mut limit, PATIENT, at(3100));
     assert!(!limit.is_active(at(3100)), "others are served at once");
@@ -113,9 +113,9 @@ fn a_plain_allocator_with_no_queue_is_not_limited_for_slow_answers() {
             for (_, slot) in answers.extract_if(.., |(at, _)| *at <= now) {
                 limit.end(slot, AttemptOutcome::Allocated, Protocol::Plain, Duration::ZERO, now);
             }
-            assert!(limit.has_room(patience, now), "{usual_ms} ms, call {n}");
+            assert!(limit.has_room(patience, Flow(0), now), "{usual_ms} ms, call {n}");
             let took = Duration::from_millis(if n % 100 == 50 { one_in_100_ms } else { usual_ms });
-            answers.push((now + took, limit.begin(patience, Effort::Ordinary, now)));
+            answers.push((now + took, limit.begin(patience, Effort::Ordinary, Flow(0), now)));
         }
     }
 }

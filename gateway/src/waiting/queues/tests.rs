@@ -25,7 +25,7 @@ impl Room {
         let mut room = Self { queues: Queues::default(), start: Instant::now() };
         for (name, queue) in waiters {
             let body = AllocationRequest::any_ready(queue.to_string());
-            let request = Request { body, options: Default::default(), key: None };
+            let request = Request::anonymous(body, Default::default());
             room.queues.enter(Wanted(*queue), ticket(*name), &request.into(), room.start).unwrap();
         }
         room
@@ -117,6 +117,11 @@ fn waiters_turns_and_probes_are_bounded() {
     assert_eq!(room.wake(0, |_| servers(9999, 1)).chars().count(), MAX_AWAKE);
     let request = room.queues.in_order()[0].1.request.clone();
     assert!(room.queues.enter(Wanted(0), ticket('0'), &request, room.start).is_none());
+    let other = Request { flow: muster_model::flow::Flow(1), ..Request::clone(&request) };
+    assert!(
+        room.queues.enter(Wanted(0), ticket('0'), &other.into(), room.start).is_some(),
+        "another caller has a share"
+    );
 
     let probing = Room::of(&waiters(5000)).wake(100, |_| servers(1, 1));
     assert_eq!(probing.chars().count(), PROBE_BURST as usize + 1);
@@ -138,7 +143,7 @@ fn a_queue_tells_where_its_waiters_would_rather_play() {
     for (name, latency) in ('a'..).zip(["eu=10,us=90", "eu=80,us=20", "eu=15,us=70"]) {
         let headers = [("muster-latency".parse().unwrap(), latency.parse().unwrap())].into_iter().collect();
         let options = muster_proto::allocation::RoutingOptions::read(&headers, &Default::default()).unwrap();
-        let request = Request { body: AllocationRequest::any_ready("games"), options, key: None };
+        let request = Request::anonymous(AllocationRequest::any_ready("games"), options);
         queues.enter(Wanted(0), ticket(name), &request.into(), now).unwrap();
     }
     let groups = queues.in_order()[0].1.by_preference();

@@ -20,6 +20,7 @@ pub(super) fn outcome(sent: Value, namespace: &str, outcome: Result<Allocation, 
         FailureKind::Full => created(sent, namespace, without_server("UnAllocated")),
         FailureKind::Contention => created(sent, namespace, without_server("Contention")),
         FailureKind::Invalid => invalid(&field_of(&failure.message)),
+        FailureKind::Denied => status(StatusCode::FORBIDDEN, "Forbidden", &failure.message),
         _ => status(StatusCode::INTERNAL_SERVER_ERROR, "InternalError", &failure.message),
     }
 }

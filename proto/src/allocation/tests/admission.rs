@@ -16,8 +16,8 @@ const RESOURCE: &str = "/apis/allocation.agones.dev/v1/namespaces/a/gameserveral
 struct OneAtATime(ConcurrencyLimit, Mutex<Vec<FailureKind>>);
 
 impl Service for OneAtATime {
-    fn admit(&self, _: &HeaderMap) -> Result<Permit, Failure> {
-        self.0.try_acquire()
+    fn admit(&self, _: &HeaderMap, _: Option<&muster_net::Caller>) -> Result<Permit, Failure> {
+        self.0.try_acquire(Default::default())
     }
 
     fn allocate(&self, _: Call) -> BoxFuture<'_, Reply> {

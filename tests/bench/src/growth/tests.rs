@@ -63,12 +63,12 @@ impl Peer for Direct {
     }
 
     async fn demand(&self, demand: Demand) -> Result<(), PeerError> {
-        self.0.demand(demand);
+        self.0.demand(demand, &Default::default());
         Ok(())
     }
 
     async fn backup(&self, backup: Backup) -> Result<(), PeerError> {
-        self.0.backup(backup);
+        self.0.backup(backup, &Default::default());
         Ok(())
     }
 
