@@ -1,13 +1,14 @@
 //! `muster gateway`.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use muster_gateway::config::{PolicyFiles, watch_kubernetes};
-use muster_gateway::{Gateway, LocalAgent, Settings, Timing};
-use muster_net::Address;
-use muster_process::flags::{duration, liveness_timeout, namespace, positive};
+use muster_gateway::{Gateway, LinkSettings, LocalAgent, Settings, Timing};
+use muster_net::{Address, LinkListener, Links};
+use muster_process::flags::{duration, listen_address, liveness_timeout, namespace, positive};
 use muster_process::logging::LogArgs;
 use muster_process::serving::{Lifecycle, ServingArgs, neighbour_security};
 use muster_process::telemetry::TraceArgs;
@@ -38,6 +39,12 @@ pub(crate) struct Args {
     /// with this gateway's own TLS files, or in plaintext after --insecure or as http://ADDR
     #[arg(long, env = "MUSTER_LOCAL_AGENT", value_name = "ADDR")]
     local_agent: Option<Address>,
+    /// Where to accept links, from agents that have --link-to, for the endpoints link://NAME [default: nowhere]
+    #[arg(long, env = "MUSTER_LINK_LISTEN", value_name = "ADDR", value_parser = listen_address)]
+    link_listen: Option<SocketAddr>,
+    /// The longest that a gateway which has just started waits for its links before it is ready
+    #[arg(long, env = "MUSTER_LINK_WAIT", value_name = "TIME", default_value = "20s", value_parser = duration)]
+    link_wait: Duration,
     /// Treat a header of your own as muster-require: with `region`, the header `region: eu-west` admits only
     /// policies labelled region=eu-west. Repeatable
     #[arg(long, env = "MUSTER_REQUIRE_HEADER", value_name = "HEADER[=LABEL]", value_delimiter = ',')]
@@ -105,7 +112,17 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     };
     let registry = Registry::new();
     let callers = args.serving.callers("muster_gateway", &registry)?;
+    let links = Links::default();
+    let link_listener = match args.link_listen {
+        Some(address) => Some(LinkListener::bind(address).await?),
+        None => None,
+    };
     let settings = Settings {
+        links: link_listener.as_ref().map(|listener| LinkSettings {
+            links: links.clone(),
+            address: listener.local_addr(),
+            wait: args.link_wait,
+        }),
         local_agent,
         callers,
         headers,
@@ -129,6 +146,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 
     let mut ports = args.serving.bind_admin(Some(&security), &registry).await?;
     ports.apps.push((args.serving.bind(security).await?, gateway.routes(ports.serving.subscribe())));
+    let accepting = link_listener.map(|listener| listener.serve(links, &registry)).transpose()?;
+    let _links = accepting.map(|accepting| AbortOnDropHandle::new(tokio::spawn(accepting)));
     ports.admin_routes = gateway.admin_routes();
     ports.serve(vec![registry], &[Box::new(GatewayRole(gateway))]).await;
     traces.flush().await;

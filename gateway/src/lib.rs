@@ -18,4 +18,4 @@ mod waiting;
 
 pub use admin::words;
 pub use gateway::Gateway;
-pub use settings::{LocalAgent, Settings, Timing};
+pub use settings::{LinkSettings, LocalAgent, Settings, Timing};

@@ -1,8 +1,9 @@
 //! What an operator can tune.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use muster_net::{Address, ClientSecurity};
+use muster_net::{Address, ClientSecurity, Links};
 use muster_proto::allocation::{Callers, HeaderMapping};
 use muster_proto::peer::Dial;
 
@@ -17,6 +18,7 @@ pub struct Settings {
     /// Regions within this of the nearest count as equally near.
     pub latency_tolerance: Duration,
     pub dial: Dial,
+    pub links: Option<LinkSettings>,
     /// Makes draws and attempt ids repeatable, for simulations. Ids must not be guessable otherwise.
     pub seed: Option<u64>,
 }
@@ -26,6 +28,16 @@ pub struct Settings {
 pub struct LocalAgent {
     pub address: Address,
     pub security: ClientSecurity,
+}
+
+/// For a gateway that accepts links.
+#[derive(Clone)]
+pub struct LinkSettings {
+    pub links: Links,
+    /// That of the link port.
+    pub address: SocketAddr,
+    /// The longest that readiness waits for the first links.
+    pub wait: Duration,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -63,6 +75,7 @@ impl Default for Settings {
             default_wait: Duration::ZERO,
             latency_tolerance: Duration::from_millis(10),
             dial: muster_proto::peer::grpc(),
+            links: None,
             seed: None,
         }
     }

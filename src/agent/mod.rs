@@ -2,6 +2,7 @@
 
 mod api;
 mod controller;
+mod link;
 mod ping;
 
 use std::net::{IpAddr, SocketAddr};
@@ -12,6 +13,7 @@ use std::time::Duration;
 use api::{ApiArgs, ApiRole};
 use clap::ValueEnum;
 use controller::{ControllerArgs, ControllerRole};
+use link::LinkArgs;
 use muster_agent::allocator::{Allocator, Settings};
 use muster_agent::api::KubernetesApi;
 use muster_agent::store::{KubernetesStore, metered};
@@ -28,6 +30,8 @@ const EXAMPLES: &str = "\
 Examples:
   # In a Pod, as an allocator beside Agones' controller
   muster agent --cluster-name eu-west --tls-cert tls.crt --tls-key tls.key --client-ca gateways
+  # The same, where gateways cannot connect to it
+  muster agent --cluster-name edge --link-to hub.example.com --tls-cert tls.crt --tls-key tls.key --client-ca gateways
   # In a Pod, in place of Agones' controller
   muster agent --cluster-name eu-west --roles controller --sidecar-image example.com/muster:1
   # Anywhere in the region, for players to measure their latency against
@@ -65,6 +69,8 @@ pub(crate) struct Args {
     #[arg(long, env = "MUSTER_GATEWAY", value_name = "ADDR")]
     gateway: Option<Address>,
     #[command(flatten)]
+    link: LinkArgs,
+    #[command(flatten)]
     serving: ServingArgs,
     #[command(flatten)]
     controller: ControllerArgs,
@@ -101,6 +107,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
     let traces = args.traces.export("muster-agent", Some(&args.cluster_name))?;
     args.ping.check(args.roles.contains(&Role::Allocator))?;
+    args.link.check(args.roles.contains(&Role::Allocator), &args.cluster_name)?;
     let registry = muster_agent::registry_for(&args.cluster_name)?;
     let _ping = args.roles.contains(&Role::Ping).then(|| args.ping.serve(&registry)).transpose()?;
     if args.roles.iter().all(|role| *role == Role::Ping) {
@@ -136,6 +143,7 @@ async fn serve_cluster(args: Args, registry: Registry) -> anyhow::Result<()> {
         roles.push(Box::new(ControllerRole(controller.await?)));
     }
     let mut ports = args.serving.bind_admin(security.as_ref(), &registry).await?;
+    let mut _links = None;
     if let Some(security) = security {
         let security = match security {
             Security::Mutual(tls) => Security::Mutual(tls.accepting_replicas()),
@@ -150,6 +158,7 @@ async fn serve_cluster(args: Args, registry: Registry) -> anyhow::Result<()> {
         settings.stall_timeout = args.stall_timeout;
         settings.ping = args.ping.addresses(&client);
         let listener = args.serving.bind(security).await?;
+        _links = args.link.start(&args.cluster_name, &listener, ports.serving.subscribe(), &registry)?;
         settings.advertise = advertised(args.advertise_ip, listener.local_addr());
         let allocator = Arc::new(Allocator::start(store, &registry, settings)?);
         ports.apps.push((listener, allocator.routes(ports.serving.subscribe())));

@@ -4,9 +4,15 @@ use futures::future::join_all;
 use serde_json::json;
 
 use crate::support::{
-    Authority, Cluster, ControlPlane, Launch, Link, Muster, Policy, Protocol, Proxy, Reply, Scratch,
-    client_secret, multi_cluster, request,
+    Authority, Cluster, ControlPlane, Launch, Link, Muster, Network, Policy, Protocol, Reply, Scratch,
+    Transport, client_secret, dialled_and_linked, multi_cluster, request,
 };
+
+dialled_and_linked!(
+    lost_replies_fail_no_caller_and_leak_no_server,
+    another_gateway_delivers_the_releases_of_one_that_was_killed,
+    a_release_follows_its_cluster_to_another_endpoint,
+);
 
 /// Tests share API servers, so the gateway of any other test with a cluster of the same name would deliver its releases.
 fn unshared(policy: Policy, cluster: &Cluster) -> Policy {
@@ -14,7 +20,7 @@ fn unshared(policy: Policy, cluster: &Cluster) -> Policy {
 }
 
 /// Makes calls that `east` serves, and cuts the network before its answers get through.
-async fn lose_replies(calls: usize, gateway: &Muster, east: &Cluster, network: &mut Proxy) -> Vec<Reply> {
+async fn lose_replies(calls: usize, gateway: &Muster, east: &Cluster, network: &mut Network) -> Vec<Reply> {
     const SERVED: &str = "muster_agent_requests_total{outcome=allocated}";
     let (caller, request) = (gateway.caller(), multi_cluster("default"));
     let before = east.agent.metric(SERVED).await.unwrap();
@@ -28,11 +34,10 @@ async fn lose_replies(calls: usize, gateway: &Muster, east: &Cluster, network: &
     replies
 }
 
-#[tokio::test]
-async fn lost_replies_fail_no_caller_and_leak_no_server() {
-    let (east, west) = Cluster::pair(7, 6).await;
-    let (mut network, first) = east.behind_proxy().await;
-    let gateway = Launch::gateway_for(&[unshared(first, &east), west.fallback()]).start().await;
+async fn lost_replies_fail_no_caller_and_leak_no_server(transport: Transport) {
+    let (east, west, mut network, first) = Cluster::pair_across(transport, 7, 6).await;
+    let gateway =
+        network.gateway(Launch::gateway_for(&[unshared(first, &east), west.fallback()])).start().await;
     assert_eq!(gateway.caller().grpc(&multi_cluster("default")).await.server(), "east-0");
 
     let replies = lose_replies(5, &gateway, &east, &mut network).await;
@@ -51,8 +56,8 @@ async fn lost_replies_fail_no_caller_and_leak_no_server() {
 
 #[tokio::test]
 async fn a_stopping_gateway_sends_its_pending_releases() {
-    let (east, west) = Cluster::pair(2, 2).await;
-    let (mut network, first) = east.behind_proxy().await;
+    // A gateway that is stopping does not wait for a link that is down.
+    let (east, west, mut network, first) = Cluster::pair_across(Transport::Dialled, 2, 2).await;
     let mut gateway = Launch::gateway_for(&[unshared(first, &east), west.fallback()]).start().await;
     lose_replies(2, &gateway, &east, &mut network).await;
     gateway.reports(&format!("muster_gateway_cluster_up{{cluster={}}}", east.games.name), 0).await;
@@ -96,35 +101,31 @@ async fn a_write_that_lands_after_its_caller_hung_up_is_reclaimed() {
     assert_eq!(gateway.caller().grpc(&multi_cluster("default")).await.server(), "east-4");
 }
 
-#[tokio::test]
-async fn another_gateway_delivers_the_releases_of_one_that_was_killed() {
-    let (east, west) = Cluster::pair(3, 3).await;
-    let (mut network, first) = east.behind_proxy().await;
+async fn another_gateway_delivers_the_releases_of_one_that_was_killed(transport: Transport) {
+    let (east, west, mut network, first) = Cluster::pair_across(transport, 3, 3).await;
     let policies = [unshared(first, &east), west.fallback()];
-    let launch = || Launch::gateway_for(&policies);
-    let mut gateway = launch().start().await;
+    let launch = |network: &Network| network.gateway(Launch::gateway_for(&policies));
+    let mut gateway = launch(&network).start().await;
     lose_replies(2, &gateway, &east, &mut network).await;
     gateway.signal("KILL");
     gateway.exited().await;
 
     network.set(Link::Forward).await;
-    let successor = launch().start().await;
+    let successor = launch(&network).start().await;
     east.games.sees_shut_down(&["east-0", "east-1"]).await;
     assert_eq!(successor.metric("muster_gateway_releases_adopted_total").await, Some(2));
     assert_eq!(west.games.allocated().await.len(), 2);
 }
 
-#[tokio::test]
-async fn a_release_follows_its_cluster_to_another_endpoint() {
-    let (east, west) = Cluster::pair(3, 3).await;
-    let (mut network, first) = east.behind_proxy().await;
+async fn a_release_follows_its_cluster_to_another_endpoint(transport: Transport) {
+    let (east, west, mut network, first) = Cluster::pair_across(transport, 3, 3).await;
     let folder = Scratch::new();
     let write = |first: Policy| {
         let items =
             [unshared(first, &east).0, west.fallback().0, client_secret(&Authority::usual().client())];
         folder.write("policies.json", json!({ "kind": "List", "items": items }).to_string())
     };
-    let gateway = Launch::gateway_with_files(&write(first)).start().await;
+    let gateway = network.gateway(Launch::gateway_with_files(&write(first))).start().await;
     lose_replies(2, &gateway, &east, &mut network).await;
     write(east.policy());
     gateway.reports("muster_gateway_releases_total{outcome=reclaimed}", 2).await;

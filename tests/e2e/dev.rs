@@ -123,6 +123,20 @@ async fn a_region_that_is_down_is_passed_over_and_its_matches_go_on() {
 }
 
 #[tokio::test]
+async fn the_region_with_a_link_goes_down_and_comes_back() {
+    const IS_UP: &str = "muster_gateway_cluster_up{cluster=ap-south}";
+    let dev = start_small("1h").await;
+    assert!(dev.stdout().contains("link://ap-south"), "{}", dev.stdout());
+    for (state, is_up) in [("down", 0), ("up", 1)] {
+        let outage = Launch::new(["dev", state, "ap-south", "--insecure"]);
+        outage.flag("--server", dev.address.to_string()).run().await.success();
+        dev.reports(IS_UP, is_up).await;
+    }
+    let (caller, south) = (Caller::plaintext(dev.address), in_region("default", "ap-south"));
+    assert_eq!(next_server(&caller, &south).await.cluster(), "ap-south");
+}
+
+#[tokio::test]
 async fn a_script_runs_in_each_region_and_no_signal_leaves_it_running() {
     let script = r#"sleep 600 & echo $$ $! > "$0/$MUSTER_REGION"
         curl -sf --noproxy '*' -o /dev/null -d '{}' "127.0.0.1:$AGONES_SDK_HTTP_PORT/ready"; wait"#;

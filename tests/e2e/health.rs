@@ -3,10 +3,16 @@
 use tonic::Code;
 
 use crate::support::{
-    Cluster, ControlPlane, Launch, Link, Muster, Policy, Protocol, Server, eventually, multi_cluster, reusing,
+    Cluster, ControlPlane, Launch, Link, Muster, Network, Protocol, Server, Transport, dialled_and_linked,
+    eventually, multi_cluster, reusing,
 };
 
 const EAST_IS_UP: &str = "muster_gateway_cluster_up{cluster=east}";
+
+dialled_and_linked!(
+    a_blackholed_cluster_holds_up_one_call_and_gets_its_traffic_back,
+    a_stalled_api_server_is_passed_over_and_its_late_write_is_reclaimed,
+);
 
 /// The caught call is served by `west` once `east` is down, and later calls do not try `east`.
 async fn assert_east_is_passed_over(gateway: &Muster) {
@@ -36,12 +42,13 @@ async fn assert_all_traffic_returns_to_east(gateway: &Muster) {
     eventually("traffic to return", ten_calls, |clusters| *clusters == ["east"; 10]).await;
 }
 
-#[tokio::test]
-async fn a_blackholed_cluster_holds_up_one_call_and_gets_its_traffic_back() {
-    let (east, west) = Cluster::pair(2, 3).await;
-    let (mut network, first) = east.behind_proxy().await;
-    let gateway =
-        Launch::gateway_for(&[first, west.fallback()]).flag("--silence-timeout", "3s").start().await;
+async fn a_blackholed_cluster_holds_up_one_call_and_gets_its_traffic_back(transport: Transport) {
+    let (east, west, mut network, first) = Cluster::pair_across(transport, 2, 3).await;
+    let gateway = network
+        .gateway(Launch::gateway_for(&[first, west.fallback()]))
+        .flag("--silence-timeout", "3s")
+        .start()
+        .await;
     assert_eq!(gateway.caller().grpc(&multi_cluster("default")).await.server(), "east-0");
 
     network.set(Link::Blackhole).await;
@@ -55,15 +62,15 @@ async fn a_blackholed_cluster_holds_up_one_call_and_gets_its_traffic_back() {
     assert_eq!(west.games.allocated().await.len(), 3);
 }
 
-#[tokio::test]
-async fn a_stalled_api_server_is_passed_over_and_its_late_write_is_reclaimed() {
+async fn a_stalled_api_server_is_passed_over_and_its_late_write_is_reclaimed(transport: Transport) {
     let mut plane = ControlPlane::start().await;
     let west = Cluster::start(ControlPlane::second().await, "west", 3).await;
     let games = plane.namespace("east").await;
     games.add_servers(Server::many("east", 2)).await;
-    let agent = Launch::agent(&plane).flag("--stall-timeout", "3s").start().await;
-    let policies = [Policy::new("east", &[agent.address], &games), west.fallback()];
-    let gateway = Launch::gateway_for(&policies).start().await;
+    let network = Network::start(transport).await;
+    let _agent = network.start_agent(Launch::agent(&plane).flag("--stall-timeout", "3s")).await;
+    let policies = [network.policy("east", &games), west.fallback()];
+    let gateway = network.gateway(Launch::gateway_for(&policies)).start().await;
     assert_eq!(gateway.caller().grpc(&multi_cluster("default")).await.server(), "east-0");
 
     plane.pause();

@@ -6,27 +6,34 @@ use serde_json::{Value, json};
 use tonic::Code;
 
 use crate::support::{
-    Authority, Caller, Cluster, ControlPlane, Launch, Muster, Namespace, Policy, Protocol, ReservedPort,
-    Server, eventually, http_get, multi_cluster, request, unique_name,
+    Authority, Caller, Cluster, ControlPlane, Launch, Muster, Namespace, Network, Protocol, Server,
+    Transport, dialled_and_linked, eventually, http_get, multi_cluster, request,
 };
 
 const KEY: &str = "ticket-7f3a9c1e";
+
+dialled_and_linked!(
+    a_retry_gets_the_same_answer_and_takes_no_second_seat,
+    a_key_belongs_to_one_request_of_one_client,
+    one_attempt_at_any_gateway_finds_a_key_in_a_cluster_that_ran_out_or_restarted,
+);
 
 /// Servers with empty seats, and both ways in to them.
 struct Arena {
     games: Namespace,
     agent: Muster,
     gateway: Muster,
+    _network: Network,
 }
 
 impl Arena {
-    async fn start(servers: usize) -> Self {
+    async fn start(transport: Transport, servers: usize) -> Self {
         let plane = ControlPlane::shared().await;
         let games = with_seats(plane, servers).await;
-        let agent = Launch::agent(plane).flag("--log-level", "trace").start().await;
-        let policy = Policy::new("east", &[agent.address], &games);
-        let gateway = Launch::gateway_for(&[policy]).flag("--log-level", "trace").start().await;
-        Self { games, agent, gateway }
+        let network = Network::start(transport).await;
+        let agent = network.start_agent(Launch::agent(plane).flag("--log-level", "trace")).await;
+        let gateway = network.gateway(Launch::gateway_for(&[network.policy("east", &games)]));
+        Self { games, agent, gateway: gateway.flag("--log-level", "trace").start().await, _network: network }
     }
 
     /// Each server and protocol, with a request that takes a seat there and a key of its own.
@@ -63,9 +70,8 @@ async fn seats_taken(games: &Namespace) -> Vec<Value> {
         .collect()
 }
 
-#[tokio::test]
-async fn a_retry_gets_the_same_answer_and_takes_no_second_seat() {
-    let arena = Arena::start(5).await;
+async fn a_retry_gets_the_same_answer_and_takes_no_second_seat(transport: Transport) {
+    let arena = Arena::start(transport, 5).await;
     for (server, protocol, request, key) in arena.entrances() {
         let caller = server.caller().with_key(&key);
         let first = caller.call(protocol, &request).await;
@@ -79,9 +85,8 @@ async fn a_retry_gets_the_same_answer_and_takes_no_second_seat() {
     assert_eq!(arena.gateway.attempts("").await, 6);
 }
 
-#[tokio::test]
-async fn a_key_belongs_to_one_request_of_one_client() {
-    let (arena, usual) = (Arena::start(9).await, Authority::usual());
+async fn a_key_belongs_to_one_request_of_one_client(transport: Transport) {
+    let (arena, usual) = (Arena::start(transport, 9).await, Authority::usual());
     for (server, protocol, mut request, key) in arena.entrances() {
         let caller = server.caller().with_key(&key);
         let first = caller.call(protocol, &request).await;
@@ -100,7 +105,7 @@ async fn a_key_belongs_to_one_request_of_one_client() {
 
 #[tokio::test]
 async fn a_key_is_in_no_reply_log_metric_page_or_stored_object() {
-    let arena = Arena::start(4).await;
+    let arena = Arena::start(Transport::Dialled, 4).await;
     let mut traces = Vec::new();
     for (server, protocol, mut request, key) in arena.entrances() {
         let caller = server.caller().with_key(&key);
@@ -111,7 +116,7 @@ async fn a_key_is_in_no_reply_log_metric_page_or_stored_object() {
             traces.push(format!("{reply:?}"));
         }
     }
-    let Arena { games, agent, gateway } = &arena;
+    let Arena { games, agent, gateway, .. } = &arena;
     let events = async || games.api.get(&format!("/api/v1/namespaces/{}/events", games.name)).await;
     traces.push(eventually("Events", events, |events| events["items"][0].is_object()).await.to_string());
     traces.push(json!(games.servers().await).to_string());
@@ -130,22 +135,15 @@ async fn a_key_is_in_no_reply_log_metric_page_or_stored_object() {
     }
 }
 
-#[tokio::test]
-async fn one_attempt_at_any_gateway_finds_a_key_in_a_cluster_that_ran_out_or_restarted() {
+async fn one_attempt_at_any_gateway_finds_a_key_in_a_cluster_that_ran_out_or_restarted(transport: Transport) {
     const EAST_IS_UP: &str = "muster_gateway_cluster_up{cluster=east}";
     let plane = ControlPlane::shared().await;
     let (games, west) = (with_seats(plane, 2).await, Cluster::start(plane, "west", 2).await);
-    let (name, port) = (unique_name(), ReservedPort::new());
-    let start_agent = async || {
-        Launch::agent(plane)
-            .flag("--cluster-name", &name)
-            .flag("--listen", port.address.to_string())
-            .start()
-            .await
-    };
+    let network = Network::start(transport).await;
+    let start_agent = async || network.start_agent(Launch::agent(plane)).await;
     let agent = start_agent().await;
-    let policies = [Policy::new("east", &[port.address], &games), west.fallback()];
-    let start_gateway = async || Launch::gateway_for(&policies).start().await;
+    let policies = [network.policy("east", &games), west.fallback()];
+    let start_gateway = async || network.gateway(Launch::gateway_for(&policies)).start().await;
     let (first, second) = tokio::join!(start_gateway(), start_gateway());
 
     let (direct, routed) = (taking_a_seat(request(&games.name)), taking_a_seat(multi_cluster("default")));

@@ -26,6 +26,7 @@ mod join;
 mod keys;
 mod latency;
 mod limits;
+mod links;
 mod local;
 mod overload;
 mod ping;

@@ -8,8 +8,8 @@ use futures::future::join_all;
 use serde_json::json;
 
 use crate::support::{
-    Authority, Caller, ControlPlane, Launch, Muster, Namespace, Policy, Proxy, Scratch, Server, TlsFiles,
-    eventually, multi_cluster, request, unique_name,
+    Authority, Caller, ControlPlane, Launch, Muster, Namespace, Network, Proxy, Scratch, Server, TlsFiles,
+    Transport, dialled_and_linked, eventually, multi_cluster, request,
 };
 
 const ACTIVE: &str = "muster_agent_allocator_active";
@@ -17,27 +17,32 @@ const RESTARTS: usize = 3;
 const SERVERS_PER_RESTART: usize = 40;
 const CALLERS: usize = 4;
 
+dialled_and_linked!(
+    a_rolling_restart_of_agents_fails_no_call_and_doubles_no_server,
+    a_rolling_restart_of_gateways_fails_no_call_and_doubles_no_server,
+);
+
 /// What the agents of one cluster share: a name and a serving certificate.
 struct Deployment {
     plane: &'static ControlPlane,
-    name: String,
+    network: Network,
     tls: TlsFiles,
     _folder: Scratch,
 }
 
 impl Deployment {
-    async fn new() -> Self {
+    async fn new(transport: Transport) -> Self {
         let (plane, folder) = (ControlPlane::shared().await, Scratch::new());
         Self {
             plane,
-            name: unique_name(),
+            network: Network::start(transport).await,
             tls: TlsFiles::write(&folder, Authority::usual()),
             _folder: folder,
         }
     }
 
     fn agent(&self) -> Launch {
-        Launch::agent(self.plane).flag("--cluster-name", &self.name).tls(&self.tls)
+        self.network.agent(Launch::agent(self.plane)).tls(&self.tls)
     }
 
     /// The active replica, and a standby that forwards to it.
@@ -67,7 +72,7 @@ impl Deployment {
 
 #[tokio::test]
 async fn the_standby_forwards_and_takes_over_on_sigterm() {
-    let deployment = Deployment::new().await;
+    let deployment = Deployment::new(Transport::Dialled).await;
     let games = deployment.plane.namespace("games").await;
     games.add_servers(Server::many("server", 2)).await;
     let [mut active, standby] = deployment.pair().await;
@@ -82,7 +87,7 @@ async fn the_standby_forwards_and_takes_over_on_sigterm() {
     // The Lease is given up, not left to expire.
     let lease = format!(
         "/apis/coordination.k8s.io/v1/namespaces/default/leases/muster-{}-allocator",
-        deployment.name
+        deployment.network.cluster
     );
     let spec = async || games.api.get(&lease).await["spec"].take();
     let before = spec().await;
@@ -102,38 +107,46 @@ async fn the_standby_forwards_and_takes_over_on_sigterm() {
     assert_eq!(standby.caller().grpc(&request).await.server(), "server-1");
 }
 
-#[tokio::test]
-async fn a_rolling_restart_of_agents_fails_no_call_and_doubles_no_server() {
-    let deployment = Deployment::new().await;
+async fn a_rolling_restart_of_agents_fails_no_call_and_doubles_no_server(transport: Transport) {
+    let deployment = Deployment::new(transport).await;
     let games = deployment.games_for_load().await;
     let agents = deployment.pair().await;
-    let service = Proxy::start(agents[0].address).await;
+    let network = &deployment.network;
+    network.lead_to(&agents[0]);
     // With one cluster and one endpoint, no failover can hide a failure.
-    let gateway = Launch::gateway_for(&[Policy::new("east", &[service.address()], &games)]).start().await;
+    let gateway = network.gateway(Launch::gateway_for(&[network.policy("east", &games)])).start().await;
 
-    restart_under_load(agents, || deployment.agent(), &service, gateway.address, &games).await;
+    restart_under_load(
+        agents,
+        || deployment.agent(),
+        |agent| network.lead_to(agent),
+        gateway.address,
+        &games,
+    )
+    .await;
     assert_eq!(gateway.attempts("outcome=unknown").await, 0);
 }
 
-#[tokio::test]
-async fn a_rolling_restart_of_gateways_fails_no_call_and_doubles_no_server() {
-    let deployment = Deployment::new().await;
+async fn a_rolling_restart_of_gateways_fails_no_call_and_doubles_no_server(transport: Transport) {
+    let deployment = Deployment::new(transport).await;
     let games = deployment.games_for_load().await;
-    let agent = deployment.agent().start().await;
-    let gateway = || Launch::gateway_for(&[Policy::new("east", &[agent.address], &games)]);
+    let network = &deployment.network;
+    let _agent = network.start_agent(deployment.agent()).await;
+    let gateway = || network.gateway(Launch::gateway_for(&[network.policy("east", &games)]));
     let gateways = [gateway().start().await, gateway().start().await];
     let service = Proxy::start(gateways[0].address).await;
 
-    restart_under_load(gateways, gateway, &service, service.address(), &games).await;
+    restart_under_load(gateways, gateway, |next| service.redirect(next.address), service.address(), &games)
+        .await;
 }
 
-/// Replaces the replicas behind `service` one by one, always stopping the one that has the traffic.
+/// Replaces the replicas one by one, oldest first. `turn_to` sends new connections to the next.
 ///
 /// Callers take Ready servers as each one stops. In between they join the lobby, which never runs out.
 async fn restart_under_load(
     replicas: [Muster; 2],
     launch: impl Fn() -> Launch,
-    service: &Proxy,
+    turn_to: impl Fn(&Muster),
     entrance: SocketAddr,
     games: &Namespace,
 ) {
@@ -165,7 +178,7 @@ async fn restart_under_load(
         for _ in 0..RESTARTS {
             replicas.push_back(launch().start().await);
             let mut oldest = replicas.pop_front().unwrap();
-            service.redirect(replicas[0].address);
+            turn_to(&replicas[0]);
             matches_due.set(SERVERS_PER_RESTART);
             oldest.terminate().await;
             assert!(oldest.exited().await.success());

@@ -46,6 +46,7 @@ impl Object {
     fn path(&self, suffix: &str) -> String {
         let group = match self.resource {
             POLICIES => "/apis/multicluster.agones.dev/v1",
+            "deployments" => "/apis/apps/v1",
             "roles" | "rolebindings" => "/apis/rbac.authorization.k8s.io/v1",
             _ => "/api/v1",
         };

@@ -23,6 +23,20 @@ pub(crate) enum Host {
     Name(String),
 }
 
+/// The name by which an agent links: its cluster's. It is a valid DNS name, in lower case.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkName(String);
+
+/// How a gateway reaches a cluster: an [`Address`], or `link://NAME`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum EndpointAddress {
+    Dialled(Address),
+    Link(LinkName),
+}
+
+const LINK_SCHEME: &str = "link://";
+const MAX_LINK_NAME: usize = 63;
+
 /// Text that is not an [`Address`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{text:?} is not an address: {fault}")]
@@ -43,6 +57,88 @@ enum AddressErrorKind {
     Scheme,
     #[error("it must not have a path")]
     Path,
+    #[error(
+        "link:// goes only in a policy's allocationEndpoints, and cannot be dialled; give a host and port"
+    )]
+    Link,
+    #[error(
+        "a link's name is its agent's --cluster-name, with no port: up to 63 letters, digits, '-' and '.', \
+         and not a number"
+    )]
+    LinkName,
+}
+
+impl LinkName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// What the agent's certificate must name, unless a server name is given.
+    pub fn as_host(&self) -> Address {
+        Address { host: Host::Name(self.0.clone()), port: 443, asks_plaintext: false }
+    }
+
+    fn parse(name: &str) -> Option<Self> {
+        let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
+        let is_valid = name.len() <= MAX_LINK_NAME && name.bytes().all(is_allowed) && !name.ends_with('.');
+        (is_valid && DnsName::try_from(name).is_ok()).then(|| Self(name.into()))
+    }
+}
+
+impl FromStr for LinkName {
+    type Err = AddressError;
+
+    fn from_str(text: &str) -> Result<Self, AddressError> {
+        Self::parse(text).ok_or_else(|| AddressError { text: text.into(), fault: AddressErrorKind::LinkName })
+    }
+}
+
+impl fmt::Display for LinkName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl EndpointAddress {
+    pub fn dialled(&self) -> Option<&Address> {
+        if let Self::Dialled(address) = self { Some(address) } else { None }
+    }
+
+    pub fn link(&self) -> Option<&LinkName> {
+        if let Self::Link(name) = self { Some(name) } else { None }
+    }
+
+    /// The host that the server's certificate must name, unless a server name is given.
+    pub fn host(&self) -> String {
+        match self {
+            Self::Dialled(Address { host: Host::Ip(ip), .. }) => ip.to_string(),
+            Self::Dialled(Address { host: Host::Name(name), .. }) | Self::Link(LinkName(name)) => {
+                name.clone()
+            }
+        }
+    }
+}
+
+impl FromStr for EndpointAddress {
+    type Err = AddressError;
+
+    fn from_str(text: &str) -> Result<Self, AddressError> {
+        match text.trim().to_ascii_lowercase().strip_prefix(LINK_SCHEME) {
+            None => text.parse().map(Self::Dialled),
+            Some(name) => LinkName::parse(name.trim_end_matches('/'))
+                .map(Self::Link)
+                .ok_or_else(|| AddressError { text: text.into(), fault: AddressErrorKind::LinkName }),
+        }
+    }
+}
+
+impl fmt::Display for EndpointAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Dialled(address) => address.fmt(f),
+            Self::Link(name) => write!(f, "{LINK_SCHEME}{name}"),
+        }
+    }
 }
 
 impl Address {
@@ -75,6 +171,7 @@ fn parse(text: &str) -> Result<Address, AddressErrorKind> {
         Some(("http", rest)) => (rest, true),
         Some(("https" | "grpc" | "grpcs", rest)) => (rest, false),
         Some(("dns", rest)) => (rest.strip_prefix('/').ok_or(AddressErrorKind::Scheme)?, false),
+        Some(("link", _)) => return Err(AddressErrorKind::Link),
         Some(_) => return Err(AddressErrorKind::Scheme),
     };
     let authority = rest.trim_end_matches('/');
@@ -147,6 +244,25 @@ mod tests {
     }
 
     #[test]
+    fn reads_links() {
+        for (text, want) in [
+            ("link://edge", Some("link://edge")),
+            (" Link://EU-1.edge/\n", Some("link://eu-1.edge")),
+            ("link", Some("link:443")),
+            ("link://", None),
+            ("link://edge:443", None),
+            ("link://edge/a", None),
+            ("link://a_b", None),
+            ("link://edge.", None),
+            ("link://192.0.2.1", None),
+            (&format!("link://a.{}", "b".repeat(62)), None),
+        ] {
+            let read = text.parse::<EndpointAddress>().map(|it| it.to_string()).map_err(|error| error.fault);
+            assert_eq!(read, want.map(String::from).ok_or(AddressErrorKind::LinkName), "{text}");
+        }
+    }
+
+    #[test]
     fn names_what_is_wrong() {
         for (text, want) in [
             ("", AddressErrorKind::NoHost),
@@ -162,6 +278,7 @@ mod tests {
             ("agent:0", AddressErrorKind::Port),
             ("agent:+1", AddressErrorKind::Port),
             ("agent:65536", AddressErrorKind::Port),
+            ("link://edge", AddressErrorKind::Link),
             ("ftp://agent", AddressErrorKind::Scheme),
             ("dns://resolver/agent", AddressErrorKind::Scheme),
             ("https://agent/gameserverallocation", AddressErrorKind::Path),

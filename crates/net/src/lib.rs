@@ -2,19 +2,22 @@
 //!
 //! A [`Listener`] serves an [`axum::Router`] over HTTP/1.1 and HTTP/2, with mutual TLS that reloads from disk.
 //! A [`Channel`] keeps one HTTP/2 connection open, by TCP to an [`Address`] or through any [`Connector`].
+//! With [`Links`], the server opens that connection.
 
 mod address;
 mod admin;
 mod dial;
+mod link;
 mod serve;
 #[cfg(test)]
 mod tests;
 pub mod text_files;
 mod tls;
 
-pub use address::{Address, AddressError};
+pub use address::{Address, AddressError, EndpointAddress, LinkName};
 pub use admin::admin_router;
 pub use dial::{Channel, Connection, Connector, DialError, SendError};
+pub use link::{LinkDialer, LinkListener, Links};
 pub use serve::{BindError, Listener};
 pub use tls::{
     Caller, Certificate, ClientIdentity, ClientSecurity, ClientTls, OpenTls, Security, ServerTls, TlsError,

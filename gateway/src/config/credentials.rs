@@ -9,7 +9,7 @@ use super::configuration::{Name, SecretData, SecretError};
 
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
-const SERVER_CA: &str = "ca.crt";
+pub(super) const SERVER_CA: &str = "ca.crt";
 pub(super) const SECRET_KEYS: [&str; 3] = [CERTIFICATE, KEY, SERVER_CA];
 
 /// Parses each pair of Secret and CA once, however many policies share it.

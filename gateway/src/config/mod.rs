@@ -6,6 +6,7 @@ mod documents;
 mod files;
 mod full_code;
 mod kubernetes;
+mod links;
 mod policy;
 mod readiness;
 
@@ -15,5 +16,6 @@ pub(crate) use credentials::Credentials;
 pub use files::PolicyFiles;
 pub(crate) use full_code::FullCode;
 pub use kubernetes::watch_kubernetes;
+pub(crate) use links::{LinkPort, check_links};
 pub(crate) use policy::{Policy, Target};
 pub(crate) use readiness::Readiness;

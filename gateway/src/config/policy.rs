@@ -7,14 +7,14 @@ use muster_model::ping::{PING_ANNOTATION, PingAddress};
 use muster_model::spelling::nearest;
 use muster_model::split::{SPLIT_ANNOTATION, Split};
 use muster_model::validation::{entry, quoted};
-use muster_net::{Address, ClientSecurity};
+use muster_net::{Address, ClientSecurity, EndpointAddress};
 
 use super::configuration::{Name, PolicyDocument};
 use super::credentials::Credentials;
 use super::full_code::FullCode;
 
-const PLAINTEXT: &str = "muster.dev/plaintext";
-const SERVER_NAME: &str = "muster.dev/server-name";
+pub(super) const PLAINTEXT: &str = "muster.dev/plaintext";
+pub(super) const SERVER_NAME: &str = "muster.dev/server-name";
 const FULL_CODE: &str = "muster.dev/full-code";
 /// Only `muster join` reads it.
 const FIXED_ENDPOINTS: &str = "muster.dev/fixed-endpoints";
@@ -40,7 +40,7 @@ pub(crate) struct Policy {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Target {
     LocalAgent,
-    Remote(Vec<Address>, ClientSecurity),
+    Remote(Vec<EndpointAddress>, ClientSecurity),
 }
 
 impl Policy {
@@ -73,7 +73,7 @@ impl Policy {
                     return Err(format!("an endpoint's scheme asks for TLS, which {PLAINTEXT} turns off"));
                 }
                 ClientSecurity::Plaintext
-            } else if addresses.iter().any(Address::asks_plaintext) {
+            } else if addresses.iter().filter_map(EndpointAddress::dialled).any(Address::asks_plaintext) {
                 return Err(format!(
                     "an endpoint begins with http://, which needs the annotation {PLAINTEXT}: \"true\""
                 ));
@@ -108,7 +108,7 @@ impl Policy {
 }
 
 /// A chart leaves a value that is not set empty.
-fn annotation<'a>(document: &'a PolicyDocument, key: &str) -> Option<&'a str> {
+pub(super) fn annotation<'a>(document: &'a PolicyDocument, key: &str) -> Option<&'a str> {
     document.annotations.get(key).map(|text| text.trim()).filter(|text| !text.is_empty())
 }
 
@@ -136,7 +136,7 @@ fn check_annotation_keys(document: &PolicyDocument) -> Result<(), String> {
     Ok(())
 }
 
-fn addresses(endpoints: &[String]) -> Result<Vec<Address>, String> {
+fn addresses(endpoints: &[String]) -> Result<Vec<EndpointAddress>, String> {
     const FIELD: &str = "spec.connectionInfo.allocationEndpoints";
     if endpoints.len() > MAX_ENDPOINTS {
         return Err(format!("{FIELD} has more than {MAX_ENDPOINTS} entries"));

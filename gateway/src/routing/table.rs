@@ -11,7 +11,9 @@ use muster_model::split::Split;
 
 use super::same_agent::{self, PolicyClaim};
 use super::view::EndpointId;
-use crate::config::{Configuration, Credentials, FullCode, Name, Policy, PolicyDocument, Target};
+use crate::config::{
+    Configuration, Credentials, FullCode, LinkPort, Name, Policy, PolicyDocument, Target, check_links,
+};
 
 /// Each can hold connections open, so their number is limited.
 const MAX_POLICIES: usize = 10_000;
@@ -99,16 +101,22 @@ impl RouteTable {
     pub(crate) fn build(
         configuration: &Configuration,
         has_local_agent: bool,
+        link_port: LinkPort,
         mut resolve: impl FnMut(&Target) -> (Vec<EndpointId>, Option<AgentInfo>),
     ) -> Self {
         let mut table = Self::default();
         let mut credentials = Credentials::new(&configuration.secrets);
         let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
+        let mut policies = Vec::new();
         for (n, (name, document)) in configuration.policies.iter().enumerate() {
             let policy = match n {
                 ..MAX_POLICIES => Policy::check(name, document, has_local_agent, &mut credentials),
                 _ => Err(format!("there are more than {MAX_POLICIES} policies")),
             };
+            policies.push((name, document, policy));
+        }
+        check_links(&mut policies, configuration, link_port);
+        for (name, document, policy) in policies {
             match policy {
                 Ok(policy) => {
                     let (endpoints, agent) = resolve(&policy.target);

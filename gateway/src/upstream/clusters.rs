@@ -7,12 +7,12 @@ use std::sync::Arc;
 use muster_model::attempt::ClusterRef;
 use muster_model::ping::PingAddress;
 use muster_model::report::AgentInfo;
-use muster_net::{Address, ClientSecurity};
+use muster_net::{ClientSecurity, EndpointAddress};
 
 use super::endpoint::Endpoint;
 use super::monitor::MonitorEvents;
 use super::served_builds::ServedBuilds;
-use crate::config::{Configuration, Name, Target};
+use crate::config::{Configuration, LinkPort, Name, Target};
 use crate::metrics::{ClusterMetrics, Metrics};
 use crate::routing::{EndpointId, EndpointProblem, Planner, Route, RouteTable};
 use crate::settings::Settings;
@@ -22,7 +22,7 @@ pub(crate) struct Clusters {
     pub(crate) planner: Planner,
     /// Each with the agent that it had named when the table was built.
     endpoints: Vec<(Arc<Endpoint>, Option<AgentInfo>)>,
-    ids: HashMap<(Address, ClientSecurity), EndpointId>,
+    ids: HashMap<(EndpointAddress, ClientSecurity), EndpointId>,
     pub(super) metrics: HashMap<Arc<str>, ClusterMetrics>,
     /// By policy.
     pub(crate) served_builds: HashMap<Name, Arc<ServedBuilds>>,
@@ -40,14 +40,21 @@ impl Clusters {
         events: &MonitorEvents,
     ) -> Self {
         let mut next = Self::default();
-        let table = RouteTable::build(configuration, settings.local_agent.is_some(), |target| {
+        let link_port = match &settings.links {
+            None => LinkPort::Closed,
+            Some(links) if links.address.ip().is_loopback() => LinkPort::Loopback,
+            Some(_) => LinkPort::Open,
+        };
+        let table = RouteTable::build(configuration, settings.local_agent.is_some(), link_port, |target| {
             let keys: Vec<_> = match target {
                 Target::Remote(addresses, security) => {
                     addresses.iter().map(|it| (it.clone(), security.clone())).collect()
                 }
-                Target::LocalAgent => {
-                    settings.local_agent.iter().map(|it| (it.address.clone(), it.security.clone())).collect()
-                }
+                Target::LocalAgent => settings
+                    .local_agent
+                    .iter()
+                    .map(|it| (EndpointAddress::Dialled(it.address.clone()), it.security.clone()))
+                    .collect(),
             };
             let mut keep_or_open = |key @ (address, security): &_| {
                 next.endpoints.push(match self.ids.get(key) {
@@ -108,6 +115,11 @@ impl Clusters {
 
     pub(super) fn destination(&self, cluster: ClusterRef) -> impl Iterator<Item = &Arc<Endpoint>> {
         self.destinations.get(&cluster).into_iter().flatten().map(|id| &self[*id])
+    }
+
+    pub(super) fn lacks_a_link(&self) -> bool {
+        let mut links = self.ids.iter().filter(|((address, _), _)| address.link().is_some());
+        links.any(|(_, &id)| self[id].state.is_connected() != Some(true))
     }
 
     pub(crate) fn has_plain(&self) -> bool {

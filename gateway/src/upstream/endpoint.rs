@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use muster_net::{Address, ClientSecurity};
-use muster_proto::peer::Peer;
+use muster_net::{ClientSecurity, EndpointAddress};
+use muster_proto::peer::{Peer, grpc_over};
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -25,12 +25,19 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub(super) fn open(
-        address: &Address,
+        address: &EndpointAddress,
         security: &ClientSecurity,
         settings: &Settings,
         events: &MonitorEvents,
     ) -> Arc<Self> {
-        let peer = (settings.dial)(address, security);
+        let peer = match address {
+            EndpointAddress::Dialled(address) => (settings.dial)(address, security),
+            EndpointAddress::Link(name) => {
+                // Without a link port, such a policy is broken and has no endpoint.
+                let links = settings.links.as_ref().map(|it| it.links.clone()).unwrap_or_default();
+                grpc_over(links.channel(name.clone(), security.clone()), address)
+            }
+        };
         let state = Arc::new(EndpointState::new(
             address.to_string(),
             settings.timing,

@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use muster_model::allocation::{Failure, FailureKind};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce, watch};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::clusters::Clusters;
 use super::monitor::MonitorEvents;
@@ -19,6 +19,7 @@ use crate::settings::Settings;
 /// How long a gateway with some usable policies waits for the Secrets of the rest. One Secret that the API server
 /// can never serve must not keep every gateway from starting.
 const PARTIAL_WAIT: Duration = Duration::from_secs(30);
+const LINK_POLL: Duration = Duration::from_millis(25);
 
 pub(crate) struct ClusterManager {
     pub(crate) current: ArcSwap<Clusters>,
@@ -104,6 +105,7 @@ impl ClusterManager {
         self.configured.wait().await;
         let mut readiness = self.readiness.subscribe();
         timeout(PARTIAL_WAIT, readiness.wait_for(|it| *it == Readiness::Ready)).await.ok();
+        self.links_arrived().await;
         let clusters = self.current.load_full();
         let first_checks = async {
             for endpoint in clusters.endpoints() {
@@ -112,6 +114,19 @@ impl ClusterManager {
         };
         timeout(3 * self.settings.timing.silence, first_checks).await.ok();
         self.refresh();
+    }
+
+    /// A gateway cannot dial a linked cluster, so that it is absent at the start says nothing yet.
+    async fn links_arrived(&self) {
+        let Some(links) = &self.settings.links else { return };
+        let arrived = async {
+            while self.current.load().lacks_a_link() {
+                sleep(LINK_POLL).await;
+            }
+        };
+        if timeout(links.wait, arrived).await.is_err() {
+            tracing::warn!(waited = ?links.wait, "taking calls, though a linked cluster is still down");
+        }
     }
 
     /// Builds the table again if an endpoint has named another agent than it had.

@@ -13,7 +13,7 @@ use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
 use muster_model::demand::Demand;
 use muster_model::request::AllocationRequest;
-use muster_net::{Address, Channel, Connection, SendError};
+use muster_net::{Channel, Connection, SendError};
 use tonic::Status;
 
 use super::client::{Dial, Peer, PeerError, Reports};
@@ -25,7 +25,7 @@ pub fn grpc() -> Dial {
 }
 
 /// The peer at `address`, whatever makes the channel's connections.
-pub fn grpc_over(channel: Channel, address: &Address) -> Arc<dyn Peer> {
+pub fn grpc_over(channel: Channel, address: &impl ToString) -> Arc<dyn Peer> {
     Arc::new(Grpc { channel, endpoint: address.to_string() })
 }
 

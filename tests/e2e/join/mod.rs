@@ -205,3 +205,42 @@ async fn the_endpoint_follows_the_type_of_the_service() {
     retype("NodePort").await;
     fails_saying(print(), "NodePort Service has no address of its own").await;
 }
+
+#[tokio::test]
+async fn a_link_is_set_up_once_both_sides_can_have_one_and_later_runs_keep_it() {
+    let site = Installed::start().await;
+    let annotate = |key: &str, value| json!({ "metadata": { "annotations": { key: value } } });
+    let join = |more: &[&str]| site.join(&[&["--link", "--no-check"], more].concat());
+    fails_saying(join(&[]), "upgrade the muster-gateway chart with link.enabled=true").await;
+    site.hub.patch("services", "muster", annotate("muster.dev/link-service", "muster")).await;
+    fails_saying(join(&[]), "upgrade the muster-agent chart with link.enabled=true").await;
+    site.region.patch("services", "muster", annotate("muster.dev/link-config", "link")).await;
+    fails_saying(join(&[]), "reissue it with the DNS name east").await;
+    assert!(site.region.clients().await.is_empty());
+
+    let certificate = Authority::usual().server_named("east").certificate;
+    site.region.patch("secrets", "tls", json!({ "stringData": { "tls.crt": certificate } })).await;
+    let (api, labels) = (&site.region.home.api, json!({ "app": "muster" }));
+    let deployments = format!("/apis/apps/v1/namespaces/{}/deployments", site.region.home.name);
+    let pod = json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": "muster", "image": "muster" }] } });
+    let spec = json!({ "selector": { "matchLabels": labels }, "template": pod });
+    api.create(&deployments, &json!({ "metadata": { "name": "muster" }, "spec": spec })).await;
+    let dialled = async || {
+        let template = api.get(&format!("{deployments}/muster")).await["spec"]["template"].take();
+        let addresses = site.region.get("configmaps", "link").await["data"]["MUSTER_LINK_TO"].take();
+        assert_eq!(template["metadata"]["annotations"]["muster.dev/link-to"], addresses);
+        addresses
+    };
+    join(&[]).run().await.success();
+    assert_eq!(dialled().await, site.hub.process.address.to_string());
+
+    site.region
+        .patch("configmaps", "link", json!({ "data": { "gateway_other": "a.example.com:443" } }))
+        .await;
+    join(&["--link-to", "b.example.com"]).run().await.success();
+    site.join(&["--no-check", "--weight", "7"]).run().await.success();
+    assert_eq!(dialled().await, "a.example.com:443,b.example.com:443");
+    let policy = site.policy().await;
+    assert_eq!(policy["spec"]["connectionInfo"]["allocationEndpoints"], json!(["link://east"]));
+    assert_eq!(policy["metadata"]["annotations"]["muster.dev/server-name"], Value::Null);
+}

@@ -1,6 +1,6 @@
 //! What a policy points at.
 
-use super::{ControlPlane, Launch, Muster, Namespace, Policy, Proxy, Server};
+use super::{ControlPlane, Launch, Muster, Namespace, Network, Policy, Proxy, Server, Transport};
 
 /// A namespace of Ready servers, and an agent that allocates them.
 pub(crate) struct Cluster {
@@ -22,6 +22,25 @@ impl Cluster {
         tokio::join!(async { Self::start(ControlPlane::shared().await, "east", in_east).await }, async {
             Self::start(ControlPlane::second().await, "west", in_west).await
         })
+    }
+
+    /// A [`pair`](Self::pair), with the network to `east` and a policy that leads through it.
+    pub(crate) async fn pair_across(
+        transport: Transport,
+        in_east: usize,
+        in_west: usize,
+    ) -> (Self, Self, Network, Policy) {
+        let network = Network::start(transport).await;
+        let east = async {
+            let plane = ControlPlane::shared().await;
+            let games = plane.namespace("east").await;
+            games.add_servers(Server::many("east", in_east)).await;
+            Self { name: "east", games, agent: network.start_agent(Launch::agent(plane)).await }
+        };
+        let west = async { Self::start(ControlPlane::second().await, "west", in_west).await };
+        let (east, west) = tokio::join!(east, west);
+        let policy = network.policy(east.name, &east.games);
+        (east, west, network, policy)
     }
 
     pub(crate) fn policy(&self) -> Policy {

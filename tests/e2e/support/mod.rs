@@ -8,3 +8,21 @@ pub(crate) use cluster::Cluster;
 pub(crate) use kubelet::Kubelet;
 pub(crate) use muster_rig::*;
 pub(crate) use prometheus::{Prometheus, promtool};
+
+/// Makes two tests of each function that takes a `Transport`.
+macro_rules! dialled_and_linked {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[tokio::test]
+            async fn dialled() {
+                super::$test(muster_rig::Transport::Dialled).await;
+            }
+
+            #[tokio::test]
+            async fn linked() {
+                super::$test(muster_rig::Transport::Linked).await;
+            }
+        }
+    )+};
+}
+pub(crate) use dialled_and_linked;

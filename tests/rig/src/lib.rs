@@ -12,6 +12,7 @@ mod fixtures;
 mod launch;
 mod muster;
 mod namespace;
+mod network;
 mod pki;
 mod plain_http;
 mod port;
@@ -32,6 +33,7 @@ pub use fixtures::{Policy, Server, client_secret, multi_cluster, request, reusin
 pub use launch::{Finished, Launch, unique_name, use_binary};
 pub use muster::Muster;
 pub use namespace::Namespace;
+pub use network::{Network, Transport};
 pub use pki::{Authority, Identity, TlsFiles};
 pub use plain_http::{http_get, http_post};
 pub use port::ReservedPort;

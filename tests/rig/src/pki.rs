@@ -41,6 +41,13 @@ impl Authority {
         self.issue("server", ExtendedKeyUsagePurpose::ServerAuth, ALWAYS)
     }
 
+    /// For that DNS name alone.
+    pub fn server_named(&self, name: &str) -> Identity {
+        let (params, key) =
+            (CertificateParams::new([name.to_owned()]).unwrap(), KeyPair::generate().unwrap());
+        Identity { certificate: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
+    }
+
     pub fn client(&self) -> Identity {
         self.client_named("client")
     }

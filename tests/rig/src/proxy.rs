@@ -23,11 +23,13 @@ pub enum Link {
     Blackhole,
     /// Requests pass, but their replies do not.
     HoldReplies,
+    /// The reverse: only what the upstream sends passes.
+    HoldRequests,
 }
 
 pub struct Proxy {
     port: ReservedPort,
-    upstream: watch::Sender<SocketAddr>,
+    upstreams: watch::Sender<Vec<SocketAddr>>,
     link: watch::Sender<Link>,
     delay: Duration,
     listening: Option<JoinHandle<()>>,
@@ -39,9 +41,14 @@ impl Proxy {
     }
 
     pub async fn at_distance(upstream: SocketAddr, round_trip: Duration) -> Self {
-        let (upstream, link) = (watch::Sender::new(upstream), watch::Sender::new(Link::Forward));
+        Self::balancing(vec![upstream], round_trip).await
+    }
+
+    /// Gives each new connection to the next upstream.
+    pub(crate) async fn balancing(upstreams: Vec<SocketAddr>, round_trip: Duration) -> Self {
+        let (upstreams, link) = (watch::Sender::new(upstreams), watch::Sender::new(Link::Forward));
         let mut proxy =
-            Self { port: ReservedPort::new(), upstream, link, delay: round_trip / 2, listening: None };
+            Self { port: ReservedPort::new(), upstreams, link, delay: round_trip / 2, listening: None };
         proxy.set(Link::Forward).await;
         proxy
     }
@@ -52,7 +59,11 @@ impl Proxy {
 
     /// As a Service does, it leaves open connections where they are.
     pub fn redirect(&self, upstream: SocketAddr) {
-        self.upstream.send_replace(upstream);
+        self.upstreams.send_replace(vec![upstream]);
+    }
+
+    pub(crate) fn add(&self, upstream: SocketAddr) {
+        self.upstreams.send_modify(|all| all.push(upstream));
     }
 
     pub async fn set(&mut self, link: Link) {
@@ -66,7 +77,7 @@ impl Proxy {
             let listener = TcpListener::bind(self.address()).await.unwrap();
             self.listening = Some(tokio::spawn(accept(
                 listener,
-                self.upstream.subscribe(),
+                self.upstreams.subscribe(),
                 self.link.subscribe(),
                 self.delay,
             )));
@@ -82,14 +93,19 @@ impl Drop for Proxy {
 
 async fn accept(
     listener: TcpListener,
-    upstream: watch::Receiver<SocketAddr>,
+    upstreams: watch::Receiver<Vec<SocketAddr>>,
     link: watch::Receiver<Link>,
     delay: Duration,
 ) {
     let mut connections = JoinSet::new();
+    let mut turn = 0usize;
     while let Ok((client, _)) = listener.accept().await {
         while connections.try_join_next().is_some() {}
-        connections.spawn(relay(client, *upstream.borrow(), link.clone(), delay));
+        let upstreams = upstreams.borrow();
+        if let Some(next) = turn.checked_rem(upstreams.len()) {
+            connections.spawn(relay(client, upstreams[next], link.clone(), delay));
+        }
+        turn += 1;
     }
 }
 
@@ -105,7 +121,7 @@ async fn relay(
     let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), server.into_split());
     tokio::try_join!(
         copy(from_client, to_server, link.clone(), delay, &[Link::Forward, Link::HoldReplies]),
-        copy(from_server, to_client, link, delay, &[Link::Forward]),
+        copy(from_server, to_client, link, delay, &[Link::Forward, Link::HoldRequests]),
     )?;
     Ok(())
 }

@@ -77,6 +77,7 @@ Measure the regions, which have made-up delays, and place a match by that:
 
 fn row(Region { name, address, .. }: &Region, readiness: &RegionReadiness) -> String {
     let (priority, weight) = name.priority_and_weight();
+    let address = address.to_string();
     let failure =
         readiness.failure.as_ref().map(|why| format!("; not all came up: {why}")).unwrap_or_default();
     format!(

@@ -14,16 +14,17 @@ mod region;
 mod region_name;
 mod terminal;
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use banner::Banner;
 use clap::ValueEnum;
 use futures::future::join_all;
 use games::{DEMO, Games};
-use muster_gateway::{Gateway, Settings};
-use muster_net::{Listener, Security};
+use muster_gateway::{Gateway, LinkSettings, Settings};
+use muster_net::{LinkListener, Links, Listener, Security};
 use muster_process::flags::listen_address;
 use muster_process::logging::LogArgs;
 use muster_process::serving::{Lifecycle, Ports};
@@ -34,11 +35,13 @@ pub(crate) use policies::{annotate_policy, list_policies};
 use prometheus::Registry;
 use region::Region;
 use region_name::RegionName;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::admin_client::DEFAULT_ADMIN;
 use crate::client::DEFAULT_SERVER;
 use crate::output::say;
 
+const LINK_WAIT: Duration = Duration::from_secs(10);
 const EXAMPLES: &str = "\
 Examples:
   muster dev                  Run the demo game
@@ -94,13 +97,17 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     };
     let listener = Listener::bind(args.listen, Security::Insecure).await?;
     let mut ports = Ports::bind(args.admin_listen).await?;
+    let link_listener = LinkListener::bind((Ipv4Addr::LOCALHOST, 0).into()).await?;
+    let links =
+        LinkSettings { links: Links::default(), address: link_listener.local_addr(), wait: LINK_WAIT };
     let mut regions = Vec::new();
     for name in RegionName::value_variants() {
-        regions.push(Region::start(*name, &games).await?);
+        regions.push(Region::start(*name, &games, links.address).await?);
     }
 
     let registry = Registry::new();
-    let gateway = Arc::new(Gateway::new(Settings::default(), &registry)?);
+    let _links = AbortOnDropHandle::new(tokio::spawn(link_listener.serve(links.links.clone(), &registry)?));
+    let gateway = Arc::new(Gateway::new(Settings { links: Some(links), ..Settings::default() }, &registry)?);
     let mut namespaces = games.namespaces();
     namespaces.insert("default");
     let mut policies: Vec<_> =
@@ -137,6 +144,7 @@ impl Lifecycle for Demo {
             join_all(self.regions.iter().map(|it| readiness::settled(it.readiness.clone()))).await;
         // Only now, so that a machine busy starting games does not pass for an outage.
         self.policies.publish(|_| ());
+        self.regions.iter().for_each(|region| region.has_policy.notify_one());
         self.gateway.ready().await;
         say(self.banner.text(&self.games, &self.regions, &readiness));
     }

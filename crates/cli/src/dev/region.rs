@@ -8,11 +8,11 @@ use muster_agent::allocator::{self, Allocator};
 use muster_agent::controller::{self, Controller};
 use muster_agent::runtime::LocalRuntime;
 use muster_agent::store::{MemoryStore, Store};
-use muster_net::{Listener, Security};
+use muster_net::{EndpointAddress, LinkDialer, LinkName, Listener, Security};
 use prometheus::Registry;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -25,10 +25,12 @@ use super::region_name::RegionName;
 
 pub(super) struct Region {
     pub(super) name: RegionName,
-    pub(super) address: SocketAddr,
+    pub(super) address: EndpointAddress,
     pub(super) registry: Registry,
     pub(super) network: watch::Sender<NetworkState>,
     pub(super) readiness: watch::Receiver<RegionReadiness>,
+    /// Tells a region with a link to start dialling.
+    pub(super) has_policy: Arc<Notify>,
     controller: Controller,
     runtime: Arc<LocalRuntime>,
     _ping: Ping,
@@ -38,7 +40,11 @@ pub(super) struct Region {
 }
 
 impl Region {
-    pub(super) async fn start(name: RegionName, games: &Games) -> anyhow::Result<Self> {
+    pub(super) async fn start(
+        name: RegionName,
+        games: &Games,
+        link_port: SocketAddr,
+    ) -> anyhow::Result<Self> {
         let cluster = name.to_string();
         let memory = MemoryStore::default();
         let mut tasks = JoinSet::new();
@@ -58,9 +64,21 @@ impl Region {
         allocator.ready().await;
         let agent = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), Security::Insecure).await?;
         let relay = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let address = relay.local_addr()?;
+        let has_policy = Arc::new(Notify::new());
+        let (address, behind_relay) = if name == RegionName::LINKED {
+            let link: LinkName = cluster.parse()?;
+            let dialer = LinkDialer::new(link.clone(), &agent, &registry)?;
+            let (has_policy, gateway) = (has_policy.clone(), relay.local_addr()?.into());
+            tasks.spawn(async move {
+                has_policy.notified().await;
+                dialer.run(vec![gateway]).await;
+            });
+            (EndpointAddress::Link(link), link_port)
+        } else {
+            (EndpointAddress::Dialled(relay.local_addr()?.into()), agent.local_addr())
+        };
         let serving = watch::Sender::new(true);
-        tasks.spawn(network::relay(relay, agent.local_addr(), Duration::ZERO, network.subscribe()));
+        tasks.spawn(network::relay(relay, behind_relay, Duration::ZERO, network.subscribe()));
         tasks.spawn(agent.serve(allocator.routes(serving.subscribe()), CancellationToken::new()));
 
         let ports = PortBlock::reserve()?;
@@ -76,6 +94,7 @@ impl Region {
             registry,
             network,
             readiness,
+            has_policy,
             controller,
             runtime,
             _ping: ping,
@@ -96,7 +115,7 @@ impl Region {
             },
             "spec": {
                 "priority": priority, "weight": weight,
-                "connectionInfo": { "namespace": namespace, "allocationEndpoints": [self.address] },
+                "connectionInfo": { "namespace": namespace, "allocationEndpoints": [self.address.to_string()] },
             },
         })
     }

@@ -16,6 +16,9 @@ impl RegionName {
     /// Where the things go that can exist only once.
     pub(super) const FIRST: Self = Self::EuWest;
 
+    /// The one whose agent dials the gateway.
+    pub(super) const LINKED: Self = Self::ApSouth;
+
     pub(super) fn priority_and_weight(self) -> (u32, u32) {
         match self {
             Self::EuWest => (1, 70),

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use muster_model::validation::{check_label_key, check_label_value, is_dns_subdomain};
-use muster_net::Address;
+use muster_net::{Address, EndpointAddress};
 use muster_process::flags::{duration, namespace};
 
 const EXAMPLES: &str = "\
 Examples:
   # Set up trust both ways, and write the region's policy
   muster join --region-context eu-west --gateway-context hub --weight 70
+  # For a region that accepts no connection from outside
+  muster join --region-context edge --gateway-context hub --link
   # Print the objects instead, for GitOps
   muster join --region-context eu-west --gateway-context hub --print";
 
@@ -33,6 +35,12 @@ pub struct Args {
     /// Where the gateway dials the agent; repeat for several [default: the Service's address]
     #[arg(long, env = "MUSTER_ENDPOINT", value_name = "ADDR", value_delimiter = ',', value_parser = endpoint)]
     pub(super) endpoint: Vec<Address>,
+    /// Have the agent dial the gateway, for a region that accepts no connection. Both charts need link.enabled
+    #[arg(long, env = "MUSTER_LINK", value_parser = BoolishValueParser::new())]
+    pub(super) link: bool,
+    /// With --link: where the agent dials; repeat for several [default: the address of the gateway's link Service]
+    #[arg(long, env = "MUSTER_LINK_TO", value_name = "ADDR", value_delimiter = ',')]
+    pub(super) link_to: Vec<Address>,
     /// Lower goes first [default: 1]
     #[arg(long, env = "MUSTER_PRIORITY", value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
     pub(super) priority: Option<i32>,
@@ -86,6 +94,11 @@ impl Args {
     pub(super) fn check(&self) -> anyhow::Result<()> {
         anyhow::ensure!(self.endpoint.len() <= 16, "a policy takes at most 16 endpoints");
         anyhow::ensure!(
+            !self.link || self.endpoint.is_empty(),
+            "with --link the gateway dials no --endpoint; --link-to says where the agent dials"
+        );
+        anyhow::ensure!(self.link || self.link_to.is_empty(), "--link-to goes with --link");
+        anyhow::ensure!(
             !(self.rotate && (self.only_prints() || self.no_check)),
             "--rotate must watch each step take effect, so it cannot go with --print, --print-key or --no-check"
         );
@@ -106,6 +119,9 @@ pub(super) fn name(text: &str) -> Result<String, &'static str> {
 }
 
 fn endpoint(text: &str) -> Result<Address, String> {
+    if let Ok(EndpointAddress::Link(_)) = text.parse() {
+        return Err("link:// cannot be dialled; give --link in place of --endpoint".into());
+    }
     match text.parse::<Address>() {
         Ok(address) if address.asks_plaintext() => {
             Err("a joined region is dialled with TLS, not http://".into())

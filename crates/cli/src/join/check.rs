@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::bail;
-use muster_net::{Address, Channel, ClientSecurity, ClientTls, DialError};
+use muster_net::{Address, Channel, ClientSecurity, ClientTls, DialError, EndpointAddress};
 use serde_json::Value;
 
 use super::installation::Installation;
@@ -14,7 +14,7 @@ pub(super) struct ConnectionCheck<'a> {
     pub(super) gateway: &'a Installation,
     pub(super) policy: &'a Object,
     pub(super) cluster: &'a str,
-    pub(super) endpoints: &'a [Address],
+    pub(super) endpoints: &'a [EndpointAddress],
     pub(super) tls: &'a ClientTls,
 }
 
@@ -33,7 +33,8 @@ impl ConnectionCheck<'_> {
             };
             if let Err(blocker) = wait.again(blocker).await {
                 for endpoint in self.endpoints {
-                    match dial(endpoint, self.tls).await {
+                    let Some(address) = endpoint.dialled() else { continue };
+                    match dial(address, self.tls).await {
                         Ok(()) => say(format_args!(
                             "From this machine, {endpoint} works with the gateway's credentials"
                         )),
@@ -77,14 +78,14 @@ pub(super) async fn dial(endpoint: &Address, tls: &ClientTls) -> Result<(), Dial
 }
 
 /// `muster_gateway_cluster_up` would not do: it starts at 1, and may speak of an earlier Secret or endpoint.
-fn is_connected(metrics: &str, cluster: &str, endpoint: &Address, credentials: &str) -> Option<bool> {
+fn is_connected(metrics: &str, cluster: &str, endpoint: &EndpointAddress, credentials: &str) -> Option<bool> {
     let labels = [("cluster", cluster), ("endpoint", &endpoint.to_string()), ("credentials", credentials)]
         .map(|(name, value)| format!("{name}={value:?}"));
     let mut series = metrics.lines().filter(|line| line.starts_with("muster_gateway_endpoint_connected{"));
     series.find(|line| labels.iter().all(|label| line.contains(label))).map(|line| line.ends_with(" 1"))
 }
 
-fn why_down(log: &[Value], endpoint: &Address) -> String {
+fn why_down(log: &[Value], endpoint: &EndpointAddress) -> String {
     let address = endpoint.to_string();
     let cause =
         log.iter().filter(|entry| entry["endpoint"] == address).find_map(|entry| entry["cause"].as_str());
@@ -111,7 +112,7 @@ fn why_unused(log: &[Value], policy: &Object) -> String {
 }
 
 /// A dial's error speaks of "the server" and "our certificate".
-fn describe_dial_error(endpoint: &Address, cause: &str) -> String {
+fn describe_dial_error(endpoint: &EndpointAddress, cause: &str) -> String {
     let says = |words| cause.contains(words);
     if says("rejected our certificate") || says("requires a client certificate") {
         format!("the agent at {endpoint} refused the gateway's certificate ({cause})")

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::anyhow;
-use muster_net::{Address, Certificate, ClientTls};
+use muster_net::{Certificate, ClientTls, EndpointAddress};
 use serde_json::{Map, Value, json};
 
 use super::check::dial;
@@ -24,7 +24,7 @@ pub(super) struct TrustedCertificates<'a> {
 
 impl<'a> TrustedCertificates<'a> {
     pub(super) fn new(agent: &'a Installation, gateway: &Installation, policy: &Object) -> Self {
-        let gateway: String = text(&gateway.service["metadata"]["uid"]).chars().take(8).collect();
+        let gateway = gateway.short_uid();
         let id = agent.beside("configmaps", agent.annotation("clients").unwrap_or_default());
         Self { agent, id, prefix: format!("gateway_{gateway}_{}_{}_", policy.namespace, policy.name) }
     }
@@ -73,7 +73,7 @@ impl<'a> TrustedCertificates<'a> {
         &self,
         certificate: &Certificate,
         tls: &ClientTls,
-        endpoints: &[Address],
+        endpoints: &[EndpointAddress],
         limit: Duration,
     ) -> anyhow::Result<()> {
         let mut wait = Poller::new(limit);
@@ -89,7 +89,7 @@ impl<'a> TrustedCertificates<'a> {
         &self,
         certificate: &Certificate,
         tls: &ClientTls,
-        endpoints: &[Address],
+        endpoints: &[EndpointAddress],
     ) -> anyhow::Result<Option<String>> {
         let pods = self.agent.pods().await?;
         let mut doubt = pods.is_empty().then(|| "no agent Pod is running".to_owned());
@@ -108,7 +108,8 @@ impl<'a> TrustedCertificates<'a> {
         }
         let Some(doubt) = doubt else { return Ok(None) };
         for endpoint in endpoints.iter().flat_map(|endpoint| [endpoint; DIALS_IN_A_ROW]) {
-            if let Err(cause) = dial(endpoint, tls).await {
+            let Some(address) = endpoint.dialled() else { return Ok(Some(doubt)) };
+            if let Err(cause) = dial(address, tls).await {
                 return Ok(Some(format!("{doubt}, and from this machine {endpoint} gives: {cause}")));
             }
         }

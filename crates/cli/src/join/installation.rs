@@ -1,9 +1,12 @@
 //! An agent or a gateway, as its Service describes it.
 
-use anyhow::{Context, bail};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
 use muster_net::Address;
 use serde_json::{Value, json};
 
+use super::progress::Poller;
 use crate::kubernetes::{Cluster, Object, items, text};
 
 const ADMIN_PORT: u16 = 8080;
@@ -74,6 +77,30 @@ impl Installation {
         Object::new(resource, &self.id.namespace, name)
     }
 
+    /// Waits until the Service `name` has an address. Errors call it `whose`, and say that `flag` gives one.
+    pub(super) async fn service_addresses(
+        &self,
+        name: &str,
+        (whose, flag): (&str, &str),
+        limit: Duration,
+    ) -> anyhow::Result<Vec<Address>> {
+        let failure = |cause: String| anyhow!("{whose} {cause}; give one with {flag}");
+        let mut wait = Poller::new(limit);
+        loop {
+            let service = self.cluster.get(&self.beside("services", name)).await?;
+            if let Some(addresses) = addresses(&service).map_err(|error| failure(format!("{error:#}")))? {
+                return Ok(addresses);
+            }
+            let blocker = format!("{whose} load balancer has no address yet");
+            wait.again(blocker).await.map_err(|blocker| anyhow!("{blocker}; give one with {flag}"))?;
+        }
+    }
+
+    /// Tells this installation from any other.
+    pub(super) fn short_uid(&self) -> String {
+        text(&self.service["metadata"]["uid"]).chars().take(8).collect()
+    }
+
     /// Those that run and are not stopping.
     pub(super) async fn pods(&self) -> anyhow::Result<Vec<Pod>> {
         let Some(selector) = self.service["spec"]["selector"].as_object() else { return Ok(Vec::new()) };
@@ -117,7 +144,7 @@ impl Installation {
 }
 
 /// Where others reach `service`. `None` while its load balancer has no address.
-pub(super) fn addresses(service: &Value) -> anyhow::Result<Option<Vec<Address>>> {
+fn addresses(service: &Value) -> anyhow::Result<Option<Vec<Address>>> {
     let spec = &service["spec"];
     let hosts: Vec<_> = match (text(&spec["type"]), text(&spec["clusterIP"])) {
         ("LoadBalancer", _) => {
@@ -125,13 +152,13 @@ pub(super) fn addresses(service: &Value) -> anyhow::Result<Option<Vec<Address>>>
             ingress.filter_map(|entry| entry["hostname"].as_str().or(entry["ip"].as_str())).take(16).collect()
         }
         ("ClusterIP", ip) if ip != "None" => vec![ip],
-        (kind, _) => bail!("the agent's {kind} Service has no address of its own; give one with --endpoint"),
+        (kind, _) => bail!("{kind} Service has no address of its own"),
     };
     let ports = &spec["ports"];
     let port = &items(ports).iter().find(|port| port["name"] == "allocate").unwrap_or(&ports[0])["port"];
     let address = |host: &&str| {
         let text = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-        text.parse().context("the agent's Service")
+        text.parse().context("Service has an address that cannot be read")
     };
     (!hosts.is_empty()).then(|| hosts.iter().map(address).collect()).transpose()
 }

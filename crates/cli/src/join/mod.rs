@@ -7,6 +7,7 @@ mod clients;
 mod game_namespace;
 mod identity;
 mod installation;
+mod link;
 mod plan;
 mod policy;
 mod print;
@@ -18,7 +19,7 @@ pub use args::Args;
 use check::ConnectionCheck;
 use clients::TrustedCertificates;
 use installation::{AGENT, GATEWAY, Installation};
-use muster_net::Address;
+use muster_net::EndpointAddress;
 use plan::{JoinPlan, plan};
 use progress::say;
 
@@ -33,7 +34,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if args.only_prints() {
         print::print(&plan, &clients, &args).await
     } else {
-        apply(&plan, &clients, &gateway, &args).await
+        apply(&plan, &clients, &agent, &gateway, &args).await
     }
 }
 
@@ -41,10 +42,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 async fn apply(
     plan: &JoinPlan,
     clients: &TrustedCertificates<'_>,
+    agent: &Installation,
     gateway: &Installation,
     args: &Args,
 ) -> anyhow::Result<()> {
-    let JoinPlan { policy_id, policy, endpoints, secret_id, secret: existing, access } = plan;
+    let JoinPlan { policy_id, policy, endpoints, link_targets, secret_id, secret: existing, access } = plan;
     ensure!(existing.is_some() || !args.rotate, "there is nothing to rotate: {secret_id} does not exist");
     let secret = match existing {
         Some(secret) if !args.rotate => secret.clone(),
@@ -55,6 +57,9 @@ async fn apply(
         policy::tls(policy, &secret).with_context(|| format!("the gateway could not use {secret_id}"))?;
 
     clients.trust(&certificate).await?;
+    if let Some(targets) = link_targets {
+        targets.apply(agent).await?;
+    }
     access::grant(&gateway.cluster, access).await?;
     if args.rotate {
         clients.until_accepted(&certificate, &tls, endpoints, args.timeout).await?;
@@ -64,7 +69,7 @@ async fn apply(
     }
     say(format_args!("The gateway has that certificate, in {secret_id}"));
     gateway.cluster.save(policy_id, policy).await?;
-    let addresses = endpoints.iter().map(Address::to_string).collect::<Vec<_>>().join(", ");
+    let addresses = endpoints.iter().map(EndpointAddress::to_string).collect::<Vec<_>>().join(", ");
     let games = policy::game_namespace(policy).unwrap_or_default();
     say(format_args!(
         "Policy {}/{} leads to namespace {games} at {addresses}",

@@ -1,21 +1,23 @@
 //! Everything that is read or decided before the first write.
 
 use anyhow::{Context, anyhow};
-use muster_net::Address;
+use muster_net::EndpointAddress;
 use serde_json::Value;
 
 use super::args::{self, Args};
 use super::game_namespace::{self, GameNamespaces};
-use super::installation::{self, Installation};
+use super::installation::Installation;
+use super::link::{self, LinkTargets};
 use super::policy::{self, AgentConnection};
-use super::progress::Poller;
 use super::{access, identity};
 use crate::kubernetes::{Object, POLICIES, secret_entry};
 
 pub(super) struct JoinPlan {
     pub(super) policy_id: Object,
     pub(super) policy: Value,
-    pub(super) endpoints: Vec<Address>,
+    pub(super) endpoints: Vec<EndpointAddress>,
+    /// Where the agent is to dial, if that is for this run to say.
+    pub(super) link_targets: Option<LinkTargets>,
     pub(super) secret_id: Object,
     /// As the gateway's cluster has it now.
     pub(super) secret: Option<Value>,
@@ -48,10 +50,17 @@ pub(super) async fn plan(
     let games = game_namespace::choose(offered, stated, namespace, args.policy_namespace.is_some())?;
 
     let endpoints = match existing.as_ref().and_then(policy::fixed_endpoints) {
-        _ if !args.endpoint.is_empty() => args.endpoint.clone(),
+        _ if args.link => vec![link::endpoint(agent, gateway)?],
+        _ if !args.endpoint.is_empty() => {
+            args.endpoint.iter().cloned().map(EndpointAddress::Dialled).collect()
+        }
         Some(endpoints) => endpoints,
-        None => service_addresses(agent, args).await?,
+        None => {
+            let found = agent.service_addresses(&agent.id.name, ("the agent's", "--endpoint"), args.timeout);
+            found.await?.into_iter().map(EndpointAddress::Dialled).collect()
+        }
     };
+    let link_targets = if args.link { LinkTargets::plan(agent, gateway, args).await? } else { None };
     let mut region = AgentConnection {
         endpoints,
         service_name: format!("{}.{}.svc", agent.id.name, agent.id.namespace),
@@ -65,18 +74,7 @@ pub(super) async fn plan(
         region.certificate = Some(identity::certificate_in(&id, &serving)?);
         region.ca = secret_entry(&serving, "ca.crt")?;
     }
-    let policy = policy::build(&policy_id, existing, &secret_id.name, &region, args);
+    let policy = policy::build(&policy_id, existing, &secret_id.name, &region, args)?;
     let access = access::objects(gateway, &secret_id);
-    Ok(JoinPlan { policy_id, policy, endpoints: region.endpoints, secret_id, secret, access })
-}
-
-async fn service_addresses(agent: &Installation, args: &Args) -> anyhow::Result<Vec<Address>> {
-    let mut wait = Poller::new(args.timeout);
-    loop {
-        if let Some(addresses) = installation::addresses(&agent.cluster.get(&agent.id).await?)? {
-            return Ok(addresses);
-        }
-        let blocker = "the agent's load balancer has no address yet".into();
-        wait.again(blocker).await.map_err(|blocker| anyhow!("{blocker}; give one with --endpoint"))?;
-    }
+    Ok(JoinPlan { policy_id, policy, endpoints: region.endpoints, link_targets, secret_id, secret, access })
 }

@@ -1,7 +1,8 @@
 //! The policy that leads to a region.
 
+use anyhow::bail;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use muster_net::{Address, Certificate, ClientIdentity, ClientTls};
+use muster_net::{Address, Certificate, ClientIdentity, ClientTls, EndpointAddress};
 use serde_json::{Value, json};
 
 use super::Args;
@@ -14,17 +15,20 @@ const FIXED_ENDPOINTS: &str = "muster.dev/fixed-endpoints";
 
 /// What a gateway needs to know of an agent.
 pub(super) struct AgentConnection {
-    pub(super) endpoints: Vec<Address>,
+    pub(super) endpoints: Vec<EndpointAddress>,
     pub(super) service_name: String,
     pub(super) game_namespace: String,
     pub(super) certificate: Option<Certificate>,
     pub(super) ca: Option<Vec<u8>>,
 }
 
-pub(super) fn fixed_endpoints(policy: &Value) -> Option<Vec<Address>> {
+/// Those that were given with `--endpoint`, or that include a link.
+pub(super) fn fixed_endpoints(policy: &Value) -> Option<Vec<EndpointAddress>> {
     let endpoints = items(&policy["spec"]["connectionInfo"]["allocationEndpoints"]);
-    let is_fixed = policy["metadata"]["annotations"][FIXED_ENDPOINTS] == "true" && !endpoints.is_empty();
-    endpoints.iter().map(|endpoint| text(endpoint).parse().ok()).collect::<Option<_>>().filter(|_| is_fixed)
+    let endpoints: Vec<EndpointAddress> =
+        endpoints.iter().map(|it| text(it).parse().ok()).collect::<Option<_>>()?;
+    let is_marked = policy["metadata"]["annotations"][FIXED_ENDPOINTS] == "true";
+    endpoints.iter().any(|endpoint| is_marked || endpoint.link().is_some()).then_some(endpoints)
 }
 
 pub(super) fn game_namespace(policy: &Value) -> Option<&str> {
@@ -38,7 +42,7 @@ pub(super) fn build(
     secret: &str,
     region: &AgentConnection,
     args: &Args,
-) -> Value {
+) -> anyhow::Result<Value> {
     let mut policy = existing.unwrap_or_else(|| {
         json!({
             "apiVersion": "multicluster.agones.dev/v1",
@@ -50,7 +54,7 @@ pub(super) fn build(
         policy["metadata"]["labels"][key] = json!(value);
     }
     let annotations = &mut policy["metadata"]["annotations"];
-    let name = server_name(annotations[SERVER_NAME].as_str(), region);
+    let name = server_name(annotations[SERVER_NAME].as_str(), region)?;
     set(annotations, SERVER_NAME, name);
     set(annotations, PLAINTEXT, None);
     if !args.endpoint.is_empty() {
@@ -65,19 +69,31 @@ pub(super) fn build(
     let cluster = kept("clusterName").unwrap_or_else(|| id.name.clone());
     info["clusterName"] = json!(cluster);
     info["namespace"] = json!(region.game_namespace);
-    info["allocationEndpoints"] = region.endpoints.iter().map(Address::to_string).collect();
+    info["allocationEndpoints"] = region.endpoints.iter().map(EndpointAddress::to_string).collect();
     info["secretName"] = json!(secret);
     set(info, "serverCa", region.ca.as_ref().map(|ca| BASE64_STANDARD.encode(ca)));
-    policy
+    Ok(policy)
 }
 
-fn server_name(present: Option<&str>, region: &AgentConnection) -> Option<String> {
+fn server_name(present: Option<&str>, region: &AgentConnection) -> anyhow::Result<Option<String>> {
     let is_named = |host: &Address| region.certificate.as_ref().is_some_and(|served| served.names(host));
-    if region.endpoints.iter().all(is_named) {
-        return None;
+    let is_covered = |endpoint: &EndpointAddress| match endpoint {
+        EndpointAddress::Dialled(address) => is_named(address),
+        EndpointAddress::Link(name) => is_named(&name.as_host()),
+    };
+    if region.endpoints.iter().all(is_covered) {
+        return Ok(None);
     }
     let present = present.filter(|name| name.parse().is_ok_and(|host| is_named(&host)));
-    Some(present.unwrap_or(&region.service_name).into())
+    let Some(link) = region.endpoints.iter().find_map(EndpointAddress::link) else {
+        return Ok(Some(present.unwrap_or(&region.service_name).into()));
+    };
+    // The Service's name is the same in every cluster, so it would not tell this one from the others.
+    match present.filter(|name| *name != region.service_name) {
+        _ if is_named(&link.as_host()) => Ok(Some(link.to_string())),
+        Some(name) => Ok(Some(name.into())),
+        None => bail!("the agent's certificate must name its cluster; reissue it with the DNS name {link}"),
+    }
 }
 
 fn set(object: &mut Value, key: &str, value: Option<String>) {

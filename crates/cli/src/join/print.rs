@@ -40,6 +40,11 @@ pub(super) async fn print(
         "data": clients.with(&certificate).await?.0,
     });
     let mut text = document(&format!("the region, context {}", args.region_context), config_map)?;
+    if let Some(targets) = &plan.link_targets {
+        let destination =
+            format!("the region, context {}. Restart its agents afterwards", args.region_context);
+        text += &document(&destination, targets.config_map.clone())?;
+    }
     let gateway = format!("the gateway, context {}", args.gateway_context);
     if let Some(secret) = secret.filter(|_| args.print_key) {
         text += &document(&format!("{gateway}. It holds a private key"), secret)?;

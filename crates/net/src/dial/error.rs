@@ -25,6 +25,8 @@ pub enum DialError {
          certificate, or be a proxy with nothing behind it"
     )]
     Closed,
+    #[error("{0}")]
+    NoLink(String),
 }
 
 /// For a connector that could get no stream.

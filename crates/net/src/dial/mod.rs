@@ -14,5 +14,6 @@ pub use channel::Channel;
 pub use connection::{Connection, SendError};
 pub use connector::Connector;
 pub use error::DialError;
+pub(crate) use tcp::tune;
 #[cfg(test)]
 pub(crate) use {dns::Resolver, tcp::TcpConnector};

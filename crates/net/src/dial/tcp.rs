@@ -126,7 +126,7 @@ impl TcpConnector {
 }
 
 /// Agones hangs up on frequent HTTP/2 pings, so a dead peer is left to TCP to notice.
-fn tune(stream: &TcpStream) -> io::Result<()> {
+pub(crate) fn tune(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let socket = SockRef::from(stream);
     socket.set_tcp_keepalive(

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -21,7 +22,7 @@ use crate::{Caller, Security, ServerTls};
 
 const BACKLOG: u32 = 4096;
 /// Errors such as EMFILE last until some connection closes.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// An address that cannot be listened on.
 #[derive(Debug, thiserror::Error)]
@@ -38,19 +39,38 @@ pub struct Listener {
     address: SocketAddr,
     security: Security,
     pub(crate) limits: Limits,
+    dialled: (mpsc::Sender<Dialled>, mpsc::Receiver<Dialled>),
+}
+
+/// A connection that this process opened, to be served like one that it accepted.
+pub(crate) struct Dialled {
+    pub(crate) stream: TcpStream,
+    pub(crate) peer: SocketAddr,
+    /// Set once the client is admitted, and dropped when the connection ends.
+    pub(crate) is_admitted: watch::Sender<bool>,
+}
+
+pub(crate) fn bind_socket(address: SocketAddr) -> Result<(TcpListener, SocketAddr), BindError> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // On Windows this option would let two live processes share the port.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        let bound = socket.local_addr()?;
+        Ok((socket.listen(BACKLOG)?, bound))
+    };
+    bind().map_err(|cause| BindError { address, cause })
 }
 
 impl Listener {
     pub async fn bind(address: SocketAddr, security: Security) -> Result<Self, BindError> {
-        let bind = || {
-            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            // On Windows this option would let two live processes share the port.
-            socket.set_reuseaddr(cfg!(unix))?;
-            socket.bind(address)?;
-            let socket = socket.listen(BACKLOG)?;
-            Ok(Self { address: socket.local_addr()?, socket, security, limits: Limits::default() })
-        };
-        bind().map_err(|cause| BindError { address, cause })
+        let (socket, address) = bind_socket(address)?;
+        Ok(Self { socket, address, security, limits: Limits::default(), dialled: mpsc::channel(1) })
+    }
+
+    /// Takes connections that this process has opened. It closes when the listener stops.
+    pub(crate) fn dialled(&self) -> mpsc::Sender<Dialled> {
+        self.dialled.0.clone()
     }
 
     pub fn local_addr(&self) -> SocketAddr {
@@ -70,7 +90,7 @@ impl Listener {
     /// Every request carries a [`Caller`]. A handler is dropped when its caller leaves, and dropping this
     /// future ends every connection at once.
     pub async fn serve(self, app: Router, stop: CancellationToken) {
-        let Self { socket, address, security, limits } = self;
+        let Self { socket, address, security, limits, dialled: (_, mut dialled) } = self;
         let _reloading =
             security.tls().map(|tls| AbortOnDropHandle::new(tokio::spawn(tls.clone().follow_files())));
         let http = Http::new(app, limits, stop.clone());
@@ -82,8 +102,11 @@ impl Listener {
                 biased;
                 () = stop.cancelled() => break,
                 Some(_) = connections.join_next() => {}
+                Some(Dialled { stream, peer, is_admitted }) = dialled.recv() => {
+                    port.admit(&mut connections, stream, peer, move || _ = is_admitted.send(true));
+                }
                 accepted = socket.accept() => match accepted {
-                    Ok((stream, peer)) => port.admit(&mut connections, stream, peer),
+                    Ok((stream, peer)) => port.admit(&mut connections, stream, peer, || ()),
                     Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                     Err(error) => {
                         port.warn(None, &format!("cannot accept: {error}"));
@@ -93,8 +116,9 @@ impl Listener {
             }
         }
 
+        drop(dialled);
         for (stream, peer) in close(socket) {
-            port.admit(&mut connections, stream, peer);
+            port.admit(&mut connections, stream, peer, || ());
         }
         if timeout(limits.drain, async { while connections.join_next().await.is_some() {} }).await.is_err() {
             tracing::warn!(%address, connections = connections.len(), "ending calls that outlasted the stop");
@@ -125,7 +149,14 @@ struct ListenerState {
 }
 
 impl ListenerState {
-    fn admit(self: &Arc<Self>, connections: &mut JoinSet<()>, stream: TcpStream, peer: SocketAddr) {
+    /// `admitted` is called if the client gets in, and is kept until the connection ends.
+    fn admit(
+        self: &Arc<Self>,
+        connections: &mut JoinSet<()>,
+        stream: TcpStream,
+        peer: SocketAddr,
+        admitted: impl Fn() + Send + Sync + 'static,
+    ) {
         if connections.len() >= self.limits.connections {
             return self.warn(Some(peer), &format!("{} connections are open already", connections.len()));
         }
@@ -135,15 +166,16 @@ impl ListenerState {
         let port = self.clone();
         connections.spawn(async move {
             match port.security.tls() {
-                Some(tls) => port.serve_tls(tls, stream, peer).await,
+                Some(tls) => port.serve_tls(tls, stream, peer, &admitted).await,
                 None => {
+                    admitted();
                     port.http.serve(stream, peer, Caller::insecure(), std::future::pending()).await;
                 }
             }
         });
     }
 
-    async fn serve_tls(&self, tls: &ServerTls, stream: TcpStream, peer: SocketAddr) {
+    async fn serve_tls(&self, tls: &ServerTls, stream: TcpStream, peer: SocketAddr, admitted: impl Fn()) {
         let handshake =
             handshake::accept(tls, stream, self.limits.handshake, |cause| self.warn(Some(peer), cause));
         let client = tokio::select! {
@@ -151,6 +183,7 @@ impl ListenerState {
             () = self.http.grace_ended() => None,
         };
         let Some(client) = client else { return };
+        admitted();
         let trust_changed = client.trust.changed(&client.chain, client.caller.clone());
         self.http.serve(client.stream, peer, client.caller, trust_changed).await;
     }

@@ -12,4 +12,6 @@ mod throttle;
 
 #[cfg(test)]
 pub(crate) use limits::Limits;
+pub(crate) use listener::{ACCEPT_PAUSE, Dialled, bind_socket};
 pub use listener::{BindError, Listener};
+pub(crate) use throttle::Throttle;

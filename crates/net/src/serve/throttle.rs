@@ -6,7 +6,7 @@ const WINDOW: Duration = Duration::from_secs(10);
 const LINES_PER_WINDOW: u32 = 10;
 
 #[derive(Default)]
-pub(super) struct Throttle {
+pub(crate) struct Throttle {
     window_start: Option<Instant>,
     lines: u32,
     suppressed: u64,
@@ -14,7 +14,7 @@ pub(super) struct Throttle {
 
 impl Throttle {
     /// If a line may be logged now, the number held back since the last one.
-    pub(super) fn admit(&mut self, now: Instant) -> Option<u64> {
+    pub(crate) fn admit(&mut self, now: Instant) -> Option<u64> {
         if self.window_start.is_none_or(|start| now.duration_since(start) >= WINDOW) {
             self.window_start = Some(now);
             self.lines = 0;

@@ -18,6 +18,14 @@ impl Certificate {
         Ok(Self(Pem::new(name, pem).certificates()?.swap_remove(0)))
     }
 
+    /// A hash of the public key of each one in `pem`. A CA that is renewed with its key keeps it.
+    pub fn keys_in(pem: &[u8]) -> Vec<String> {
+        let all = Pem::new("", pem).certificates().unwrap_or_default();
+        all.iter()
+            .filter_map(|der| Some(fingerprint(super::signature::parse(der).ok()?.public_key().raw)))
+            .collect()
+    }
+
     pub fn der(&self) -> &[u8] {
         &self.0
     }
