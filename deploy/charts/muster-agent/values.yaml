@@ -10,6 +10,13 @@ gameNamespaces: [default]
 # HOST:PORT of the gateway, for multi-cluster requests that reach this agent.
 gateway: ""
 
+# For a cluster that accepts no connection from outside: the agent dials its gateways. Also set service.type=ClusterIP.
+link:
+  # Puts clusterName in the certificate, and lets `muster join --link` say where to dial.
+  enabled: false
+  # Or say it here: HOST:PORT of each gateway's link Service.
+  to: []
+
 # The rest of this block applies to the full mode only.
 games:
   # Host ports, by range name.

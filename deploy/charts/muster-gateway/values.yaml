@@ -16,6 +16,17 @@ defaultWait: ""
 # Under muster-latency, regions within this of the nearest count as equal, such as 25ms. Empty means 10ms.
 latencyTolerance: ""
 
+# Accepts links, from agents in clusters that the gateway cannot dial.
+link:
+  enabled: false
+  # The Service NAME-link. Its load balancer must pass TCP through, and spread one client's connections over all replicas.
+  service:
+    type: LoadBalancer
+    port: 443
+    nodePort: null
+    annotations: {}
+    loadBalancerSourceRanges: []
+
 image:
   # Where you pushed the image that deploy/build-image makes.
   repository: muster

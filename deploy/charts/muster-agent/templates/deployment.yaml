@@ -6,6 +6,17 @@
 {{- with .Values.gateway }}
 {{- $arguments = append $arguments (print "--gateway=" .) }}
 {{- end }}
+{{- $link := .Values.link | default dict }}
+{{- $variables := list }}
+{{- if and $link.to (not $link.enabled) }}
+{{- fail "link.to needs link.enabled=true" }}
+{{- else if $link.to }}
+{{- $arguments = append $arguments (print "--link-to=" (join "," $link.to)) }}
+{{- else if $link.enabled }}
+{{- /* `muster join --link` writes that ConfigMap. */}}
+{{- $entry := dict "name" (print (include "muster.name" .) "-link") "key" "MUSTER_LINK_TO" "optional" true }}
+{{- $variables = list (dict "name" "MUSTER_LINK_TO" "valueFrom" (dict "configMapKeyRef" $entry)) }}
+{{- end }}
 {{- with (.Values.ping | default dict).addresses }}
 {{- $arguments = append $arguments (print "--ping-address=" (join "," .)) }}
 {{- end }}
@@ -31,4 +42,4 @@
   (ternary "" "--hide-token-from-all=false" $games.hideTokenFromAll))) }}
 {{- end }}
 {{- $ports := ternary (list (dict "name" "api" "containerPort" 9443)) (list) $api }}
-{{ include "muster.deployment" (list . $arguments $ports (list)) }}
+{{ include "muster.deployment" (list . $arguments $ports (list) $variables) }}

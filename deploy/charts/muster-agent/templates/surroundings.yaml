@@ -5,5 +5,11 @@
   "muster.dev/game-namespaces" (join "," .Values.gameNamespaces)
   "muster.dev/tls-secret" (include "muster.tlsSecret" .)
   "muster.dev/clients" (print (include "muster.name" .) "-clients") }}
+{{- $link := .Values.link | default dict }}
+{{- if $link.to }}
+{{- $_ := set $annotations "muster.dev/link-to" (join "," $link.to) }}
+{{- else if $link.enabled }}
+{{- $_ := set $annotations "muster.dev/link-config" (print (include "muster.name" .) "-link") }}
+{{- end }}
 {{ include "muster.surroundings" (list . $annotations) }}
 {{ include "muster.certificate" . }}

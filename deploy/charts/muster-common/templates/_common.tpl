@@ -90,6 +90,10 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $root
 {{- $inCluster := printf "%s.%s.svc" $service $.Release.Namespace -}}
 {{- $names = concat $names (list $inCluster (printf "%s.cluster.local" $inCluster)) -}}
 {{- end -}}
+{{- /* Over a link, only its certificate tells an agent from another cluster's. */ -}}
+{{- if and .Values.clusterName (.Values.link | default dict).enabled -}}
+{{- $names = append $names .Values.clusterName -}}
+{{- end -}}
 {{- range .Values.tls.hosts -}}
 {{- if regexMatch "^[0-9.]+$|:" . }}{{ $ips = append $ips . }}{{ else }}{{ $names = append $names . }}{{ end -}}
 {{- end -}}
@@ -241,11 +245,12 @@ spec:
 {{- end }}
 {{- end }}
 
-{{/* Takes (list $ ARGUMENTS PORTS CLIENT_SOURCES). */}}
+{{/* Takes (list $ ARGUMENTS PORTS CLIENT_SOURCES VARIABLES). */}}
 {{- define "muster.deployment" -}}
 {{- $arguments := index . 1 -}}
 {{- $ports := index . 2 -}}
 {{- $clientSources := index . 3 -}}
+{{- $variables := index . 4 -}}
 {{- $root := first . -}}
 {{- with $root -}}
 apiVersion: apps/v1
@@ -308,6 +313,9 @@ spec:
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            {{- range $variables }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: allocate, containerPort: 8443}
             - {name: metrics, containerPort: 8080}

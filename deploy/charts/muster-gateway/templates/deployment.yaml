@@ -8,9 +8,14 @@
 {{- with .Values.latencyTolerance }}
 {{- $arguments = append $arguments (print "--latency-tolerance=" .) }}
 {{- end }}
+{{- $ports := list }}
+{{- if (.Values.link | default dict).enabled }}
+{{- $arguments = append $arguments "--link-listen=0.0.0.0:8444" }}
+{{- $ports = list (dict "name" "link" "containerPort" 8444) }}
+{{- end }}
 {{- $clients := list }}
 {{- if and .Values.firstClient (eq .Values.tls.source "generated") }}
 {{- $certificate := dict "key" "tls.crt" "path" "first-client.pem" }}
 {{- $clients = list (dict "secret" (dict "name" (print (include "muster.name" .) "-client") "items" (list $certificate))) }}
 {{- end }}
-{{ include "muster.deployment" (list . $arguments (list) $clients) }}
+{{ include "muster.deployment" (list . $arguments $ports $clients (list)) }}

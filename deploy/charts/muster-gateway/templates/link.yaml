@@ -1,0 +1,23 @@
+{{- if (.Values.link | default dict).enabled }}
+{{- /* After --reuse-values on a release from before these values, the chart's defaults are absent. */}}
+{{- $service := .Values.link.service | default dict }}
+apiVersion: v1
+kind: Service
+{{ include "muster.metadata" (list . "-link") }}
+  annotations: {{ $service.annotations | default dict | toJson }}
+spec:
+  type: {{ $service.type | default "LoadBalancer" }}
+  # A new replica is not ready until its links have arrived, and one that is stopping still needs them.
+  publishNotReadyAddresses: true
+  selector: {{- include "muster.selector" . | nindent 4 }}
+  {{- with $service.loadBalancerSourceRanges }}
+  loadBalancerSourceRanges: {{ toJson . }}
+  {{- end }}
+  ports:
+    - name: link
+      port: {{ $service.port | default 443 }}
+      targetPort: link
+      {{- with $service.nodePort }}
+      nodePort: {{ . }}
+      {{- end }}
+{{- end }}
