@@ -142,7 +142,7 @@ async fn links_that_would_verify_alike_are_broken_by_name() {
         linked("moved-too", "g", "moving.svc").with("spec.connectionInfo.clusterName", "moving"),
     ];
     let gateway = gateway_at(&ReservedPort::new(), &policies).await;
-    assert_eq!(gateway.metric("muster_gateway_policy_errors").await, Some(4));
+    assert_eq!(gateway.metric("muster_policy_errors").await, Some(4));
     for (other, name, link) in [
         ("twin-b", "agent.svc", "a"),
         ("twin-a", "agent.svc", "b"),
@@ -161,7 +161,7 @@ async fn each_set_of_credentials_gets_a_link_though_one_always_fails() {
     let (plane, games, network) = edge().await;
     let policy = |name| network.policy(name, &games).with("spec.connectionInfo.clusterName", "edge");
     let policies = [
-        policy("a").with("metadata.annotations", server_name("wrong")),
+        policy("a").with("metadata.annotations", server_name("wrong")).with("spec.priority", 2),
         policy("b"),
         policy("c").with("metadata.annotations", server_name("127.0.0.1")),
         policy("d"),

@@ -231,6 +231,11 @@ async fn a_link_is_set_up_once_both_sides_can_have_one_and_later_runs_keep_it() 
         assert_eq!(template["metadata"]["annotations"]["muster.dev/link-to"], addresses);
         addresses
     };
+    // No link arrives, so the endpoint stays.
+    site.join(&["--no-check"]).run().await.success();
+    site.join(&["--link", "--timeout", "1s"]).run().await.failure();
+    let endpoints = site.policy().await["spec"]["connectionInfo"]["allocationEndpoints"].take();
+    assert_eq!(endpoints, json!(["link://east", site.region.process.address]));
     join(&[]).run().await.success();
     assert_eq!(dialled().await, site.hub.process.address.to_string());
 

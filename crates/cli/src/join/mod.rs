@@ -46,7 +46,16 @@ async fn apply(
     gateway: &Installation,
     args: &Args,
 ) -> anyhow::Result<()> {
-    let JoinPlan { policy_id, policy, endpoints, link_targets, secret_id, secret: existing, access } = plan;
+    let JoinPlan {
+        policy_id,
+        policy,
+        interim_policy,
+        endpoints,
+        link_targets,
+        secret_id,
+        secret: existing,
+        access,
+    } = plan;
     ensure!(existing.is_some() || !args.rotate, "there is nothing to rotate: {secret_id} does not exist");
     let secret = match existing {
         Some(secret) if !args.rotate => secret.clone(),
@@ -68,9 +77,26 @@ async fn apply(
         gateway.cluster.save(secret_id, &secret).await?;
     }
     say(format_args!("The gateway has that certificate, in {secret_id}"));
-    gateway.cluster.save(policy_id, policy).await?;
+    let cluster = text(&policy["spec"]["connectionInfo"]["clusterName"]);
+    let mut policy = policy.clone();
+    if let Some(interim) = interim_policy {
+        gateway.cluster.save(policy_id, interim).await?;
+        let saved = gateway.cluster.get(policy_id).await?;
+        policy["metadata"]["resourceVersion"] = saved["metadata"]["resourceVersion"].clone();
+        say("The gateway goes on dialling the region until it has linked");
+        ConnectionCheck {
+            gateway,
+            policy: policy_id,
+            cluster,
+            endpoints,
+            tls: &policy::tls(interim, &secret)?,
+        }
+        .until_connected(args.timeout)
+        .await?;
+    }
+    gateway.cluster.save(policy_id, &policy).await?;
     let addresses = endpoints.iter().map(EndpointAddress::to_string).collect::<Vec<_>>().join(", ");
-    let games = policy::game_namespace(policy).unwrap_or_default();
+    let games = policy::game_namespace(&policy).unwrap_or_default();
     say(format_args!(
         "Policy {}/{} leads to namespace {games} at {addresses}",
         policy_id.namespace, policy_id.name
@@ -79,7 +105,6 @@ async fn apply(
         return Ok(());
     }
 
-    let cluster = text(&policy["spec"]["connectionInfo"]["clusterName"]);
     ConnectionCheck { gateway, policy: policy_id, cluster, endpoints, tls: &tls }
         .until_connected(args.timeout)
         .await?;

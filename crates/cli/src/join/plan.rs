@@ -15,6 +15,8 @@ use crate::kubernetes::{Object, POLICIES, secret_entry};
 pub(super) struct JoinPlan {
     pub(super) policy_id: Object,
     pub(super) policy: Value,
+    /// Serves until a region that was dialled has linked.
+    pub(super) interim_policy: Option<Value>,
     pub(super) endpoints: Vec<EndpointAddress>,
     /// Where the agent is to dial, if that is for this run to say.
     pub(super) link_targets: Option<LinkTargets>,
@@ -74,7 +76,20 @@ pub(super) async fn plan(
         region.certificate = Some(identity::certificate_in(&id, &serving)?);
         region.ca = secret_entry(&serving, "ca.crt")?;
     }
-    let policy = policy::build(&policy_id, existing, &secret_id.name, &region, args)?;
+    let policy = policy::build(&policy_id, existing.clone(), &secret_id.name, &region, args)?;
+    let link =
+        region.endpoints.iter().find_map(EndpointAddress::link).filter(|_| args.link && !args.no_check);
+    let interim_policy =
+        existing.zip(link).and_then(|(existing, link)| policy::with_both(&policy, &existing, link));
     let access = access::objects(gateway, &secret_id);
-    Ok(JoinPlan { policy_id, policy, endpoints: region.endpoints, link_targets, secret_id, secret, access })
+    Ok(JoinPlan {
+        policy_id,
+        policy,
+        interim_policy,
+        endpoints: region.endpoints,
+        link_targets,
+        secret_id,
+        secret,
+        access,
+    })
 }

@@ -2,7 +2,7 @@
 
 use anyhow::bail;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use muster_net::{Address, Certificate, ClientIdentity, ClientTls, EndpointAddress};
+use muster_net::{Address, Certificate, ClientIdentity, ClientTls, EndpointAddress, LinkName};
 use serde_json::{Value, json};
 
 use super::Args;
@@ -73,6 +73,23 @@ pub(super) fn build(
     info["secretName"] = json!(secret);
     set(info, "serverCa", region.ca.as_ref().map(|ca| BASE64_STANDARD.encode(ca)));
     Ok(policy)
+}
+
+/// `policy` with the dialled endpoints of `existing` too, if it puts a link in their place.
+pub(super) fn with_both(policy: &Value, existing: &Value, link: &LinkName) -> Option<Value> {
+    let is_dialled = |endpoint: &&Value| text(endpoint).parse::<Address>().is_ok();
+    let dialled = items(&existing["spec"]["connectionInfo"]["allocationEndpoints"]).iter().filter(is_dialled);
+    let mut both = policy.clone();
+    let endpoints = both["spec"]["connectionInfo"]["allocationEndpoints"].as_array_mut()?;
+    endpoints.extend(dialled.take(15).cloned());
+    if endpoints.len() == 1 {
+        return None;
+    }
+    let annotations = &mut both["metadata"]["annotations"];
+    if annotations[SERVER_NAME].is_null() {
+        annotations[SERVER_NAME] = json!(link.as_str());
+    }
+    Some(both)
 }
 
 fn server_name(present: Option<&str>, region: &AgentConnection) -> anyhow::Result<Option<String>> {
