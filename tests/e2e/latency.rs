@@ -107,7 +107,11 @@ async fn regions_are_listed_with_the_addresses_of_their_policies() {
         |policy: Policy, key: &str, value| policy.with("metadata.annotations", json!({ key: value }));
     let policies = [
         annotated(east.policy(), "muster.dev/ping", "udp://192.0.2.1:50000, http://192.0.2.2"),
-        Policy::to("dark", &[muster_rig::ReservedPort::new().address], "games"),
+        annotated(
+            Policy::to("dark", &[muster_rig::ReservedPort::new().address], "games"),
+            "muster.dev/ping",
+            "no-scheme:7",
+        ),
     ];
     let gateway = Launch::gateway_for(&policies).without_tls().argument("--insecure").start().await;
     let get = async |path| {
@@ -119,6 +123,9 @@ async fn regions_are_listed_with_the_addresses_of_their_policies() {
         { "name": "east", "available": true, "udp": ["192.0.2.1:50000"], "http": ["http://192.0.2.2/"] },
     ] });
     assert_eq!(get("/regions").await, (200, want));
+    let status = Launch::new(["status"]).flag("--admin", gateway.admin.to_string()).run().await.success();
+    assert!(status.contains("muster.dev/ping"), "{status}");
+    assert_eq!(get("/regions?namespace=other").await.0, 404);
     assert!(
         get("/regions?namespace=other").await.1["message"].as_str().unwrap().contains("\"other\" has no")
     );

@@ -5,6 +5,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use muster_model::flow::Share;
 use tokio::time::Instant;
 
 use crate::store::MAX_WRITES;
@@ -33,17 +34,6 @@ pub(super) struct Admission {
     /// The same for writes that had the API server nearly to themselves.
     unloaded_latency: Option<f64>,
     last_ended: Option<Instant>,
-}
-
-/// The part of an equal share of the requests in flight that one caller holds, up to 1.
-#[derive(Clone, Copy)]
-pub(super) struct Share(pub(super) f64);
-
-impl Share {
-    /// Callers that are about level take turns by arrival.
-    pub(super) fn passes_backlog(self) -> bool {
-        self.0 <= 0.75
-    }
 }
 
 pub(super) struct Write {
@@ -98,12 +88,11 @@ impl Admission {
         // The other half is for the estimate's error, and for the reply's way back.
         let by_deadline = (deadline - now).as_secs_f64() / 2.0;
         let allowed = max_queue.map_or(by_deadline, |it| by_deadline.min(unloaded + it.as_secs_f64()));
-        // A caller is judged as if all held as much as it does, so that it is the heavy ones that are refused.
-        let passed = if share.passes_backlog() { (1.0 - share.0) * backlog as f64 } else { 0.0 };
-        let own_wait = self
-            .wait_behind((backlog - passed as usize).max(self.in_flight.len().min(backlog)))
-            .max(self.latency_in_flight(now));
-        let fits = wait * share.0 <= allowed && own_wait <= EXCESS * allowed;
+        // A caller is judged as if all had as much as it does, so that it is the heavy ones that are refused.
+        let fits = match share.is_light() {
+            true => self.wait_behind(self.in_flight.len()) <= EXCESS * allowed,
+            false => wait * share.0 <= allowed,
+        };
         if backlog < MIN_BACKLOG || fits { Ok(()) } else { Err(Duration::from_secs_f64(wait)) }
     }
 
@@ -126,11 +115,12 @@ impl Admission {
     }
 
     /// What to allow for a write that starts now, with `backlog` other servers waiting.
-    pub(super) fn write_time(&self, backlog: usize, now: Instant) -> Duration {
+    pub(super) fn write_time(&self, backlog: usize, share: Share, now: Instant) -> Duration {
         if backlog.saturating_sub(self.stuck) < MIN_BACKLOG {
             return Duration::ZERO;
         }
-        let latency = self.latency.max(self.latency_in_flight(now));
+        // The margin is taken from the heavy callers, which keeps the writes in flight few enough for the light.
+        let latency = if share.is_light() { 0.0 } else { self.latency.max(self.latency_in_flight(now)) };
         Duration::from_secs_f64((1.5 * latency).max(self.wait_behind(self.in_flight.len())))
     }
 
@@ -189,7 +179,7 @@ mod tests {
                     now,
                     now + timeout,
                     max_queue,
-                    Share(1.0),
+                    Share::WHOLE,
                 ) {
                     Ok(()) => waiting.push_back(now),
                     Err(_) => tally.refused += counts(now),
@@ -198,7 +188,9 @@ mod tests {
             while writing.len() < admission.write_limit(now)
                 && let Some(arrived) = waiting.pop_front()
             {
-                if arrived + timeout < now + admission.write_time(waiting.len() + writing.len(), now) {
+                if arrived + timeout
+                    < now + admission.write_time(waiting.len() + writing.len(), Share::WHOLE, now)
+                {
                     tally.refused += counts(arrived);
                     continue;
                 }
@@ -228,13 +220,13 @@ mod tests {
         let at = |seconds| start + Duration::from_secs(seconds);
         let mut admission = Admission::default();
         let stalled = Vec::from_iter((0..20).map(|_| admission.begin(at(0))));
-        assert!(admission.admit(20, at(9), at(11), None, Share(1.0)).is_err());
+        assert!(admission.admit(20, at(9), at(11), None, Share::WHOLE).is_err());
         stalled.into_iter().for_each(|write| admission.end(write, at(10)));
-        assert_eq!(admission.admit(500, at(12), at(14), None, Share(1.0)), Ok(()));
+        assert_eq!(admission.admit(500, at(12), at(14), None, Share::WHOLE), Ok(()));
 
         admission.begin(at(12));
-        assert_eq!(admission.admit(500, at(20), at(22), None, Share(1.0)), Ok(()));
-        assert_eq!(admission.write_time(500, at(20)), Duration::ZERO);
+        assert_eq!(admission.admit(500, at(20), at(22), None, Share::WHOLE), Ok(()));
+        assert_eq!(admission.write_time(500, Share::WHOLE, at(20)), Duration::ZERO);
     }
 
     #[test]
@@ -249,7 +241,7 @@ mod tests {
             }
             hanging.push_back(admission.begin(now));
             assert_eq!(
-                admission.admit(hanging.len(), now, now + Duration::from_secs(2), None, Share(1.0)),
+                admission.admit(hanging.len(), now, now + Duration::from_secs(2), None, Share::WHOLE),
                 Ok(()),
                 "{tick}"
             );
@@ -268,7 +260,7 @@ mod tests {
         admission.unloaded_latency = Some(0.005);
         writes.into_iter().skip(4).take(4).for_each(|write| admission.end(write, now));
         // 64 writes in 200 ms make 1,000 in about 3 s.
-        assert_eq!(admission.admit(1000, now, now + Duration::from_secs(10), None, Share(1.0)), Ok(()));
+        assert_eq!(admission.admit(1000, now, now + Duration::from_secs(10), None, Share::WHOLE), Ok(()));
     }
 
     #[test]

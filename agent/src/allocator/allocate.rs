@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::attempt::Holder;
-use muster_model::flow::Flow;
 use muster_model::resources::Scheduling;
 use muster_model::validation::Invalid;
 use tokio::time::{Instant, timeout_at};
@@ -32,25 +31,19 @@ const SET_ASIDE_BEFORE_SCATTERING: usize = 6;
 
 /// Only `TimedOut` leaves open whether something was written.
 pub(super) async fn allocate(core: &Arc<Core>, request: Request) -> Result<Allocation, Failure> {
-    struct Active<'a>(&'a Arc<Core>, Holder, Flow);
+    struct Active<'a>(&'a Arc<Core>, Holder);
     impl Drop for Active<'_> {
         fn drop(&mut self) {
-            self.0.with_cache(|cache| {
-                cache.holders.end(self.1);
-                cache.flows.remove(self.2);
-            });
+            self.0.with_cache(|cache| cache.holders.end(self.1));
         }
     }
     if !*core.listed.borrow() {
         return Err(Failure::new(FailureKind::Unavailable, "the agent has not yet listed its GameServers"));
     }
-    if core
-        .with_cache(|cache| cache.holders.begin(request.holder).then(|| cache.flows.add(request.flow)))
-        .is_none()
-    {
+    if !core.with_cache(|cache| cache.holders.begin(request.holder)) {
         return Err(repeated());
     }
-    let _active = Active(core, request.holder, request.flow);
+    let _active = Active(core, request.holder);
     timeout_at(request.deadline, try_servers(core, request)).await.unwrap_or_else(|_| Err(timed_out()))
 }
 

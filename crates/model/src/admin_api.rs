@@ -197,6 +197,8 @@ pub struct PolicyStatus {
     pub agent: Option<String>,
     /// Why it is skipped.
     pub problem: Option<String>,
+    /// Why a part of it is ignored.
+    pub warning: Option<String>,
     pub split: Option<SplitStatus>,
 }
 

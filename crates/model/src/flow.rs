@@ -1,6 +1,10 @@
 //! Shares a limit fairly. As in Kubernetes' API Priority and Fairness, a flow is the calls of one caller.
 
+mod shares;
+
 use std::collections::BTreeMap;
+
+pub use shares::{Share, Shares};
 
 use crate::digest::Digest;
 
@@ -44,7 +48,7 @@ impl Flows {
     }
 
     /// The part of an equal share that `flow` would hold with one more place, up to 1.
-    pub fn share_used(&self, flow: Flow) -> f64 {
+    fn share_used(&self, flow: Flow) -> f64 {
         let own = self.held.get(&flow).copied().unwrap_or_default();
         let flows = self.held.len() + usize::from(own == 0);
         (((own + 1) * flows) as f64 / (self.total + 1) as f64).min(1.0)

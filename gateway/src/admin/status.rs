@@ -41,6 +41,7 @@ pub(super) fn policies(clusters: &Clusters) -> Vec<PolicyStatus> {
             drained: route.drain.as_deref().map(String::from),
             agent: route.agent.map(|agent| format!("{:?}", agent.0)),
             problem: None,
+            warning: route.ping.clone().err(),
             split: splits::status(route, clusters),
         }));
         all.extend(policies.broken.iter().map(|broken| PolicyStatus {

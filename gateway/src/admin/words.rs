@@ -113,6 +113,7 @@ pub fn policy_state(policy: &PolicyStatus) -> String {
     match (&policy.problem, &policy.drained) {
         (Some(problem), _) => format!("skipped: {problem}"),
         (None, Some(reason)) => drained(reason),
+        (None, None) if let Some(warning) = &policy.warning => format!("in use, but for {warning}"),
         (None, None) if policy.weight == 0 => "never chosen: its weight is 0".into(),
         (None, None) => match &policy.split {
             Some(split) => {

@@ -33,7 +33,8 @@ pub(crate) struct Policy {
     pub(crate) full_code: FullCode,
     pub(crate) drain: Option<String>,
     pub(crate) split: Option<Split>,
-    pub(crate) ping: Vec<PingAddress>,
+    /// They are only listed, so a mistake in them is no reason to lose the cluster.
+    pub(crate) ping: Result<Vec<PingAddress>, String>,
     pub(crate) target: Target,
 }
 
@@ -98,7 +99,7 @@ impl Policy {
             namespace: info.namespace.clone(),
             full_code: parsed(document, FULL_CODE, str::parse)?.unwrap_or_default(),
             split: parsed(document, SPLIT_ANNOTATION, str::parse)?,
-            ping: parsed(document, PING_ANNOTATION, PingAddress::parse_list)?.unwrap_or_default(),
+            ping: parsed(document, PING_ANNOTATION, PingAddress::parse_list).map(Option::unwrap_or_default),
             drain: annotation(document, DRAIN_ANNOTATION)
                 .and_then(drain::reason)
                 .map(|it| it.chars().take(MAX_REASON_CHARS).collect()),
@@ -199,7 +200,6 @@ mod tests {
             ("annotations", "muster.dev/servername", "the nearest is muster.dev/server-name"),
             ("annotations", "muster.dev/splits", "the nearest is muster.dev/split"),
             ("annotations", "muster.dev/split", "not \"a\""),
-            ("annotations", "muster.dev/ping", "not \"a\""),
             ("labels", "muster.dev/drain", "not a label"),
         ];
         for (map, key, want) in cases {

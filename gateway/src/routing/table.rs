@@ -56,7 +56,7 @@ pub(crate) struct Route {
     pub(crate) drain: Option<Arc<str>>,
     pub(crate) split: Option<Arc<PolicySplit>>,
     /// In place of those that its agent reports.
-    pub(crate) ping: Vec<PingAddress>,
+    pub(crate) ping: Result<Vec<PingAddress>, String>,
     pub(crate) is_local: bool,
     pub(crate) endpoints: Vec<EndpointId>,
 }
@@ -217,7 +217,7 @@ impl RouteTable {
             // Requests that name no policy reach the same cluster as the policies without endpoints.
             drain: self.local_drains.values().cloned().reduce(Option::and).flatten(),
             split: None,
-            ping: Vec::new(),
+            ping: Ok(Vec::new()),
             is_local: true,
             endpoints,
         }

@@ -32,7 +32,9 @@ impl From<CallError> for Failure {
             AllZeroWeight => format!("{full}: every selected policy has weight 0"),
             AllDrainedOrZeroWeight => format!("{full}: every selected policy is drained or has weight 0"),
             LocalClusterDrained => format!("{full}: the local cluster is drained"),
-            AllTooFar(cap) => format!("{full}: no region is within the {cap} of muster-max-latency"),
+            AllTooFar(cap) => format!(
+                "{full}: no open region that the players have measured is within the {cap} of muster-max-latency"
+            ),
             KeyHeldOutsideRequirement => {
                 "this idempotency-key already has a server, outside where the request must go".into()
             }

@@ -101,7 +101,8 @@ impl Clusters {
     /// Where players measure their latency to its cluster.
     pub(crate) fn ping_addresses(&self, route: &Route) -> Vec<PingAddress> {
         let reported = || self.endpoints_of(route).map(|it| it.state.ping()).find(|it| !it.is_empty());
-        if route.ping.is_empty() { reported().unwrap_or_default().to_vec() } else { route.ping.clone() }
+        let own = route.ping.clone().ok().filter(|it| !it.is_empty());
+        own.unwrap_or_else(|| reported().unwrap_or_default().to_vec())
     }
 
     pub(crate) fn endpoint_ids(&self) -> impl Iterator<Item = EndpointId> + Clone {

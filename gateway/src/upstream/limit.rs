@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use muster_model::allocation::MAX_TIMEOUT;
-use muster_model::flow::{Flow, Flows};
+use muster_model::flow::{Flow, Shares};
 use muster_model::request::Effort;
 use tokio::time::Instant;
 
@@ -35,7 +35,7 @@ const CLASSES: usize = MAX_TIMEOUT.as_millis().ilog2() as usize + 2;
 pub(super) struct Limit {
     /// When each attempt in flight began, oldest first.
     in_flight: VecDeque<Instant>,
-    flows: Flows,
+    shares: Shares,
     /// By class, so that what a hasty call is told keeps no patient one out.
     windows: [Option<Window>; CLASSES],
     pace: Option<Pace>,
@@ -52,7 +52,6 @@ pub(super) struct Slot {
     began: Instant,
     ahead: usize,
     patience: Patience,
-    flow: Flow,
     pub(super) effort: Effort,
 }
 
@@ -71,9 +70,12 @@ struct Pace {
 }
 
 impl Limit {
-    pub(super) fn has_room(&self, patience: Patience, flow: Flow, now: Instant) -> bool {
-        let load = self.flows.load_with(flow, EXCESS);
-        let fits_window = |window: Window| now > window.until || load <= window.size;
+    pub(super) fn has_room(&mut self, patience: Patience, flow: Flow, now: Instant) -> bool {
+        // A caller is judged as if all had sent as much as it has, so that it is the heavy ones that are refused.
+        let share = self.shares.of(flow, now.into_std());
+        let load = (self.in_flight.len() + 1) as f64 * share.0.max(1.0 / EXCESS);
+        // An agent has room for a light caller, or else says so itself.
+        let fits_window = |window: Window| now > window.until || share.is_light() || load <= window.size;
         let fits_pace = |pace: Pace| {
             let allowed = patience.max_queue.map_or(Duration::MAX, |it| it + pace.unloaded);
             now > pace.until || pace.per_call.mul_f64(load) <= allowed.min(patience.total / 2)
@@ -89,10 +91,10 @@ impl Limit {
     }
 
     pub(super) fn begin(&mut self, patience: Patience, effort: Effort, flow: Flow, now: Instant) -> Slot {
-        self.flows.add(flow);
+        self.shares.note(flow, now.into_std());
         let ahead = self.in_flight.len();
         self.in_flight.push_back(now);
-        Slot { began: now, ahead, patience, flow, effort }
+        Slot { began: now, ahead, patience, effort }
     }
 
     pub(super) fn end(
@@ -106,7 +108,6 @@ impl Limit {
         if let Ok(position) = self.in_flight.binary_search(&slot.began) {
             self.in_flight.remove(position);
         }
-        self.flows.remove(slot.flow);
         match outcome {
             AttemptOutcome::Busy if slot.effort == Effort::Ordinary => {
                 self.shrink(slot.patience, round_trip, now)

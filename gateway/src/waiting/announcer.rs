@@ -9,6 +9,7 @@ use muster_model::digest::Digest;
 use tokio::time::{Instant, timeout};
 
 use super::demand::{Ledger, Target};
+use super::preferences;
 use super::queues::{Queue, Wanted};
 use super::room::{MAX_LISTED, Waiting};
 use super::supply::clusters_up;
@@ -78,12 +79,18 @@ impl Announcer {
 
 /// Gives the Fleets that grow for each of the first queues.
 fn add_waiters(ledger: &mut Ledger, waiting: &Waiting, clusters: &Clusters) -> HashMap<Wanted, Vec<String>> {
-    let outline = |(wanted, queue): (Wanted, &Queue)| (wanted, queue.id, queue.by_preference());
+    let outline = |(wanted, queue): (Wanted, &Queue)| (wanted, queue.id, queue.requests());
     let queues = Vec::from_iter(waiting.queues.lock().in_order().into_iter().map(outline));
     let mut growing = HashMap::new();
-    for (wanted, id, groups) in queues {
+    for (wanted, id, requests) in queues {
+        // A lone waiter needs no grouping.
+        let sample = requests.get(1).cloned();
+        let places = sample.iter().flat_map(|request| clusters_up(request, clusters, |_, _| 0.5));
+        let routes =
+            places.filter(|it| it.route.drain.is_none() && clusters[it.endpoint].state.scalable().is_some());
+        let routes = Vec::from_iter(routes.map(|it| it.route));
         let mut names = BTreeSet::new();
-        for (request, calls) in groups {
+        for (request, calls) in preferences::group(requests, &routes) {
             for part in 0..PARTS.min(calls) {
                 let targets = targets(&request, clusters, id + part as u64);
                 let taken = ledger.add_waiters(&targets, (calls - part).div_ceil(PARTS));
@@ -99,16 +106,17 @@ fn add_waiters(ledger: &mut Ledger, waiting: &Waiting, clusters: &Clusters) -> H
 
 /// Returns whether any cluster has lost its traffic.
 fn add_failover(ledger: &mut Ledger, waiting: &Waiting, clusters: &Clusters, now: Instant) -> bool {
-    let mut flows = waiting.traffic.lock().flows(now);
-    flows.retain(|flow| {
-        let places = clusters_up(&flow.request, clusters, |_, _| 0.5);
-        places.iter().all(|it| it.route.cluster != flow.cluster || it.route.drain.is_some())
+    let mut streams = waiting.traffic.lock().streams(now);
+    streams.retain(|stream| {
+        let places = clusters_up(&stream.request, clusters, |_, _| 0.5);
+        places.iter().all(|it| it.route.cluster != stream.cluster || it.route.drain.is_some())
     });
-    for flow in &flows {
-        let rate = flow.per_minute(now) / PARTS as f64;
-        (0..PARTS as u64).for_each(|part| ledger.add_failover(&targets(&flow.request, clusters, part), rate));
+    for stream in &streams {
+        let rate = stream.per_minute(now) / PARTS as f64;
+        (0..PARTS as u64)
+            .for_each(|part| ledger.add_failover(&targets(&stream.request, clusters, part), rate));
     }
-    !flows.is_empty()
+    !streams.is_empty()
 }
 
 /// Best first. The same `part` always draws alike, so that demand does not wander among clusters.

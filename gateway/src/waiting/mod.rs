@@ -6,6 +6,7 @@
 mod announcer;
 mod demand;
 mod metrics;
+mod preferences;
 mod queues;
 mod room;
 mod scheduler;

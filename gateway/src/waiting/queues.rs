@@ -18,8 +18,6 @@ use crate::routing::{EndpointId, Request};
 pub(super) const MAX_WAITERS: usize = 20_000;
 /// Enough to keep several clusters' API servers busy.
 const MAX_AWAKE: usize = 256;
-/// Of one queue, for its demand.
-const MAX_PREFERENCES: usize = 64;
 const MAX_WINDOW: usize = 64;
 /// Of all queues together.
 const PROBE_INTERVAL: Duration = Duration::from_millis(5);
@@ -108,17 +106,8 @@ impl Queue {
         self.waiters.len()
     }
 
-    /// One call for each pair of first choices among its waiters, and how many share them.
-    pub(super) fn by_preference(&self) -> Vec<(Arc<Request>, usize)> {
-        let (mut groups, mut positions) = (Vec::<(Arc<Request>, usize)>::new(), HashMap::new());
-        for Waiter { request, .. } in self.waiters.values().map(Box::as_ref) {
-            let position = *positions.entry(request.options.first_choices()).or_insert_with(|| {
-                groups.extend((groups.len() < MAX_PREFERENCES).then(|| (request.clone(), 0)));
-                groups.len() - 1
-            });
-            groups[position].1 += 1;
-        }
-        groups
+    pub(super) fn requests(&self) -> Vec<Arc<Request>> {
+        self.waiters.values().map(|waiter| waiter.request.clone()).collect()
     }
 
     pub(super) fn first(&self) -> Option<(Ticket, Instant)> {

@@ -18,6 +18,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::metrics::{Ending, Metrics};
+use super::preferences::Preference;
 use super::queues::{MAX_WAITERS, Queue, Queues, Ticket, Turn, Wanted};
 use super::traffic::Traffic;
 use crate::routing::Request;
@@ -89,7 +90,10 @@ impl Waiting {
 
     pub(crate) fn note_allocation(&self, request: &Request, cluster: &Arc<str>) {
         if self.can_scale.load(Ordering::Relaxed) {
-            self.traffic.lock().note(self.wanted(request), request, cluster, Instant::now());
+            let clusters = self.clusters.current.load();
+            let policies = clusters.planner.table.namespaces.get(&request.body.namespace);
+            let preference = Preference::among(policies.into_iter().flat_map(|it| &it.routes), request);
+            self.traffic.lock().note((self.wanted(request), preference), request, cluster, Instant::now());
         }
     }
 

@@ -8,20 +8,24 @@ use std::time::Duration;
 use muster_model::request::{Actions, AllocationRequest, ListAction};
 use tokio::time::Instant;
 
+use super::preferences::Preference;
 use super::queues::Wanted;
 use crate::routing::Request;
 
 /// Rates are averages over about this long. So a lost cluster's rate fades while its neighbours measure their own.
 const WINDOW: Duration = Duration::from_secs(30);
 const MEMORY: Duration = Duration::from_secs(90);
-const MAX_FLOWS: usize = 1024;
+const MAX_STREAMS: usize = 1024;
 const MAX_OUTLINE_BYTES: usize = 2048;
 
+/// Calls of one kind would turn to the same clusters.
+type Kind = (Wanted, Preference);
+
 #[derive(Default)]
-pub(super) struct Traffic(HashMap<(Wanted, Arc<str>), Flow>);
+pub(super) struct Traffic(HashMap<(Kind, Arc<str>), Stream>);
 
 #[derive(Clone)]
-pub(super) struct Flow {
+pub(super) struct Stream {
     pub(super) request: Arc<Request>,
     pub(super) cluster: Arc<str>,
     /// Older allocations count for less.
@@ -29,7 +33,7 @@ pub(super) struct Flow {
     at: Instant,
 }
 
-impl Flow {
+impl Stream {
     pub(super) fn per_minute(&self, now: Instant) -> f64 {
         self.count_at(now) * 60.0 / WINDOW.as_secs_f64()
     }
@@ -40,21 +44,23 @@ impl Flow {
 }
 
 impl Traffic {
-    pub(super) fn note(&mut self, wanted: Wanted, request: &Request, cluster: &Arc<str>, now: Instant) {
-        let key = (wanted, cluster.clone());
-        if let Some(flow) = self.0.get_mut(&key) {
-            (flow.count, flow.at) = (flow.count_at(now) + 1.0, now);
-        } else if self.0.len() < MAX_FLOWS
+    pub(super) fn note(&mut self, kind: Kind, request: &Request, cluster: &Arc<str>, now: Instant) {
+        let key = (kind, cluster.clone());
+        if let Some(stream) = self.0.get_mut(&key) {
+            (stream.count, stream.at) = (stream.count_at(now) + 1.0, now);
+        } else if self.0.len() < MAX_STREAMS
             && let Some(request) = outline(request)
         {
-            self.0
-                .insert(key, Flow { request: request.into(), cluster: cluster.clone(), count: 1.0, at: now });
+            self.0.insert(
+                key,
+                Stream { request: request.into(), cluster: cluster.clone(), count: 1.0, at: now },
+            );
         }
     }
 
     /// Forgets those that have ended, and one-off requests, which would take the room of the others.
-    pub(super) fn flows(&mut self, now: Instant) -> Vec<Flow> {
-        let is_crowded = self.0.len() >= MAX_FLOWS;
+    pub(super) fn streams(&mut self, now: Instant) -> Vec<Stream> {
+        let is_crowded = self.0.len() >= MAX_STREAMS;
         self.0.retain(|_, it| now - it.at < MEMORY && (it.count > 1.0 || !is_crowded));
         self.0.values().cloned().collect()
     }
@@ -101,13 +107,19 @@ mod tests {
         let body = AllocationRequest::any_ready("games");
         let request = Request::anonymous(body, Default::default());
         for second in 0..=200 {
-            traffic.note(Wanted(0), &request, &"east".into(), at(second));
-            (1..100)
-                .for_each(|n| traffic.note(Wanted(100 * second + n), &request, &"east".into(), at(second)));
-            assert!(traffic.flows(at(second)).len() < MAX_FLOWS);
+            traffic.note((Wanted(0), Preference::default()), &request, &"east".into(), at(second));
+            (1..100).for_each(|n| {
+                traffic.note(
+                    (Wanted(100 * second + n), Preference::default()),
+                    &request,
+                    &"east".into(),
+                    at(second),
+                )
+            });
+            assert!(traffic.streams(at(second)).len() < MAX_STREAMS);
         }
         let mut fastest =
-            |second| traffic.flows(at(second)).iter().map(|it| it.per_minute(at(second)) as u32).max();
+            |second| traffic.streams(at(second)).iter().map(|it| it.per_minute(at(second)) as u32).max();
         assert_eq!([200, 230, 290].map(&mut fastest), [Some(60), Some(22), None]);
     }
 }

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName};
-use muster_model::labels::{Expression, LabelSelector, Labels, Operator};
+use muster_model::labels::{Expression, LabelSelector, Labels, Operator, REGION_LABEL};
 use muster_model::validation::{Invalid, check_label_key, check_label_value, quoted};
 
 use super::header_text::read;
@@ -145,12 +145,14 @@ impl RoutingOptions {
         (&self.required, within)
     }
 
-    /// The two regions, or other label values, that it would most like to go to.
-    pub fn first_choices(&self) -> [Option<&str>; 2] {
-        [0, 1].map(|n| match self.preferred.as_ref()? {
-            Preference::Values(_, values) => values.get(n).map(String::as_str),
-            Preference::Latency(latencies) => latencies.nearest_first().nth(n).map(|(region, _)| region),
-        })
+    /// The policy labels that it would most like to go to, best first.
+    pub fn choices(&self) -> impl Iterator<Item = (&str, &str)> {
+        let by_values = match &self.preferred {
+            Some(Preference::Values(key, values)) => Some(values.iter().map(move |value| (&**key, &**value))),
+            _ => None,
+        };
+        let by_latency = self.latencies().into_iter().flat_map(Latencies::nearest_first);
+        by_values.into_iter().flatten().chain(by_latency.map(|(region, _)| (REGION_LABEL, region)))
     }
 }
 

@@ -48,12 +48,13 @@ async fn a_caller_at_ten_times_the_peak_costs_another_nothing() {
     ];
     for (shape, heavy_deadline, rate) in cases {
         let site = Site::start(&[shape]).await;
+        // Stock Agones takes all that it is sent until its answers show that it is slow, and must work that off.
+        let (factor, onset) = if shape.is_plain { (3, 3 * DEADLINE) } else { (10, Duration::ZERO) };
         let light = async {
-            // Stock Agones takes all that it is sent until its answers show that it is slow.
-            sleep(if shape.is_plain { 3 * DEADLINE } else { Duration::ZERO }).await;
+            sleep(onset).await;
             site.offer_as("chess", rate, DEADLINE).await
         };
-        let (heavy, light) = tokio::join!(site.offer_as("racing", 10 * RATE, heavy_deadline), light);
+        let (heavy, light) = tokio::join!(site.offer_as("racing", factor * RATE, heavy_deadline), light);
         let [served, lost] = [(&heavy, true), (&light, false)]
             .map(|(all, ok)| all.iter().filter(|it| it.server.is_ok() == ok).count());
         println!("{shape:?}, {heavy_deadline:?}: {lost} of {} lost, beside {served} served", light.len());

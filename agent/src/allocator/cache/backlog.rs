@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use muster_model::allocation::MAX_TIMEOUT;
+use muster_model::flow::Share;
 use tokio::time::Instant;
 
 use super::AllocationCache;
-use crate::allocator::admission::Share;
 
 /// A quarter of the write slots.
 const MAX_HANGING: usize = 16;
@@ -37,9 +37,9 @@ impl AllocationCache {
     }
 
     /// What to allow for a write that starts now.
-    pub(super) fn write_time(&self, namespace: &str, now: Instant) -> Duration {
+    pub(super) fn write_time(&self, namespace: &str, share: Share, now: Instant) -> Duration {
         match self.standing(namespace, now) {
-            Standing::Usual => self.admission.write_time(self.write_queues.len(), now),
+            Standing::Usual => self.admission.write_time(self.write_queues.len(), share, now),
             Standing::Hanging => MAX_TIMEOUT,
             Standing::Untried => Duration::ZERO,
         }

@@ -7,9 +7,9 @@ use muster_model::attempt::StoredKey;
 use muster_model::request::{AllocationRequest, WantedState};
 use muster_model::resources::State;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::AllocationCache;
-use crate::allocator::admission::Share;
 use crate::allocator::budget::{Budget, Unfinished, VISIT};
 use crate::allocator::claim::{Basis, Claim, ClaimOutcome, Request};
 use crate::allocator::index::{Progress, Wanted};
@@ -79,14 +79,15 @@ impl AllocationCache {
         // A join that spilled would start a match elsewhere, though this one has room.
         let is_join = self.index.get(&key).is_some_and(|it| it.server.state == State::Allocated);
         let max_queue = request.max_queue.filter(|_| !is_join);
-        let share = Share(self.flows.share_used(request.flow));
         // A key's retry would take a second server elsewhere, and a claim on a queued server shares a write.
-        if basis != Basis::Key
-            && !self.write_queues.contains_key(&key)
-            && let Err(wait) = self.admit(&key.namespace, request.deadline, max_queue, share)
-        {
-            claim.settle(ClaimOutcome::Busy(wait));
-            return Choice::Claimed(key, basis, receiver);
+        if basis != Basis::Key && !self.write_queues.contains_key(&key) {
+            let share = self.shares.of(request.flow, Instant::now().into_std());
+            if let Err(wait) = self.admit(&key.namespace, request.deadline, max_queue, share) {
+                claim.settle(ClaimOutcome::Busy(wait));
+                return Choice::Claimed(key, basis, receiver);
+            }
+            self.shares.note(request.flow, Instant::now().into_std());
+            self.write_queue(&key).share = share;
         }
         if let Some(mut entry) = self.index.get(&key).cloned() {
             claim.project(Arc::make_mut(&mut entry.server));
@@ -99,7 +100,7 @@ impl AllocationCache {
         }
         let write_queue = self.write_queue(&key);
         write_queue.queue.push_back(claim);
-        if basis == Basis::Key || share.passes_backlog() {
+        if basis == Basis::Key || write_queue.share.is_light() {
             write_queue.urgent.notify_one();
         }
         Choice::Claimed(key, basis, receiver)

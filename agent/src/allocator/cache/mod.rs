@@ -14,7 +14,7 @@ pub(super) use choice::{Choice, Search};
 use jiff::Timestamp;
 use muster_model::attempt::{Backup, Holder, Release, StoredKey};
 use muster_model::capacity::Summary;
-use muster_model::flow::Flows;
+use muster_model::flow::{Share, Shares};
 use muster_model::labels::Annotations;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -42,8 +42,7 @@ pub(super) struct AllocationCache {
     /// The census as last summed up, until it changes.
     summary: Option<Arc<Summary>>,
     pub(super) admission: Admission,
-    /// Of the requests that are being served.
-    pub(super) flows: Flows,
+    shares: Shares,
     pub(super) holders: Holders,
     pub(super) keys: Keys,
     pub(super) fleets: Fleets,
@@ -69,6 +68,8 @@ struct WriteQueue {
     /// Orders write queues by when they opened.
     number: u64,
     opened: Instant,
+    /// Of the caller whose claim opened it.
+    share: Share,
     queue: VecDeque<Claim>,
     /// Of the claims that are queued or being written.
     keys: Vec<StoredKey>,
@@ -94,7 +95,7 @@ impl AllocationCache {
             index: Index::default(),
             summary: None,
             admission: Admission::default(),
-            flows: Flows::default(),
+            shares: Shares::default(),
             holders,
             keys: Keys::default(),
             fleets: Fleets::default(),
@@ -218,7 +219,7 @@ impl AllocationCache {
     /// The write queue's next write. `None` closes the write queue, and its writer must stop.
     pub(super) fn next_batch(&mut self, key: &Key, now: (Instant, Timestamp)) -> Option<Batch> {
         let mut write_queue = self.write_queues.remove(key)?;
-        let write_time = self.write_time(&key.namespace, now.0);
+        let write_time = self.write_time(&key.namespace, write_queue.share, now.0);
         write_queue.keys.drain(..).for_each(|claimed| self.keys.unclaim(claimed, key));
         write_queue.queue.retain(|Claim { request, .. }| {
             !self.holders.is_abandoned(request.holder, |it| it == request.delivery)
@@ -266,6 +267,7 @@ impl AllocationCache {
             let write_queue = WriteQueue {
                 number: self.write_queues_opened,
                 opened: Instant::now(),
+                share: Share::WHOLE,
                 queue: VecDeque::new(),
                 keys: Vec::new(),
                 annotations: None,

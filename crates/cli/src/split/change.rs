@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, anyhow, ensure};
 use muster_model::admin_api::PolicyStatus;
-use muster_model::split::{SPLIT_ANNOTATION, Split};
+use muster_model::split::{MAX_BUILDS, SPLIT_ANNOTATION, Split};
 use muster_model::validation::quoted;
 
 use super::figures::text_of;
@@ -52,24 +52,31 @@ impl Change {
             "the policies are in several namespaces: {}; say which, with --policy-namespace",
             Vec::from_iter(namespaces).join(", ")
         );
-        policies.into_iter().map(|policy| Ok(Planned { text: self.text_for(&policy)?, policy })).collect()
+        if let Self::End(kept) = self {
+            let has_it = |split: Split| split.builds().iter().any(|it| it.value == *kept);
+            ensure!(
+                policies.iter().filter_map(split_of).any(has_it),
+                "{} is no build of these policies; use `muster split set`",
+                quoted(kept)
+            );
+        }
+        Ok(policies.into_iter().map(|policy| Planned { text: self.text_for(&policy), policy }).collect())
     }
 
-    fn text_for(&self, policy: &StoredPolicy) -> anyhow::Result<Option<String>> {
+    fn text_for(&self, policy: &StoredPolicy) -> Option<String> {
         match (self, split_of(policy)) {
-            (Self::Set(split), _) => Ok(Some(split.to_string())),
+            (Self::Set(split), _) => Some(split.to_string()),
             (Self::End(kept), Some(split)) => {
-                ensure!(
-                    split.builds().iter().any(|it| it.value == *kept),
-                    "{} is no build of {}, which has \"{split}\"; use `muster split set`, or choose with --cluster",
-                    quoted(kept),
-                    policy.full_name()
-                );
-                let weight = |value| if value == kept { 100 } else { 0 };
-                let builds = split.builds().iter().map(|it| format!("{}={}", it.value, weight(&it.value)));
-                Ok(Some(format!("{}: {}", split.label(), Vec::from_iter(builds).join(", "))))
+                // A cluster that was promoted early is rolled back too.
+                let mut values = Vec::from_iter(split.builds().iter().map(|it| &it.value));
+                if !values.contains(&kept) {
+                    values.truncate(MAX_BUILDS - 1);
+                    values.push(kept);
+                }
+                let builds = values.iter().map(|it| format!("{it}={}", if *it == kept { 100 } else { 0 }));
+                Some(format!("{}: {}", split.label(), Vec::from_iter(builds).join(", ")))
             }
-            (Self::End(_), None) | (Self::Remove, _) => Ok(None),
+            (Self::End(_), None) | (Self::Remove, _) => None,
         }
     }
 

@@ -43,7 +43,7 @@ pub struct Args {
     words: Vec<String>,
     #[command(flatten)]
     scope: ScopeArgs,
-    /// Set a split that matches no server, or remove one whose other builds may still have servers
+    /// Set or end a split so that it matches no server, or remove one whose other builds may still have servers
     #[arg(long, env = "MUSTER_SKIP_SERVER_CHECK", value_parser = BoolishValueParser::new())]
     skip_server_check: bool,
     #[command(flatten)]
@@ -118,7 +118,7 @@ async fn apply(args: &Args, change: &Change) -> anyhow::Result<()> {
         Ok(statuses) => {
             let is_planned = |shown: &PolicyStatus| plan.iter().any(|it| it.policy.is(shown));
             let figures = warnings::added(Figures::of(&statuses.replies, is_planned), &statuses);
-            if matches!(change, Change::Set(_)) && !args.skip_server_check {
+            if *change != Change::Remove && !args.skip_server_check {
                 undo_if_unserved(args, &edits, &figures).await?;
             }
             if *change != Change::Remove || args.output.format == Format::Json {

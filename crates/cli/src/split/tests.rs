@@ -89,7 +89,7 @@ fn a_change_stays_in_one_namespace_and_an_end_keeps_the_others_at_0() {
         (Change::Set(CANARY.parse().unwrap()), None, Err("several namespaces")),
         (end("41"), None, Ok(ROLLED_BACK)),
         (end("42"), Some("nonsense"), Ok("build: 41=0, 42=100")),
-        (end("43"), None, Err("is no build of racing/eu")),
+        (end("43"), None, Err("is no build of these")),
         (end("41"), Some(CANARY), Err("several namespaces")),
         (Change::Remove, None, Ok("")),
     ];

@@ -29,7 +29,9 @@ pub(super) fn no_build_has_servers(policy: &PolicyFigures) -> String {
 fn of_servers(policy: &PolicyFigures) -> Vec<String> {
     let PolicyFigures { cluster, label, builds, .. } = policy;
     if builds.iter().any(|it| it.servers.is_none()) {
-        return vec![format!("the servers in {cluster} cannot be counted by build, and are in no total")];
+        return vec![format!(
+            "the servers in {cluster} cannot be counted by build, and are in no total; check yourself that they have the label {label}, or no match starts there"
+        )];
     }
     if policy.lacks_servers() {
         return vec![format!("{}, so no new match starts there", no_build_has_servers(policy))];

@@ -136,18 +136,3 @@ fn a_waiter_whose_cap_widens_keeps_its_place_in_its_new_queue() {
     assert_eq!((room.queues.count(), room.queues.len(), room.queues.awake), (2, 1, 0));
     assert_eq!(room.wake(0, |_| servers(1, 2)), "a");
 }
-
-#[test]
-fn a_queue_tells_where_its_waiters_would_rather_play() {
-    let (mut queues, now) = (Queues::default(), Instant::now());
-    for (name, latency) in ('a'..).zip(["eu=10,us=90", "eu=80,us=20", "eu=15,us=70"]) {
-        let headers = [("muster-latency".parse().unwrap(), latency.parse().unwrap())].into_iter().collect();
-        let options = muster_proto::allocation::RoutingOptions::read(&headers, &Default::default()).unwrap();
-        let request = Request::anonymous(AllocationRequest::any_ready("games"), options);
-        queues.enter(Wanted(0), ticket(name), &request.into(), now).unwrap();
-    }
-    let groups = queues.in_order()[0].1.by_preference();
-    let counts =
-        Vec::from_iter(groups.iter().map(|(request, count)| (request.options.first_choices()[0], *count)));
-    assert_eq!(counts, [(Some("eu"), 2), (Some("us"), 1)]);
-}
