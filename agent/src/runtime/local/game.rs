@@ -35,6 +35,7 @@ impl LocalGame {
         store: Arc<dyn Store>,
         key: &Key,
         server: &GameServer,
+        output_prefix: String,
     ) -> Result<Self, RuntimeError> {
         let (game, pod) = container_and_pod(&server.spec)?;
         let session = Session::start(Arc::new(StoreHandle { store, key: key.clone() }), WRITE_INTERVAL);
@@ -61,7 +62,7 @@ impl LocalGame {
 
         let command = command::build(server, &game, ports).map_err(RuntimeError::Refused)?;
         let program = quoted(&command.as_std().get_program().to_string_lossy());
-        let process = Process::spawn(command)
+        let process = Process::spawn(command, output_prefix)
             .await
             .map_err(|error| RuntimeError::Refused(format!("cannot run {program}: {error}")))?;
         let grace =

@@ -3,6 +3,7 @@
 mod command;
 mod game;
 mod handle;
+mod output;
 mod process;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ use crate::store::{Key, KeyedEvent, Node, Store, WatchEvent};
 /// Its games end with it, and with this process however that ends.
 pub struct LocalRuntime {
     store: Arc<dyn Store>,
+    region: Option<String>,
     games: watch::Sender<BTreeMap<Key, LocalWorkload>>,
     tasks: TaskTracker,
     kill: CancellationToken,
@@ -36,7 +38,19 @@ struct LocalWorkload {
 impl LocalRuntime {
     /// The SDK servers read and write `store`.
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, games: Default::default(), tasks: TaskTracker::new(), kill: CancellationToken::new() }
+        Self {
+            store,
+            region: None,
+            games: Default::default(),
+            tasks: TaskTracker::new(),
+            kill: CancellationToken::new(),
+        }
+    }
+
+    /// Names the region before each line of a game's output, beside the server.
+    pub fn in_region(mut self, region: &str) -> Self {
+        self.region = Some(region.into());
+        self
     }
 
     /// Whether such a server's game can be turned into a command line.
@@ -91,7 +105,9 @@ impl Runtime for LocalRuntime {
         if self.games.borrow().contains_key(key) {
             return Ok(());
         }
-        let game = LocalGame::start(self.store.clone(), key, server).await?;
+        let region = self.region.as_ref().map(|region| format!("{region} ")).unwrap_or_default();
+        let prefix = format!("[{region}{}] ", key.name);
+        let game = LocalGame::start(self.store.clone(), key, server, prefix).await?;
         let key = key.clone();
         let games = self.games.clone();
         let stop = CancellationToken::new();

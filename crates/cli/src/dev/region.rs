@@ -86,7 +86,7 @@ impl Region {
         for range in &games.port_ranges {
             settings.port_ranges.extend([ports.named(range)?]);
         }
-        let runtime = Arc::new(LocalRuntime::new(store.clone()));
+        let runtime = Arc::new(LocalRuntime::new(store.clone()).in_region(&cluster));
         let controller = Controller::start(store, runtime.clone(), &registry, settings)?;
         Ok(Self {
             name,
