@@ -13,7 +13,9 @@ use tokio::time::{Instant, timeout, timeout_at};
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const SDK_LIMIT: Duration = Duration::from_secs(30);
 
+/// A later flag wins, so that `muster dev` can add its own to a manifest's.
 #[derive(clap::Args)]
+#[command(args_override_self = true)]
 pub struct Args {
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1")]

@@ -20,6 +20,9 @@ use super::ports::PER_REGION;
 use super::region_name::RegionName;
 
 pub(super) const DEMO: &str = include_str!("demo.yaml");
+/// In a GameServer, and in a Fleet.
+const CONTAINERS: [&str; 2] =
+    ["/spec/template/spec/containers", "/spec/template/spec/template/spec/containers"];
 const MAX_FILE_MIB: u64 = 16;
 const KINDS: [(&str, Kind); 3] =
     [("GameServer", Kind::GameServer), ("Fleet", Kind::Fleet), ("FleetAutoscaler", Kind::FleetAutoscaler)];
@@ -53,9 +56,7 @@ enum RegionScope {
 
 impl Games {
     pub(super) fn demo(manifests: &str) -> anyhow::Result<Self> {
-        let program = std::env::current_exe().context("cannot find this program's own file")?;
-        // In a command, `$$` is a plain `$`.
-        let command = json!([program.to_string_lossy().replace('$', "$$")]).to_string();
+        let command = own_command()?.to_string();
         Self::parse(&[("demo.yaml".into(), manifests.replace("[muster]", &command))])
     }
 
@@ -118,6 +119,7 @@ impl Games {
             },
             "spec": manifest.object.get("spec").context("spec: is required")?,
         });
+        run_demo_game_here(&mut manifest.object)?;
         let scope = match kind {
             Kind::GameServer => {
                 let server: GameServer = manifest.decode()?;
@@ -239,8 +241,30 @@ fn refuse(faults: &[Invalid]) -> anyhow::Result<()> {
     Ok(())
 }
 
+fn own_command() -> anyhow::Result<Value> {
+    let program = std::env::current_exe().context("cannot find this program's own file")?;
+    // In a command, `$$` is a plain `$`.
+    Ok(json!([program.to_string_lossy().replace('$', "$$")]))
+}
+
+/// A container that runs the demo's game from Muster's image needs no command here, since this is that program.
+fn run_demo_game_here(object: &mut Value) -> anyhow::Result<()> {
+    const LOCAL: [&str; 3] = ["--ip=127.0.0.1", "--port=$(PORT)", "--region=$(MUSTER_REGION)"];
+    for path in CONTAINERS {
+        for container in object.pointer_mut(path).and_then(Value::as_array_mut).into_iter().flatten() {
+            if container["command"].is_null() && container["args"][0] == "demo-game" {
+                container["command"] = own_command()?;
+                if let Value::Array(arguments) = &mut container["args"] {
+                    arguments.extend(LOCAL.map(Value::from));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
 fn with_region(mut object: Value, region: RegionName) -> Value {
-    for path in ["/spec/template/spec/containers", "/spec/template/spec/template/spec/containers"] {
+    for path in CONTAINERS {
         let containers = object.pointer_mut(path).and_then(Value::as_array_mut).into_iter().flatten();
         for container in containers.filter_map(Value::as_object_mut) {
             if let Value::Array(variables) = container.entry("env").or_insert(json!([])) {
@@ -263,7 +287,11 @@ mod tests {
     fn a_fault_is_named_with_its_file_and_line() {
         let fixed = "portPolicy: None\n          containerPort: 7654";
         let cases = [
-            ("command: [muster]", "", "line 2: Fleet \"demo\": container \"game\" needs a command"),
+            (
+                "command: [muster]\n              args: [demo-game,",
+                "args: [",
+                "line 2: Fleet \"demo\": container \"game\" needs a command",
+            ),
             ("Passthrough", "Dynamic", "containerPort: is required"),
             ("portPolicy: Passthrough", fixed, "30 servers cannot share a fixed port"),
             ("replicas: 30", "replicas: -1", "spec.replicas"),
