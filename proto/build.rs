@@ -9,8 +9,13 @@ use protox::prost_reflect::{DescriptorPool, FieldDescriptor, Kind};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=schema");
-    let descriptors =
-        protox::compile(["allocation.proto", "resource.proto", "muster/agent/v1/agent.proto"], ["schema"])?;
+    let files = [
+        "allocation.proto",
+        "resource.proto",
+        "muster/agent/v1/agent.proto",
+        "muster/agent/v1/servers.proto",
+    ];
+    let descriptors = protox::compile(files, ["schema"])?;
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
     builder().compile_fds(descriptors)?;

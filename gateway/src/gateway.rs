@@ -28,6 +28,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::admin::Admin;
 use crate::call::ActiveCall;
 use crate::config::{Configuration, Update};
+use crate::inspection;
 use crate::metrics::Metrics;
 use crate::regions;
 use crate::routing::{Reach, Request, all_are_busy};
@@ -65,10 +66,11 @@ impl Gateway {
         })
     }
 
-    /// The allocation API, `/regions`, and `Release` for callers that give back what they took.
+    /// The allocation API, `/regions`, `/servers`, `/probes`, and `Release` for callers that give back what they took.
     pub fn routes(self: &Arc<Self>, serving: watch::Receiver<bool>) -> axum::Router {
         muster_proto::allocation::router(self.clone(), serving)
             .merge(muster_proto::agent::release_router(self.clone()))
+            .merge(inspection::routes(self.upstream.clusters.clone()))
             .merge(regions::routes(self.upstream.clusters.clone()))
     }
 

@@ -11,6 +11,7 @@ mod limits;
 pub mod peer;
 mod protocol;
 pub mod sdk;
+pub mod servers;
 pub mod trace;
 
 pub use json::check_json_limits;

@@ -19,6 +19,7 @@ mod holders;
 mod index;
 mod keys;
 mod lag;
+mod listing;
 mod metrics;
 mod nodes;
 mod probes;
@@ -42,6 +43,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use forward::Forwarder;
+use listing::Lister;
 use metrics::Metrics;
 use muster_proto::allocation::ConcurrencyLimit;
 use prometheus::Registry;
@@ -67,6 +69,7 @@ const FINISH_LIMIT: Duration = Duration::from_secs(5);
 /// Dropping it stops its watch and its Lease. Writes in flight still finish.
 pub struct Allocator {
     calls: ConcurrencyLimit,
+    lister: Arc<Lister>,
     replica: Arc<Replica>,
     _tasks: [AbortOnDropHandle<()>; 5],
 }
@@ -94,6 +97,7 @@ impl Allocator {
             leadership: Leadership::default(),
             closed: CancellationToken::new(),
         });
+        let lister = Arc::new(Lister::new(core.clone(), settings.callers.clone()));
         let run_election = tokio::spawn(replica.clone().run_election(settings));
         let tasks = [
             tokio::spawn(watches::follow(core.clone(), servers)),
@@ -104,6 +108,7 @@ impl Allocator {
         ];
         Ok(Self {
             calls: ConcurrencyLimit::new(MAX_CALLS, "are already in flight at the agent"),
+            lister,
             replica,
             _tasks: tasks.map(AbortOnDropHandle::new),
         })
@@ -113,6 +118,7 @@ impl Allocator {
     pub fn routes(self: &Arc<Self>, serving: tokio::sync::watch::Receiver<bool>) -> axum::Router {
         muster_proto::allocation::router(self.clone(), serving)
             .merge(muster_proto::agent::router(self.clone()))
+            .merge(muster_proto::servers::router(self.lister.clone()))
     }
 
     /// Returns once the cluster's servers have been listed.

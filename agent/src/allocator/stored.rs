@@ -15,7 +15,7 @@ use super::nodes::NodeState;
 use crate::runtime::EXITED_BEFORE_READY;
 use crate::store::{Object, Revision};
 
-/// Kept for every server, so it holds only what matching and the next write need.
+/// Kept for every server, so it holds only what matching, the next write and a listing need.
 #[derive(Debug, Clone)]
 pub(super) struct Stored {
     pub(super) revision: Revision,
@@ -24,6 +24,14 @@ pub(super) struct Stored {
     pub(super) marks: Marks,
     /// It is Unhealthy, or its game exited before it was Ready.
     pub(super) has_failed: bool,
+    pub(super) location: Arc<Location>,
+}
+
+/// Where players connect.
+#[derive(Debug)]
+pub(super) struct Location {
+    pub(super) address: Box<str>,
+    pub(super) ports: Box<[StatusPort]>,
 }
 
 /// Narrower than the resource's own type, so that a field unused here cannot make a server unusable.
@@ -77,7 +85,11 @@ impl Stored {
             sdk_counts: object.annotation(receipt::SDK_COUNTS).map(Box::from),
         };
         receipt.check(&entry.server, &marks);
-        (Self { revision: object.revision(), entry, receipt, marks, has_failed }, error)
+        let location = Arc::new(Location {
+            address: status.address.unwrap_or_default().into(),
+            ports: status.ports.unwrap_or_default().into(),
+        });
+        (Self { revision: object.revision(), entry, receipt, marks, has_failed, location }, error)
     }
 
     pub(super) fn is_allocated(&self) -> bool {

@@ -136,7 +136,10 @@ fn signal(kind: FailureKind) -> HealthSignal {
     }
 }
 
-fn classify(answer: Result<Allocation, PeerError>, full_code: FullCode) -> Result<Allocation, AttemptError> {
+pub(crate) fn classify(
+    answer: Result<Allocation, PeerError>,
+    full_code: FullCode,
+) -> Result<Allocation, AttemptError> {
     use AttemptOutcome::{NotSent, Refused, Unknown};
     use FailureKind::{Contention, Denied, Full, Invalid, Overloaded, RateLimited, TimedOut, Unavailable};
     let full = || Err(AttemptError::new(AttemptOutcome::Full, Full, "no server matches"));

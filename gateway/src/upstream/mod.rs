@@ -16,6 +16,7 @@ mod round_trip;
 mod served_builds;
 mod state;
 
+pub(crate) use attempt::classify;
 pub(crate) use clusters::Clusters;
 pub(crate) use dispatch::{Abandoned, Dispatch, Upstream};
 pub(crate) use endpoint::Endpoint;

@@ -41,8 +41,9 @@ pub use resource::{request_from_resource, resource_router};
 pub use rest::{allocation_to_json, failure_response, request_from_json};
 pub use routing::{
     CONSTRAINTS, HeaderLabel, HeaderMapping, LATENCY, MAX_LATENCY, PREFER, PREFERENCES, REQUIRE,
-    RoutingOptions, routing_headers,
+    RoutingOptions, parse_selector, routing_headers,
 };
 pub use server::router;
 pub use service::{Call, Reply, Service};
+pub(crate) use status::code_of;
 pub use wait::{WAIT, WaitTimes, parse_wait, wait_in};

@@ -79,7 +79,7 @@ impl RoutingOptions {
         let mapped = |it: &HeaderLabel| {
             read(headers, it.header.as_str(), |text| Ok((it.label.clone(), values(text)?)))
         };
-        let mut match_expressions = read(headers, REQUIRE, expressions)?.unwrap_or_default();
+        let mut match_expressions = read(headers, REQUIRE, parse_selector)?.unwrap_or_default();
         for header in &mapping.require {
             let required =
                 mapped(header)?.map(|(key, values)| Expression { key, operator: Operator::In, values });
@@ -166,8 +166,8 @@ fn preference(text: &str) -> Result<(String, Vec<String>), String> {
     Ok((key(label)?, values(list)?))
 }
 
-/// kubectl's syntax.
-fn expressions(text: &str) -> Result<Vec<Expression>, String> {
+/// A label selector in kubectl's syntax.
+pub fn parse_selector(text: &str) -> Result<Vec<Expression>, String> {
     let mut is_in_set = false;
     let ends_term = |c| {
         is_in_set = c == '(' || is_in_set && c != ')';

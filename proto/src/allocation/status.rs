@@ -4,6 +4,10 @@ use http::StatusCode;
 use muster_model::allocation::FailureKind;
 use tonic::Code;
 
+pub(crate) fn code_of(kind: FailureKind) -> Code {
+    codes(kind).0
+}
+
 pub(super) fn codes(kind: FailureKind) -> (Code, StatusCode) {
     match kind {
         FailureKind::Invalid => (Code::InvalidArgument, StatusCode::BAD_REQUEST),

@@ -9,6 +9,7 @@ use futures::stream::BoxStream;
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
 use muster_model::demand::Demand;
+use muster_model::listing::{Page, PageRequest};
 use muster_model::report::Report;
 use muster_model::request::AllocationRequest;
 use muster_net::{Address, ClientSecurity};
@@ -57,6 +58,11 @@ pub trait Peer: Send + Sync {
     async fn backup(&self, backup: Backup) -> Result<(), PeerError>;
 
     async fn demand(&self, demand: Demand) -> Result<(), PeerError>;
+
+    /// By default, the answer of an allocator that has no such method.
+    async fn list_servers(&self, _request: &PageRequest) -> Result<Page, PeerError> {
+        Err(PeerError::Answered { code: Code::Unimplemented, reason: None, message: String::new() })
+    }
 }
 
 impl std::fmt::Display for PeerError {

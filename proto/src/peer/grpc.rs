@@ -5,13 +5,14 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{agent, allocation};
+use crate::{agent, allocation, servers};
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use http::HeaderMap;
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::attempt::{Attempt, AttemptId, Backup, Release};
 use muster_model::demand::Demand;
+use muster_model::listing::{Page, PageRequest};
 use muster_model::request::AllocationRequest;
 use muster_net::{Channel, Connection, SendError};
 use tonic::Status;
@@ -82,6 +83,10 @@ impl Peer for Grpc {
 
     async fn demand(&self, demand: Demand) -> Result<(), PeerError> {
         agent::demand(self.connection().await?, demand).await.map_err(|status| classify(&status, None))
+    }
+
+    async fn list_servers(&self, request: &PageRequest) -> Result<Page, PeerError> {
+        servers::list(self.connection().await?, request).await.map_err(|status| classify(&status, None))
     }
 
     async fn backup(&self, backup: Backup) -> Result<(), PeerError> {

@@ -5,9 +5,10 @@
 
 mod backlog;
 mod choice;
+mod rows;
 mod set_aside;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 pub(super) use choice::{Choice, Search};
@@ -16,6 +17,7 @@ use muster_model::attempt::{Backup, Holder, Release, StoredKey};
 use muster_model::capacity::Summary;
 use muster_model::flow::{Share, Shares};
 use muster_model::labels::Annotations;
+pub(super) use rows::Row;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -37,6 +39,8 @@ use crate::store::{Key, Object, Revision, WatchEvent};
 
 pub(super) struct AllocationCache {
     records: HashMap<Key, Record>,
+    /// The keys of the records, in order.
+    names: BTreeSet<Key>,
     write_queues: HashMap<Key, WriteQueue>,
     index: Index,
     /// The census as last summed up, until it changes.
@@ -91,6 +95,7 @@ impl AllocationCache {
     pub(super) fn new(holders: Holders) -> Self {
         Self {
             records: HashMap::new(),
+            names: BTreeSet::new(),
             write_queues: HashMap::new(),
             index: Index::default(),
             summary: None,
@@ -291,6 +296,11 @@ impl AllocationCache {
 
     fn record(&mut self, key: &Key, new: Option<Stored>) {
         let old = self.records.remove(key).map(|record| record.stored);
+        match (&old, &new) {
+            (None, Some(_)) => drop(self.names.insert(key.clone())),
+            (Some(_), None) => drop(self.names.remove(key)),
+            _ => {}
+        }
         self.holders.replace(key, old.as_ref(), new.as_ref());
         self.keys.replace(key, old.as_ref(), new.as_ref());
         self.fleets.replace(old.as_ref(), new.as_ref());

@@ -3,6 +3,7 @@
 mod abandoned;
 mod demand;
 mod keys;
+mod listing;
 mod nodes;
 mod overload;
 mod refusals;
