@@ -7,7 +7,7 @@ mod sidecar;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use muster_cli::{allocate, crds, dev, drain, explain, join, load, output, ping, split, status};
+use muster_cli::{allocate, crds, dev, doctor, drain, explain, get, join, load, output, ping, split, status};
 use tokio::runtime::{Builder, Runtime};
 
 #[global_allocator]
@@ -28,6 +28,8 @@ Examples:
   muster dev                          Run a gateway and three regions on this machine
   muster allocate                     Get a server from it
   muster explain                      See why that region was chosen
+  muster get                          List the servers of every region
+  muster doctor                       Check that everything works
   muster dev -f fleet.yaml            Run your own game there
   muster crds | kubectl apply -f -    Install the resource definitions";
 
@@ -49,6 +51,10 @@ enum Command {
     Explain(Box<explain::Args>),
     /// Show the clusters, fleets and policies that a gateway sees
     Status(status::Args),
+    /// List the game servers of every region
+    Get(Box<get::Args>),
+    /// Check the whole way from a matchmaker to each cluster, and say how to mend what is wrong
+    Doctor(Box<doctor::Args>),
     /// Measure the latency to each region, and print the muster-latency header
     Ping(Box<ping::Args>),
     /// Share new matches between builds, and show how each fares
@@ -103,6 +109,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Load(args) => return load::run(*args).await,
             Command::Ping(args) => return ping::run(*args).await,
             Command::Split(args) => return split::run(*args).await,
+            Command::Get(args) => return get::run(*args).await,
+            Command::Doctor(args) => return doctor::run(*args).await,
             Command::Explain(args) => explain::run(*args).await?,
             Command::Status(args) => status::run(args).await?,
             Command::Completions { shell } => print_completions(shell)?,

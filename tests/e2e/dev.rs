@@ -22,6 +22,10 @@ fn in_region(namespace: &str, region: &str) -> Value {
 async fn tell(game: &Reply, text: &str) -> String {
     assert!(game.is_allocated(), "{game:?}");
     let address = format!("{}:{}", game.body["address"].as_str().unwrap(), game.body["ports"][0]["port"]);
+    say_to(&address, text).await
+}
+
+async fn say_to(address: &str, text: &str) -> String {
     let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
     let mut answer = Vec::with_capacity(1500);
     socket.connect(address).await.unwrap();
@@ -200,4 +204,76 @@ async fn the_command_that_dev_prints_gets_servers_for_people_and_scripts() {
     let none = allocate().flag("--fleet", "no-such-fleet").flag("-o", "json").run().await;
     assert_eq!(none.status.code(), Some(3), "{none:#?}");
     assert_eq!(serde_json::from_str::<Value>(&none.stdout).unwrap()["code"], 8);
+}
+
+/// Aimed at `dev` by variables alone, so that the words stay as people type them.
+fn typed(dev: &Muster, words: &str) -> Launch {
+    Launch::new(words.split_whitespace())
+        .variable("MUSTER_SERVER", dev.address.to_string())
+        .variable("MUSTER_INSECURE", "true")
+        .variable("MUSTER_ADMIN", dev.admin.to_string())
+}
+
+#[tokio::test]
+async fn the_readmes_commands_show_a_failover() {
+    let block =
+        include_str!("../../README.md").split("```").find(|it| it.contains("muster dev down")).unwrap();
+    let dev = Launch::server("dev").start().await;
+    let mut outputs = Vec::<String>::new();
+    for line in block.lines().skip(1).map(|line| line.split('#').next().unwrap().trim()) {
+        if let Some(words) = line.strip_prefix("muster ") {
+            outputs.push(typed(&dev, words).run().await.success());
+            continue;
+        }
+        assert_eq!(line, "nc -u 127.0.0.1 PORT");
+        let address = outputs.last().unwrap().lines().find_map(|it| it.strip_prefix("address  ")).unwrap();
+        assert!(say_to(address, "hi\n").await.starts_with("Hello"));
+    }
+    let [first, list, doctor, _down, second, why] = outputs.as_slice() else { panic!("{outputs:#?}") };
+    assert!(first.contains("cluster  eu-west") && second.contains("cluster  us-east"), "{outputs:#?}");
+    assert_eq!(Vec::from_iter(list.lines().skip(1).map(|row| row.contains("Allocated"))), [true], "{list}");
+    assert!(doctor.contains("3 of 3 clusters") && doctor.contains("No problems found"), "{doctor}");
+    let passed_over =
+        |row: &str| row.contains("eu-west") && (row.contains("failed") || row.contains("skipped"));
+    assert!(why.lines().any(passed_over), "{why}");
+}
+
+#[tokio::test]
+async fn the_example_fleet_runs_and_a_key_gets_its_server_again() {
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/examples/fleet.yaml");
+    let dev = Launch::server("dev").flag("-f", example).start().await;
+    let game = Caller::plaintext(dev.address).rest(&in_region("default", "us-east")).await;
+    assert!(tell(&game, "hi").await.contains("in us-east"));
+
+    let allocate = |key| {
+        // That value of the variable is meant for `muster get`.
+        let launch = typed(&dev, "allocate -o json --wait 60s").variable("MUSTER_STATE", "unhealthy,error");
+        launch.flag("-l", "agones.dev/fleet in (demo, duel)").flag("--idempotency-key", key).run()
+    };
+    let mut servers = Vec::new();
+    for key in ["-secret 1", "-secret 1", "-secret 2"] {
+        servers.push(
+            serde_json::from_str::<Value>(&allocate(key).await.success()).unwrap()["gameServerName"].take(),
+        );
+    }
+    assert!(servers[0] == servers[1] && servers[1] != servers[2], "{servers:?}");
+    let refused = allocate("secret\n3").await;
+    assert!(refused.stdout.contains("--idempotency-key must be one line"), "{refused:#?}");
+    let help = typed(&dev, "allocate --help").variable("MUSTER_IDEMPOTENCY_KEY", "secret").run().await;
+    assert!(!format!("{refused:?}{help:?}{}", dev.log()).contains("secret"));
+}
+
+#[tokio::test]
+async fn each_line_of_a_game_names_its_region_and_server() {
+    let script = "printf 'half '; echo line; echo oops >&2; printf 'last words'; exit 7";
+    let dev = start_with(&fleet(&["/bin/sh", "-c", script])).await;
+    for region in REGIONS {
+        let has = |text: &str, end: &str| {
+            text.lines().any(|line| line.starts_with(&format!("[{region} mine-")) && line.ends_with(end))
+        };
+        let all = |(out, log): &(String, String)| {
+            has(out, "] half line") && has(out, "] last words") && has(log, "] oops")
+        };
+        eventually("the game's lines", async || (dev.stdout(), dev.log()), all).await;
+    }
 }

@@ -1,7 +1,7 @@
 //! How the client commands reach the admin ports of a gateway's replicas.
 
 use std::collections::BTreeSet;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -39,6 +39,19 @@ pub(crate) struct Replies<T> {
 struct BadRequest(String);
 
 impl AdminArgs {
+    pub(crate) fn dev() -> Self {
+        Self { admin: vec![DEFAULT_ADMIN.into()] }
+    }
+
+    pub(crate) fn is_dev(&self) -> bool {
+        self.admin == [DEFAULT_ADMIN]
+    }
+
+    /// Only for a command that gives the flag no default.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.admin.is_empty()
+    }
+
     /// As the first replica to answer sees it.
     pub(crate) async fn status(&self) -> anyhow::Result<Status> {
         self.ask_any("/v1/status", &HeaderMap::new()).await
@@ -66,12 +79,24 @@ impl AdminArgs {
 
     /// Fails only if no replica answers.
     pub(crate) async fn ask_all<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Replies<T>> {
+        let Replies { replies, missing } = self.ask_each(path).await?;
+        Ok(Replies { replies: replies.into_iter().map(|(_, reply)| reply).collect(), missing })
+    }
+
+    /// The same, with who gave each reply, in the order of their addresses.
+    pub(crate) async fn ask_each<T: DeserializeOwned>(
+        &self,
+        path: &str,
+    ) -> anyhow::Result<Replies<(SocketAddr, T)>> {
         let (replicas, missing) = self.replicas().await;
         let mut answers = Replies { replies: Vec::new(), missing };
         let headers = HeaderMap::new();
-        for outcome in join_all(replicas.iter().map(|replica| ask(*replica, path, &headers))).await {
+        let outcomes = join_all(replicas.iter().map(|replica| ask(*replica, path, &headers))).await;
+        for (replica, outcome) in replicas.into_iter().zip(outcomes) {
             match outcome {
-                Ok(reply) => answers.replies.push(reply),
+                // `localhost` has two addresses for one replica, which may listen on either.
+                _ if answers.replies.iter().any(|(other, _)| is_ipv6_twin(replica, *other)) => {}
+                Ok(reply) => answers.replies.push((replica, reply)),
                 Err(error) => answers.missing.push(format!("{error:#}")),
             }
         }
@@ -95,13 +120,17 @@ impl AdminArgs {
     }
 
     fn nobody_answered(&self, missing: &[String]) -> anyhow::Error {
-        let hint = if self.admin == [DEFAULT_ADMIN] {
+        let hint = if self.is_dev() {
             "start `muster dev`, or pass --admin"
         } else {
             "--admin takes the address of a gateway's --admin-listen"
         };
         anyhow!("no gateway answered ({}); {hint}", missing.join("; "))
     }
+}
+
+fn is_ipv6_twin(replica: SocketAddr, other: SocketAddr) -> bool {
+    replica.ip() == Ipv6Addr::LOCALHOST && other == (Ipv4Addr::LOCALHOST, replica.port()).into()
 }
 
 async fn ask<T: DeserializeOwned>(replica: SocketAddr, path: &str, headers: &HeaderMap) -> anyhow::Result<T> {

@@ -1,6 +1,6 @@
 //! How the client commands reach a gateway or an agent.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -9,13 +9,19 @@ use http::{Method, Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Bytes;
 use muster_net::text_files::read_pem;
-use muster_net::{Address, Channel, ClientIdentity, ClientSecurity, ClientTls, Connection};
+use muster_net::{Address, Channel, ClientIdentity, ClientSecurity, ClientTls, Connection, DialError};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tonic::Code;
 use tonic::codegen::Service;
+
+use crate::output::printable;
 
 /// Where `muster dev` listens.
 pub(crate) const DEFAULT_SERVER: &str = "127.0.0.1:9350";
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_REPLY_BYTES: usize = 4 << 20;
+const MAX_REPLY_BYTES: usize = 32 << 20;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -57,15 +63,19 @@ impl ConnectionArgs {
     }
 
     pub(crate) async fn call(&self, method: Method, path: &str) -> anyhow::Result<(StatusCode, Bytes)> {
-        let request = Request::builder().method(method).uri(path).body(tonic::body::Body::empty())?;
-        let mut connection = self.client()?.connect().await?;
-        let exchange = async {
-            let (head, body) = connection.call(request).await?.into_parts();
-            let body =
-                Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
-            anyhow::Ok((head.status, body.to_bytes()))
-        };
-        tokio::time::timeout(CALL_TIMEOUT, exchange).await.context("the server does not answer")?
+        self.client()?.call(method, path).await
+    }
+
+    pub(crate) fn server(&self) -> &Address {
+        &self.server
+    }
+
+    pub(crate) fn tls_cert(&self) -> Option<&Path> {
+        self.tls_cert.as_deref()
+    }
+
+    pub(crate) fn server_ca(&self) -> Option<&Path> {
+        self.server_ca.as_deref()
     }
 
     /// With TLS, the default address is a tunnel to something else.
@@ -106,9 +116,52 @@ pub(crate) struct Client {
     server: Address,
 }
 
+/// Why a gateway's route gave no JSON.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum GetError {
+    #[error(
+        "the server does not have this route: --server must be a Muster gateway, of this version or later"
+    )]
+    NoSuchRoute,
+    #[error("{message}")]
+    Refused { status: StatusCode, message: String },
+    #[error("{0:#}")]
+    Failed(anyhow::Error),
+}
+
 impl Client {
+    pub(crate) async fn dial(&self) -> Result<Connection, DialError> {
+        self.channel.connect().await
+    }
+
+    /// Empty parameters are left out.
+    pub(crate) async fn get<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        parameters: &[(&str, String)],
+    ) -> Result<T, GetError> {
+        let given = parameters.iter().filter(|(_, value)| !value.is_empty());
+        let pairs =
+            given.map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC)));
+        let path = format!("{route}?{}", Vec::from_iter(pairs).join("&"));
+        let (status, body) = self.call(Method::GET, &path).await.map_err(GetError::Failed)?;
+        read_reply(status, &body)
+    }
+
+    async fn call(&self, method: Method, path: &str) -> anyhow::Result<(StatusCode, Bytes)> {
+        let request = Request::builder().method(method).uri(path).body(tonic::body::Body::empty())?;
+        let mut connection = self.connect().await?;
+        let exchange = async {
+            let (head, body) = connection.call(request).await?.into_parts();
+            let body =
+                Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
+            anyhow::Ok((head.status, body.to_bytes()))
+        };
+        tokio::time::timeout(CALL_TIMEOUT, exchange).await.context("the server does not answer")?
+    }
+
     pub(crate) async fn connect(&self) -> anyhow::Result<Connection> {
-        self.channel.connect().await.map_err(|error| {
+        self.dial().await.map_err(|error| {
             let hint = if is_default(&self.server) {
                 "; start `muster dev`, or pass --server"
             } else if error.to_string().contains("does not speak TLS") {
@@ -118,6 +171,28 @@ impl Client {
             };
             anyhow!("cannot reach {}: {error}{hint}", self.server)
         })
+    }
+}
+
+fn read_reply<T: DeserializeOwned>(status: StatusCode, body: &[u8]) -> Result<T, GetError> {
+    if status == StatusCode::OK {
+        return serde_json::from_slice(body).map_err(|_| GetError::NoSuchRoute);
+    }
+    let error: Value = serde_json::from_slice(body).unwrap_or_default();
+    // A namespace without policies is a 404 too, with a code of its own.
+    let is_routes_own = error["code"].as_i64().is_some_and(|code| code != Code::NotFound as i64);
+    match status {
+        // A server that has only gRPC gives the last two.
+        StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED | StatusCode::UNSUPPORTED_MEDIA_TYPE
+            if !is_routes_own =>
+        {
+            Err(GetError::NoSuchRoute)
+        }
+        status => {
+            let message =
+                error["message"].as_str().map_or_else(|| format!("the server answered {status}"), printable);
+            Err(GetError::Refused { status, message })
+        }
     }
 }
 
@@ -154,6 +229,20 @@ mod tests {
         ];
         for (flags, want) in cases {
             assert_eq!(parse(flags).is_plaintext().ok(), want, "{flags}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_names_its_cause() {
+        let cases = [
+            (404, r#"{"code":2,"message":"no policies"}"#, "no policies"),
+            (502, "<html>", "502 Bad Gateway"),
+            (404, "", "must be a Muster gateway"),
+            (200, "<html>", "must be a Muster gateway"),
+        ];
+        for (status, body, want) in cases {
+            let error = read_reply::<Value>(status.try_into().unwrap(), body.as_bytes()).unwrap_err();
+            assert!(error.to_string().contains(want), "{error}");
         }
     }
 

@@ -8,7 +8,7 @@ use muster_model::admin_api::{ClusterStatus, PolicyStatus, Status};
 
 use crate::admin_client::AdminArgs;
 use crate::output::{Format, OutputArgs, json_line, printable, show, table};
-use crate::waiters;
+use crate::{replicas, waiters};
 
 const REFRESH: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -40,11 +40,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         (true, Format::Text) => "\n",
         _ => "",
     };
-    let mut text = render(args.admin.status().await?)?;
+    let mut text = render(replicas::status(&args.admin).await?)?;
     while show(&format!("{lead}{text}"))? && args.watch {
         tokio::time::sleep(REFRESH).await;
         // A watch outlasts a gateway's restart.
-        text = match args.admin.status().await {
+        text = match replicas::status(&args.admin).await {
             Ok(status) => render(status)?,
             Err(error) if lead == CLEAR_SCREEN => format!("{error:#}\n"),
             Err(error) => {

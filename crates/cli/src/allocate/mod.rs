@@ -7,11 +7,13 @@ mod tests;
 mod waiting;
 
 use std::error::Error;
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::net::Ipv6Addr;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use http::HeaderValue;
 use muster_model::attempt::{Attempt, AttemptId};
 use muster_proto::allocation::header_names::{CLUSTER, REQUEST_ID};
 use muster_proto::allocation::{self, Answer, attempt_header};
@@ -38,12 +40,22 @@ Examples:
   muster allocate --wait 30s                              If none is Ready, wait for one
   muster allocate -f request.yaml -o json                 With a request of your own";
 
-#[derive(Debug, clap::Args)]
+#[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("format", |it| it.long_help(OUTPUTS)))]
 pub struct Args {
     /// How long the call may take, besides --wait
     #[arg(long, env = "MUSTER_TIMEOUT", value_name = "TIME", default_value = "10s")]
     timeout: humantime::Duration,
+    /// A retry with the same key gets the same server. The variable keeps it out of the list of processes
+    // Clap must take any value, since its errors quote what they refuse.
+    #[arg(
+        long,
+        env = "MUSTER_IDEMPOTENCY_KEY",
+        value_name = "KEY",
+        allow_hyphen_values = true,
+        hide_env_values = true
+    )]
+    idempotency_key: Option<OsString>,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -101,6 +113,10 @@ fn is_full(status: &Status) -> bool {
 async fn allocate(args: &Args, warnings: &mut Vec<String>) -> Result<Answer, Status> {
     let invalid = |error| Status::invalid_argument(format!("{error:#}"));
     let request = args.request.build().map_err(invalid)?;
+    let mut headers = args.request.headers();
+    if let Some(key) = &args.idempotency_key {
+        headers.insert("idempotency-key", key_header(key.as_encoded_bytes())?);
+    }
     let client = args.connection.client().map_err(invalid)?;
     let connection = client.connect().await.map_err(|error| Status::unavailable(error.to_string()))?;
 
@@ -109,7 +125,6 @@ async fn allocate(args: &Args, warnings: &mut Vec<String>) -> Result<Answer, Sta
         let call = allocation::allocate(connection, &request, deadline, headers);
         tokio::time::timeout(deadline.saturating_add(GRACE), call)
     };
-    let mut headers = args.request.headers();
     let outcome = match args.request.wait().filter(|wait| !wait.is_zero()) {
         Some(wait) => {
             let attempt = AttemptId(rand::random());
@@ -126,6 +141,15 @@ async fn allocate(args: &Args, warnings: &mut Vec<String>) -> Result<Answer, Sta
     let mut answer = outcome.map_err(|error| error.status)?;
     warnings.append(&mut answer.allocation.warnings);
     Ok(answer)
+}
+
+/// As HTTP would, it drops the blanks around the key.
+fn key_header(key: &[u8]) -> Result<HeaderValue, Status> {
+    let value = HeaderValue::from_bytes(key.trim_ascii()).ok().filter(|value| !value.is_empty());
+    let mut value =
+        value.ok_or_else(|| Status::invalid_argument("--idempotency-key must be one line, and not empty"))?;
+    value.set_sensitive(true);
+    Ok(value)
 }
 
 fn message(status: &Status) -> &str {

@@ -6,13 +6,15 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use clap::builder::BoolishValueParser;
 use http::{HeaderMap, HeaderValue};
-use muster_model::labels::{FLEET_LABEL, LabelSelector, Labels};
+use muster_model::labels::{FLEET_LABEL, Labels};
 use muster_model::request::{AllocationRequest, MetadataPatch, Selector, WantedState};
 use muster_model::resources::Scheduling;
 use muster_model::validation::{Invalid, quoted};
 use muster_proto::allocation::{LATENCY, MAX_LATENCY, PREFER, REQUIRE, WAIT};
 
 use super::file;
+use crate::selector_flag::{SelectorFlag, combine};
+use crate::state_flag::WantedStateParser;
 use crate::wait_flag::{TimeParser, WaitTime};
 
 const DEFAULT_NAMESPACE: &str = "default";
@@ -52,12 +54,12 @@ struct Flags {
     /// Take a server of this fleet
     #[arg(long, env = "MUSTER_FLEET", value_name = "NAME")]
     fleet: Option<String>,
-    /// Labels that the server must have
-    #[arg(short = 'l', long, env = "MUSTER_SELECTOR", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair)]
-    selector: Vec<Pair>,
+    /// What the server's labels must match, as in 'mode=duel,build in (41,42)'
+    #[arg(short = 'l', long, env = "MUSTER_SELECTOR", value_parser = SelectorFlag::parse)]
+    selector: Vec<SelectorFlag>,
     /// The state that the server must be in [default: ready]
-    #[arg(long, env = "MUSTER_STATE", ignore_case = true)]
-    state: Option<StateFlag>,
+    #[arg(long, env = "MUSTER_STATE", value_parser = WantedStateParser)]
+    state: Option<WantedState>,
     /// Fill the busiest nodes first, or pay no heed to nodes [default: packed]
     #[arg(long, env = "MUSTER_SCHEDULING", ignore_case = true)]
     scheduling: Option<SchedulingFlag>,
@@ -70,15 +72,9 @@ struct Flags {
     /// Choose a cluster by the namespace's allocation policies
     #[arg(long, env = "MUSTER_MULTI_CLUSTER", value_parser = BoolishValueParser::new())]
     multi_cluster: bool,
-    /// Use only the policies with these labels; implies --multi-cluster
-    #[arg(long, env = "MUSTER_POLICY_SELECTOR", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair)]
-    policy_selector: Vec<Pair>,
-}
-
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum StateFlag {
-    Ready,
-    Allocated,
+    /// Use only the policies whose labels match; implies --multi-cluster
+    #[arg(long, env = "MUSTER_POLICY_SELECTOR", value_name = "SELECTOR", value_parser = SelectorFlag::parse)]
+    policy_selector: Vec<SelectorFlag>,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
@@ -134,12 +130,9 @@ impl Flags {
     /// Leaves the namespace empty.
     fn build(&self) -> anyhow::Result<AllocationRequest> {
         let mut request = AllocationRequest::any_ready("");
-        let fleet = self.fleet.clone().map(|name| (FLEET_LABEL.into(), name));
-        let labels = label_selector(self.selector.iter().chain(&fleet)).context("--selector or --fleet")?;
-        let state = match self.state {
-            None | Some(StateFlag::Ready) => WantedState::Ready,
-            Some(StateFlag::Allocated) => WantedState::Allocated,
-        };
+        let fleet = self.fleet.as_deref().map(|name| SelectorFlag::equals(FLEET_LABEL, name));
+        let labels = combine(self.selector.iter().chain(&fleet)).context("--selector or --fleet")?;
+        let state = self.state.unwrap_or(WantedState::Ready);
         request.selectors = vec![Selector { state, labels, ..Default::default() }];
         request.scheduling = match self.scheduling {
             None | Some(SchedulingFlag::Packed) => Scheduling::Packed,
@@ -151,7 +144,7 @@ impl Flags {
         };
         request.actions.metadata.validate().context("--label or --annotation")?;
         if self.multi_cluster || !self.policy_selector.is_empty() {
-            request.multi_cluster = Some(label_selector(&self.policy_selector).context("--policy-selector")?);
+            request.multi_cluster = Some(combine(&self.policy_selector).context("--policy-selector")?);
         }
         Ok(request)
     }
@@ -160,12 +153,6 @@ impl Flags {
 fn pair(text: &str) -> Result<Pair, &'static str> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     Ok((key.trim().into(), value.into()))
-}
-
-fn label_selector<'a>(pairs: impl IntoIterator<Item = &'a Pair>) -> Result<LabelSelector, Invalid> {
-    let selector = LabelSelector { match_labels: entries(pairs)?, match_expressions: Vec::new() };
-    selector.validate()?;
-    Ok(selector)
 }
 
 fn entries<'a>(pairs: impl IntoIterator<Item = &'a Pair>) -> Result<Labels, Invalid> {

@@ -47,10 +47,26 @@ fn flags_say_what_the_rest_form_says() {
 }
 
 #[test]
+fn selectors_follow_kubectl_and_keep_equalities_in_match_labels() {
+    let selector = "build in (41, 42),mode==duel,!beta";
+    let args =
+        Command::parse_from(["allocate", "-l", selector, "-l", "", "--policy-selector", selector]).args;
+    let request = args.request.build().unwrap();
+    let want = rest(
+        r#"{"gameServerSelectors": [{"matchLabels": {"mode": "duel"}, "matchExpressions": [
+            {"key": "build", "operator": "In", "values": ["41", "42"]},
+            {"key": "beta", "operator": "DoesNotExist"}]}]}"#,
+    );
+    assert_eq!(request.selectors, want.selectors);
+    assert_eq!(request.multi_cluster.as_ref(), Some(&want.selectors[0].labels));
+}
+
+#[test]
 fn bad_flags_are_named() {
     let cases = [
-        ("-l mode", "KEY=VALUE"),
-        ("-l mode!=duel", "--selector"),
+        ("--label mode", "KEY=VALUE"),
+        ("-l mode=a/b", "--selector"),
+        ("--state Unhealthy", "expected ready or allocated"),
         ("--fleet a -l agones.dev/fleet=b", "two values"),
         ("--label muster.dev/x=y", "reserved"),
         ("-f request.json --fleet duel", "cannot be used with"),

@@ -58,12 +58,14 @@ Allocate a server from another terminal, in either way:
 
   nc -u 127.0.0.1 PORT
 
-Take a region down, and allocate again to see the failover. Type `down eu-west` and `up eu-west` here, or run:
+Take a region down, and ask for it to see the failover. Type `down eu-west` and `up eu-west` here, or run:
 
   {program} dev down eu-west{server}
+  {program} allocate{server}{flag} --prefer region=eu-west
   {program} dev up eu-west{server}
 
 Then `{program} explain{at}` tells why the last match went where it did, and `status` shows the regions.
+`{program} get{server}{flag}` lists the servers.
 
 Measure the regions, which have made-up delays, and place a match by that:
 

@@ -34,7 +34,7 @@ impl DryRun {
     pub(super) async fn ask(&self, admin: &AdminArgs) -> anyhow::Result<Decision> {
         let request = self.request.build()?;
         let mut headers = self.request.headers();
-        // Only a manifest can have these. The REST form has no place for them.
+        // The REST form has no place for these.
         for expression in request.multi_cluster.iter().flat_map(|it| &it.match_expressions) {
             headers.append(muster_proto::allocation::REQUIRE, requirement(expression).try_into()?);
         }
