@@ -13,6 +13,7 @@ use muster_proto::allocation::{Meter, Permit, Reply, WaitTimes};
 use tokio::time::{Instant, sleep_until};
 
 use crate::admin::DecisionRecord;
+use crate::hints;
 use crate::metrics::Metrics;
 use crate::routing::{Failover, Reach, Request};
 use crate::upstream::{Abandoned, Dispatch, Granted, Upstream};
@@ -53,7 +54,16 @@ impl ActiveCall<'_> {
             record: &mut self.record,
             metrics: self.metrics,
         };
-        let mut served = routed.dispatch.run(&mut routed.failover, &mut self.abandoned).await?;
+        let mut served = match routed.dispatch.run(&mut routed.failover, &mut self.abandoned).await {
+            Ok(served) => served,
+            Err(error) => {
+                let mut failure = error.into();
+                if reach == Reach::All {
+                    hints::add_to(&mut failure, request, &clusters);
+                }
+                return Err(failure);
+            }
+        };
         if let Some(named) = self.named {
             self.granted.remember(named, served.endpoint, served.attempt);
         }
@@ -62,6 +72,8 @@ impl ActiveCall<'_> {
         if routed.failover.log.has_no_measured_region() {
             served.allocation.warnings.push(NO_MEASURED_REGION.into());
         }
+        routed.record.entry.decision.hint = hints::for_preference(request, &clusters.planner.table);
+        served.allocation.warnings.extend(routed.record.entry.decision.hint.clone());
         self.waiting.note_allocation(request, &served.route.cluster);
         self.headers.insert(CLUSTER, header_text(&served.route.cluster));
         self.headers.extend(served.route.policy.as_ref().map(|policy| (POLICY, header_text(policy))));

@@ -7,6 +7,7 @@ mod admin;
 mod call;
 pub mod config;
 mod gateway;
+mod hints;
 mod inspection;
 mod metrics;
 mod regions;

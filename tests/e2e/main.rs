@@ -24,6 +24,7 @@ mod fleets;
 mod get;
 mod half_broken;
 mod health;
+mod hints;
 mod join;
 mod keys;
 mod latency;

@@ -28,6 +28,8 @@ pub struct Decision {
     pub outcome: String,
     /// A failure's, or why a dry run's cluster would probably not serve.
     pub message: String,
+    /// What it probably meant, if that is not in the message.
+    pub hint: Option<String>,
     pub cluster: Option<String>,
     pub server: Option<String>,
     /// That server's value of the label that its policy splits by.

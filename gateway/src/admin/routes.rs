@@ -18,6 +18,7 @@ use tokio::time::Instant;
 
 use super::decisions::{self, Decisions};
 use super::{gauges, page, status};
+use crate::hints;
 use crate::routing::{Failover, Reach, Reason, Request};
 use crate::upstream::Upstream;
 use crate::waiting::Waiting;
@@ -97,10 +98,15 @@ impl Admin {
         match choice {
             Ok((route, doubt)) => {
                 decision.outcome = "would_try".into();
+                decision.hint = hints::for_servers(&request, &clusters)
+                    .or_else(|| hints::for_preference(&request, &clusters.planner.table));
                 decision.cluster = Some(route.cluster.to_string());
                 decision.message = doubt.map(|it| it.to_string()).unwrap_or_default();
             }
-            Err(failure) => decisions::set_failure(&mut decision, &failure),
+            Err(mut failure) => {
+                hints::add_to(&mut failure, &request, &clusters);
+                decisions::set_failure(&mut decision, &failure);
+            }
         }
         if finds_none && !wait.is_zero() {
             decision.message += &format!("; it would wait up to {wait:?} for a server");

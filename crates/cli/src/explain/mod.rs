@@ -108,6 +108,7 @@ fn describe(decision: &Decision) -> String {
         let who = if decision.caller.is_empty() { "It" } else { &decision.caller };
         text += &(printable(&format!("{who} asked for: {}", decision.selectors)) + "\n");
     }
+    text.extend(decision.hint.as_ref().map(|hint| format!("Hint: {}\n", printable(hint))));
     if !decision.clusters.is_empty() {
         let rows = decision.clusters.iter().map(|it| {
             [
