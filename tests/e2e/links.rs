@@ -159,7 +159,7 @@ async fn links_that_would_verify_alike_are_broken_by_name() {
 #[tokio::test]
 async fn each_set_of_credentials_gets_a_link_though_one_always_fails() {
     let (plane, games, network) = edge().await;
-    let policy = |name| network.policy(name, &games).with("spec.connectionInfo.clusterName", "edge");
+    let policy = |name| network.policy("edge", &games).with("metadata.name", name);
     let policies = [
         policy("a").with("metadata.annotations", server_name("wrong")).with("spec.priority", 2),
         policy("b"),
