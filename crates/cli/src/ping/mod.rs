@@ -2,7 +2,6 @@
 
 mod http;
 mod measure;
-mod regions;
 mod report;
 mod samples;
 mod udp;
@@ -12,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use futures::{StreamExt, stream};
+use muster_model::ping::RegionList;
 use muster_process::flags::{namespace, positive};
 use report::Report;
 use samples::Sampling;
@@ -65,7 +65,8 @@ enum Format {
 
 /// Fails if no region could be measured.
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let regions = regions::list(&args.connection, &args.namespace).await?;
+    let client = args.connection.client()?;
+    let RegionList { regions } = client.get("/regions", &[("namespace", args.namespace.clone())]).await?;
     ensure!(!regions.is_empty(), "no policy in namespace {} has the label `region`", args.namespace);
     let sampling = Sampling { count: args.samples.into(), timeout: args.ping_timeout };
     let measurements = stream::iter(regions).map(|region| measure::region(region, sampling));
