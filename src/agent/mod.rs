@@ -163,6 +163,7 @@ async fn serve_cluster(args: Args, registry: Registry) -> anyhow::Result<()> {
         let allocator = Arc::new(Allocator::start(store, &registry, settings)?);
         ports.apps.push((listener, allocator.routes(ports.serving.subscribe())));
         if let Some(tls) = api_tls {
+            muster_process::serving::register_api_expiry(tls.clone(), &registry)?;
             let api = KubernetesApi::start(client);
             let listener = Listener::bind(args.api.api_listen, Security::Open(tls)).await?;
             ports.apps.push((listener, api.router(allocator.clone(), range_names)));

@@ -20,6 +20,6 @@ pub use dial::{Channel, Connection, Connector, DialError, SendError};
 pub use link::{LinkDialer, LinkListener, Links};
 pub use serve::{BindError, Listener};
 pub use tls::{
-    Caller, Certificate, ClientIdentity, ClientSecurity, ClientTls, OpenTls, Security, ServerTls, TlsError,
-    TlsFiles, TrustedClients,
+    Caller, Certificate, CertificateNames, ClientExpiries, ClientIdentity, ClientSecurity, ClientTls, Expiry,
+    OpenTls, RefusalReason, Refusals, RefusedClient, Security, ServerTls, TlsError, TlsFiles, TrustedClients,
 };

@@ -2,13 +2,14 @@
 
 mod expiry;
 mod open_files;
+mod refusals;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use axum::Router;
-use expiry::CertificateExpiry;
+pub use expiry::register_api_expiry;
 use futures::future::join_all;
 use muster_net::{Address, ClientSecurity, Listener, Security, ServerTls, TlsFiles, admin_router};
 use muster_proto::allocation::Callers;
@@ -89,14 +90,15 @@ impl ServingArgs {
         Ok(Listener::bind(self.listen, security).await?)
     }
 
-    /// Also adds the serving certificate's expiry to `registry`.
+    /// Also adds the certificates' expiry and the refused connections to `registry`.
     pub async fn bind_admin(
         &self,
         security: Option<&Security>,
         registry: &Registry,
     ) -> anyhow::Result<Ports> {
         if let Some(Security::Mutual(tls)) = security {
-            registry.register(Box::new(CertificateExpiry::of(tls.clone())?))?;
+            expiry::register(tls, registry)?;
+            refusals::register(tls, registry)?;
         }
         Ok(Ports { shutdown_delay: self.shutdown_delay, ..Ports::bind(self.admin_listen).await? })
     }

@@ -8,8 +8,8 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::server::TlsStream;
 
-use crate::tls::{ClientTrust, explain};
-use crate::{Caller, ServerTls};
+use crate::tls::{ClientTrust, Refusal, explain};
+use crate::{Caller, CertificateNames, RefusalReason, ServerTls};
 
 const LINGER_TIME: Duration = Duration::from_millis(500);
 const LINGER_BYTES: u64 = 1 << 20;
@@ -26,7 +26,7 @@ pub(super) async fn accept(
     tls: &ServerTls,
     stream: TcpStream,
     limit: Duration,
-    warn: impl Fn(&str),
+    warn: impl Fn(Refusal),
 ) -> Option<Accepted> {
     let deadline = Instant::now() + limit;
     if !matches!(timeout_at(deadline, stream.peek(&mut [0])).await, Ok(Ok(1))) {
@@ -34,19 +34,21 @@ pub(super) async fn accept(
         return None;
     }
     let trust = tls.client_trust();
-    match timeout_at(deadline, trust.acceptor().accept(stream).into_fallible()).await {
+    let handshake = timeout_at(deadline, trust.acceptor().accept(stream).into_fallible());
+    let (outcome, names) = CertificateNames::refused_in(handshake).await;
+    match outcome {
         Ok(Ok(stream)) => {
             let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
             match trust.caller(&chain) {
                 Some(caller) => return Some(Accepted { stream, caller, trust, chain }),
-                None => warn("the client sent no usable certificate"),
+                None => warn(Refusal::other("the client sent no usable certificate")),
             }
         }
         Ok(Err((error, stream))) => {
-            warn(&explain(&error, "client"));
+            warn(Refusal { reason: RefusalReason::of(&error), cause: explain(&error, "client"), names });
             linger(stream).await;
         }
-        Err(_) => warn(&format!("the TLS handshake took more than {limit:?}")),
+        Err(_) => warn(Refusal::other(format!("the TLS handshake took more than {limit:?}"))),
     }
     None
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use axum::Router;
 use parking_lot::Mutex;
@@ -18,6 +18,7 @@ use super::handshake;
 use super::http::Http;
 use super::limits::Limits;
 use super::throttle::Throttle;
+use crate::tls::Refusal;
 use crate::{Caller, Security, ServerTls};
 
 const BACKLOG: u32 = 4096;
@@ -109,7 +110,7 @@ impl Listener {
                     Ok((stream, peer)) => port.admit(&mut connections, stream, peer, || ()),
                     Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                     Err(error) => {
-                        port.warn(None, &format!("cannot accept: {error}"));
+                        port.warn(None, Refusal::other(format!("cannot accept: {error}")));
                         sleep(ACCEPT_PAUSE).await;
                     }
                 },
@@ -158,7 +159,10 @@ impl ListenerState {
         admitted: impl Fn() + Send + Sync + 'static,
     ) {
         if connections.len() >= self.limits.connections {
-            return self.warn(Some(peer), &format!("{} connections are open already", connections.len()));
+            return self.warn(
+                Some(peer),
+                Refusal::other(format!("{} connections are open already", connections.len())),
+            );
         }
         if let Err(error) = stream.set_nodelay(true) {
             tracing::debug!(%peer, %error, "cannot set TCP_NODELAY");
@@ -177,7 +181,7 @@ impl ListenerState {
 
     async fn serve_tls(&self, tls: &ServerTls, stream: TcpStream, peer: SocketAddr, admitted: impl Fn()) {
         let handshake =
-            handshake::accept(tls, stream, self.limits.handshake, |cause| self.warn(Some(peer), cause));
+            handshake::accept(tls, stream, self.limits.handshake, |refusal| self.warn(Some(peer), refusal));
         let client = tokio::select! {
             client = handshake => client,
             () = self.http.grace_ended() => None,
@@ -188,12 +192,16 @@ impl ListenerState {
         self.http.serve(client.stream, peer, client.caller, trust_changed).await;
     }
 
-    fn warn(&self, peer: Option<SocketAddr>, cause: &str) {
+    fn warn(&self, peer: Option<SocketAddr>, refusal: Refusal) {
+        if let Some((tls, peer)) = self.security.tls().zip(peer) {
+            tls.refusals().record(&refusal, peer.ip(), SystemTime::now());
+        }
         let admitted = self.warnings.lock().admit(Instant::now());
         if let Some(suppressed) = admitted {
             let peer = peer.map(tracing::field::display);
             let suppressed = (suppressed > 0).then_some(suppressed);
-            tracing::warn!(address = %self.address, peer, cause, suppressed, "refused a connection");
+            let (subject, issuer) = refusal.names.map(|it| (it.subject, it.issuer)).unzip();
+            tracing::warn!(address = %self.address, peer, cause = refusal.cause, subject, issuer, suppressed, "refused a connection");
         }
     }
 }

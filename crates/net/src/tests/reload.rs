@@ -16,7 +16,7 @@ async fn a_new_pair_is_served_and_open_connections_stay() {
     let mut next = params("server", &["127.0.0.1"]);
     next.not_after = rcgen::date_time_ymd(3000, 1, 1);
     site.present(&next_ca.sign(next.clone()));
-    eventually(async || tls.expires_at() == next.not_after).await;
+    eventually(async || tls.expiry().unwrap().not_after == next.not_after).await;
 
     let after = server.connect(site.ca.client("a").trusting(&next_ca.own)).await;
     assert_eq!(fetch(&after, "/who").await.unwrap(), "CN=a");

@@ -4,6 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
+use parking_lot::Mutex;
 use ring::digest::{Context, SHA256};
 use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
 use rustls::client::{ResolvesClientCert, Resumption};
@@ -16,7 +17,7 @@ use tokio_rustls::{Connect, TlsConnector};
 use super::certificate::fingerprint;
 use super::pem::Pem;
 use super::trust::{TrustStore, verify_exactly};
-use super::{PROVIDER, ServerTls, TlsError, signature};
+use super::{ClientExpiries, Expiry, PROVIDER, ServerTls, TlsError, signature};
 use crate::Address;
 
 static SYSTEM_ROOTS: LazyLock<Result<Arc<TrustStore>, TlsError>> = LazyLock::new(|| {
@@ -38,6 +39,19 @@ pub enum ClientSecurity {
     Plaintext,
 }
 
+impl ClientSecurity {
+    /// An equal value for dialling one server, whose certificate [`ClientTls::expiries`] then tells of.
+    #[must_use]
+    pub fn for_one_server(&self) -> Self {
+        let Self::Tls(tls) = self else { return Self::Plaintext };
+        let verifier =
+            Arc::new(Recorder { verifier: tls.verifier.verifier.clone(), chain: Mutex::default() });
+        let mut config = ClientConfig::clone(&tls.config);
+        config.dangerous().set_certificate_verifier(verifier.clone());
+        Self::Tls(ClientTls { config: Arc::new(config), verifier, ..tls.clone() })
+    }
+}
+
 /// A client certificate chain and its PKCS#1, PKCS#8 or SEC1 key, as PEM.
 #[derive(Clone, Copy)]
 pub struct ClientIdentity<'a> {
@@ -49,6 +63,7 @@ pub struct ClientIdentity<'a> {
 #[derive(Clone)]
 pub struct ClientTls {
     config: Arc<ClientConfig>,
+    verifier: Arc<Recorder>,
     server_name: Option<ServerName<'static>>,
     digest: Arc<[u8]>,
 }
@@ -64,7 +79,7 @@ impl ClientTls {
             inputs = vec![b"identified", cert, key];
         }
         inputs.extend(roots);
-        Ok(Self::build(ServerVerifier::Trusting(trust(roots)?), certificate, &inputs))
+        Ok(Self::build(trust(roots)?, certificate, &inputs))
     }
 
     /// Verifies `name` in the server's certificate, and sends it as SNI, in place of the host dialled.
@@ -74,12 +89,23 @@ impl ClientTls {
         let name = ServerName::try_from(name).map_err(|_| {
             TlsError::named("server name", "it must be a DNS name or an IP address, with no port")
         })?;
-        Ok(Self { config: self.config, server_name: Some(name), digest })
+        Ok(Self { server_name: Some(name), digest, ..self })
     }
 
     /// A short hash that is the same, in any process, for equal values.
     pub fn fingerprint(&self) -> String {
         fingerprint(&self.digest)
+    }
+
+    pub fn expiries(&self) -> ClientExpiries {
+        let own = self.config.client_auth_cert_resolver.resolve(&[], &[]);
+        let chain = self.verifier.chain.lock().clone();
+        let server_ca = match &self.verifier.verifier {
+            ServerVerifier::Trusting(trust) => Expiry::of_issuer(trust.certificates(), &chain),
+            ServerVerifier::System(_) | ServerVerifier::Replica(_) | ServerVerifier::Neighbour(_) => None,
+        };
+        let client = own.and_then(|it| Expiry::of_chain(&it.cert));
+        ClientExpiries { client, server_ca, server: Expiry::of_chain(&chain) }
     }
 
     pub(crate) fn connect<Io: AsyncRead + AsyncWrite + Unpin>(
@@ -101,11 +127,12 @@ impl ClientTls {
         certificate: Option<Arc<dyn ResolvesClientCert>>,
         inputs: &[&[u8]],
     ) -> Self {
+        let verifier = Arc::new(Recorder { verifier, chain: Mutex::default() });
         let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()
             .expect("ring supports the default TLS versions")
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier));
+            .with_custom_certificate_verifier(verifier.clone());
         let mut config = match certificate {
             Some(certificate) => builder.with_client_cert_resolver(certificate),
             None => builder.with_no_client_auth(),
@@ -118,19 +145,24 @@ impl ClientTls {
             digest.update(&(input.len() as u64).to_be_bytes());
             digest.update(input);
         }
-        Self { config: Arc::new(config), server_name: None, digest: digest.finish().as_ref().into() }
+        Self {
+            config: Arc::new(config),
+            verifier,
+            server_name: None,
+            digest: digest.finish().as_ref().into(),
+        }
     }
 }
 
-fn trust(roots: &[&[u8]]) -> Result<Arc<TrustStore>, TlsError> {
+fn trust(roots: &[&[u8]]) -> Result<ServerVerifier, TlsError> {
     if roots.is_empty() {
-        return SYSTEM_ROOTS.clone();
+        return SYSTEM_ROOTS.clone().map(ServerVerifier::System);
     }
     let mut certificates = Vec::new();
     for bundle in roots {
         certificates.extend(Pem::new("server CA", bundle).certificates()?);
     }
-    Ok(Arc::new(TrustStore::new(certificates)))
+    Ok(ServerVerifier::Trusting(Arc::new(TrustStore::new(certificates))))
 }
 
 impl PartialEq for ClientTls {
@@ -164,14 +196,22 @@ impl ResolvesClientCert for ServerTls {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum ServerVerifier {
+    System(Arc<TrustStore>),
     Trusting(Arc<TrustStore>),
     Replica(ServerTls),
     Neighbour(ServerTls),
 }
 
-impl ServerCertVerifier for ServerVerifier {
+/// Keeps the last chain that it trusted.
+#[derive(Debug)]
+struct Recorder {
+    verifier: ServerVerifier,
+    chain: Mutex<Vec<CertificateDer<'static>>>,
+}
+
+impl ServerCertVerifier for Recorder {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
@@ -180,11 +220,14 @@ impl ServerCertVerifier for ServerVerifier {
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self {
-            Self::Trusting(trust) => trust.verify_server(leaf, intermediates, name, now)?,
-            Self::Neighbour(tls) => tls.client_cas().verify_server(leaf, intermediates, name, now)?,
-            Self::Replica(tls) => verify_exactly(leaf, tls.certified().end_entity_cert()?, now)?,
+        use ServerVerifier::*;
+        match &self.verifier {
+            System(trust) | Trusting(trust) => trust.verify_server(leaf, intermediates, name, now)?,
+            Neighbour(tls) => tls.client_cas().verify_server(leaf, intermediates, name, now)?,
+            Replica(tls) => verify_exactly(leaf, tls.certified().end_entity_cert()?, now)?,
         }
+        *self.chain.lock() =
+            [leaf].into_iter().chain(intermediates).map(|it| it.clone().into_owned()).collect();
         Ok(ServerCertVerified::assertion())
     }
 

@@ -4,7 +4,9 @@ use std::net::IpAddr;
 
 use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
 use x509_parser::objects::{oid_registry, oid2abbrev};
-use x509_parser::prelude::{GeneralName, X509Certificate};
+use x509_parser::prelude::{GeneralName, X509Certificate, X509Name};
+
+const MAX_NAME_BYTES: usize = 200;
 
 /// The SHA-256 of a certificate's `SubjectPublicKeyInfo`. Unlike a name, nobody else can take it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,17 +26,28 @@ impl KeyHash {
 
 /// The subject, then the sorted alternative names: `O=Studio,CN=matchmaker,DNS:mm.example.com`.
 pub(super) fn identity(certificate: &X509Certificate<'_>) -> String {
-    let subject = certificate.subject().iter_attributes().map(|attribute| {
-        let oid = attribute.attr_type();
-        let kind = oid2abbrev(oid, oid_registry()).map_or_else(|_| oid.to_id_string(), str::to_owned);
-        format!("{kind}={}", escape(attribute.as_slice()))
-    });
+    let subject = attributes(certificate.subject());
     let extension = certificate.subject_alternative_name().ok().flatten();
     let mut names: Vec<_> =
         extension.iter().flat_map(|names| &names.value.general_names).map(alternative_name).collect();
     names.sort();
     names.dedup();
     subject.chain(names).collect::<Vec<_>>().join(",")
+}
+
+/// A subject or an issuer for people to read: `O=Studio,CN=matchmaker`.
+pub(super) fn short_name(name: &X509Name<'_>) -> String {
+    let mut text = Vec::from_iter(attributes(name)).join(",");
+    text.truncate(text.floor_char_boundary(MAX_NAME_BYTES));
+    text
+}
+
+fn attributes(name: &X509Name<'_>) -> impl Iterator<Item = String> {
+    name.iter_attributes().map(|attribute| {
+        let oid = attribute.attr_type();
+        let kind = oid2abbrev(oid, oid_registry()).map_or_else(|_| oid.to_id_string(), str::to_owned);
+        format!("{kind}={}", escape(attribute.as_slice()))
+    })
 }
 
 fn alternative_name(name: &GeneralName<'_>) -> String {

@@ -7,7 +7,7 @@ use rustls::pki_types::UnixTime;
 use super::files::ListenerFiles;
 use super::pem::Pem;
 use super::trust::TrustStore;
-use super::{ServerTls, TlsError, signature};
+use super::{Expiry, ServerTls, TlsError, signature};
 use crate::Caller;
 
 /// A serving certificate, which reloads while a listener serves with it.
@@ -17,6 +17,11 @@ pub struct OpenTls(pub(super) ServerTls);
 impl OpenTls {
     pub fn load(cert: PathBuf, key: PathBuf) -> Result<Self, TlsError> {
         ServerTls::from_files(ListenerFiles { cert, key, client_ca: None }).map(Self)
+    }
+
+    /// Of the chain now being served.
+    pub fn expiry(&self) -> Option<Expiry> {
+        self.0.expiry()
     }
 }
 

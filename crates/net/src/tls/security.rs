@@ -15,7 +15,7 @@ pub enum Security {
 }
 
 impl Security {
-    pub(crate) fn tls(&self) -> Option<&ServerTls> {
+    pub fn tls(&self) -> Option<&ServerTls> {
         match self {
             Self::Mutual(tls) | Self::Open(OpenTls(tls)) => Some(tls),
             Self::Insecure => None,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustls::sign::CertifiedKey;
@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use super::files::{FileContents, ListenerFiles, TlsFiles};
 use super::server_context::LoadedTls;
 use super::trust::TrustStore;
-use super::{ClientTrust, TlsError};
+use super::{ClientTrust, Expiry, Refusals, TlsError};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A half-written CA bundle can be valid PEM, and acting on it would cut trusted clients off.
@@ -29,6 +29,8 @@ struct TlsSource {
     /// Good or bad, so that each change is acted on and logged once.
     last_read: Mutex<Result<FileContents, TlsError>>,
     settings: watch::Sender<LoadedTls>,
+    reload_error: Mutex<Option<TlsError>>,
+    refusals: Refusals,
 }
 
 impl ServerTls {
@@ -39,7 +41,13 @@ impl ServerTls {
     pub(super) fn from_files(files: ListenerFiles) -> Result<Self, TlsError> {
         let contents = files.read()?;
         let settings = watch::Sender::new(LoadedTls::new(&contents)?);
-        let source = TlsSource { files, last_read: Mutex::new(Ok(contents)), settings };
+        let source = TlsSource {
+            files,
+            last_read: Mutex::new(Ok(contents)),
+            settings,
+            reload_error: Mutex::default(),
+            refusals: Refusals::default(),
+        };
         Ok(Self { source: Arc::new(source), accepts_replicas: false })
     }
 
@@ -49,9 +57,23 @@ impl ServerTls {
         Self { accepts_replicas: true, ..self }
     }
 
-    /// When the certificate now being served expires.
-    pub fn expires_at(&self) -> SystemTime {
-        self.source.settings.borrow().expires_at
+    /// Of the chain now being served.
+    pub fn expiry(&self) -> Option<Expiry> {
+        Expiry::of_chain(&self.certified().cert)
+    }
+
+    /// Of the CAs and clients now trusted: the soonest first, and 100 at most.
+    pub fn client_ca_expiries(&self) -> Vec<Expiry> {
+        Expiry::of_each(self.client_cas().certificates())
+    }
+
+    /// Why the files as they are now are not in use.
+    pub fn reload_error(&self) -> Option<TlsError> {
+        self.source.reload_error.lock().clone()
+    }
+
+    pub fn refusals(&self) -> &Refusals {
+        &self.source.refusals
     }
 
     pub(super) fn files(&self) -> &ListenerFiles {
@@ -84,7 +106,7 @@ impl ServerTls {
 
     /// Reads the files and applies any change. Blocks.
     pub(crate) fn reload(&self) {
-        let TlsSource { files, last_read, settings } = &*self.source;
+        let TlsSource { files, last_read, settings, reload_error, .. } = &*self.source;
         let mut last_read = last_read.lock();
         let read = files.read();
         if read == *last_read {
@@ -94,7 +116,9 @@ impl ServerTls {
         if read != files.read() {
             return;
         }
-        match read.as_ref().map_err(Clone::clone).and_then(LoadedTls::new) {
+        let loaded = read.as_ref().map_err(Clone::clone).and_then(LoadedTls::new);
+        *reload_error.lock() = loaded.as_ref().err().cloned();
+        match loaded {
             Ok(new) => {
                 settings.send_replace(new);
                 tracing::info!(certificate = %files.cert.display(), "reloaded the TLS files");

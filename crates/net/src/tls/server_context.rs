@@ -12,14 +12,13 @@ use rustls::{DistinguishedName, Error, ServerConfig};
 use super::certificate::fingerprint;
 use super::files::{ClientCas, FileContents};
 use super::trust::{TrustStore, verify_exactly};
-use super::{KeyHash, PROVIDER, TlsError, signature};
+use super::{CertificateNames, KeyHash, PROVIDER, TlsError, signature};
 
 const MAX_LOGGED: usize = 500;
 
 /// What one reading of the files gave.
 pub(super) struct LoadedTls {
     pub(super) certified: Arc<CertifiedKey>,
-    pub(super) expires_at: SystemTime,
     clients_only: ServerContext,
     with_replicas: ServerContext,
 }
@@ -43,7 +42,7 @@ impl LoadedTls {
             ServerContext::new(&certified, ClientVerifier { trust: trust.clone(), replica, is_open })
         };
         let (clients_only, with_replicas) = (context(None), context(certified.cert.first().cloned()));
-        Ok(Self { certified, expires_at: pair.expires_at, clients_only, with_replicas })
+        Ok(Self { certified, clients_only, with_replicas })
     }
 
     pub(super) fn context(&self, accepts_replicas: bool) -> &ServerContext {
@@ -121,7 +120,10 @@ impl ClientCertVerifier for ClientVerifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.admit(leaf, intermediates, now).map(|_| ClientCertVerified::assertion())
+        let admitted = self.admit(leaf, intermediates, now);
+        admitted
+            .map(|_| ClientCertVerified::assertion())
+            .inspect_err(|_| CertificateNames::note_refused(leaf))
     }
 
     signature::handshake_checks!();

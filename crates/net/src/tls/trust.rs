@@ -45,6 +45,10 @@ impl TrustStore {
         Self { authorities, certificates }
     }
 
+    pub(super) fn certificates(&self) -> &[CertificateDer<'static>] {
+        &self.certificates
+    }
+
     /// The key that vouches for the client: a CA's, or its own if it is itself in the set.
     pub(super) fn verify_client(
         &self,
