@@ -1,10 +1,10 @@
 {{- $full := eq .Values.mode "full" }}
 
 {{- define "muster.agent.reads" }}
-- {apiGroups: [agones.dev], resources: [gameservers], verbs: [list, watch]}
+- {apiGroups: [agones.dev], resources: [gameservers, fleets], verbs: [list, watch]}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 {{- if . }}
-- {apiGroups: [agones.dev], resources: [gameserversets, fleets], verbs: [list, watch]}
+- {apiGroups: [agones.dev], resources: [gameserversets], verbs: [list, watch]}
 - {apiGroups: [autoscaling.agones.dev], resources: [fleetautoscalers], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 # To see whether Agones' controller is running.
