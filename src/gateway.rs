@@ -129,6 +129,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         timing,
         default_wait: args.default_wait,
         latency_tolerance: args.latency_tolerance,
+        tls: security.tls().cloned(),
         ..Settings::default()
     };
     let gateway = Arc::new(Gateway::new(settings, &registry)?);

@@ -13,6 +13,7 @@ mod environment;
 mod events;
 pub mod ping;
 pub mod runtime;
+mod shortages;
 pub mod store;
 
 pub use environment::Environment;

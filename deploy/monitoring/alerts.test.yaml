@@ -17,7 +17,7 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'muster_gateway_requests_total{outcome="allocated"}', values: 0+100x120}
-      - {series: 'muster_gateway_requests_total{outcome="invalid"}', values: 0+100x120}
+      - {series: 'muster_gateway_requests_total{outcome="invalid"}', values: 0+4x120}
       - {series: 'muster_gateway_requests_total{outcome="unavailable"}', values: 0+2x59 120+20x60}
     promql_expr_test:
       - *quiet
@@ -231,3 +231,78 @@ tests:
       - eval_time: 2h
         expr: *fired
         exp_samples: [{labels: '{alertname="MusterAgentCannotAllocate", cluster="eu"}', value: 1}]
+  # Callers' own mistakes are never critical, and broken policies are.
+  - interval: 1m
+    input_series:
+      - {series: 'muster_gateway_requests_total{outcome="allocated"}', values: 0+100x120}
+      - {series: 'muster_gateway_policy_failures_total', values: 0x120}
+      - {series: 'muster_gateway_requests_total{outcome="invalid"}', values: 0x59 100+100x60}
+      - {series: 'muster_gateway_requests_total{outcome="no_policy"}', values: 0x59 100+100x60}
+      - {series: 'muster_gateway_requests_total{outcome="denied"}', values: 0x59 100+100x60}
+      - {series: 'muster_gateway_requests_total{outcome="rate_limited"}', values: 0x59 100+100x60}
+    promql_expr_test:
+      - *quiet
+      - eval_time: 2h
+        expr: *fired
+        exp_samples: [{labels: '{alertname="MusterCallsRejected"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'muster_gateway_requests_total{outcome="allocated"}', values: 0+100x120}
+      - {series: 'muster_gateway_requests_total{outcome="no_policy"}', values: 0x99 20+20x20}
+      - {series: 'muster_gateway_policy_failures_total', values: 0x99 20+20x20}
+    promql_expr_test:
+      - *quiet
+      - eval_time: 2h
+        expr: *fired
+        exp_samples: [{labels: '{alertname="MusterAllocationsFailing"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'muster_gateway_fleet_failing{cluster="eu", fleet="a", cause="crashing"}', values: 1x2 stale _x56 1x60}
+      - {series: 'muster_gateway_fleet_failing{cluster="us", fleet="a"}', values: 1x120}
+      - {series: 'muster_gateway_cluster_drained{cluster="us"}', values: 1x120}
+    promql_expr_test:
+      - *quiet
+      - eval_time: 2h
+        expr: *fired
+        exp_samples: [{labels: '{alertname="MusterFleetFailing", cluster="eu"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'muster_gateway_policy_target_empty{cluster="eu", policy="a/b"}', values: 1x9 0x49 1x60}
+    promql_expr_test:
+      - *quiet
+      - eval_time: 2h
+        expr: *fired
+        exp_samples: [{labels: '{alertname="MusterTargetNamespaceEmpty", cluster="eu"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'muster_gateway_certificate_expiry_timestamp_seconds{cluster="eu", policy="a/b", certificate="server_ca"}', values: 1213200x120}
+    promql_expr_test:
+      - *quiet
+      - eval_time: 2h
+        expr: *fired
+        exp_samples: [{labels: '{alertname="MusterCertificateExpiring", cluster="eu"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'muster_gateway_cluster_handshake_ok{cluster="eu"}', values: 0x5 1x53 0x60}
+    promql_expr_test:
+      - *quiet
+      - eval_time: 2h
+        expr: *fired
+        exp_samples: [{labels: '{alertname="MusterHandshakeFailing", cluster="eu"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'muster_refused_connections_total{reason="untrusted"}', values: 0x9 3x49 4+1x60}
+      - {series: 'muster_refused_connections_total{reason="other"}', values: 0+9x120}
+    promql_expr_test:
+      - *quiet
+      - eval_time: 2h
+        expr: *fired
+        exp_samples: [{labels: '{alertname="MusterClientsRefused"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'muster_callers_file_ok', values: 0x5 1x53 0x60}
+    promql_expr_test:
+      - *quiet
+      - eval_time: 2h
+        expr: *fired
+        exp_samples: [{labels: '{alertname="MusterCallersUnreadable"}', value: 1}]

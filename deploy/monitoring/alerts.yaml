@@ -12,18 +12,32 @@ groups:
           runbook: docs/alerts.md#mustergatewaygone
       - alert: MusterAllocationsFailing
         expr: |
-          sum(rate(muster_gateway_requests_total{outcome!~"allocated|full|invalid"}[5m]))
-            / sum(rate(muster_gateway_requests_total{outcome!="invalid"}[5m])) > 0.05
-          and sum(increase(muster_gateway_requests_total{outcome!~"allocated|full|invalid"}[5m])) >= 5
+          sum(rate(muster_gateway_requests_total{outcome!~"allocated|full|invalid|no_policy|denied|rate_limited"}[5m])
+              or rate(muster_gateway_policy_failures_total[5m]))
+            / sum(rate(muster_gateway_requests_total{outcome!~"invalid|no_policy|denied|rate_limited"}[5m])
+              or rate(muster_gateway_policy_failures_total[5m])) > 0.05
+          and sum(increase(muster_gateway_requests_total{outcome!~"allocated|full|invalid|no_policy|denied|rate_limited"}[5m])
+              or increase(muster_gateway_policy_failures_total[5m])) >= 5
         for: 5m
         keep_firing_for: 10m
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanizePercentage }} of allocation requests fail."
           runbook: docs/alerts.md#musterallocationsfailing
+      - alert: MusterCallsRejected
+        expr: |
+          sum(rate(muster_gateway_requests_total{outcome=~"invalid|no_policy|denied|rate_limited"}[10m]))
+            / sum(rate(muster_gateway_requests_total[10m])) > 0.05
+          and sum(increase(muster_gateway_requests_total{outcome=~"invalid|no_policy|denied|rate_limited"}[10m])) >= 50
+        for: 30m
+        keep_firing_for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of allocation requests are rejected for what they ask or who sent them."
+          runbook: docs/alerts.md#mustercallsrejected
       - alert: MusterShedding
         expr: |
-          sum(rate(muster_gateway_shed_total[2m])) / sum(rate(muster_gateway_requests_total{outcome!="invalid"}[2m])) > 0.01
+          sum(rate(muster_gateway_shed_total[2m])) / sum(rate(muster_gateway_requests_total{outcome!~"invalid|no_policy|denied|rate_limited"}[2m])) > 0.01
           and sum(increase(muster_gateway_shed_total[2m])) >= 5
         for: 3m
         keep_firing_for: 10m
@@ -34,7 +48,7 @@ groups:
       - alert: MusterOutOfServers
         expr: |
           sum(rate(muster_gateway_requests_total{outcome="full"}[5m]))
-            / sum(rate(muster_gateway_requests_total{outcome!="invalid"}[5m])) > 0.05
+            / sum(rate(muster_gateway_requests_total{outcome!~"invalid|no_policy|denied|rate_limited"}[5m])) > 0.05
           and sum(increase(muster_gateway_requests_total{outcome="full"}[5m])) >= 5
         for: 5m
         keep_firing_for: 10m
@@ -81,6 +95,26 @@ groups:
         annotations:
           summary: "A gateway cannot use cluster {{ $labels.cluster }}."
           runbook: docs/alerts.md#musterclusterdown
+      - alert: MusterFleetFailing
+        expr: |
+          max by (cluster, namespace, fleet) (muster_gateway_fleet_failing) == 1
+          unless on (cluster) muster_gateway_cluster_drained == 1
+        for: 5m
+        keep_firing_for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The servers of Fleet {{ $labels.namespace }}/{{ $labels.fleet }} in {{ $labels.cluster }} do not start."
+          runbook: docs/alerts.md#musterfleetfailing
+      - alert: MusterTargetNamespaceEmpty
+        expr: |
+          max by (cluster, policy) (muster_gateway_policy_target_empty) == 1
+          unless on (cluster) muster_gateway_cluster_drained == 1
+        for: 15m
+        keep_firing_for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Policy {{ $labels.policy }} leads to a namespace of {{ $labels.cluster }} that has no Fleet or server."
+          runbook: docs/alerts.md#mustertargetnamespaceempty
       - alert: MusterClusterStillDrained
         expr: max by (cluster) (muster_gateway_cluster_drained) == 1
         for: 24h
@@ -123,6 +157,14 @@ groups:
         annotations:
           summary: "A gateway cannot read its policies."
           runbook: docs/alerts.md#musterpoliciesunreadable
+      - alert: MusterCallersUnreadable
+        expr: min by (job, cluster) (muster_callers_file_ok) == 0
+        for: 10m
+        keep_firing_for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} {{ $labels.cluster }} cannot use its callers file."
+          runbook: docs/alerts.md#mustercallersunreadable
   - name: muster-agent
     rules:
       - alert: MusterNoAllocator
@@ -212,18 +254,40 @@ groups:
   - name: muster-certificates
     rules:
       - alert: MusterCertificateExpiring
-        expr: min by (job, cluster, certificate) (muster_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        expr: |
+          min by (job, cluster, certificate, subject, policy) (
+            muster_certificate_expiry_timestamp_seconds or muster_gateway_certificate_expiry_timestamp_seconds
+          ) - time() < 14 * 86400
         for: 15m
         keep_firing_for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Certificate {{ $labels.certificate }} of {{ $labels.job }} {{ $labels.cluster }} has under 14 days left."
+          summary: "Certificate {{ $labels.certificate }} {{ $labels.subject }}{{ $labels.policy }} of {{ $labels.job }} {{ $labels.cluster }} has under 14 days left."
           runbook: docs/alerts.md#mustercertificateexpiring
       - alert: MusterCertificateAboutToExpire
-        expr: min by (job, cluster, certificate) (muster_certificate_expiry_timestamp_seconds) - time() < 2 * 86400
+        expr: |
+          min by (job, cluster, certificate, subject, policy) (
+            muster_certificate_expiry_timestamp_seconds or muster_gateway_certificate_expiry_timestamp_seconds
+          ) - time() < 2 * 86400
         for: 15m
         keep_firing_for: 10m
         labels: {severity: critical}
         annotations:
-          summary: "Certificate {{ $labels.certificate }} of {{ $labels.job }} {{ $labels.cluster }} has under 2 days left."
+          summary: "Certificate {{ $labels.certificate }} {{ $labels.subject }}{{ $labels.policy }} of {{ $labels.job }} {{ $labels.cluster }} has under 2 days left."
           runbook: docs/alerts.md#mustercertificateabouttoexpire
+      - alert: MusterHandshakeFailing
+        expr: min by (cluster) (muster_gateway_cluster_handshake_ok) == 0
+        for: 10m
+        keep_firing_for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Cluster {{ $labels.cluster }} will be lost at its next reconnection."
+          runbook: docs/alerts.md#musterhandshakefailing
+      - alert: MusterClientsRefused
+        expr: sum by (job, cluster, reason) (increase(muster_refused_connections_total{reason=~"untrusted|expired"}[5m])) > 0
+        for: 15m
+        keep_firing_for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} {{ $labels.cluster }} keeps refusing {{ $labels.reason }} client certificates."
+          runbook: docs/alerts.md#musterclientsrefused

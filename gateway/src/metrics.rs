@@ -18,6 +18,7 @@ pub(crate) struct Metrics {
     attempt_duration: HistogramVec,
     pub(crate) split_allocations: IntCounterVec,
     first_choices: IntCounter,
+    policy_failures: IntCounter,
     failovers: IntCounterVec,
     pub(crate) shed_unread: IntCounter,
     pub(crate) shed_routed: IntCounter,
@@ -73,6 +74,10 @@ impl Metrics {
                 "muster_gateway_first_choice_total",
                 "Allocations by the cluster that the policies put first.",
             )?,
+            policy_failures: counter(
+                "muster_gateway_policy_failures_total",
+                "Requests that failed because their policies are broken, or because the gateway has none at all.",
+            )?,
             failovers: counters(
                 "muster_gateway_failovers_total",
                 "Requests that turned from their first choice to another cluster.",
@@ -112,6 +117,7 @@ impl Metrics {
 
     pub(crate) fn count_routing(&self, log: &DecisionLog<'_>) {
         self.first_choices.inc_by(log.got_first_choice().into());
+        self.policy_failures.inc_by(log.lacks_policies.into());
         let reason = match log.failover {
             None => return,
             Some(FailoverReason::Skipped(Readiness::Ready | Readiness::SlowStart)) => SKIPS[0],

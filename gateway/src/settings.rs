@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use muster_net::{Address, ClientSecurity, Links};
+use muster_net::{Address, ClientSecurity, Links, ServerTls};
 use muster_proto::allocation::{Callers, HeaderMapping};
 use muster_proto::peer::Dial;
 
@@ -19,6 +19,8 @@ pub struct Settings {
     pub latency_tolerance: Duration,
     pub dial: Dial,
     pub links: Option<LinkSettings>,
+    /// Those of its own port, for the status to show their expiry and the clients that were refused.
+    pub tls: Option<ServerTls>,
     /// Makes draws and attempt ids repeatable, for simulations. Ids must not be guessable otherwise.
     pub seed: Option<u64>,
 }
@@ -76,6 +78,7 @@ impl Default for Settings {
             latency_tolerance: Duration::from_millis(10),
             dial: muster_proto::peer::grpc(),
             links: None,
+            tls: None,
             seed: None,
         }
     }

@@ -70,7 +70,7 @@ fn line(text: &str, start: &str) -> String {
 }
 
 /// The page's document, once Chromium has loaded it, and what Chromium logged.
-async fn browse(muster: &Muster) -> (String, String) {
+pub(crate) async fn browse(muster: &Muster) -> (String, String) {
     let profile = Scratch::new();
     let mut chromium = Command::new("chromium");
     // Its sandbox does not start as root, which tests in a container are.

@@ -35,6 +35,7 @@ mod overload;
 mod ping;
 mod plain;
 mod policies;
+mod problems;
 mod prometheus;
 mod proxies;
 mod replicas;

@@ -90,8 +90,12 @@ async fn every_dashboard_query_and_every_metric_of_an_alert_has_data() {
     let split = json!({ "muster.dev/split": "agones.dev/fleet: arena=1" });
     let second = Policy::new(name, &[west.agent.address], &west.games).with("metadata.annotations", split);
     let policies = [east.policy(), second.with("spec.priority", 2)];
-    let (one, two) =
-        tokio::join!(Launch::gateway_for(&policies).start(), Launch::gateway_for(&policies).start());
+    let files = Scratch::new();
+    let callers = files.write("callers.yaml", "callers: [{name: client, namespaces: '*'}]");
+    let (one, two) = tokio::join!(
+        Launch::gateway_for(&policies).start(),
+        Launch::gateway_for(&policies).flag("--callers", callers).start()
+    );
     let servers = [&one, &two, &east.agent, &west.agent, &standby];
     let prometheus = Prometheus::scraping(&servers).await;
 
@@ -102,6 +106,11 @@ async fn every_dashboard_query_and_every_metric_of_an_alert_has_data() {
     let mut nowhere = multi_cluster("default");
     nowhere["gameServerSelectors"] = json!([{ "matchLabels": { "mode": "none" } }]);
     assert!(!waiter.grpc(&nowhere).await.is_allocated());
+
+    // Only a Fleet that fails has a series of that.
+    let failed = Server::ready("failed").with("metadata.labels", json!({ "agones.dev/fleet": "broken" }));
+    crate::problems::add_fleet(&east.games, "broken", 1).await;
+    east.games.add_servers([failed.with("status.state", "Error")]).await;
 
     let queries = dashboard_queries();
     let named = BTreeSet::from_iter(metrics_in(&(read("alerts.yaml") + &read("dashboard.json"))));

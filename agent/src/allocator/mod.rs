@@ -43,6 +43,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use forward::Forwarder;
+use futures::StreamExt;
 use listing::Lister;
 use metrics::Metrics;
 use muster_proto::allocation::ConcurrencyLimit;
@@ -59,6 +60,7 @@ use self::core::Core;
 use crate::demand::Publisher;
 use crate::election::Leadership;
 use crate::events::{Events, Pace};
+use crate::shortages::ShortageMonitor;
 use crate::store::{Kind, Monitored, Store};
 
 /// Twice what the relay takes, since a gateway may send those very calls back.
@@ -71,7 +73,7 @@ pub struct Allocator {
     calls: ConcurrencyLimit,
     lister: Arc<Lister>,
     replica: Arc<Replica>,
-    _tasks: [AbortOnDropHandle<()>; 5],
+    _tasks: [AbortOnDropHandle<()>; 6],
 }
 
 impl Allocator {
@@ -82,13 +84,17 @@ impl Allocator {
             Events::new(store.clone(), EVENT_PACE, metrics.events_dropped.clone(), environment.clone());
         // Not monitored, since its calls say nothing of whether servers can be allocated.
         let demand = Arc::new(Publisher::new(store.clone(), &settings.lease, environment.clone()));
+        let (shortages, unmonitored) = (Arc::new(ShortageMonitor::new(environment.clone())), store.clone());
         let store = Arc::new(Monitored::new(store, settings.stall_timeout));
         let (servers, watch) = store.watch_closely(Kind::GameServer);
+        let observer = shortages.clone();
+        let servers = servers.inspect(move |event| observer.observe_server(event)).boxed();
         let core = Arc::new(Core::new(store, watch, events, metrics, environment, writer::spawn));
         let replica = Arc::new(Replica {
             cluster: settings.cluster.clone(),
             core: core.clone(),
             demand: demand.clone(),
+            shortages,
             ping: settings.ping.clone(),
             callers: settings.callers.clone(),
             forwarder: Forwarder::default(),
@@ -103,6 +109,7 @@ impl Allocator {
             tokio::spawn(watches::follow(core.clone(), servers)),
             tokio::spawn(probes::run(core)),
             tokio::spawn(write_events),
+            tokio::spawn(replica.clone().monitor_shortages(unmonitored)),
             run_election,
             tokio::spawn(async move { demand.run().await }),
         ];

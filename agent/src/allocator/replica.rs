@@ -18,6 +18,8 @@ use super::scrape::Scraped;
 use super::settings::Settings;
 use crate::demand::Publisher;
 use crate::election::{Election, Leadership, Role};
+use crate::shortages::ShortageMonitor;
+use crate::store::Store;
 
 /// Standbys serve by themselves while the active replica is away, so a short Lease risks nothing.
 const LEASE_DURATION: Duration = Duration::from_secs(5);
@@ -28,6 +30,7 @@ pub(super) struct Replica {
     pub(super) cluster: Arc<str>,
     pub(super) core: Arc<Core>,
     pub(super) demand: Arc<Publisher>,
+    pub(super) shortages: Arc<ShortageMonitor>,
     pub(super) ping: watch::Receiver<Arc<[PingAddress]>>,
     pub(super) callers: Callers,
     pub(super) forwarder: Forwarder,
@@ -48,6 +51,11 @@ impl Replica {
         let uid = self.leadership.lease_uid.borrow();
         let id = Digest::of(&[b"agent", self.cluster.as_bytes(), uid.as_ref()?.as_bytes()]);
         Some(AgentInfo { id: AgentId(id), name: self.cluster.clone() })
+    }
+
+    pub(super) async fn monitor_shortages(self: Arc<Self>, store: Arc<dyn Store>) {
+        self.listed().await;
+        self.shortages.run(store, || self.core.with_cache(|cache| cache.summary())).await;
     }
 
     pub(super) async fn run_election(self: Arc<Self>, settings: Settings) {

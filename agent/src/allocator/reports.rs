@@ -9,6 +9,7 @@ use muster_model::capacity::Summary;
 use muster_model::demand::ScalableFleet;
 use muster_model::ping::PingAddress;
 use muster_model::report::{AgentProblem, BEAT, Report, UnhealthyServers};
+use muster_model::shortage::Shortages;
 use muster_net::Caller;
 use muster_proto::agent::Interest;
 use muster_proto::allocation::Access;
@@ -33,6 +34,7 @@ struct Reporter {
     sent_scalable: Option<Arc<[ScalableFleet]>>,
     sent_ping: Option<Arc<[PingAddress]>>,
     sent_unhealthy: Option<Arc<[UnhealthyServers]>>,
+    sent_shortages: Option<Shortages>,
     keys: keys::Cursor,
     backups: backups::Cursor,
     /// `None` when the next report is due at once.
@@ -56,6 +58,7 @@ pub(super) fn stream(
         sent_scalable: None,
         sent_ping: None,
         sent_unhealthy: None,
+        sent_shortages: None,
         keys: keys::Cursor::default(),
         backups: backups::Cursor::default(),
         sent_at: None,
@@ -94,10 +97,12 @@ impl Reporter {
             scalable: None,
             ping: None,
             unhealthy: None,
+            shortages: None,
         };
         let access = self.replica.callers.access(self.caller.as_ref());
         if access != self.access {
             (self.sent_summary, self.sent_scalable, self.sent_unhealthy) = (None, None, None);
+            self.sent_shortages = None;
             self.access = access;
         }
         if self.access == Access::Unlisted {
@@ -120,6 +125,7 @@ impl Reporter {
             }
             let offers = self.replica.demand.offers();
             report.scalable = if_changed(&mut self.sent_scalable, offers);
+            report.shortages = if_changed(&mut self.sent_shortages, self.replica.shortages.current());
             report.ping = if_changed(&mut self.sent_ping, self.replica.ping.borrow().clone());
         }
         if matches!(&self.access, Access::Listed(listed) if !listed.rule.allows_all()) {

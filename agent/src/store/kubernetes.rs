@@ -16,7 +16,7 @@ use super::{Key, Kind, Object, Result, Revision, Store, WatchEvent, WatchStatus}
 
 /// Longer than the 10 s that a webhook gets by default, so that the API server's refusal arrives when one hangs.
 const CALL_TIMEOUT: Duration = Duration::from_secs(12);
-/// An agent can run for good without the right to one object, so that is not logged at every retry.
+/// An agent can run for good without some rights, so that is not logged at every retry.
 const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(3600);
 
 pub struct KubernetesStore {
@@ -67,6 +67,19 @@ pub(crate) fn changes(
     events(kind, watch(api(client, kind, namespace), config))
 }
 
+fn optional_changes(api: Api<Object>, kind: Kind, config: Config) -> BoxStream<'static, WatchEvent> {
+    let mut logged_at = None::<Instant>;
+    let watch = watch(api, config).filter(move |event| {
+        let is_refusal = event.as_ref().is_err_and(WatchError::is_forbidden);
+        let is_repeat = is_refusal && logged_at.is_some_and(|at| at.elapsed() < REFUSAL_LOG_INTERVAL);
+        if is_refusal && !is_repeat {
+            logged_at = Some(Instant::now());
+        }
+        std::future::ready(!is_repeat)
+    });
+    events(kind, watch.boxed())
+}
+
 fn api(client: &Client, kind: Kind, namespace: Option<&str>) -> Api<Object> {
     match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind),
@@ -108,16 +121,11 @@ impl Store for KubernetesStore {
     fn watch_one(&self, kind: Kind, key: &Key) -> BoxStream<'static, WatchEvent> {
         // RBAC can grant a watch by name only if it has this selector.
         let config = Config::default().fields(&format!("metadata.name={}", key.name));
-        let mut logged_at = None::<Instant>;
-        let watch = watch(api(&self.client, kind, Some(&key.namespace)), config).filter(move |event| {
-            let is_refusal = event.as_ref().is_err_and(WatchError::is_forbidden);
-            let is_repeat = is_refusal && logged_at.is_some_and(|at| at.elapsed() < REFUSAL_LOG_INTERVAL);
-            if is_refusal && !is_repeat {
-                logged_at = Some(Instant::now());
-            }
-            std::future::ready(!is_repeat)
-        });
-        events(kind, watch.boxed())
+        optional_changes(api(&self.client, kind, Some(&key.namespace)), kind, config)
+    }
+
+    fn watch_if_allowed(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
+        optional_changes(api(&self.client, kind, self.watched_namespace(kind)), kind, Config::default())
     }
 
     async fn get(&self, kind: Kind, key: &Key) -> Result<Object> {

@@ -35,6 +35,11 @@ pub trait Store: Send + Sync + 'static {
         (self.watch(kind), WatchStatus::default())
     }
 
+    /// The same, for a reader that can do without. While it has no right to the kind, there are no events.
+    fn watch_if_allowed(&self, kind: Kind) -> BoxStream<'static, WatchEvent> {
+        self.watch(kind)
+    }
+
     /// The same, of one object, which need not exist.
     fn watch_one(&self, kind: Kind, key: &Key) -> BoxStream<'static, WatchEvent> {
         let key = key.clone();

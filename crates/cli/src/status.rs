@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use muster_gateway::words;
-use muster_model::admin_api::{ClusterStatus, PolicyStatus, Status};
+use muster_model::admin_api::{ClusterStatus, PolicyStatus, Problem, Status};
 
 use crate::admin_client::AdminArgs;
 use crate::output::{Format, OutputArgs, json_line, printable, show, table};
@@ -61,8 +61,9 @@ fn describe(status: &Status) -> String {
     let notes = clusters
         .iter()
         .flat_map(|it| words::notes(it).into_iter().map(move |note| format!("{}: {note}", it.name)));
-    let stale =
-        status.source_problem.iter().map(|problem| format!("The policies may be out of date: {problem}"));
+    // An older gateway lists no problems.
+    let stale = status.source_problem.iter().filter(|_| status.problems.is_empty());
+    let stale = stale.map(|problem| format!("The policies may be out of date: {problem}"));
     let mut parts = vec![
         format!("As of {}\n", status.at.strftime("%F %T UTC")),
         match clusters.as_slice() {
@@ -77,16 +78,22 @@ fn describe(status: &Status) -> String {
     ];
     let fleets: Vec<_> = clusters.iter().flat_map(fleets).collect();
     if !fleets.is_empty() {
-        parts.push(table(["FLEET", "CLUSTER", "READY", "ALLOCATED"], fleets));
+        parts.push(table(["FLEET", "CLUSTER", "READY", "ALLOCATED", "SHORTAGE"], fleets));
     }
     if !status.policies.is_empty() {
         parts.push(table(
-            ["POLICY", "CLUSTER", "PRIORITY", "WEIGHT", "LABELS", "STATE"],
+            ["POLICY", "CLUSTER", "PRIORITY", "WEIGHT", "TARGET NAMESPACE", "LABELS", "STATE"],
             status.policies.iter().map(policy),
         ));
     }
+    parts.push(status.problems.iter().map(problem).collect());
     parts.retain(|part| !part.is_empty());
     parts.join("\n")
+}
+
+fn problem(Problem { severity, subject, cause, fix }: &Problem) -> String {
+    let [subject, cause, fix] = [subject, cause, fix].map(|it| printable(it));
+    format!("{}: {subject}: {cause}\n  fix: {fix}\n", words::severity(*severity))
 }
 
 fn cluster(cluster: &ClusterStatus) -> [String; 6] {
@@ -96,17 +103,26 @@ fn cluster(cluster: &ClusterStatus) -> [String; 6] {
     [cluster.name.clone(), health, words::round_trip(cluster), words::data_age(cluster), ready, allocated]
 }
 
-fn fleets(cluster: &ClusterStatus) -> impl Iterator<Item = [String; 4]> {
+fn fleets(cluster: &ClusterStatus) -> impl Iterator<Item = [String; 5]> {
     let fleets = cluster.fleets.iter().flatten();
-    fleets.map(|it| [words::fleet(it), cluster.name.clone(), it.ready.to_string(), it.allocated.to_string()])
+    fleets.map(|it| {
+        // The list of problems has the detail.
+        let shortage = it.shortage.as_ref().map_or_else(|| "-".into(), |it| it.cause.describe(""));
+        [words::fleet(it), cluster.name.clone(), it.ready.to_string(), it.allocated.to_string(), shortage]
+    })
 }
 
-fn policy(policy: &PolicyStatus) -> [String; 6] {
-    let [cluster, priority, weight] = match policy.problem {
-        Some(_) => ["-"; 3].map(String::from),
-        None => [policy.cluster.clone(), policy.priority.to_string(), policy.weight.to_string()],
+fn policy(policy: &PolicyStatus) -> [String; 7] {
+    let [cluster, priority, weight, target] = match policy.problem {
+        Some(_) => ["-"; 4].map(String::from),
+        None => [
+            policy.cluster.clone(),
+            policy.priority.to_string(),
+            policy.weight.to_string(),
+            policy.target_namespace.clone(),
+        ],
     };
     let labels: Vec<_> = policy.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
     let name = format!("{}/{}", policy.namespace, policy.name);
-    [name, cluster, priority, weight, labels.join(","), words::policy_state(policy)]
+    [name, cluster, priority, weight, target, labels.join(","), words::policy_state(policy)]
 }

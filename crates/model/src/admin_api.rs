@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::labels::Labels;
+use crate::shortage::ShortageCause;
 
 /// On a policy. Its value is the reason why no new match starts there.
 pub const DRAIN_ANNOTATION: &str = "muster.dev/drain";
@@ -84,8 +85,60 @@ pub struct Status {
     pub waiting: Vec<WaitQueue>,
     /// In all queues, listed or not.
     pub waiters: u64,
-    /// The gravest first.
+    /// The gravest first, 100 at most.
     pub problems: Vec<Problem>,
+    /// The soonest to expire first, 200 at most.
+    pub certificates: Vec<CertificateStatus>,
+    /// Why the gateway's TLS files, as they are now, are not in use.
+    pub tls_problem: Option<String>,
+    /// The latest first, 20 at most.
+    pub refused_clients: Vec<RefusedClient>,
+}
+
+/// A certificate that the gateway depends on.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CertificateStatus {
+    pub role: CertificateRole,
+    /// Absent for the gateway's own.
+    pub cluster: Option<String>,
+    /// As `NAMESPACE/NAME`. Absent for the gateway's own, and for the local agent's.
+    pub policy: Option<String>,
+    pub subject: String,
+    pub not_before: Timestamp,
+    pub not_after: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CertificateRole {
+    /// The gateway's `--tls-cert`.
+    Serving,
+    /// One in its `--client-ca`.
+    ClientCa,
+    /// The one in a policy's Secret.
+    Client,
+    /// The one by which a policy trusts its cluster.
+    ServerCa,
+    /// The one that a cluster presents.
+    Server,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+/// A client whose certificate the gateway refused. The names are the client's own, and unverified.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RefusedClient {
+    pub subject: String,
+    pub issuer: String,
+    /// Handshakes.
+    pub count: u64,
+    /// These three are of the latest.
+    pub address: String,
+    pub cause: String,
+    pub at: Timestamp,
 }
 
 /// Something that an operator should mend.
@@ -166,9 +219,50 @@ pub struct EndpointStatus {
     pub health: Health,
     /// Why it is down, and since when, in plain words.
     pub trouble: Option<String>,
+    /// The kind of that trouble.
+    pub cause: Option<DownCause>,
+    /// Why a new connection fails, although the one that is open still works.
+    pub handshake_problem: Option<String>,
     pub round_trip_ms: Option<f64>,
     /// Since it was last heard from.
     pub data_age_ms: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DownCause {
+    Silent,
+    UnknownHost,
+    ConnectionRefused,
+    NoLink,
+    /// It does not accept the policy's client certificate.
+    ClientCertificate,
+    /// Its certificate is not trusted, or has expired.
+    ServerCertificate,
+    /// Its certificate is for another name.
+    ServerName,
+    /// It speaks TLS where plaintext is expected or the reverse, or no HTTP/2.
+    Protocol,
+    BehindProxy,
+    NotServing,
+    /// Its agent is starting, or has no answer from its API server.
+    Stalled,
+    WritesRefused,
+    StaleWatch,
+    /// Its agent's `--callers` does not list this gateway.
+    CallerDenied,
+    /// It shows signs of life, but calls to it fail or hang.
+    Ejected,
+    #[serde(other)]
+    Unreachable,
+}
+
+/// Why a Fleet has no Ready server, or its new servers do not start.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FleetShortage {
+    pub cause: ShortageCause,
+    pub detail: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -180,6 +274,7 @@ pub struct FleetStock {
     pub ready: u64,
     pub allocated: u64,
     pub reserved: u64,
+    pub shortage: Option<FleetShortage>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -192,6 +287,10 @@ pub struct PolicyStatus {
     pub cluster: String,
     /// The namespace in that cluster.
     pub target_namespace: String,
+    /// The cluster's agent reports no Fleet and no server there.
+    pub target_is_empty: bool,
+    /// If so, the most alike of the namespaces that have some.
+    pub nearest_namespace: Option<String>,
     pub priority: u32,
     pub weight: u64,
     pub drained: Option<String>,

@@ -28,6 +28,7 @@ pub mod request;
 pub mod resize;
 pub mod resources;
 pub mod server;
+pub mod shortage;
 pub mod spelling;
 pub mod split;
 #[cfg(any(test, feature = "strategies"))]

@@ -9,6 +9,7 @@ use crate::demand::ScalableFleet;
 use crate::digest::Digest;
 use crate::labels::Labels;
 use crate::ping::PingAddress;
+use crate::shortage::Shortages;
 
 /// The longest pause between two reports.
 pub const BEAT: Duration = Duration::from_millis(250);
@@ -38,6 +39,8 @@ pub struct Report {
     pub ping: Option<Arc<[PingAddress]>>,
     /// Sent as `scalable` is.
     pub unhealthy: Option<Arc<[UnhealthyServers]>>,
+    /// Sent as `scalable` is.
+    pub shortages: Option<Shortages>,
 }
 
 impl Report {
@@ -48,6 +51,7 @@ impl Report {
             summary.in_use.retain(|it| is_kept(&it.namespace));
         }
         retain(&mut self.scalable, |it| is_kept(&it.fresh.namespace));
+        retain(&mut self.shortages, |it| is_kept(&it.namespace));
         retain(&mut self.unhealthy, |it| is_kept(&it.namespace));
     }
 }

@@ -1,8 +1,10 @@
 //! What the gateway shows on its admin port. Nothing here changes how it routes.
 
+mod certificates;
 mod decisions;
 mod gauges;
 mod page;
+mod problems;
 mod routes;
 mod splits;
 mod status;

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::decisions::{self, Decisions};
-use super::{gauges, page, status};
+use super::{certificates, gauges, page, problems, status};
 use crate::hints;
 use crate::routing::{Failover, Reach, Reason, Request};
 use crate::upstream::Upstream;
@@ -66,7 +66,10 @@ impl Admin {
     fn status(&self) -> Status {
         let clusters = self.upstream.clusters.current.load();
         let (waiting, waiters) = self.waiting.list();
-        Status {
+        let tls = self.upstream.clusters.settings.tls.as_ref();
+        // Whoever reads this is likely to look again after mending something.
+        clusters.endpoint_ids().filter_map(|id| clusters[id].handshakes.as_ref()).for_each(|it| it.hasten());
+        let status = Status {
             at: Timestamp::now(),
             clusters: status::clusters(&clusters),
             policies: status::policies(&clusters),
@@ -75,7 +78,11 @@ impl Admin {
             waiting,
             waiters,
             problems: Vec::new(),
-        }
+            certificates: certificates::all(tls, &clusters),
+            tls_problem: tls.and_then(|it| it.reload_error()).map(|it| it.to_string()),
+            refused_clients: certificates::refused_clients(tls),
+        };
+        Status { problems: problems::find(&status), ..status }
     }
 
     /// Nothing is sent.

@@ -1,7 +1,7 @@
 //! The words that the page and the commands share.
 
 use muster_model::admin_api::{
-    ClusterStatus, Decision, FleetStock, Health, PolicyStatus, Status, Verdict, WaitQueue,
+    ClusterStatus, Decision, FleetStock, Health, PolicyStatus, Severity, Status, Verdict, WaitQueue,
 };
 
 /// What came of a request, in one line.
@@ -109,12 +109,29 @@ pub fn fleet(fleet: &FleetStock) -> String {
     format!("{}/{}", fleet.namespace, if fleet.name.is_empty() { "(no fleet)" } else { &fleet.name })
 }
 
+pub fn severity(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Error => "error",
+        Severity::Warning => "warning",
+    }
+}
+
+pub(super) fn empty_target(policy: &PolicyStatus) -> Option<String> {
+    let PolicyStatus { target_namespace, cluster, .. } = policy;
+    let nearest = policy.nearest_namespace.as_ref().map(|it| format!("; the nearest that has is {it}"));
+    let nearest = nearest.unwrap_or_default();
+    policy
+        .target_is_empty
+        .then(|| format!("namespace {target_namespace} of {cluster} has no Fleet or server{nearest}"))
+}
+
 pub fn policy_state(policy: &PolicyStatus) -> String {
     match (&policy.problem, &policy.drained) {
         (Some(problem), _) => format!("skipped: {problem}"),
         (None, Some(reason)) => drained(reason),
         (None, None) if let Some(warning) = &policy.warning => format!("in use, but for {warning}"),
         (None, None) if policy.weight == 0 => "never chosen: its weight is 0".into(),
+        (None, None) if policy.target_is_empty => "in use, but its target namespace is empty".into(),
         (None, None) => match &policy.split {
             Some(split) => {
                 let weights =

@@ -21,6 +21,8 @@ pub(crate) struct DecisionLog<'a> {
     selection: Option<Arc<Selection>>,
     too_far: Vec<(&'a Route, Exclusion)>,
     pub(crate) failover: Option<FailoverReason>,
+    /// It has no policy through no fault of its caller's: those selected are broken, or the gateway has none at all.
+    pub(crate) lacks_policies: bool,
 }
 
 pub(crate) struct LogEntry {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use muster_model::admin_api::Verdict;
 use muster_model::allocation::Failure;
+use muster_model::shortage::Shortage;
 use muster_proto::allocation::Millis;
 
 use super::outcome::AttemptOutcome;
@@ -58,6 +59,7 @@ pub(crate) enum Reason {
     NothingToJoin(Arc<str>),
     NoCapacity {
         report_age: Duration,
+        shortage: Option<Arc<Shortage>>,
     },
     Down(Option<EndpointProblem>),
     SlowStart {
@@ -72,6 +74,7 @@ pub(crate) enum Reason {
         failure: Failure,
         problem: Option<EndpointProblem>,
         drain: Option<Arc<str>>,
+        shortage: Option<Arc<Shortage>>,
     },
     CallerLeft,
     NotReached,

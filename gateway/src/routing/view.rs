@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use muster_model::attempt::Keyed;
 use muster_model::report::AgentProblem;
 use muster_model::request::Selector;
+use muster_model::shortage::Shortage;
 use tokio::time::Instant;
 
 /// An endpoint's position among those of one routing table.
@@ -22,6 +23,11 @@ pub(crate) trait View {
 
     /// Whether it is up, and has not reported that it has no such server. Earlier answers do not count.
     fn is_worth_asking(&self, id: EndpointId, namespace: &str, selectors: &[Selector]) -> bool;
+
+    /// A Fleet whose servers would match, and why it has none.
+    fn shortage(&self, _: EndpointId, _namespace: &str, _: &[Selector]) -> Option<Arc<Shortage>> {
+        None
+    }
 
     /// False while it has as many attempts in flight as it can answer within that patience.
     fn has_room(&self, id: EndpointId, patience: Patience) -> bool;

@@ -108,8 +108,9 @@ impl Display for Reason {
                 write!(f, "{NOT_MEASURED}, and there is a cap of {cap}")
             }
             NothingToJoin(why) => write!(f, "it has no match to join, and is drained: {why}"),
-            NoCapacity { report_age } => {
-                write!(f, "it had no matching server as of {} ms ago", report_age.as_millis())
+            NoCapacity { report_age, shortage } => {
+                write!(f, "it had no matching server as of {} ms ago", report_age.as_millis())?;
+                shortage.iter().try_for_each(|shortage| write!(f, "; {shortage}"))
             }
             Down(Some(problem)) => problem.fmt(f),
             Down(None) => write!(f, "it is down"),
@@ -126,6 +127,7 @@ impl Display for Reason {
             WouldTry { is_last_resort: true } => write!(f, "it would be asked first, for want of a better"),
             Failed { failure, problem: Some(problem), .. } => write!(f, "{failure}; {problem}"),
             Failed { failure, drain: Some(why), .. } => write!(f, "{failure}; it is drained: {why}"),
+            Failed { failure, shortage: Some(shortage), .. } => write!(f, "{failure}; {shortage}"),
             Failed { failure, .. } => failure.fmt(f),
             CallerLeft => write!(f, "the caller left before it answered"),
             NotReached => write!(f, "the request ended before its turn"),

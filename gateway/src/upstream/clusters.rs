@@ -1,6 +1,6 @@
 //! One routing table, joined to its endpoints and its clusters' metrics.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -16,6 +16,9 @@ use crate::config::{Configuration, LinkPort, Name, Target};
 use crate::metrics::{ClusterMetrics, Metrics};
 use crate::routing::{EndpointId, EndpointProblem, Planner, Route, RouteTable};
 use crate::settings::Settings;
+
+/// Of the clusters that share one endpoint.
+const MAX_LOGGED_NAMES: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Clusters {
@@ -88,7 +91,18 @@ impl Clusters {
         for (policy, old) in &self.served_builds {
             old.forget(next.served_builds.get(policy).map(Arc::as_ref), &metrics.split_allocations);
         }
+        next.name_endpoints(&table);
         Self { planner: Planner::new(table, settings.latency_tolerance.into()), ..next }
+    }
+
+    fn name_endpoints(&self, table: &RouteTable) {
+        let mut names = vec![BTreeSet::new(); self.endpoints.len()];
+        for route in table.routes() {
+            route.endpoints.iter().for_each(|id| _ = names[id.0].insert(&*route.cluster));
+        }
+        for ((endpoint, _), names) in self.endpoints.iter().zip(names) {
+            endpoint.state.set_cluster(Vec::from_iter(names.into_iter().take(MAX_LOGGED_NAMES)).join(","));
+        }
     }
 
     pub(crate) fn endpoints_of<'a>(

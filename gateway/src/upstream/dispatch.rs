@@ -7,6 +7,7 @@ use muster_model::allocation::Allocation;
 use muster_model::attempt::{Attempt, AttemptId, Keyed, PendingRelease};
 use muster_model::flow::Flow;
 use muster_model::request::{AllocationRequest, Selector};
+use muster_model::shortage::Shortage;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -199,6 +200,10 @@ impl View for Dispatch<'_> {
     fn is_worth_asking(&self, id: EndpointId, namespace: &str, selectors: &[Selector]) -> bool {
         let state = &self.clusters[id].state;
         state.snapshot().is_up() && state.capacity().is_none_or(|it| it.may_match(namespace, selectors))
+    }
+
+    fn shortage(&self, id: EndpointId, namespace: &str, selectors: &[Selector]) -> Option<Arc<Shortage>> {
+        self.clusters[id].state.shortages().iter().find(|it| it.concerns(namespace, selectors)).cloned()
     }
 
     fn has_room(&self, id: EndpointId, patience: Patience) -> bool {

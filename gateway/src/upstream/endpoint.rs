@@ -7,6 +7,7 @@ use muster_proto::peer::{Peer, grpc_over};
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::handshake_check::HandshakeCheck;
 use super::monitor::{Monitor, MonitorEvents};
 use super::state::EndpointState;
 use crate::settings::Settings;
@@ -20,6 +21,7 @@ pub(crate) struct Endpoint {
     pub(crate) release_slots: Arc<Semaphore>,
     /// Tells apart the TLS settings that one address is dialled with. Empty for plaintext.
     pub(crate) credentials: String,
+    pub(crate) handshakes: Option<HandshakeCheck>,
     _monitor: AbortOnDropHandle<()>,
 }
 
@@ -30,6 +32,8 @@ impl Endpoint {
         settings: &Settings,
         events: &MonitorEvents,
     ) -> Arc<Self> {
+        let security = &security.for_one_server();
+        let handshakes = HandshakeCheck::start(&settings.dial, address, security);
         let peer = match address {
             EndpointAddress::Dialled(address) => (settings.dial)(address, security),
             EndpointAddress::Link(name) => {
@@ -50,6 +54,13 @@ impl Endpoint {
             ClientSecurity::Tls(tls) => tls.fingerprint(),
             ClientSecurity::Plaintext => String::new(),
         };
-        Arc::new(Self { peer, state, release_slots, credentials, _monitor: AbortOnDropHandle::new(monitor) })
+        Arc::new(Self {
+            peer,
+            state,
+            release_slots,
+            credentials,
+            handshakes,
+            _monitor: AbortOnDropHandle::new(monitor),
+        })
     }
 }

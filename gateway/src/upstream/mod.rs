@@ -2,10 +2,12 @@
 
 mod attempt;
 mod clusters;
+mod dial_failure;
 mod dispatch;
 mod endpoint;
 mod full_answers;
 mod granted;
+mod handshake_check;
 mod health;
 mod keys;
 mod limit;
@@ -18,8 +20,8 @@ mod state;
 
 pub(crate) use attempt::classify;
 pub(crate) use clusters::Clusters;
+pub(crate) use dial_failure::cause_of_dial_failure;
 pub(crate) use dispatch::{Abandoned, Dispatch, Upstream};
 pub(crate) use endpoint::Endpoint;
 pub(crate) use granted::Granted;
 pub(crate) use manager::ClusterManager;
-pub(crate) use state::EndpointState;

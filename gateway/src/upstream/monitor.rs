@@ -60,6 +60,7 @@ pub(super) struct Monitor {
 
 impl Monitor {
     pub(super) async fn run(peer: Arc<dyn Peer>, state: Arc<EndpointState>, events: MonitorEvents) {
+        state.named().await;
         let mut monitor = Self { peer, state, offers: events.offers, breaks: 0 };
         loop {
             let Err(reason) = monitor.session().await;

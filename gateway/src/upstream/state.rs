@@ -11,8 +11,9 @@ use muster_model::flow::Flow;
 use muster_model::ping::PingAddress;
 use muster_model::report::{AgentInfo, AgentProblem, BEAT, Report, UnhealthyServers};
 use muster_model::request::Effort;
+use muster_model::shortage::{Shortage, Shortages};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, SetOnce};
+use tokio::sync::{Notify, SetOnce, watch};
 use tokio::time::Instant;
 
 use super::health::{Health, HealthSignal};
@@ -29,6 +30,8 @@ pub(crate) struct EndpointState {
     pub(crate) went_down: Notify,
     /// Set once the first check has shown something.
     pub(crate) first_check: SetOnce<()>,
+    /// For log lines. Absent until the table that opened it is built.
+    cluster: watch::Sender<Option<String>>,
     timing: Timing,
     identified: Arc<Notify>,
     changed: Arc<Notify>,
@@ -47,6 +50,7 @@ struct Inner {
     capacity: Option<Arc<Summary>>,
     scalable: Option<Arc<[ScalableFleet]>>,
     unhealthy: Option<Arc<[UnhealthyServers]>>,
+    shortages: Shortages,
     /// The last that it named, also while it is down.
     ping: Arc<[PingAddress]>,
     /// Counts summaries. A "full" answer is only believed until the next one.
@@ -73,6 +77,7 @@ impl EndpointState {
             capacity: None,
             scalable: None,
             unhealthy: None,
+            shortages: Arc::default(),
             ping: Arc::default(),
             generation: 0,
             scope: None,
@@ -82,6 +87,7 @@ impl EndpointState {
             address,
             went_down: Notify::new(),
             first_check: SetOnce::new(),
+            cluster: watch::Sender::new(None),
             timing,
             identified,
             changed,
@@ -126,6 +132,24 @@ impl EndpointState {
 
     pub(crate) fn unhealthy(&self) -> Option<Arc<[UnhealthyServers]>> {
         self.inner.lock().unhealthy.clone()
+    }
+
+    /// Empty too if its agent is too old to say.
+    pub(crate) fn shortages(&self) -> Shortages {
+        self.inner.lock().shortages.clone()
+    }
+
+    pub(super) fn set_cluster(&self, name: String) {
+        self.cluster.send_replace(Some(name));
+    }
+
+    /// Waits until log lines can name its cluster.
+    pub(super) async fn named(&self) {
+        self.cluster.subscribe().wait_for(Option::is_some).await.ok();
+    }
+
+    fn cluster(&self) -> Option<String> {
+        self.cluster.borrow().clone()
     }
 
     pub(super) fn ping(&self) -> Arc<[PingAddress]> {
@@ -211,7 +235,12 @@ impl EndpointState {
             inner.heard_at = now;
         }
         if let Some(length) = inner.health.attempt_ended(signal, now) {
-            tracing::warn!(endpoint = self.address, ?length, "attempts keep failing, so it is set aside");
+            tracing::warn!(
+                cluster = self.cluster(),
+                endpoint = self.address,
+                ?length,
+                "attempts keep failing, so it is set aside"
+            );
         }
     }
 
@@ -246,7 +275,14 @@ impl EndpointState {
         }
         inner.keys.drop_expired(now);
         report.keys.into_iter().for_each(|(key, left)| inner.keys.insert(key, now + left));
+        let shortages =
+            report.shortages.map(|new| (std::mem::replace(&mut inner.shortages, new.clone()), new));
         drop(inner);
+        for fault in shortages.iter().flat_map(|(old, new)| Shortage::new_faults(old, new)) {
+            let Shortage { namespace, fleet, cause, detail, .. } = fault;
+            let (cluster, cause) = (self.cluster(), cause.as_str());
+            tracing::warn!(cluster, namespace, fleet, cause, detail, "a Fleet's servers do not start");
+        }
         self.set_health(report.problem.map_or(Ok(()), |it| Err(DownReason::Agent(it))));
         if !report.more_keys {
             self.first_check.set(()).ok();
@@ -256,6 +292,7 @@ impl EndpointState {
     pub(super) fn lose_reports(&self) {
         let mut inner = self.inner.lock();
         (inner.capacity, inner.scalable, inner.unhealthy) = (None, None, None);
+        inner.shortages = Arc::default();
     }
 
     pub(super) fn mark_plain(&self) {
@@ -294,10 +331,14 @@ impl EndpointState {
         }
         match health {
             Ok(()) if before.is_some() => {
-                tracing::info!(endpoint = self.address, "a cluster's endpoint is back")
+                tracing::info!(
+                    cluster = self.cluster(),
+                    endpoint = self.address,
+                    "a cluster's endpoint is back"
+                )
             }
             Err(reason) if before.as_ref() != Some(&reason) => {
-                tracing::warn!(endpoint = self.address, cause = %reason, "a cluster's endpoint is down");
+                tracing::warn!(cluster = self.cluster(), endpoint = self.address, cause = %reason, "a cluster's endpoint is down");
                 // One that refuses new connections may be finishing its calls before it stops.
                 if matches!(reason, DownReason::Silent | DownReason::Agent(AgentProblem::Stalled)) {
                     self.went_down.notify_waiters();

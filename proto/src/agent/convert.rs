@@ -17,6 +17,7 @@ use muster_model::request::WantedState;
 use muster_model::validation::is_dns_subdomain;
 use prost::Message;
 
+use super::shortages::{shortages_from, shortages_to};
 use crate::generated::agent as pb;
 use crate::generated::agent::backup_request::Change as BackupChange;
 use crate::generated::agent::release_response::Outcome;
@@ -162,6 +163,7 @@ pub(super) fn report_to(report: &Report) -> pb::Report {
         scalable: report.scalable.as_deref().map(scalable_to),
         ping: report.ping.as_deref().map(ping_to),
         unhealthy: report.unhealthy.as_deref().map(unhealthy_to),
+        shortages: report.shortages.as_deref().map(shortages_to),
     }
 }
 
@@ -196,6 +198,7 @@ pub(super) fn report_from(report: pb::Report) -> Option<Report> {
         scalable: report.scalable.map(scalable_from),
         ping: report.ping.map(ping_from),
         unhealthy: report.unhealthy.map(unhealthy_from),
+        shortages: report.shortages.map(shortages_from),
     })
 }
 
@@ -363,6 +366,7 @@ mod tests {
                 scalable: Some([scalable("racing")].into()),
                 ping: Some(["udp://192.0.2.1:50000".parse().unwrap()].into()),
                 unhealthy: Some([UnhealthyServers { count: 2, in_match: 1, ..Default::default() }].into()),
+                shortages: Some([].into()),
             };
             let bytes = report_to(&report).encode_to_vec();
             prop_assert_eq!(report_from(Message::decode(&bytes[..]).unwrap()), Some(report));

@@ -6,6 +6,7 @@ mod demand;
 mod reports;
 mod server;
 mod service;
+mod shortages;
 
 pub use client::{backup, demand, release, watch};
 pub(crate) use convert::{attempt_from_bytes, attempt_to_bytes};

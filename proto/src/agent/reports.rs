@@ -105,6 +105,7 @@ mod tests {
             scalable: None,
             ping: None,
             unhealthy: None,
+            shortages: None,
         }
     }
 

@@ -8,7 +8,9 @@ use axum::response::{Html, IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use muster_model::admin_api::{ClusterStatus, Decision, Health, PolicyStatus, Status, Verdict};
+use muster_model::admin_api::{
+    ClusterStatus, Decision, FleetStock, Health, PolicyStatus, Problem, Severity, Status, Verdict,
+};
 use ring::digest::{SHA256, digest};
 
 use super::words;
@@ -36,7 +38,12 @@ pub(super) fn response(status: &Status, decisions: &[Decision], is_live: bool) -
 
 fn page(status: &Status, decisions: &[Decision], is_live: bool) -> Markup {
     let up = status.clusters.iter().filter(|it| it.health == Health::Up).count();
-    let summary = format!("{up} of {} clusters up", status.clusters.len());
+    let problems = match status.problems.len() {
+        0 => String::new(),
+        1 => ", 1 problem".into(),
+        count => format!(", {count} problems"),
+    };
+    let summary = format!("{up} of {} clusters up{problems}", status.clusters.len());
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -56,10 +63,8 @@ fn page(status: &Status, decisions: &[Decision], is_live: bool) -> Markup {
                         @if is_live { a href="?paused" { "Pause" } } @else { a href="?" { "Resume" } }
                     }
                 }
-                @if let Some(problem) = &status.source_problem {
-                    p.banner.bad { "The policies may be out of date: " (problem) }
-                }
                 main {
+                    @for it in &status.problems { (problem(it)) }
                     div.clusters { @for it in &status.clusters { (cluster(it)) } }
                     @if let Some(waiters) = words::waiters(status) {
                         h2 { (waiters) " at this replica" }
@@ -82,13 +87,28 @@ fn page(status: &Status, decisions: &[Decision], is_live: bool) -> Markup {
     }
 }
 
+fn problem(problem: &Problem) -> Markup {
+    let tone = if problem.severity == Severity::Error { "bad" } else { "wary" };
+    html! {
+        section.panel.problem.(tone) {
+            p { span.badge { (words::severity(problem.severity)) } " " strong { (problem.subject) } ": " (problem.cause) }
+            p.quiet {
+                @for (n, part) in problem.fix.split('`').enumerate() {
+                    @if n % 2 == 1 { code { (part) } } @else { (part) }
+                }
+            }
+        }
+    }
+}
+
 fn cluster(cluster: &ClusterStatus) -> Markup {
     let tone = match cluster.health {
         Health::Up => "good",
         Health::Down => "bad",
         Health::Recovering | Health::Unknown => "wary",
     };
-    let fleets = cluster.fleets.as_deref().unwrap_or_default();
+    let mut fleets = Vec::from_iter(cluster.fleets.iter().flatten());
+    fleets.sort_by_key(|it| !is_failing(it));
     let [ready, allocated] = words::totals(cluster);
     html! {
         section.panel.cluster.(tone) {
@@ -108,7 +128,16 @@ fn cluster(cluster: &ClusterStatus) -> Markup {
                 table {
                     tr { th { "Fleet" } th.number { "Ready" } th.number { "Allocated" } }
                     @for it in fleets.iter().take(FLEETS_PER_CLUSTER) {
-                        tr { td { (words::fleet(it)) } td.number { (it.ready) } td.number { (it.allocated) } }
+                        tr {
+                            td {
+                                (words::fleet(it))
+                                @if let Some(shortage) = &it.shortage {
+                                    p.quiet.failing[is_failing(it)] { (shortage.cause.describe("")) }
+                                }
+                            }
+                            td.number { (it.ready) }
+                            td.number { (it.allocated) }
+                        }
                     }
                 }
             }
@@ -117,6 +146,10 @@ fn cluster(cluster: &ClusterStatus) -> Markup {
             }
         }
     }
+}
+
+fn is_failing(fleet: &FleetStock) -> bool {
+    fleet.shortage.as_ref().is_some_and(|it| it.cause.is_fault())
 }
 
 fn waiting(status: &Status) -> Markup {
@@ -144,14 +177,14 @@ fn policies(policies: &[PolicyStatus]) -> Markup {
     html! {
         @if policies.is_empty() { p.quiet { "None." } } @else {
             table {
-                tr { @for title in ["Policy", "Cluster", "Priority", "Weight", "Labels", "State"] { th { (title) } } }
+                tr { @for title in ["Policy", "Cluster", "Priority", "Weight", "Target namespace", "Labels", "State"] { th { (title) } } }
                 @for it in policies {
                     tr {
                         td { (it.namespace) "/" (it.name) }
-                        @if it.problem.is_some() { td colspan="3" {} }
-                        @else { td { (it.cluster) } td { (it.priority) } td { (it.weight) } }
+                        @if it.problem.is_some() { td colspan="4" {} }
+                        @else { td { (it.cluster) } td { (it.priority) } td { (it.weight) } td { (it.target_namespace) } }
                         td { @for (key, value) in &it.labels { code { (key) "=" (value) } " " } }
-                        td.toned.bad[it.problem.is_some()].wary[it.drained.is_some()] { (words::policy_state(it)) }
+                        td.toned.bad[it.problem.is_some()].wary[it.drained.is_some() || it.target_is_empty] { (words::policy_state(it)) }
                     }
                 }
             }

@@ -1,10 +1,12 @@
 //! A request, and the places where it could be tried.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use muster_model::attempt::Keyed;
 use muster_model::flow::Flow;
 use muster_model::request::AllocationRequest;
+use muster_model::shortage::Shortage;
 use muster_proto::allocation::RoutingOptions;
 
 use crate::routing::narrowing::{BuildDraw, Narrowing, Selectors};
@@ -130,12 +132,18 @@ impl Candidate<'_> {
         }
     }
 
+    pub(super) fn shortage(&self, view: &impl View) -> Option<Arc<Shortage>> {
+        view.shortage(self.endpoint, self.namespace, &self.selectors)
+    }
+
     /// Why it is not [`Readiness::Ready`].
     pub(super) fn reason(&self, readiness: Readiness, view: &impl View) -> Reason {
         let endpoint = view.endpoint(self.endpoint);
         match (readiness, &self.route.drain) {
             (Readiness::NoCapacity, Some(why)) => Reason::NothingToJoin(why.clone()),
-            (Readiness::NoCapacity, None) => Reason::NoCapacity { report_age: endpoint.silence },
+            (Readiness::NoCapacity, None) => {
+                Reason::NoCapacity { report_age: endpoint.silence, shortage: self.shortage(view) }
+            }
             (Readiness::Down, _) => Reason::Down(endpoint.problem),
             _ => Reason::SlowStart { traffic_share: endpoint.traffic_share },
         }

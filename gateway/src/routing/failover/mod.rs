@@ -156,6 +156,9 @@ impl<'a> Failover<'a> {
             failure: error.failure.clone(),
             problem: endpoint.problem.clone(),
             drain: route.drain.clone(),
+            shortage: (error.outcome == AttemptOutcome::Full)
+                .then(|| attempt.candidate.shortage(view))
+                .flatten(),
         };
         self.log.ended(route, reason, now);
         match (error.outcome, error.failure.kind) {
@@ -238,6 +241,10 @@ impl<'a> Failover<'a> {
             .plan(&request.body, &request.options, |cluster| request.draw("order", cluster, view));
         self.log.planned(&plan);
         if let Some(error) = plan.error {
+            self.log.lacks_policies = match error {
+                CallError::NoPolicyInNamespace(_) => self.planner.table.routes().next().is_none(),
+                _ => matches!(error, CallError::NoUsablePolicy(_)),
+            };
             return Err(error);
         }
         self.candidates = request.candidates(&self.planner.table, &plan, || request.draw("build", "", view));
