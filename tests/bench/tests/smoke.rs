@@ -43,7 +43,7 @@ fn unmeasured(output: Output) -> Vec<String> {
             }
         }
     }
-    assert_eq!(report.as_object().unwrap().len(), 10, "{report:#}");
+    assert_eq!(report.as_object().unwrap().len(), 11, "{report:#}");
     assert_eq!(report["hot"]["miscounted"]["holds"], true);
     missing.sort();
     missing
@@ -81,6 +81,7 @@ async fn the_benchmark_runs_beside_a_controller_and_leaves_nothing() {
         "scale-busy: agent CPU per call, ms",
         "scale-busy: agent RSS, MiB",
         "sidecar: private memory, MiB",
+        "teams: light caller's calls lost",
     ];
     assert_eq!(unmeasured(speed.output().await.unwrap()), want);
     assert!(gateway.attempts("").await >= 2 + 20 + 40);

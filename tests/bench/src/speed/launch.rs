@@ -1,4 +1,4 @@
-//! The scenarios of a launch: more calls than a region can write, and a region across an ocean.
+//! The scenarios of a launch: more calls than a region can write, from one caller or beside another, and a region across an ocean.
 
 use std::time::Duration;
 
@@ -25,15 +25,17 @@ pub(crate) const LOADS: [(f64, &str, Option<f64>); 6] = [
 const ROUND_TRIP: Duration = Duration::from_millis(300);
 const STALLS_MS: [u64; 3] = [1100, 1300, 1500];
 
-pub(crate) async fn overload(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
-    let (games, length) = (site.games(), scale.seconds(5.0));
+async fn peak(site: &Site, scale: Scale) -> Result<f64> {
     let (warm_up, calls) = (scale.count(200), scale.count(1000));
-    games.add(Kind::Ready, warm_up + calls).await?;
+    site.games().add(Kind::Ready, warm_up + calls).await?;
     let allocator = site.allocator(Way::ThroughGateway).await?;
     allocator.measure(Ask::ReadyServer, Pace::Rush { calls: warm_up }).await?;
-    let peak = allocator.measure(Ask::ReadyServer, Pace::Rush { calls }).await?.calls.rate;
-    drop(allocator);
+    Ok(allocator.measure(Ask::ReadyServer, Pace::Rush { calls }).await?.calls.rate)
+}
 
+pub(crate) async fn overload(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
+    let (games, length) = (site.games(), scale.seconds(5.0));
+    let peak = peak(site, scale).await?;
     let (mut figures, mut given, mut lost) = (Vec::new(), 0, 0);
     for (factor, name, target) in LOADS {
         let calls = (factor * peak * length.as_secs_f64()).ceil() as usize;
@@ -51,6 +53,33 @@ pub(crate) async fn overload(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
     figures.push(Figure::new("peak, calls a second", peak));
     figures.push(Figure::new("servers lost / given", lost as f64 / given as f64).at_most(0.01));
     Ok(figures)
+}
+
+pub(crate) async fn teams(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
+    let (peak, seconds) = (peak(site, scale).await?, scale.seconds(8.0).as_secs_f64());
+    site.games().clear().await?;
+    site.games().add(Kind::Ready, (1.75 * peak * seconds).ceil() as usize + 2).await?;
+    let allocator = site.allocator(Way::ThroughGateway).await?;
+    let pace = |factor: f64| {
+        let (rate, deadline) = (factor * peak, Duration::from_secs(2));
+        Pace::Hasty { calls: (rate * seconds).ceil() as usize, rate, deadline }
+    };
+    let other = allocator.door.for_caller("other");
+    let (heavy, light) = tokio::join!(
+        allocator.door.load(Ask::ReadyServer, pace(10.0)),
+        other.load(Ask::ReadyServer, pace(0.2))
+    );
+    let (heavy, light) = (heavy?, light?);
+    Ok(vec![
+        light_loss(Some(1.0 - light.allocated as f64 / light.sent as f64)),
+        Figure::new("light caller's calls", light.sent as f64),
+        Figure::new("heavy caller's calls", heavy.sent as f64),
+        Figure::new("goodput / peak", (heavy.rate + light.rate) / peak),
+    ])
+}
+
+pub(crate) fn light_loss(share: Option<f64>) -> Figure {
+    Figure::new("light caller's calls lost", share).at_most(0.01)
 }
 
 pub(crate) async fn far(games: &Games, plane: &ControlPlane, scale: Scale) -> Result<Vec<Figure>> {

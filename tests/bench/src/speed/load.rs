@@ -30,12 +30,16 @@ pub(crate) enum Credentials {
 impl Credentials {
     /// For the servers that the rig starts.
     pub(crate) fn usual() -> Self {
+        Self::named("client")
+    }
+
+    fn named(name: &str) -> Self {
         static FOLDER: LazyLock<Scratch> = LazyLock::new(Scratch::new);
-        let (authority, client) = (Authority::usual(), Authority::usual().client());
+        let (authority, client) = (Authority::usual(), Authority::usual().client_named(name));
         Self::Tls {
             identity: Some((
-                FOLDER.write("tls.crt", client.certificate),
-                FOLDER.write("tls.key", client.key),
+                FOLDER.write(&format!("{name}.crt"), client.certificate),
+                FOLDER.write(&format!("{name}.key"), client.key),
             )),
             server_ca: Some(FOLDER.write("ca.crt", authority.certificate())),
         }
@@ -123,6 +127,11 @@ impl Door {
 
     pub(crate) fn routed(address: impl ToString, namespace: &str, credentials: Credentials) -> Self {
         Self { address: address.to_string(), request: muster_rig::multi_cluster(namespace), credentials }
+    }
+
+    /// To a server that the rig has started.
+    pub(crate) fn for_caller(&self, name: &str) -> Self {
+        Self { credentials: Credentials::named(name), ..self.clone() }
     }
 
     /// Failed calls are in the summary. An error means that none could be sent.

@@ -37,7 +37,7 @@ Limits of --endpoint:
 - They are development servers (agones.dev/dev-address), so a controller gives them no Pods and does not replace them.
 - The write limit is measured from this machine, with the cluster's watchers and webhooks at work. That lowers the \
 limit, and so flatters the ratios. Run it close to the cluster.
-- hot needs Counters. route, latency, far, sidecar, CPU and memory are not measured.
+- hot needs Counters. route, latency, teams, far, sidecar, CPU and memory are not measured.
 - Two benchmarks cannot share a namespace. Servers that a killed one left are removed by the next.";
 
 /// Measures allocation against what the machine allows, and prints the ratios

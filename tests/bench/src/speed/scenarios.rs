@@ -8,7 +8,7 @@ use muster_rig::{ControlPlane, Launch, Policy, ReservedPort, Server, eventually,
 
 use crate::back_end::BackEnd;
 use crate::games::{COUNTER, Games, Kind};
-use crate::launch::{far, far_share, overload};
+use crate::launch::{far, far_share, light_loss, overload, teams};
 use crate::load::{Ask, Pace, REGIONS, Summary, region};
 use crate::report::Figure;
 use crate::scale::Scale;
@@ -34,6 +34,8 @@ pub(crate) enum Scenario {
     Open,
     /// Calls with a 2 s deadline arrive at up to ten times the rate that 64 callers reach, through a gateway
     Overload,
+    /// One caller offers ten times that rate, and another a fifth of it
+    Teams,
     /// 10 calls a second to a region 300 ms away, whose link stalls three times for over a second
     Far,
 }
@@ -48,6 +50,8 @@ impl Scenario {
             (Self::Hot, _) => hot(site, scale).await,
             (Self::Open, _) => open(site, scale).await,
             (Self::Overload, _) => overload(site, scale).await,
+            (Self::Teams, Site::Own { .. }) => teams(site, scale).await,
+            (Self::Teams, Site::External(_)) => Ok(vec![light_loss(None)]),
             (Self::Far, Site::Own { games, plane }) => far(games, plane, scale).await,
             (Self::Far, Site::External(_)) => Ok(vec![far_share(None)]),
             (Self::Route, Site::Own { .. }) => route(scale).await,

@@ -64,7 +64,7 @@ impl Site {
 
 /// A process is absent if there is none, or if it is out of reach.
 pub(crate) struct Allocator {
-    door: Door,
+    pub(crate) door: Door,
     pub(crate) gateway: Option<Muster>,
     pub(crate) agent: Option<Muster>,
 }
