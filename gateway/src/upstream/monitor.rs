@@ -109,8 +109,9 @@ impl Monitor {
                 timeout(2 * silence, dial).await.map_err(|_| DownReason::Silent)?
             }
         };
+        dialled.map_err(|cause| DownReason::Unreachable(cause.into()))?;
         self.state.note_activity();
-        dialled.map_err(|cause| DownReason::Unreachable(cause.into()))
+        Ok(())
     }
 
     /// `Ok` if the stream ends without a single report, which no agent's does.
