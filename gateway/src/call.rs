@@ -59,7 +59,8 @@ impl ActiveCall<'_> {
             Err(error) => {
                 let mut failure = error.into();
                 if reach == Reach::All {
-                    hints::add_to(&mut failure, request, &clusters);
+                    let access = self.upstream.clusters.settings.callers.access(self.caller.as_deref());
+                    hints::add_to(&mut failure, request, &clusters, |namespace| access.allows(namespace));
                 }
                 return Err(failure);
             }

@@ -216,6 +216,10 @@ impl Service for Gateway {
 
 #[async_trait]
 impl ReleaseService for Gateway {
+    fn may_release(&self, extensions: &http::Extensions) -> bool {
+        self.upstream.clusters.settings.callers.access(extensions.get()) != Access::Unlisted
+    }
+
     async fn release(&self, call: AttemptId) -> Release {
         self.granted.release(call).await
     }

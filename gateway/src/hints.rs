@@ -17,11 +17,16 @@ const MAX_KNOWN: usize = 256;
 
 type Label<'a> = (&'a str, &'a str);
 
-/// Adds a hint to its message, if there is one to give.
-pub(crate) fn add_to(failure: &mut Failure, request: &Request, clusters: &Clusters) {
+/// Adds a hint to its message, if there is one to give. It names only namespaces that the caller `may_use`.
+pub(crate) fn add_to(
+    failure: &mut Failure,
+    request: &Request,
+    clusters: &Clusters,
+    may_use: impl Fn(&str) -> bool,
+) {
     let table = &clusters.planner.table;
     let hint = match failure.kind {
-        FailureKind::NoPolicy => for_policies(request, table),
+        FailureKind::NoPolicy => for_policies(request, table, may_use),
         FailureKind::Full => for_servers(request, clusters).or_else(|| for_preference(request, table)),
         _ => None,
     };
@@ -43,10 +48,14 @@ pub(crate) fn for_preference(request: &Request, table: &RouteTable) -> Option<St
     first_missing("policy", request.options.choices(), policies)
 }
 
-fn for_policies(request: &Request, table: &RouteTable) -> Option<String> {
+fn for_policies(request: &Request, table: &RouteTable, may_use: impl Fn(&str) -> bool) -> Option<String> {
     let namespace = &request.body.namespace;
     let Some(policies) = table.namespaces.get(namespace) else {
-        let meant = table.namespaces.keys().take(MAX_KNOWN).find(|known| resembles(namespace, known))?;
+        let meant = table
+            .namespaces
+            .keys()
+            .take(MAX_KNOWN)
+            .find(|known| resembles(namespace, known) && may_use(known))?;
         return Some(format!("the nearest is {}", quoted(meant)));
     };
     let wanted = request.body.multi_cluster.iter().chain([&request.options.required]).flat_map(named);
@@ -54,25 +63,41 @@ fn for_policies(request: &Request, table: &RouteTable) -> Option<String> {
     first_missing("policy", wanted, policies.routes.iter().map(|it| &it.labels).chain(broken))
 }
 
-/// Only if every selector names such a label, and every cluster has said what it has.
+/// Only if every selector names such a label.
 pub(crate) fn for_servers(request: &Request, clusters: &Clusters) -> Option<String> {
     let selectors = &request.body.selectors;
     if selectors.len() > MAX_LOOKED_AT || selectors.iter().any(|it| it.labels.match_labels.is_empty()) {
         return None;
     }
     let places = request.places(&clusters.planner, |_, _| 0.5);
-    let reports = places.iter().take(MAX_LOOKED_AT).map(|place| {
+    let reports = places.iter().take(MAX_LOOKED_AT).filter_map(|place| {
         let state = &clusters[place.endpoint].state;
-        Some((place.namespace, state.capacity().filter(|it| !it.overflowed)?, state.scalable()))
+        Some((
+            place.namespace,
+            state.capacity().filter(|it| !it.overflowed)?,
+            state.scalable(),
+            state.shortages(),
+        ))
     });
-    let reports: Vec<_> = reports.collect::<Option<_>>()?;
-    let groups = reports.iter().flat_map(|(namespace, summary, scalable)| {
+    let reports = Vec::from_iter(reports);
+    let groups = reports.iter().flat_map(|(namespace, summary, scalable, _)| {
         let fresh = scalable.iter().flat_map(|all| all.iter().map(|it| &it.fresh));
         summary.groups.iter().chain(fresh).filter(move |it| it.namespace == *namespace)
     });
+    let empty_fleets = reports
+        .iter()
+        .flat_map(|(namespace, .., shortages)| shortages.iter().filter(move |it| it.namespace == *namespace));
+    let known = groups.clone().map(|it| &it.labels).chain(empty_fleets.map(|it| &it.labels));
+    // A cluster that does not report may well have the label, so then only a slip is pointed out.
+    let is_whole = reports.len() == places.len();
+    let is_likely = |(key, value): &Label<'_>| {
+        is_whole || known.clone().filter_map(|it| it.get(*key)).take(MAX_KNOWN).any(|it| resembles(value, it))
+    };
     let mut hints = selectors.iter().map(|selector| {
-        let wanted = named(&selector.labels).filter(|(key, _)| !groups.clone().any(|it| it.varies(key)));
-        first_missing("Ready or Allocated server", wanted, groups.clone().map(|it| &it.labels))
+        let wanted = named(&selector.labels)
+            .take(MAX_LOOKED_AT)
+            .filter(|(key, _)| !groups.clone().any(|it| it.varies(key)));
+        first_missing("reported server", wanted.filter(is_likely), known.clone())
     });
     hints.next()?.filter(|_| hints.all(|it| it.is_some()))
 }

@@ -31,7 +31,7 @@ Examples:
   # In a Pod, as an allocator beside Agones' controller
   muster agent --cluster-name eu-west --tls-cert tls.crt --tls-key tls.key --client-ca gateways
   # The same, where gateways cannot connect to it
-  muster agent --cluster-name edge --link-to hub.example.com --tls-cert tls.crt --tls-key tls.key --client-ca gateways
+  muster agent --cluster-name edge --link-to hub --tls-cert tls.crt --tls-key tls.key --client-ca ca
   # In a Pod, in place of Agones' controller
   muster agent --cluster-name eu-west --roles controller --sidecar-image example.com/muster:1
   # Anywhere in the region, for players to measure their latency against

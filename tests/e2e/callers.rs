@@ -1,8 +1,10 @@
 //! Which callers may allocate where, and how fast.
 
+use muster_model::attempt::AttemptId;
 use serde_json::Value;
 use tonic::Code;
 
+use crate::access::support::dial;
 use crate::support::{
     Authority, Caller, Cluster, ControlPlane, Launch, Muster, Protocol, Reply, Scratch, Server, eventually,
     http_get, multi_cluster, request,
@@ -116,4 +118,12 @@ async fn an_agent_shows_and_gives_a_gateway_only_its_namespaces() {
     assert_eq!(reply.cluster(), "own");
     agent.caller().rest(&request(&other.name)).await.refusal(Code::PermissionDenied);
     assert!(other.allocated().await.is_empty());
+
+    let stranger = dial(agent.address, Some(&Authority::usual().client_named("stranger"))).await.unwrap();
+    let refusal = muster_proto::agent::release(stranger, AttemptId([1; 16])).await.unwrap_err();
+    assert_eq!(refusal.code(), Code::PermissionDenied);
+
+    folder.write("callers.yaml", "callers: [");
+    let problems = async || admin(&gateway, "/v1/status").await["problems"].to_string();
+    eventually("a warning", problems, |it| it.contains("its agent cannot use its --callers file")).await;
 }

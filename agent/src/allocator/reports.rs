@@ -92,6 +92,7 @@ impl Reporter {
             capacity: None,
             keys: Vec::new(),
             more_keys: false,
+            callers_file_broken: self.replica.callers.problem().is_some(),
             agent: self.replica.info(),
             releases: Vec::new(),
             scalable: None,

@@ -96,6 +96,10 @@ impl agent::Service for Allocator {
 
 #[async_trait]
 impl agent::ReleaseService for Allocator {
+    fn may_release(&self, extensions: &Extensions) -> bool {
+        self.replica.callers.access(extensions.get()) != Access::Unlisted
+    }
+
     async fn release(&self, attempt: AttemptId) -> Release {
         let core = &self.replica.core;
         match core.with_cache(|cache| cache.abandon(attempt.holder(), Extent::Whole)) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
 
-use super::backoff::Jitter;
+use super::jitter::Jitter;
 use crate::Environment;
 use crate::runtime::RuntimeError;
 use crate::store::MAX_WRITES;

@@ -5,11 +5,11 @@
 //! it should be, and makes the next write through the `context` and its `limiter`.
 
 mod autoscaler;
-mod backoff;
 mod cache;
 mod child;
 mod context;
 mod fleet;
+mod jitter;
 mod limiter;
 mod metrics;
 mod patch;

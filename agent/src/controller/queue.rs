@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use muster_kube::Backoff;
 use tokio::time::Instant;
 
-use super::backoff::{Backoff, Jitter};
+use super::jitter::Jitter;
 use crate::store::Key;
 
-const AFTER_FAILURE: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(10) };
-const AFTER_THROTTLING: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
+const AFTER_FAILURE: Backoff =
+    Backoff { first: Duration::from_millis(50), factor: 2.0, longest: Duration::from_secs(10) };
+const AFTER_THROTTLING: Backoff =
+    Backoff { first: Duration::from_secs(1), factor: 2.0, longest: Duration::from_secs(30) };
 
 /// An object to reconcile.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,10 +90,13 @@ impl<J: Ord + Clone> Queue<J> {
         let (pause, failures) = match outcome {
             Outcome::Done => (None, 0),
             Outcome::Requeue(pause) => (Some(pause), 0),
-            Outcome::Failed => (Some(AFTER_FAILURE.pause(failures, jitter)), failures.saturating_add(1)),
-            Outcome::Throttled => {
-                (Some(AFTER_THROTTLING.pause(failures, jitter)), failures.saturating_add(1))
+            Outcome::Failed => {
+                (Some(AFTER_FAILURE.pause(failures.saturating_add(1), jitter.0)), failures.saturating_add(1))
             }
+            Outcome::Throttled => (
+                Some(AFTER_THROTTLING.pause(failures.saturating_add(1), jitter.0)),
+                failures.saturating_add(1),
+            ),
         };
         if let Some(due) = pause.and_then(|pause| now.checked_add(pause)).into_iter().chain(again).min() {
             self.jobs.insert(job.clone(), JobState { phase: Phase::Waiting(due), failures });

@@ -11,9 +11,9 @@ use parking_lot::RwLock;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep_until};
 
-use super::backoff::Jitter;
 use super::cache::{Cache, ObjectEvent, StateHistory, Update};
 use super::context::{Context, Dependencies, ReconcileError};
+use super::jitter::Jitter;
 use super::limiter::{CallError, MAX_CALLS};
 use super::metrics::NODE_SAMPLING;
 use super::queue::{Job, Outcome};

@@ -12,8 +12,9 @@ const SLOW_CONTROLLER: SignedDuration = SignedDuration::from_secs(45);
 const NOT_STARTING: &str = "servers are not starting: ";
 
 /// Words of Kubernetes and of Muster's controller. The first that a message has decides.
-const SIGNS: [(&str, ShortageCause); 21] = [
+const SIGNS: [(&str, ShortageCause); 22] = [
     ("exited", Crashing),
+    ("the game ended with", Crashing),
     ("CrashLoopBackOff", Crashing),
     ("ImagePull", ImagePull),
     ("ErrImage", ImagePull),
@@ -48,6 +49,8 @@ pub(super) struct Facts<'a> {
     pub(super) oldest_starting: Option<&'a Start>,
     /// The last start that failed since one succeeded.
     pub(super) failed: Option<&'a Start>,
+    /// Its servers keep failing just after Ready.
+    pub(super) crashes_early: bool,
 }
 
 #[derive(Default)]
@@ -92,6 +95,9 @@ impl<'a> Finding<'a> {
 
 pub(super) fn diagnose<'a>(facts: &Facts<'a>, now: Timestamp) -> Option<Finding<'a>> {
     let told = facts.stored.and_then(|it| Finding::of_message(&it.message));
+    if facts.crashes_early && facts.stored.is_none_or(|it| it.replicas > 0) {
+        return Some(Finding::new(Crashing, "they turn Unhealthy within a minute of Ready"));
+    }
     if facts.ready > 0 {
         return told.map(|it| it.after(SLOW_START));
     }

@@ -4,6 +4,7 @@
 //! right to watch Fleets it goes by their servers alone.
 
 mod diagnosis;
+mod early_crashes;
 mod observed;
 #[cfg(test)]
 mod tests;

@@ -1,4 +1,4 @@
-//! What the watches have shown: a few fields of each Fleet, and of only those servers that are not yet Ready.
+//! What the watches have shown: a few fields of each Fleet, and of only those servers that are not yet Ready, or only just.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::take;
@@ -13,6 +13,7 @@ use muster_model::shortage::{MAX_DETAIL_BYTES, MAX_SHORTAGES, Shortage, Shortage
 use serde::Deserialize;
 
 use super::diagnosis::{Facts, Start, StoredFleet, diagnose};
+use super::early_crashes::EarlyCrashes;
 use crate::runtime::EXITED_BEFORE_READY;
 use crate::store::{Key, Object, WatchEvent};
 
@@ -35,6 +36,7 @@ pub(super) struct Observed {
     starting: BTreeMap<Key, (Key, Start)>,
     /// By Fleet.
     failures: HashMap<Key, (Start, Timestamp)>,
+    early_crashes: EarlyCrashes,
     /// By Fleet: the latest finding, and since when it has held.
     findings: HashMap<Key, (ShortageCause, Timestamp)>,
 }
@@ -85,7 +87,10 @@ impl Observed {
         match event {
             WatchEvent::ListStarted => (self.is_listing_servers, self.starting) = (true, BTreeMap::new()),
             WatchEvent::ListEnded => self.is_listing_servers = false,
-            WatchEvent::Deleted(object) => _ = self.starting.remove(&object.key()),
+            WatchEvent::Deleted(object) => {
+                self.starting.remove(&object.key());
+                self.early_crashes.forget(&object.key());
+            }
             WatchEvent::Applied(object) => self.apply_server(object, now),
         }
     }
@@ -107,6 +112,7 @@ impl Observed {
             State::Unhealthy => was_starting || self.is_listing_servers,
             state => state == State::Shutdown && start.message == EXITED_BEFORE_READY,
         };
+        self.early_crashes.observe(&key, &fleet, start.state, was_starting, now);
         if object.is_terminating() {
             return;
         }
@@ -125,6 +131,7 @@ impl Observed {
             return None;
         }
         self.failures.retain(|_, (_, at)| now.duration_since(*at) < FAILURE_MEMORY);
+        self.early_crashes.expire(now);
         let stock = stock(summary);
         let mut oldest = HashMap::<_, &Start>::new();
         for (fleet, start) in self.starting.values() {
@@ -133,7 +140,12 @@ impl Observed {
         }
         let names: BTreeSet<_> = match &self.fleets {
             Some(fleets) => fleets.keys().collect(),
-            None => oldest.keys().copied().chain(self.failures.keys()).collect(),
+            None => oldest
+                .keys()
+                .copied()
+                .chain(self.failures.keys())
+                .chain(self.early_crashes.fleets())
+                .collect(),
         };
         let (earlier, mut shortages) = (take(&mut self.findings), Vec::new());
         for key in names {
@@ -146,7 +158,8 @@ impl Observed {
             }
             let (oldest_starting, failed) =
                 (oldest.get(key).copied(), self.failures.get(key).map(|it| &it.0));
-            let facts = Facts { stored, ready, in_use, oldest_starting, failed };
+            let crashes_early = self.early_crashes.has(key);
+            let facts = Facts { stored, ready, in_use, oldest_starting, failed, crashes_early };
             let Some(finding) = diagnose(&facts, now) else { continue };
             let since = earlier.get(key).filter(|it| it.0 == finding.cause).map_or(now, |it| it.1);
             self.findings.insert(key.clone(), (finding.cause, since));

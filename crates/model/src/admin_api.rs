@@ -153,6 +153,18 @@ pub struct Problem {
     pub fix: String,
 }
 
+impl Problem {
+    /// A gateway and a probe can both find it, and it is told once.
+    pub fn no_open_policy(namespace: &str) -> Self {
+        Self {
+            severity: Severity::Error,
+            subject: format!("namespace {namespace}"),
+            cause: "no match can start: every policy is drained, broken or of weight 0".into(),
+            fix: "Run `muster undrain`, mend a policy, or give one a weight".into(),
+        }
+    }
+}
+
 /// Gravest first.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -223,6 +235,8 @@ pub struct EndpointStatus {
     pub cause: Option<DownCause>,
     /// Why a new connection fails, although the one that is open still works.
     pub handshake_problem: Option<String>,
+    /// Its agent goes by an earlier `--callers` file.
+    pub callers_file_broken: bool,
     pub round_trip_ms: Option<f64>,
     /// Since it was last heard from.
     pub data_age_ms: f64,

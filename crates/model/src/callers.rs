@@ -5,7 +5,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::manifest::parse_settings;
@@ -54,8 +54,14 @@ struct File {
 struct Written {
     name: String,
     namespaces: Value,
-    issuer: Option<String>,
+    /// One that was left blank must not pass for none.
+    #[serde(default, deserialize_with = "present")]
+    issuer: Option<Value>,
     rate: Option<Value>,
+}
+
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
 }
 
 /// In the file's order, which is the order in which they are tried.
@@ -85,10 +91,9 @@ impl CallerRule {
         if name.is_empty() || name == "*" || name.len() > MAX_NAME_BYTES {
             return Err(Invalid::new("name", "expected a certificate's name, such as CN=racing-matchmaker"));
         }
-        let issuer = issuer.filter(|text| !text.trim().is_empty());
         Ok(Self {
-            parts: parts(&name).map(NamePart::read).collect(),
-            issuer: issuer.map(|text| read_issuer(&text)).transpose()?,
+            parts: read_name(&name)?,
+            issuer: issuer.map(|it| read_issuer(it.as_str().unwrap_or_default())).transpose()?,
             namespaces: Namespaces::read(&namespaces)?,
             rate: rate.filter(|it| it != "").map(|it| read_rate(&it)).transpose()?,
             name,
@@ -113,6 +118,36 @@ impl CallerRule {
     }
 }
 
+/// Also as openssl prints a subject. A name that could never match is refused, or a later entry might match instead.
+fn read_name(name: &str) -> Result<Vec<NamePart>, Invalid> {
+    let name = after("subject=", name).unwrap_or(name).trim();
+    let written = match name.strip_prefix('/') {
+        Some(rest) => Vec::from_iter(rest.split('/').map(|part| part.replace(',', "\\,"))),
+        None => Vec::from_iter(parts(name).map(String::from)),
+    };
+    let parts = Vec::from_iter(written.iter().map(|part| NamePart::read(part)));
+    if parts.len() > 1 && parts.iter().any(|part| matches!(part, NamePart::Bare(_))) {
+        return Err(Invalid::new(
+            "name",
+            "each part needs its kind, such as CN=; write a comma within a value as \\,",
+        ));
+    }
+    Ok(parts)
+}
+
+/// As an identity has it. What is escaped already stays so.
+fn escaped(value: &str) -> String {
+    let mut text = String::new();
+    for byte in value.trim().bytes() {
+        match byte {
+            b'\\' => text.push('\\'),
+            b'\'' | b'"' if text.ends_with('\\') => text.push(byte.into()),
+            _ => text.extend(byte.escape_ascii().map(char::from)),
+        }
+    }
+    text
+}
+
 /// A comma within a value has a backslash before it.
 fn parts(name: &str) -> impl Iterator<Item = &str> {
     let mut is_escaped = false;
@@ -126,24 +161,14 @@ fn parts(name: &str) -> impl Iterator<Item = &str> {
 impl NamePart {
     fn read(text: &str) -> Self {
         let text = text.trim();
-        // As an identity has them.
-        let escaped = |value: &str| {
-            let letter = |it: char| {
-                if it.is_ascii() {
-                    it.to_string()
-                } else {
-                    it.to_string().as_bytes().escape_ascii().to_string()
-                }
-            };
-            String::from_iter(value.trim().chars().map(letter))
-        };
         if let Some((kind, value)) = KINDS.into_iter().find_map(|kind| Some((kind, after(kind, text)?))) {
             return Self::Typed(kind.into(), escaped(value));
         }
         match text.split_once('=').filter(|(kind, _)| !kind.contains(':')) {
-            Some((kind, value)) => {
-                Self::Typed(format!("{}=", kind.trim().trim_start_matches('/')), escaped(value))
+            Some((kind, value)) if kind.trim().eq_ignore_ascii_case("emailAddress") => {
+                Self::Typed("Email=".into(), escaped(value))
             }
+            Some((kind, value)) => Self::Typed(format!("{}=", kind.trim()), escaped(value)),
             None => Self::Bare(escaped(text)),
         }
     }

@@ -53,8 +53,7 @@ pub fn parse_settings(text: &str) -> Result<Value, ManifestError> {
     let mut options = options();
     options.strict_booleans = true;
     let mut documents = documents(text, options)?.into_iter().filter(|document| !document.value.is_null());
-    let mut settings = documents.next().map(|document| document.value).unwrap_or_default();
-    drop_null_fields(&mut settings);
+    let settings = documents.next().map(|document| document.value).unwrap_or_default();
     documents.next().map_or(Ok(settings), |second| {
         Err(ManifestError::new(line_of(second.referenced), "expected only one document"))
     })

@@ -27,6 +27,8 @@ pub struct Report {
     pub capacity: Option<Arc<Summary>>,
     /// Keys not yet sent on this stream, and how long each lasts.
     pub keys: Vec<(StoredKey, Duration)>,
+    /// It goes by an earlier `--callers` file.
+    pub callers_file_broken: bool,
     /// More keys follow at once.
     pub more_keys: bool,
     /// Absent until the agent has read its Lease.

@@ -111,7 +111,7 @@ impl Admin {
                 decision.message = doubt.map(|it| it.to_string()).unwrap_or_default();
             }
             Err(mut failure) => {
-                hints::add_to(&mut failure, &request, &clusters);
+                hints::add_to(&mut failure, &request, &clusters, |_| true);
                 decisions::set_failure(&mut decision, &failure);
             }
         }

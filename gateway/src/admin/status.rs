@@ -129,6 +129,7 @@ fn endpoint(Endpoint { state, handshakes, .. }: &Endpoint) -> EndpointStatus {
         address: state.address.clone(),
         health,
         trouble: now.problem.filter(|it| !matches!(it, EndpointProblem::Silent(_))).map(|it| it.to_string()),
+        callers_file_broken: state.has_broken_callers_file(),
         round_trip_ms: now.round_trip.filter(|_| health != Health::Down).map(millis),
         data_age_ms: millis(now.silence),
     }

@@ -87,10 +87,16 @@ fn look_alikes(policies: &[Checked<'_>], configuration: &Configuration) -> Vec<(
     let problem = |link: &&Expected<'_>| {
         let groups = authorities[&link.position].iter().map(|key| &alike[&(&link.server_name, key.clone())]);
         let other = groups.flatten().find(|other| !other.is_same_cluster(link))?;
+        let [own, theirs] = [link, other].map(|it| policies[it.position].0);
+        // Its callers read this too.
+        let rival = match own.namespace == theirs.namespace {
+            true => format!("{} of policy {theirs}", other.endpoint),
+            false => "a cluster of another namespace".into(),
+        };
         let problem = format!(
-            "{} of policy {} has the same CA and server name ({}), so it could pose as {}; give each cluster's \
+            "{rival} has the same CA and server name ({}), so it could pose as {}; give each cluster's \
              certificate a name of its own, and put that in {SERVER_NAME}",
-            other.endpoint, policies[other.position].0, link.server_name, link.endpoint
+            link.server_name, link.endpoint
         );
         Some((link.position, problem))
     };

@@ -91,7 +91,12 @@ async fn list(inspector: &Inspector, uri: &Uri, extensions: &Extensions) -> Resu
 fn broken_policies(scope: &Scope) -> Vec<NotListed> {
     let policies = scope.clusters.planner.table.namespaces.get(&scope.namespace);
     let broken = policies.into_iter().flat_map(|it| &it.broken);
-    broken.map(|it| NotListed { cluster: it.name.to_string(), cause: it.problem.to_string() }).collect()
+    broken
+        .map(|it| NotListed {
+            cluster: if it.cluster.is_empty() { it.name.to_string() } else { it.cluster.clone() },
+            cause: it.problem.to_string(),
+        })
+        .collect()
 }
 
 fn check_cluster<'a>(

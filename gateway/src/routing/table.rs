@@ -76,6 +76,8 @@ impl Route {
 /// A policy that is skipped.
 pub(crate) struct BrokenPolicy {
     pub(crate) name: Arc<str>,
+    /// Empty if it names none.
+    pub(crate) cluster: String,
     pub(crate) labels: Labels,
     pub(crate) problem: Arc<str>,
 }
@@ -198,8 +200,16 @@ impl RouteTable {
 
     fn skip(&mut self, name: &Name, document: &PolicyDocument, cause: &str) {
         let problem = document.problem(name, cause).into();
-        let broken =
-            BrokenPolicy { name: name.name.as_str().into(), labels: document.labels.clone(), problem };
+        let broken = BrokenPolicy {
+            name: name.name.as_str().into(),
+            cluster: document
+                .spec
+                .as_ref()
+                .map(|it| it.connection_info.cluster_name.clone())
+                .unwrap_or_default(),
+            labels: document.labels.clone(),
+            problem,
+        };
         self.namespaces.entry(name.namespace.clone()).or_default().broken.push(broken);
     }
 

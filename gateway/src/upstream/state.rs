@@ -53,6 +53,7 @@ struct Inner {
     shortages: Shortages,
     /// The last that it named, also while it is down.
     ping: Arc<[PingAddress]>,
+    callers_file_broken: bool,
     /// Counts summaries. A "full" answer is only believed until the next one.
     generation: u64,
     scope: Option<Scope>,
@@ -79,6 +80,7 @@ impl EndpointState {
             unhealthy: None,
             shortages: Arc::default(),
             ping: Arc::default(),
+            callers_file_broken: false,
             generation: 0,
             scope: None,
             keys: HeldKeys::default(),
@@ -154,6 +156,11 @@ impl EndpointState {
 
     pub(super) fn ping(&self) -> Arc<[PingAddress]> {
         self.inner.lock().ping.clone()
+    }
+
+    pub(crate) fn has_broken_callers_file(&self) -> bool {
+        let inner = self.inner.lock();
+        inner.callers_file_broken && inner.capacity.is_some()
     }
 
     pub(crate) fn protocol(&self) -> Protocol {
@@ -269,6 +276,7 @@ impl EndpointState {
             inner.scalable = Some(fleets).filter(|it| !it.is_empty());
             self.changed.notify_one();
         }
+        inner.callers_file_broken = report.callers_file_broken;
         inner.unhealthy = report.unhealthy.or(inner.unhealthy.take());
         if let Some(ping) = report.ping {
             inner.ping = ping;

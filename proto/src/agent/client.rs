@@ -7,7 +7,7 @@ use muster_model::demand::Demand;
 use muster_model::report::Report;
 use tonic::Status;
 
-use super::convert;
+use super::attempts;
 use super::reports::Decoder;
 use super::service::Interest;
 use crate::generated::agent as pb;
@@ -27,11 +27,11 @@ pub async fn watch(
 
 pub async fn release(connection: impl Transport, attempt: AttemptId) -> Result<Release, Status> {
     let request = pb::ReleaseRequest { attempt_id: attempt.0.into() };
-    Ok(convert::release_from(AgentClient::new(connection).release(request).await?.into_inner()))
+    Ok(attempts::release_from(AgentClient::new(connection).release(request).await?.into_inner()))
 }
 
 pub async fn backup(connection: impl Transport, backup: Backup) -> Result<(), Status> {
-    AgentClient::new(connection).backup(convert::backup_to(backup)).await.map(drop)
+    AgentClient::new(connection).backup(attempts::backup_to(backup)).await.map(drop)
 }
 
 pub async fn demand(connection: impl Transport, demand: Demand) -> Result<(), Status> {

@@ -1,5 +1,7 @@
 //! The gateway-agent protocol, `muster.agent.v1`: the report stream, attempts and their release, and demand.
 
+mod attempts;
+mod capacity;
 mod client;
 mod convert;
 mod demand;
@@ -8,7 +10,7 @@ mod server;
 mod service;
 mod shortages;
 
+pub(crate) use attempts::{attempt_from_bytes, attempt_to_bytes};
 pub use client::{backup, demand, release, watch};
-pub(crate) use convert::{attempt_from_bytes, attempt_to_bytes};
 pub use server::{release_router, router};
 pub use service::{Interest, ReleaseService, Service};

@@ -8,7 +8,7 @@ use muster_model::report::Report;
 use prost::Message;
 use tokio::time::Instant;
 
-use super::convert;
+use super::{capacity, convert};
 use crate::generated::agent as pb;
 
 /// Replies share the connection. This is a quarter of what TCP carries across an ocean that loses 1% of packets.
@@ -53,7 +53,7 @@ impl Encoder {
             old.as_ref().filter(|_| self.form == Form::Changes).map(|old| Change::between(old, &new));
         report.capacity = change.is_none().then_some(new);
         let message =
-            pb::Report { capacity_change: change.map(convert::change_to), ..convert::report_to(&report) };
+            pb::Report { capacity_change: change.map(capacity::change_to), ..convert::report_to(&report) };
         let bytes = message.capacity.as_ref().map_or(0, Message::encoded_len)
             + message.capacity_change.as_ref().map_or(0, Message::encoded_len);
         let hold = Duration::from_secs_f64(bytes as f64 / CAPACITY_BYTES_PER_SECOND).min(LONGEST_HOLD);
@@ -69,7 +69,7 @@ impl Decoder {
         let change = message.capacity_change.take();
         let mut report = convert::report_from(message)?;
         if let Some(change) = change {
-            let new = convert::change_from(change).apply(self.capacity.as_ref()?);
+            let new = capacity::change_from(change).apply(self.capacity.as_ref()?);
             report.capacity = Some(Arc::new(new.filter(|it| it.groups.len() <= MAX_GROUPS)?));
         }
         self.capacity = report.capacity.clone().or(self.capacity.take());
@@ -100,6 +100,7 @@ mod tests {
             capacity: Some(Arc::new(Summary { groups: (0..100).map(group).collect(), ..Summary::default() })),
             keys: Vec::new(),
             more_keys: false,
+            callers_file_broken: false,
             agent: None,
             releases: Vec::new(),
             scalable: None,

@@ -17,7 +17,7 @@ use tower::service_fn;
 
 use super::reports::{Encoder, Form};
 use super::service::{Interest, ReleaseService, Service};
-use super::{convert, demand};
+use super::{attempts, demand};
 use crate::generated::agent as pb;
 use crate::limits::MAX_BRIEF_BYTES;
 use crate::protocol::promptly;
@@ -55,11 +55,14 @@ async fn watch(State(service): State<Arc<dyn Service>>, request: Request) -> Res
 }
 
 async fn release(State(service): State<Arc<dyn ReleaseService>>, request: Request) -> Response {
+    if !service.may_release(request.extensions()) {
+        return Status::permission_denied("the callers file does not list this caller").into_http();
+    }
     let method = service_fn(|request: tonic::Request<pb::ReleaseRequest>| {
         let (service, id) = (service.clone(), request.into_inner().attempt_id.try_into());
         async move {
             let id = id.map_err(|_| Status::invalid_argument("attempt_id: must be 16 bytes"))?;
-            Ok(tonic::Response::new(convert::release_to(service.release(AttemptId(id)).await)))
+            Ok(tonic::Response::new(attempts::release_to(service.release(AttemptId(id)).await)))
         }
     });
     let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_BRIEF_BYTES);
@@ -69,7 +72,7 @@ async fn release(State(service): State<Arc<dyn ReleaseService>>, request: Reques
 async fn backup(State(service): State<Arc<dyn Service>>, request: Request) -> Response {
     let method = service_fn(|request: tonic::Request<pb::BackupRequest>| {
         let (_, extensions, message) = request.into_parts();
-        let stored = convert::backup_from(message).map(|backup| service.backup(backup, &extensions));
+        let stored = attempts::backup_from(message).map(|backup| service.backup(backup, &extensions));
         let reply = stored.map(|()| tonic::Response::new(pb::BackupResponse {}));
         std::future::ready(reply.ok_or_else(|| Status::invalid_argument("change: is missing or malformed")))
     });

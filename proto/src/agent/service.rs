@@ -15,6 +15,9 @@ pub enum Interest {
 
 #[async_trait]
 pub trait ReleaseService: Send + Sync + 'static {
+    /// A release can end a match, so a caller that is no longer listed may send none.
+    fn may_release(&self, extensions: &Extensions) -> bool;
+
     async fn release(&self, attempt: AttemptId) -> Release;
 }
 

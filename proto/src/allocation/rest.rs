@@ -12,7 +12,7 @@ use super::budget::Share;
 use super::incoming::{self, REQUEST_NAME};
 use super::port::Protocol;
 use super::service::Reply;
-use super::{misplaced, response, status};
+use super::{headers, misplaced, response, status};
 use crate::generated::descriptor;
 use crate::json::{self, Reader};
 use crate::limits::invalid_body;
@@ -37,7 +37,9 @@ pub(super) fn failure_to_json(failure: &Failure) -> String {
 }
 
 pub fn failure_response(failure: &Failure) -> Response {
-    (status::codes(failure.kind).1, json_body(failure_to_json(failure))).into_response()
+    let mut reason = HeaderMap::new();
+    headers::set_reason(&mut reason, failure.kind);
+    (status::codes(failure.kind).1, reason, json_body(failure_to_json(failure))).into_response()
 }
 
 pub(super) struct Rest;

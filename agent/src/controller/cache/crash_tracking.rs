@@ -7,7 +7,7 @@ use super::crashes::{CrashHistory, Start};
 use super::object_store::{Cached, Changed};
 use super::server_view::ServerView;
 use super::views::{Member, SetView};
-use crate::controller::backoff::Jitter;
+use crate::controller::jitter::Jitter;
 use crate::controller::queue::Job;
 use crate::store::{Key, Object};
 

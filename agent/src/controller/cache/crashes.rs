@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use muster_kube::Backoff;
 use muster_model::resources::State;
 
 use super::server_view::ServerView;
-use crate::controller::backoff::{Backoff, Jitter};
+use crate::controller::jitter::Jitter;
 use crate::runtime::{Exit, Game, Workload};
 
 /// As a kubelet restarts a container.
-const BACKOFF: Backoff = Backoff { first: Duration::from_secs(10), longest: Duration::from_mins(5) };
+const BACKOFF: Backoff =
+    Backoff { first: Duration::from_secs(10), factor: 2.0, longest: Duration::from_mins(5) };
 /// Fewer in a row may be chance.
 const MIN_CRASHES: usize = 3;
 
@@ -84,7 +86,7 @@ impl CrashHistory {
 
     /// The first round is replaced at once.
     fn retry_at(&self, now: Timestamp, jitter: Jitter) -> Timestamp {
-        let pause = self.rounds.checked_sub(2).map(|doublings| BACKOFF.pause(doublings, jitter));
+        let pause = self.rounds.checked_sub(2).map(|doublings| BACKOFF.pause(doublings + 1, jitter.0));
         now.checked_add(pause.unwrap_or_default()).unwrap_or(now)
     }
 

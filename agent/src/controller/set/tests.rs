@@ -3,8 +3,8 @@ use jiff::Timestamp;
 use muster_model::resources::{Counter, List, Order, Priority, PriorityKind};
 
 use super::*;
-use crate::controller::backoff::Jitter;
 use crate::controller::cache::{CrashHistory, NodeLoads, NodeStore, ServerView};
+use crate::controller::jitter::Jitter;
 use crate::store::{Node, WatchEvent};
 
 fn at(second: i64) -> Timestamp {

@@ -19,6 +19,8 @@ pub(super) enum Namespaces {
     One(String),
     /// Those that have policies. Some may be other teams'.
     All(BTreeSet<String>),
+    /// Nothing says which there are.
+    Default,
 }
 
 impl Namespaces {
@@ -27,13 +29,16 @@ impl Namespaces {
             BTreeSet::from_iter(statuses.iter().flat_map(|it| &it.policies).map(|it| it.namespace.clone()));
         match flag {
             None if !all.is_empty() => Self::All(all),
-            flag => Self::One(flag.unwrap_or_else(|| "default".into())),
+            None => Self::Default,
+            Some(name) => Self::One(name),
         }
     }
 }
 
 pub(super) async fn check(client: &Client, namespaces: Namespaces, statuses: &[Status], report: &mut Report) {
+    let is_guess = matches!(namespaces, Namespaces::Default);
     let namespaces = match namespaces {
+        Namespaces::Default => vec!["default".into()],
         Namespaces::One(name) => vec![name],
         Namespaces::All(names) => Vec::from_iter(names),
     };
@@ -41,13 +46,25 @@ pub(super) async fn check(client: &Client, namespaces: Namespaces, statuses: &[S
         (client.get::<ProbeList>("/probes", &[("namespace", name.clone())]).await, name)
     });
     let answers: Vec<_> = stream::iter(calls).buffered(NAMESPACES_AT_ONCE).collect().await;
+    let clusters = statuses.iter().flat_map(|it| &it.clusters);
+    let plain = BTreeSet::from_iter(
+        clusters.filter(|it| it.health == Health::Up && it.fleets.is_none()).map(|it| &it.name),
+    );
+    report.skipped.extend(
+        plain.iter().map(|it| format!("the Fleets and target namespace of {it}, which has no Muster agent")),
+    );
     let may_use_some = answers.iter().any(|(answer, _)| !answer.as_ref().is_err_and(is_denial));
     for (answer, name) in answers {
         let subject = format!("namespace {name}");
         match answer {
-            Ok(list) => record(&subject, &list.probes, statuses, report),
+            Ok(list) => record(&name, &list.probes, statuses, report),
             Err(error) if is_denial(&error) && may_use_some => {
                 report.skipped.push(format!("{subject}, which this certificate may not use"));
+            }
+            Err(GetError::Refused { status: StatusCode::NOT_FOUND, .. })
+                if is_guess && statuses.is_empty() =>
+            {
+                report.skipped.push(format!("the paths, since {subject} has no policy; pass -n or --admin"));
             }
             Err(error) => report.problems.push(refusal(subject, &error)),
         }
@@ -74,17 +91,16 @@ fn refusal(subject: String, error: &GetError) -> Problem {
     problem(severity, subject, error.to_string(), fix)
 }
 
-fn record(subject: &str, probes: &[Probe], statuses: &[Status], report: &mut Report) {
+fn record(namespace: &str, probes: &[Probe], statuses: &[Status], report: &mut Report) {
     let clusters = BTreeSet::from_iter(probes.iter().map(|it| &it.cluster));
     let working = BTreeSet::from_iter(probes.iter().filter(|it| it.failure.is_none()).map(|it| &it.cluster));
     if !working.is_empty() {
         let all = count(clusters.len(), "cluster");
-        report.checked.push(format!("{subject}: a request reached {} of {all}", working.len()));
+        report.checked.push(format!("namespace {namespace}: a request reached {} of {all}", working.len()));
     }
-    if !probes.iter().any(|it| it.takes_matches) {
-        let cause = "no match can start: every policy is drained, broken or of weight 0";
-        let fix = "Run `muster undrain`, mend a policy, or give one a weight";
-        report.problems.push(problem(Severity::Error, subject, cause, fix));
+    let closed = Problem::no_open_policy(namespace);
+    if !probes.iter().any(|it| it.takes_matches) && !report.problems.contains(&closed) {
+        report.problems.push(closed);
     }
     for probe in probes {
         let Some(problem) = failed_path(probe, working.contains(&probe.cluster)) else { continue };
@@ -159,7 +175,7 @@ mod tests {
         ];
         for (probes, want) in cases {
             let mut report = Report::default();
-            record("namespace a", &probes, &[], &mut report);
+            record("a", &probes, &[], &mut report);
             assert_eq!(Vec::from_iter(report.problems.iter().map(|it| it.severity)), want, "{probes:?}");
         }
     }

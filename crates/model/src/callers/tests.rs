@@ -20,7 +20,8 @@ fn a_name_matches_a_certificate_that_has_all_its_parts() {
         ("CN=ches", false),
         ("O=chess", false),
         ("CN=chess,O=Other", false),
-        ("CN=chess,", false),
+        ("/O=Café, Inc/CN=chess", true),
+        ("subject=CN = chess", true),
         ("example.com", false),
     ];
     for (name, want) in cases {
@@ -29,6 +30,13 @@ fn a_name_matches_a_certificate_that_has_all_its_parts() {
     let chess = rule("name: CN=chess, namespaces: []");
     assert!(!chess.matches(r"O=x\,CN=chess", &[]), "a comma within a value begins no part");
     assert!(chess.matches(r"O=x\\,CN=chess", &[]));
+
+    for name in ["O=Bob''s,emailAddress=b@c", r"O=Bob\''s"] {
+        assert!(
+            rule(&format!("name: '{name}', namespaces: []")).matches(r"O=Bob\'s,Email=b@c", &[]),
+            "{name}"
+        );
+    }
 
     let pinned = rule(&format!("name: chess, namespaces: [], issuer: '{}'", ["Ab"; 32].join(":")));
     assert_eq!([[0xab; 32], [0xac; 32]].map(|issuer| pinned.matches(identity, &issuer)), [true, false]);
@@ -40,7 +48,7 @@ fn a_file_is_read_however_it_was_saved() {
         "callers:\n- name: a\n  namespaces: [racing, 'no']\n  rate: 5\n- name: b\n  namespaces: ['*']\n",
     )
     .unwrap();
-    let saved = "\u{feff}---\r\n---\r\ncallers:\r\n- name: ' a'\r\n  namespaces: [Racing, no]\r\n  rate: '5'\r\n  issuer: ''\r\n\
+    let saved = "\u{feff}---\r\n---\r\ncallers:\r\n- name: ' a'\r\n  namespaces: [Racing, no]\r\n  rate: '5'\r\n\
                  - name: b\r\n  namespaces: '*'\r\n  rate:\r\n---\r\n";
     assert_eq!(parse(saved).unwrap(), clean);
     let allowed = |rule: &CallerRule| ["racing", "chess", ""].map(|namespace| rule.allows(namespace));
@@ -53,7 +61,7 @@ fn a_mistake_is_named() {
     let many = format!("callers: [{}]", "{name: a, namespaces: []},".repeat(MAX_CALLERS + 1));
     let cases = [
         ("", "the list `callers`"),
-        ("callers:", "missing field `callers`"),
+        ("callers:", "callers: invalid type"),
         ("callers: []\n---\ncallers: []", "one document"),
         ("callers: [{name: a}]", "missing field `namespaces`"),
         ("callers: [{name: a, namespace: b}]", "unknown field `namespace`"),
@@ -64,6 +72,10 @@ fn a_mistake_is_named() {
         ("callers: [{name: a, namespaces: b, rate: 5/s}]", "callers[0].rate"),
         ("callers: [{name: a, namespaces: b, issuer: CN=ca}]", "callers[0].issuer"),
         ("callers: [{name: a, namespaces: b}, {name: a, namespaces: c}]", "callers[1].name"),
+        ("callers: [{name: a, namespaces: b, issuer: ''}]", "callers[0].issuer"),
+        ("callers: [{name: a, namespaces: b, issuer: null}]", "callers[0].issuer"),
+        ("callers: [{name: 'O=Studio, Inc.', namespaces: b}]", "callers[0].name"),
+        ("callers: [{name: 'CN=a,', namespaces: b}]", "callers[0].name"),
         (&many, "more than 256"),
     ];
     for (text, want) in cases {

@@ -10,6 +10,8 @@ pub(super) const NO_POLICY: &str =
 pub(super) const TLS_FILES: &str = "Mend the files before the gateway restarts, or it will not start.";
 pub(super) const CALLERS_FILE: &str =
     "Mend the --callers file before the gateway restarts, or it will not start.";
+pub(super) const AGENT_CALLERS_FILE: &str =
+    "Mend the file before the agent restarts, or it will not start. Its log has the cause.";
 pub(super) const BUSY: &str = "Undrain or add a cluster, let requests use more of them, or give its API server and etcd more CPU and faster disks.";
 pub(super) const BROKEN_POLICY: &str =
     "Mend the policy or its Secret, or delete it. The change applies at once.";
@@ -21,8 +23,13 @@ pub(super) const HANDSHAKE: &str = "Run `muster join` again, or mend the policy'
 pub(super) const REFUSED_CLIENT: &str = "If the client is yours, renew its certificate, or add its issuer to \
     --client-ca. If not, close the port to that address.";
 
-pub(super) fn of_outage(cause: DownCause) -> &'static str {
+pub(super) fn of_outage(cause: DownCause, address: &str) -> &'static str {
     match cause {
+        // To expect the name that it showed would hand the link to whoever that is.
+        DownCause::ServerName | DownCause::ServerCertificate if address.starts_with("link://") => {
+            "Check that the real agent runs, and that its certificate is current, has the link's name and is from the \
+             policy's CA. This connection may be a stranger's, so do not change the policy to fit it."
+        }
         DownCause::Silent | DownCause::Unreachable => {
             "Check that the agent's Pods run, and that the network and its firewalls let the gateway and the agent meet."
         }

@@ -39,6 +39,9 @@ pub(super) fn find(status: &Status) -> Vec<Problem> {
             }));
         }
     }
+    let served = HashSet::<_>::from_iter(in_use().map(|it| &it.namespace));
+    let closed = status.policies.iter().filter(|it| it.problem.is_none() && !served.contains(&it.namespace));
+    problems.extend(closed.map(|it| Problem::no_open_policy(&it.namespace)));
     problems.extend(status.policies.iter().filter_map(of_policy));
     problems.extend(status.policies.iter().filter_map(of_policy_warning));
     problems.extend(status.certificates.iter().filter_map(|it| of_certificate(it, status.at)));
@@ -98,11 +101,15 @@ fn of_cluster(cluster: &ClusterStatus) -> Vec<Problem> {
                 severity,
                 &subject,
                 format!("at {address}, {trouble}"),
-                fixes::of_outage(cause),
+                fixes::of_outage(cause, address),
             ));
         } else if let Some(words) = &endpoint.handshake_problem {
             let cause = format!("at {address}, the open connection works, but a new one fails: {words}");
             problems.push(problem(Error, &subject, cause, fixes::HANDSHAKE));
+        }
+        if endpoint.callers_file_broken {
+            let cause = "its agent cannot use its --callers file, and still goes by the earlier one";
+            problems.push(problem(Warning, &subject, cause, fixes::AGENT_CALLERS_FILE));
         }
     }
     if cluster.busy {
