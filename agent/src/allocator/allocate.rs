@@ -37,7 +37,7 @@ pub(super) async fn allocate(core: &Arc<Core>, request: Request) -> Result<Alloc
             self.0.with_cache(|cache| cache.holders.end(self.1));
         }
     }
-    if !*core.listed.borrow() {
+    if !core.listed.initialized() {
         return Err(Failure::new(FailureKind::Unavailable, "the agent has not yet listed its GameServers"));
     }
     if !core.with_cache(|cache| cache.holders.begin(request.holder)) {

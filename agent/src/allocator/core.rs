@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use muster_model::report::AgentProblem;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, SetOnce, watch};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
@@ -28,7 +28,7 @@ pub(super) struct Core {
     /// Woken when it tells of something that a write found first.
     pub(super) caught_up: Notify,
     cache: Mutex<AllocationCache>,
-    pub(super) listed: watch::Sender<bool>,
+    pub(super) listed: SetOnce<()>,
     /// Marked whenever gateways have something new to hear.
     pub(super) changed: watch::Sender<()>,
     /// Wakes the probes when a server is set aside.
@@ -59,7 +59,7 @@ impl Core {
             watch,
             caught_up: Notify::new(),
             cache: Mutex::new(AllocationCache::new(Holders::new(metrics.abandoned.clone()))),
-            listed: watch::Sender::new(false),
+            listed: SetOnce::new(),
             changed: watch::Sender::new(()),
             refused: Notify::new(),
             turns: Turns::default(),
@@ -90,7 +90,7 @@ impl Core {
 
     /// Why this replica cannot allocate, if it cannot.
     pub(super) fn problem(&self) -> Option<AgentProblem> {
-        if !*self.listed.borrow() || self.store.is_stalled() {
+        if !self.listed.initialized() || self.store.is_stalled() {
             return Some(AgentProblem::Stalled);
         }
         if self.watch.behind_for() > STALE_WATCH_GRACE {

@@ -43,7 +43,7 @@ pub(super) struct Replica {
 
 impl Replica {
     pub(super) async fn listed(&self) {
-        self.core.listed.subscribe().wait_for(|listed| *listed).await.ok();
+        self.core.listed.wait().await;
     }
 
     /// Replicas share their Lease, and no other agent has it.

@@ -119,7 +119,7 @@ impl Reporter {
                     if_changed(&mut self.sent_unhealthy, cache.unhealthy.report(Instant::now()));
                 cache.summary()
             });
-            if *core.listed.borrow()
+            if core.listed.initialized()
                 && !self.sent_summary.as_ref().is_some_and(|sent| Arc::ptr_eq(sent, &summary))
             {
                 report.capacity = Some(self.sent_summary.insert(summary).clone());

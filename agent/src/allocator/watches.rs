@@ -49,12 +49,14 @@ async fn follow_servers(
                 forget_unlisted(core).await;
                 core.with_cache(AllocationCache::end_listing);
                 core.caught_up.notify_waiters();
-                if !*core.listed.borrow() && timeout(NODE_LISTING_LIMIT, nodes_listed.wait()).await.is_err() {
+                if !core.listed.initialized()
+                    && timeout(NODE_LISTING_LIMIT, nodes_listed.wait()).await.is_err()
+                {
                     tracing::warn!(
                         "until the Nodes are listed, servers on one that is not Ready can be given"
                     );
                 }
-                core.listed.send_replace(true);
+                core.listed.set(()).ok();
             }
             WatchEvent::Applied(object) => {
                 let (stored, error) = Stored::read(&object);
