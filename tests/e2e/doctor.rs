@@ -47,7 +47,8 @@ async fn a_healthy_federation_passes_and_nothing_is_taken_counted_or_awaited() {
 
     let text = doctor(&gateway, &folder).run().await.success();
     assert!(text.contains("namespace default: a request reached 2 of 2 clusters"), "{text}");
-    assert!(text.ends_with("No problems found.\n") && text.lines().count() == 5, "{text}");
+    assert!(text.contains("the Fleets and target namespace of west, which has no Muster agent"), "{text}");
+    assert!(text.ends_with("No problems found.\n") && text.lines().count() == 6, "{text}");
 
     east.agent.reports("muster_agent_requests_total{outcome=full}", 1).await;
     plain.reports("muster_gateway_requests_total{outcome=full}", 1).await;
