@@ -88,7 +88,10 @@ fn each_fault_is_one_problem_and_a_drain_excuses_only_the_clusters_own() {
         cause(&mut status);
         assert_eq!(summary(&status), want, "case {n}");
         status.policies[0].drained = Some("upgrade".into());
-        assert_eq!(summary(&status), if is_excused { "" } else { want }, "case {n}, drained");
+        // The only policy is drained, which closes the namespace. A broken policy is reported as itself.
+        let closed = if status.policies[0].problem.is_none() { "Error namespace default" } else { "" };
+        let want = [closed, if is_excused { "" } else { want }].join(", ");
+        assert_eq!(summary(&status), want.trim_matches([',', ' ']), "case {n}, drained");
     }
 }
 
