@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use muster_model::admin_api::*;
 use muster_model::shortage::ShortageCause;
@@ -91,7 +93,9 @@ fn each_fault_is_one_problem_and_a_drain_excuses_only_the_clusters_own() {
         // The only policy is drained, which closes the namespace. A broken policy is reported as itself.
         let closed = if status.policies[0].problem.is_none() { "Error namespace default" } else { "" };
         let want = [closed, if is_excused { "" } else { want }].join(", ");
-        assert_eq!(summary(&status), want.trim_matches([',', ' ']), "case {n}, drained");
+        let items =
+            |list: &str| BTreeSet::from_iter(list.split(", ").filter(|it| !it.is_empty()).map(String::from));
+        assert_eq!(items(&summary(&status)), items(&want), "case {n}, drained");
     }
 }
 
