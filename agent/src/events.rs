@@ -1,17 +1,22 @@
-//! Kubernetes Events. Each is a second write, so they are paced, and shed when they pile up.
+//! Kubernetes Events. Each is a second write, so they are paced, and shed under load.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Resource;
+use parking_lot::Mutex;
 use prometheus::IntCounter;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use crate::Environment;
 use crate::store::{Kind, Object, Store, StoreError};
+use crate::token_bucket::{Rate, TokenBucket};
 
 const THROTTLED_PAUSE: Duration = Duration::from_secs(2);
+/// Above this rate none is written, since a sample of them would tell nobody anything.
+const ROUTINE: Rate = Rate { burst: 30, interval: Duration::from_millis(333) };
 
 #[derive(Clone, Copy)]
 pub(crate) struct Pace {
@@ -22,12 +27,15 @@ pub(crate) struct Pace {
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Severity {
+    /// A Normal one that every server's life brings.
+    Routine,
     Normal,
     Warning,
 }
 
 pub(crate) struct Events {
     queue: mpsc::Sender<Value>,
+    routine: Mutex<TokenBucket>,
     dropped: IntCounter,
     environment: Environment,
 }
@@ -41,7 +49,8 @@ impl Events {
         environment: Environment,
     ) -> (Self, impl Future<Output = ()> + Send + 'static) {
         let (queue, mut queued) = mpsc::channel::<Value>(pace.backlog);
-        let events = Self { queue, dropped: dropped.clone(), environment };
+        let routine = Mutex::new(TokenBucket::full(ROUTINE, Instant::now()));
+        let events = Self { queue, routine, dropped: dropped.clone(), environment };
         let writer = async move {
             while let Some(event) = queued.recv().await {
                 let namespace = event["involvedObject"]["namespace"].as_str().unwrap_or_default().to_owned();
@@ -66,6 +75,9 @@ impl Events {
         reason: &str,
         message: &str,
     ) {
+        if matches!(severity, Severity::Routine) && !self.routine.lock().admit_if_calm(Instant::now()) {
+            return self.dropped.inc();
+        }
         let Ok(slot) = self.queue.try_reserve() else {
             return self.dropped.inc();
         };
@@ -78,7 +90,7 @@ impl Events {
                 "apiVersion": Object::api_version(&kind), "kind": Object::kind(&kind),
                 "namespace": meta.namespace, "name": meta.name, "uid": meta.uid,
             },
-            "type": match severity { Severity::Normal => "Normal", Severity::Warning => "Warning" },
+            "type": match severity { Severity::Routine | Severity::Normal => "Normal", Severity::Warning => "Warning" },
             "reason": reason,
             "message": message,
             "source": { "component": "muster-agent" },

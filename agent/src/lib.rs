@@ -15,6 +15,7 @@ pub mod ping;
 pub mod runtime;
 mod shortages;
 pub mod store;
+mod token_bucket;
 
 pub use environment::Environment;
 

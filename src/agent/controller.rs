@@ -12,6 +12,7 @@ use muster_model::resources::{Amounts, Size};
 use muster_process::flags::duration;
 use muster_process::serving::Lifecycle;
 use prometheus::Registry;
+use tokio::runtime::{Builder, Handle};
 
 const DEFAULT_IMAGE: &str = concat!("muster:", env!("CARGO_PKG_VERSION"));
 const RETRY: Duration = Duration::from_secs(2);
@@ -109,8 +110,18 @@ impl ControllerArgs {
         }
         let runtime = KubernetesRuntime::new(client, watch_namespace, pods);
         ensure_no_agones(&runtime).await?;
+        let threads = own_threads()?;
+        let _entered = threads.enter();
         Ok(Controller::start(store, Arc::new(runtime), registry, settings)?)
     }
+}
+
+/// A set's job reads all of its servers, and no allocation may wait for a thread meanwhile.
+fn own_threads() -> std::io::Result<Handle> {
+    let runtime =
+        Builder::new_multi_thread().worker_threads(2).thread_name("controller").enable_all().build()?;
+    // It lasts as long as the process.
+    Ok(Box::leak(Box::new(runtime)).handle().clone())
 }
 
 async fn ensure_no_agones(runtime: &KubernetesRuntime) -> anyhow::Result<()> {

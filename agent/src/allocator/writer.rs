@@ -192,6 +192,6 @@ fn record_events(core: &Core, server: &Object, batch: &Batch) {
             "Reclaimed: its allocation reached no caller",
         );
     } else if batch.claims().next().is_some() {
-        core.events.record(Kind::GameServer, server, Severity::Normal, "Allocated", "Allocated");
+        core.events.record(Kind::GameServer, server, Severity::Routine, "Allocated", "Allocated");
     }
 }

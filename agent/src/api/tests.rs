@@ -57,6 +57,26 @@ fn a_fleets_template_and_spelling_are_kept() {
 }
 
 #[test]
+fn only_a_set_s_server_may_come_with_drawn_ports() {
+    let passthrough = json!({ "portPolicy": "Passthrough", "containerPort": 7000, "hostPort": 7000 });
+    let dynamic = json!({ "containerPort": 1, "hostPort": 7000 });
+    for port in [passthrough, dynamic] {
+        for (owner, state, is_allowed) in [
+            ("GameServerSet", "Creating", true),
+            ("GameServerSet", "Ready", false),
+            ("Job", "Creating", false),
+        ] {
+            let mut server = object(Kind::GameServer, server_spec(port.clone()));
+            server["metadata"]["ownerReferences"] =
+                json!([{ "apiVersion": "agones.dev/v1", "kind": owner, "name": "a", "uid": "1" }]);
+            server["status"] = json!({ "state": state });
+            let faults = Rules { range_names: Vec::new() }.new_faults(Kind::GameServer, &server, None);
+            assert_eq!(faults.is_empty(), is_allowed, "{owner} {state} {faults:?}");
+        }
+    }
+}
+
+#[test]
 fn an_update_answers_only_for_the_faults_that_it_adds() {
     let rules = Rules { range_names: vec!["voice".into()] };
     let in_range = |name| json!({ "containerPort": 1, "range": name });

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use muster_model::admission::{autoscaler, fleet, game_server};
-use muster_model::resources::{Fleet, GameServer, GameServerSet, GameServerSpec, Port};
+use muster_model::resources::{Fleet, GameServer, GameServerSet, GameServerSpec, Port, PortPolicy, State};
 use muster_model::validation::{Invalid, quoted};
 use serde_json::Value;
 
@@ -25,7 +25,8 @@ impl Rules {
     fn faults(&self, kind: Kind, object: &Value, old: Option<&Value>) -> Result<Vec<Invalid>, Invalid> {
         let (mut faults, spec) = match kind {
             Kind::GameServer => {
-                let server: GameServer = kind.read(object)?;
+                let mut server: GameServer = kind.read(object)?;
+                undo_draw(&mut server);
                 (game_server::validate(&server), server.spec)
             }
             Kind::Fleet => {
@@ -53,5 +54,18 @@ impl Rules {
             let reason = format!("the agent has no --port-range named {}", quoted(port.range()));
             Invalid::new(format_args!("ports[{index}].range"), reason)
         })
+    }
+}
+
+/// A set creates its servers in Creating, with port numbers that a user may not choose.
+fn undo_draw(server: &mut GameServer) {
+    let mut owners = server.metadata.owner_references.iter().flatten();
+    if server.state() == Some(State::Creating) && owners.any(|owner| owner.kind == "GameServerSet") {
+        for port in server.spec.ports.iter_mut().filter(|port| port.is_drawn()) {
+            let drawn = port.host_port.take();
+            if port.policy() == PortPolicy::Passthrough && port.container_port == drawn {
+                port.container_port = None;
+            }
+        }
     }
 }

@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 use super::cache::{Cache, ObjectEvent, PortRanges, Update};
 use super::limiter::{CallError, Limiter};
 use super::metrics::Metrics;
+use super::queue::Job;
 use crate::Environment;
 use crate::events::Events;
 use crate::runtime::{Runtime, RuntimeError};
@@ -84,12 +85,21 @@ impl Context {
         self.evict_if_missing(kind, object, answer).inspect(|written| self.insert(kind, written))
     }
 
-    /// Returns whether the status differed, and so was written.
+    /// Returns whether it was written: not if it is the same, nor if only a busy set's or Fleet's counts differ.
     pub(super) async fn set_status(&self, kind: Kind, object: &Object, new: impl Serialize) -> Result<bool> {
         // Against the stored JSON, so that a count of 0 is written and not left absent.
         let Some(change) = difference(&object.status().unwrap_or_default(), &json!(new)) else {
             return Ok(false);
         };
+        let paced = match kind {
+            _ if change.get("message").is_some() => None,
+            Kind::GameServerSet => Some(Job::Set(object.key())),
+            Kind::Fleet => Some(Job::Fleet(object.key())),
+            _ => None,
+        };
+        if paced.is_some_and(|job| !self.cache.write().admit_status_write(job)) {
+            return Ok(false);
+        }
         let patch = json!({ "status": change });
         let key = object.key();
         let answer =

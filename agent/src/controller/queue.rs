@@ -32,13 +32,24 @@ pub(super) enum Outcome {
     Throttled,
 }
 
+/// While both have jobs that are due, they take turns. So a flood in one leaves the other half of the calls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Priority {
+    Normal,
+    /// Nobody waits for it.
+    Background,
+}
+
 pub(super) struct Queue<J> {
-    waiting: BTreeSet<(Instant, J)>,
+    /// By priority.
+    waiting: [BTreeSet<(Instant, J)>; 2],
+    last_taken: Priority,
     jobs: BTreeMap<J, JobState>,
 }
 
 struct JobState {
     phase: Phase,
+    priority: Priority,
     failures: u32,
 }
 
@@ -53,7 +64,7 @@ enum Phase {
 
 impl<J> Default for Queue<J> {
     fn default() -> Self {
-        Self { waiting: BTreeSet::new(), jobs: BTreeMap::new() }
+        Self { waiting: Default::default(), last_taken: Priority::Background, jobs: BTreeMap::new() }
     }
 }
 
@@ -64,27 +75,42 @@ impl<J: Ord + Clone> Queue<J> {
 
     /// It runs then at the latest.
     pub(super) fn add_at(&mut self, job: J, due: Instant) {
-        let entry =
-            self.jobs.entry(job.clone()).or_insert(JobState { phase: Phase::Waiting(due), failures: 0 });
+        self.add_with(Priority::Normal, job, due);
+    }
+
+    /// A job that waits already keeps the higher priority.
+    pub(super) fn add_with(&mut self, priority: Priority, job: J, due: Instant) {
+        let new = JobState { phase: Phase::Waiting(due), priority, failures: 0 };
+        let entry = self.jobs.entry(job.clone()).or_insert(new);
+        let before = entry.priority;
+        entry.priority = priority.min(before);
         match &mut entry.phase {
             Phase::Waiting(until) => {
-                self.waiting.remove(&(*until, job.clone()));
+                self.waiting[before as usize].remove(&(*until, job.clone()));
                 *until = due.min(*until);
-                self.waiting.insert((*until, job));
+                self.waiting[entry.priority as usize].insert((*until, job));
             }
-            Phase::Running { again } => *again = Some(again.map_or(due, |again| again.min(due))),
+            Phase::Running { again: again @ None } => (*again, entry.priority) = (Some(due), priority),
+            Phase::Running { again: Some(again) } => *again = due.min(*again),
         }
     }
 
-    pub(super) fn take(&mut self, now: Instant) -> Option<J> {
-        self.next_timer().filter(|due| *due <= now)?;
-        let (_, job) = self.waiting.pop_first()?;
+    /// With when it was due.
+    pub(super) fn take(&mut self, now: Instant) -> Option<(J, Instant)> {
+        let turns = match self.last_taken {
+            Priority::Normal => [Priority::Background, Priority::Normal],
+            Priority::Background => [Priority::Normal, Priority::Background],
+        };
+        let is_due = |it: &Priority| self.waiting[*it as usize].first().is_some_and(|(due, _)| *due <= now);
+        self.last_taken = turns.into_iter().find(is_due)?;
+        let (due, job) = self.waiting[self.last_taken as usize].pop_first()?;
         self.jobs.get_mut(&job)?.phase = Phase::Running { again: None };
-        Some(job)
+        Some((job, due))
     }
 
     pub(super) fn finish(&mut self, job: J, outcome: Outcome, now: Instant, jitter: Jitter) {
-        let Some(JobState { phase: Phase::Running { again }, failures }) = self.jobs.remove(&job) else {
+        let Some(JobState { phase: Phase::Running { again }, priority, failures }) = self.jobs.remove(&job)
+        else {
             return;
         };
         let (pause, failures) = match outcome {
@@ -99,17 +125,18 @@ impl<J: Ord + Clone> Queue<J> {
             ),
         };
         if let Some(due) = pause.and_then(|pause| now.checked_add(pause)).into_iter().chain(again).min() {
-            self.jobs.insert(job.clone(), JobState { phase: Phase::Waiting(due), failures });
-            self.waiting.insert((due, job));
+            self.jobs.insert(job.clone(), JobState { phase: Phase::Waiting(due), priority, failures });
+            self.waiting[priority as usize].insert((due, job));
         }
     }
 
     pub(super) fn next_timer(&self) -> Option<Instant> {
-        self.waiting.first().map(|(due, _)| *due)
+        self.waiting.iter().filter_map(BTreeSet::first).map(|(due, _)| *due).min()
     }
 
     pub(super) fn due(&self, now: Instant) -> Vec<&J> {
-        self.waiting.iter().take_while(|(due, _)| *due <= now).map(|(_, job)| job).collect()
+        let due = self.waiting.iter().flat_map(|jobs| jobs.iter().take_while(|(due, _)| *due <= now));
+        due.map(|(_, job)| job).collect()
     }
 }
 
@@ -117,18 +144,31 @@ impl<J: Ord + Clone> Queue<J> {
 mod tests {
     use super::*;
 
+    fn take(queue: &mut Queue<char>, now: Instant) -> Option<char> {
+        queue.take(now).map(|(job, _)| job)
+    }
+
+    #[test]
+    fn the_priorities_take_turns_and_a_job_keeps_its_higher_one() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        "abcdz".chars().for_each(|job| queue.add_with(Priority::Background, job, now));
+        "yz".chars().for_each(|job| queue.add_at(job, now));
+        queue.add_with(Priority::Background, 'y', now);
+        assert_eq!(String::from_iter(std::iter::from_fn(|| take(&mut queue, now))), "yazbcd");
+    }
+
     #[test]
     fn a_job_added_while_it_runs_runs_once_more_afterwards() {
         let mut queue = Queue::default();
         let now = Instant::now();
         ['a', 'b', 'a'].into_iter().for_each(|job| queue.add_at(job, now));
-        assert_eq!(queue.take(now), Some('a'));
+        assert_eq!(take(&mut queue, now), Some('a'));
         ['a', 'a'].into_iter().for_each(|job| queue.add_at(job, now));
-        assert_eq!([queue.take(now), queue.take(now)], [Some('b'), None]);
+        assert_eq!([take(&mut queue, now), take(&mut queue, now)], [Some('b'), None]);
         ['a', 'b'].into_iter().for_each(|job| queue.finish(job, Outcome::Done, now, Jitter::SHORTEST));
-        assert_eq!([queue.take(now), queue.take(now)], [Some('a'), None]);
+        assert_eq!([take(&mut queue, now), take(&mut queue, now)], [Some('a'), None]);
         queue.finish('a', Outcome::Done, now, Jitter::SHORTEST);
-        assert!(queue.jobs.is_empty() && queue.waiting.is_empty());
+        assert!(queue.jobs.is_empty() && queue.next_timer().is_none());
     }
 
     #[test]
@@ -144,9 +184,9 @@ mod tests {
             queue.add_at('a', now);
             let mut pauses = Vec::new();
             for _ in 0..100 {
-                assert_eq!(queue.take(now), Some('a'));
+                assert_eq!(take(&mut queue, now), Some('a'));
                 queue.finish('a', outcome, now, jitter);
-                assert_eq!(queue.take(now), None);
+                assert_eq!(take(&mut queue, now), None);
                 pauses.push((queue.next_timer().unwrap() - now).as_millis());
                 now = queue.next_timer().unwrap();
             }

@@ -29,6 +29,8 @@ struct Workers {
     limited: JoinSet<()>,
     /// These may wait long for a webhook, so they take none of the `MAX_RUNNING` places.
     autoscalers: JoinSet<()>,
+    /// Nor do these, which may wait for other sets' scale-ups.
+    sets: JoinSet<()>,
 }
 
 /// Never returns. Dropping it ends every job.
@@ -50,6 +52,7 @@ pub(super) async fn run(deps: Arc<Dependencies>) {
     let mut workers = Workers::default();
     let mut sample_nodes = interval(NODE_SAMPLING);
     let mut sample_depth = interval(Duration::from_secs(1));
+    let mut stuck_creations = interval(Duration::from_secs(1));
     // For when some webhook is always being waited for.
     let mut late_offers = interval(Duration::from_secs(1));
     loop {
@@ -63,9 +66,11 @@ pub(super) async fn run(deps: Arc<Dependencies>) {
             Ok(()) = demand.changed() => cache.write().apply(Update::Demand(demand.borrow_and_update().clone())),
             Some(update) = updates.next() => cache.write().apply(update),
             Some(_) = workers.limited.join_next() => {}
+            Some(_) = workers.sets.join_next() => {}
             Some(_) = workers.autoscalers.join_next() => {}
             () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
             _ = sample_depth.tick() => deps.metrics.set_depth(&cache.read().queue.due(Instant::now())),
+            _ = stuck_creations.tick() => cache.write().scale_ups.release_stuck(),
             _ = late_offers.tick() => offer_fleets(&cx, &exchange),
             _ = sample_nodes.tick() => deps.metrics.sample_nodes(&cache.read()),
         }
@@ -86,12 +91,12 @@ fn offer_fleets(cx: &Context, exchange: &Exchange) {
 fn start_jobs(cx: &Arc<Context>, workers: &mut Workers) -> Option<Instant> {
     let mut cache = cx.cache.write();
     while cache.has_synced() && workers.limited.len() < MAX_RUNNING {
-        let due = cache.queue.next_timer()?;
-        let Some(job) = cache.queue.take(Instant::now()) else { return Some(due) };
+        let Some((job, due)) = cache.queue.take(Instant::now()) else { return cache.queue.next_timer() };
         cx.deps.metrics.queues.started(&job, due.elapsed());
         let tasks = match job {
             Job::Autoscaler(_) => &mut workers.autoscalers,
-            _ => &mut workers.limited,
+            Job::Set(_) => &mut workers.sets,
+            Job::Server(_) | Job::Fleet(_) => &mut workers.limited,
         };
         tasks.spawn(run_job(cx.clone(), job));
     }

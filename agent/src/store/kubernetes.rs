@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
+use http::header::ACCEPT;
+use http::{HeaderValue, Method};
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
+use kube::core::request::Error as RequestError;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
 use muster_kube::{WatchError, classify, watch, watch_closely};
@@ -44,7 +47,7 @@ impl KubernetesStore {
     }
 }
 
-pub(crate) type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+pub(crate) type Built = Result<http::Request<Vec<u8>>, RequestError>;
 
 pub(crate) async fn call(
     client: &Client,
@@ -52,10 +55,28 @@ pub(crate) async fn call(
     namespace: &str,
     build: impl FnOnce(Request) -> Built,
 ) -> kube::Result<Object> {
-    let request =
-        build(Request::new(Object::url_path(&kind, Some(namespace)))).map_err(kube::Error::BuildRequest)?;
+    let request = build(Request::new(Object::url_path(&kind, Some(namespace))));
+    let request = request.and_then(without_field_warnings).map_err(kube::Error::BuildRequest)?;
     let answer = tokio::time::timeout(CALL_TIMEOUT, client.request(request)).await;
     answer.unwrap_or_else(|_| Err(kube::Error::Service(format!("silent for {CALL_TIMEOUT:?}").into())))
+}
+
+/// Nothing reads the warnings about unknown fields, and the API server parses a body once more to give them.
+fn without_field_warnings(mut request: http::Request<Vec<u8>>) -> Built {
+    if [Method::POST, Method::PATCH].contains(request.method()) {
+        // kube's paths always have a query, if only an empty one.
+        let uri = format!("{}&fieldValidation=Ignore", request.uri());
+        *request.uri_mut() =
+            uri.parse().map_err(|error| RequestError::BuildRequest(http::Error::from(error)))?;
+    }
+    Ok(request)
+}
+
+/// For a call whose answer is not read. The API server then does not encode the whole object.
+pub(crate) fn metadata_only(mut request: http::Request<Vec<u8>>) -> http::Request<Vec<u8>> {
+    let accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+    request.headers_mut().insert(ACCEPT, HeaderValue::from_static(accept));
+    request
 }
 
 pub(crate) fn changes(
@@ -157,7 +178,7 @@ impl Store for KubernetesStore {
     async fn delete(&self, kind: Kind, key: &Key, seen: Revision) -> Result<()> {
         let unchanged = Preconditions { resource_version: Some(seen.0.to_string()), uid: None };
         let params = DeleteParams::background().preconditions(unchanged);
-        self.call(kind, &key.namespace, |at| at.delete(&key.name, &params)).await.map(drop)
+        self.call(kind, &key.namespace, |at| at.delete(&key.name, &params).map(metadata_only)).await.map(drop)
     }
 }
 

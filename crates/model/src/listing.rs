@@ -14,23 +14,6 @@ const MAX_TERMS: usize = 256;
 /// A server counts once more toward a page's limit for each so many bytes of labels.
 const BYTES_PER_SERVER: usize = 512;
 
-const STATES: [State; 11] = {
-    use State::*;
-    [
-        PortAllocation,
-        Creating,
-        Starting,
-        Scheduled,
-        RequestReady,
-        Ready,
-        Reserved,
-        Allocated,
-        Unhealthy,
-        Error,
-        Shutdown,
-    ]
-};
-
 /// A server must pass every part. An empty part passes all.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ServerFilter {
@@ -128,8 +111,8 @@ pub fn state_name(state: State) -> String {
 
 /// In any letter case.
 pub fn parse_state(text: &str) -> Result<State, String> {
-    let found = STATES.into_iter().find(|it| state_name(*it).eq_ignore_ascii_case(text.trim()));
-    found.ok_or_else(|| format!("{} is not one of {}", quoted(text), STATES.map(state_name).join(", ")))
+    let found = State::ALL.into_iter().find(|it| state_name(*it).eq_ignore_ascii_case(text.trim()));
+    found.ok_or_else(|| format!("{} is not one of {}", quoted(text), State::ALL.map(state_name).join(", ")))
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod autoscaling;
 mod cordon;
 mod crash_loop;
+mod creation;
 mod rollout;
 pub(crate) mod support;
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use muster_model::labels::LAST_ALLOCATED;
-use muster_model::resources::{GameServer, State};
+use muster_model::resources::{GameServer, NodeAddress, RestartPolicy, State};
 
 use super::mode::Mode;
 
@@ -45,6 +45,7 @@ impl DesiredState {
         let state = match self.target {
             TargetState::Expiry(until) if reserved_until(server) != Some(until) => return,
             TargetState::Ready if server.state() == Some(State::Ready) => State::Ready,
+            TargetState::Ready if needs_no_controller(server) => State::Ready,
             TargetState::Ready | TargetState::Expiry(_) if mode == Mode::Local => State::Ready,
             TargetState::Ready | TargetState::Expiry(_) => State::RequestReady,
             TargetState::Shutdown => State::Shutdown,
@@ -56,6 +57,21 @@ impl DesiredState {
             status.message.clone_from(reason);
         }
     }
+}
+
+/// Whether the controller would only turn RequestReady into Ready. It has more to do while an address is missing,
+/// where the game may be restarted, and after a match, in which the Pod may have been told to stop.
+fn needs_no_controller(server: &GameServer) -> bool {
+    let has_addresses = server.status.as_ref().is_some_and(|status| {
+        !status.address.is_empty() && status.addresses.iter().any(|it| it.kind == NodeAddress::POD_IP)
+    });
+    let never_restarts = || {
+        server.spec.pod_template().is_ok_and(|template| {
+            let own = template.spec.game(server.spec.container.as_deref()).and_then(|it| it.restart_policy);
+            own.or(template.spec.restart_policy).is_none_or(|policy| policy == RestartPolicy::Never)
+        })
+    };
+    server.state() == Some(State::Scheduled) && has_addresses && never_restarts()
 }
 
 pub(super) fn has_ended(server: &GameServer) -> bool {
@@ -70,4 +86,37 @@ pub(super) fn last_allocated(server: &GameServer) -> Option<&String> {
 pub(super) fn reserved_until(server: &GameServer) -> Option<Timestamp> {
     let status = server.status.as_ref().filter(|status| status.state == Some(State::Reserved))?;
     status.reserved_until.as_ref().map(|time| time.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn ready_skips_the_controller_only_when_it_has_nothing_to_add() {
+        let cases = [
+            ("Scheduled", "PodIP", None, None, State::Ready),
+            ("Scheduled", "PodIP", Some("Always"), Some("Never"), State::Ready),
+            ("Scheduled", "InternalIP", None, None, State::RequestReady),
+            ("Scheduled", "PodIP", Some("OnFailure"), None, State::RequestReady),
+            ("Scheduled", "PodIP", None, Some("Always"), State::RequestReady),
+            ("Starting", "PodIP", None, None, State::RequestReady),
+            ("Allocated", "PodIP", None, None, State::RequestReady),
+            ("Reserved", "PodIP", None, None, State::RequestReady),
+        ];
+        for (state, kind, of_pod, of_game, want) in cases {
+            let game = json!({ "name": "game", "restartPolicy": of_game });
+            let addresses = [json!({ "type": kind, "address": "10.0.0.2" })];
+            let mut server = serde_json::from_value(json!({
+                "metadata": {},
+                "spec": { "template": { "spec": { "restartPolicy": of_pod, "containers": [game] } } },
+                "status": { "state": state, "address": "192.0.2.1", "addresses": addresses },
+            }))
+            .unwrap();
+            DesiredState { target: TargetState::Ready, known: vec![None] }.apply(&mut server, Mode::Cluster);
+            assert_eq!(server.state(), Some(want), "{state} {kind} {of_pod:?} {of_game:?}");
+        }
+    }
 }

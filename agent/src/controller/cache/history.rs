@@ -14,19 +14,6 @@ use super::views::FleetView;
 use crate::store::{Key, Object};
 
 pub(in crate::controller) const NO_FLEET: &str = "none";
-pub(in crate::controller) const STATES: [State; 11] = [
-    State::PortAllocation,
-    State::Creating,
-    State::Starting,
-    State::Scheduled,
-    State::RequestReady,
-    State::Ready,
-    State::Reserved,
-    State::Allocated,
-    State::Unhealthy,
-    State::Error,
-    State::Shutdown,
-];
 
 #[derive(Clone)]
 pub(in crate::controller) struct Transitions {
@@ -102,7 +89,7 @@ impl StateHistory {
     pub(in crate::controller) fn forget_fleet(&self, fleet: &Key) {
         let (fleet, namespace) = (&*fleet.name, &*fleet.namespace);
         self.series.allocated.remove_label_values(&[fleet, namespace]).ok();
-        for state in STATES.map(|state| format!("{state:?}")) {
+        for state in State::ALL.map(|state| format!("{state:?}")) {
             self.series.entered.remove_label_values(&[&state, fleet, namespace]).ok();
             self.series.stays.remove_label_values(&[&state, fleet, namespace]).ok();
         }

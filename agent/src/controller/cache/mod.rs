@@ -5,37 +5,49 @@ mod crashes;
 mod demand;
 mod history;
 mod nodes;
+mod notes;
 mod object_store;
 mod ports;
+mod scale_ups;
 mod server_view;
 #[cfg(test)]
 mod testing;
 mod totals;
 mod views;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) use crashes::CrashHistory;
 pub(super) use demand::{DemandTracker, Direction, Follower, Reports};
-pub(super) use history::{NO_FLEET, STATES, StateHistory, Transitions, fleet_of};
+pub(super) use history::{NO_FLEET, StateHistory, Transitions, fleet_of};
 use muster_model::labels::FLEET_LABEL;
 use muster_model::resources::{FleetStatus, State, Totals};
 pub(super) use nodes::{NodeLoads, NodeStore};
+pub(super) use notes::Note;
+use notes::Notes;
 pub(super) use object_store::{Cached, ObjectEvent};
 use object_store::{Changed, ObjectStore, WriteThroughStore};
 pub(super) use ports::{PortAllocator, split_tcp_udp};
 pub use ports::{PortRange, PortRangeError, PortRanges};
+#[cfg(test)]
+pub(super) use scale_ups::MAX_CREATING;
+use scale_ups::ScaleUps;
 pub(super) use server_view::{HasServerView, MIN_LIFETIME, ServerView};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 pub(super) use totals::totals;
 pub(super) use views::{AutoscalerView, FleetView, Member, SetView};
 
-use super::queue::{Job, Queue};
+use super::queue::{Job, Priority, Queue};
 use crate::Environment;
 use crate::runtime::Workload;
 use crate::store::{Key, KeyedEvent, Kind, Node, Object};
+use crate::token_bucket::{Rate, TokenBucket};
+
+/// For the counts in the status of one set or Fleet, which in a busy one change many times a second.
+const STATUS_RATE: Rate = Rate { burst: 5, interval: Duration::from_secs(2) };
 
 pub(super) enum Update {
     Stored(Kind, ObjectEvent),
@@ -56,6 +68,10 @@ pub(super) struct Cache {
     pub(super) loads: NodeLoads,
     pub(super) demand: DemandTracker,
     pub(super) queue: Queue<Job>,
+    pub(super) notes: Notes,
+    pub(super) scale_ups: ScaleUps,
+    /// By set and by Fleet.
+    status_writes: BTreeMap<Job, TokenBucket>,
     /// By the owner's uid. Labels play no part, since an allocation may change them.
     children: HashMap<String, BTreeSet<Key>>,
     /// By the set's uid.
@@ -84,6 +100,9 @@ impl Cache {
             loads: Default::default(),
             demand: Default::default(),
             queue: Default::default(),
+            notes: Default::default(),
+            scale_ups: Default::default(),
+            status_writes: Default::default(),
             children: Default::default(),
             crashes: Default::default(),
             allocations: Default::default(),
@@ -121,9 +140,8 @@ impl Cache {
             Update::Stored(..) => {}
             Update::Demand(reports) => self.demand.reports_changed(reports, &mut self.queue),
             Update::Workloads(event) => {
-                for changed in self.workloads.apply(*event).into_iter().filter(|it| it.old != it.new) {
-                    self.queue.add(Job::Server(changed.key));
-                }
+                let changes = self.workloads.apply(*event).into_iter();
+                changes.filter(|it| it.old != it.new).for_each(|it| self.workload_changed(it))
             }
             Update::Nodes(event) => {
                 self.nodes.apply(event, self.environment.now()).iter().for_each(|it| self.node_changed(it))
@@ -168,6 +186,32 @@ impl Cache {
         self.sets_of(fleet).iter().flat_map(|set| self.members_of(&set.object)).collect()
     }
 
+    pub(super) fn note(&mut self, server: &Cached<ServerView>, note: Note) {
+        if let Some(current) = self.servers.get(&server.object.key()) {
+            self.notes.insert(server, current, note);
+        }
+    }
+
+    /// If a creation lands although it seemed to fail, the watch shows its ports again.
+    pub(super) fn creation_ended(&mut self, key: &Key, place: Option<OwnedSemaphorePermit>) {
+        match (self.servers.get(key), place) {
+            (Some(server), Some(place)) => self.scale_ups.hold(server, place),
+            (Some(_), None) => {}
+            (None, _) => self.ports.free(key),
+        }
+    }
+
+    /// Whether `job` may write new counts now. If not, it runs again when it may.
+    pub(super) fn admit_status_write(&mut self, job: Job) -> bool {
+        let now = Instant::now();
+        let bucket = self.status_writes.entry(job.clone()).or_insert(TokenBucket::full(STATUS_RATE, now));
+        bucket.take(now).map_err(|due| self.queue.add_at(job, due)).is_ok()
+    }
+
+    pub(super) fn forget_status_writes(&mut self, job: &Job) {
+        self.status_writes.remove(job);
+    }
+
     fn children_of<T>(&self, owner: &Object, among: &WriteThroughStore<T>) -> Vec<Arc<Cached<T>>> {
         let keys = owner.metadata.uid.as_ref().and_then(|uid| self.children.get(uid)).into_iter().flatten();
         let is_child = |cached: &&Arc<Cached<T>>| {
@@ -178,12 +222,29 @@ impl Cache {
     }
 
     fn node_changed(&mut self, name: &String) {
-        for (key, _) in self.workloads.iter().filter(|(_, it)| it.node.as_ref() == Some(name)) {
-            self.queue.add(Job::Server(key.clone()));
-            if let Some(set) = self.servers.get(key).and_then(|server| server.object.owner()) {
+        for key in self.nodes.workloads_on(name) {
+            self.queue_server(key.clone());
+            if let Some(set) = self.servers.get(&key).and_then(|server| server.object.owner()) {
                 self.queue.add(Job::Set(Key::new(&key.namespace, &set.name)));
             }
         }
+    }
+
+    fn workload_changed(&mut self, changed: Changed<Key, Workload>) {
+        self.nodes.workload_changed(&changed);
+        if let (Some(old), None, Some(server)) = (&changed.old, &changed.new, self.servers.get(&changed.key))
+        {
+            self.notes.workload_removed(old, server);
+        }
+        self.queue_server(changed.key);
+    }
+
+    /// A new leader has a job for every server, and nearly all of those that have started find nothing to do.
+    fn queue_server(&mut self, key: Key) {
+        let server = self.servers.get(&key).map(|it| &it.view);
+        let can_wait = server.is_none_or(|it| it.is_leaving() || it.has_started() && !self.has_synced());
+        let priority = if can_wait { Priority::Background } else { Priority::Normal };
+        self.queue.add_with(priority, Job::Server(key), Instant::now());
     }
 
     fn server_changed(&mut self, changed: Changed<Key, Cached<ServerView>>) {
@@ -197,6 +258,8 @@ impl Cache {
         self.history.server_changed(&changed, &self.fleets, self.environment.now());
         self.index_by_owner(&changed, Job::Set);
         self.note_start(&changed);
+        self.notes.server_changed(&changed);
+        self.scale_ups.server_changed(&changed);
         self.demand.server_changed(&changed);
         let is_allocated = |server: &ServerView| server.state() == State::Allocated;
         let fleet = changed.new.as_ref().and_then(|cached| cached.object.label(FLEET_LABEL));
@@ -208,7 +271,7 @@ impl Cache {
             self.demand.allocated(&fleet, &mut self.queue);
             self.queue.add_at(Job::Fleet(fleet), Instant::now() + MAX_DEBOUNCE);
         }
-        self.queue.add(Job::Server(changed.key));
+        self.queue_server(changed.key);
     }
 
     fn set_changed(&mut self, changed: Changed<Key, Cached<SetView>>) {

@@ -1,13 +1,14 @@
-//! The nodes: when each last changed, and how many servers it holds.
+//! The nodes: when each last changed, and which workloads and how many servers it holds.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 use muster_model::resources::State;
 
-use super::object_store::ObjectStore;
+use super::object_store::{Changed, ObjectStore};
 use super::server_view::ServerView;
-use crate::store::{KeyedEvent, Node};
+use crate::runtime::Workload;
+use crate::store::{Key, KeyedEvent, Node};
 
 /// Allows for a scheduler that hears of a cordon late, and for clocks that differ.
 const CORDON_LAG: SignedDuration = SignedDuration::from_secs(5);
@@ -20,6 +21,7 @@ pub(in crate::controller) struct NodeStore {
     changed_at: HashMap<String, Timestamp>,
     cordoned_at: HashMap<String, Timestamp>,
     uncordoned_at: Option<Timestamp>,
+    workloads: HashMap<String, BTreeSet<Key>>,
 }
 
 impl NodeStore {
@@ -43,6 +45,27 @@ impl NodeStore {
             names.push(changed.key);
         }
         names
+    }
+
+    pub(super) fn workload_changed(&mut self, changed: &Changed<Key, Workload>) {
+        let [old, new] = [&changed.old, &changed.new].map(|it| it.as_ref().and_then(|it| it.node.as_ref()));
+        if old == new {
+            return;
+        }
+        if let Some(old) = old
+            && let Some(others) = self.workloads.get_mut(old)
+            && others.remove(&changed.key)
+            && others.is_empty()
+        {
+            self.workloads.remove(old);
+        }
+        if let Some(new) = new {
+            self.workloads.entry(new.clone()).or_default().insert(changed.key.clone());
+        }
+    }
+
+    pub(super) fn workloads_on(&self, name: &str) -> Vec<Key> {
+        self.workloads.get(name).into_iter().flatten().cloned().collect()
     }
 
     pub(in crate::controller) fn unchanged_for(&self, name: &str, now: Timestamp) -> SignedDuration {

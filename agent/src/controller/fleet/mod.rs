@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::cache::{Cached, SetView, totals};
 use super::context::{Context, ReconcileError};
-use super::queue::Outcome;
+use super::queue::{Job, Outcome};
 use super::set::{SUPERSEDED, is_displaced};
 use super::{child, patch};
 use crate::events::Severity;
@@ -35,7 +35,9 @@ enum SetRole {
 }
 
 pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
-    let Some(fleet) = cx.cache().fleets.get(key).filter(|it| !it.object.is_terminating()).cloned() else {
+    let fleet = cx.cache().fleets.get(key).filter(|it| !it.object.is_terminating()).cloned();
+    let Some(fleet) = fleet else {
+        cx.cache.write().forget_status_writes(&Job::Fleet(key.clone()));
         return Ok(Outcome::Done);
     };
     let scaled = match &fleet.view.spec {

@@ -10,7 +10,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{IntGaugeVec, Registry};
 
 use crate::controller::cache::{
-    AutoscalerView, Cache, Cached, FleetView, NO_FLEET, STATES, ServerView, SetView, fleet_of,
+    AutoscalerView, Cache, Cached, FleetView, NO_FLEET, ServerView, SetView, fleet_of,
 };
 use crate::store::Key;
 
@@ -102,7 +102,7 @@ impl Snapshot {
             *counts.entry(fleet).or_default().entry(server.view.state()).or_default() += 1;
         }
         for (fleet, counts) in &counts {
-            for state in STATES {
+            for state in State::ALL {
                 let gauge =
                     gauges.with_label_values(&[&*format!("{state:?}"), &fleet.name, &fleet.namespace]);
                 gauge.set(counts.get(&state).copied().unwrap_or_default());

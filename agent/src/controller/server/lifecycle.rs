@@ -11,7 +11,6 @@ use crate::store::Node;
 
 /// The run of the game container that became Ready, where Kubernetes may restart it.
 const READY_CONTAINER: &str = "agones.dev/ready-container-id";
-const POD_IP: &str = "PodIP";
 const LONGEST_MESSAGE: usize = 1024;
 
 pub(super) fn enter(server: &mut GameServer, state: State, message: &str) {
@@ -75,9 +74,13 @@ pub(super) fn follow(
         }
     }
     if !status.node_name.is_empty() {
-        let known = |ip: &String| status.addresses.iter().any(|it| it.kind == POD_IP && it.address == *ip);
+        let known = |ip: &String| {
+            status.addresses.iter().any(|it| it.kind == NodeAddress::POD_IP && it.address == *ip)
+        };
         let new: Vec<_> = workload.ips.iter().filter(|ip| !known(ip)).cloned().collect();
-        status.addresses.extend(new.into_iter().map(|address| NodeAddress { kind: POD_IP.into(), address }));
+        status
+            .addresses
+            .extend(new.into_iter().map(|address| NodeAddress { kind: NodeAddress::POD_IP.into(), address }));
         advance(server, workload);
     }
     explain(server, obstacle);
@@ -88,8 +91,10 @@ pub(super) fn follow(
 pub(super) fn is_played_in(server: &GameServer, workload: &Workload) -> bool {
     let is_running = matches!(workload.game, Game::Running(_)) && workload.exit.is_none();
     server.status.as_ref().is_some_and(|status| {
-        let has_its_ip =
-            status.addresses.iter().any(|it| it.kind == POD_IP && workload.ips.contains(&it.address));
+        let has_its_ip = status
+            .addresses
+            .iter()
+            .any(|it| it.kind == NodeAddress::POD_IP && workload.ips.contains(&it.address));
         let is_on_its_node = workload.node.as_ref() == Some(&status.node_name);
         status.state.is_some_and(State::is_busy) && is_running && has_its_ip && is_on_its_node
     })

@@ -1,6 +1,7 @@
 //! The GameServer's job: one step of its life for each run.
 
 mod address;
+mod deferral;
 mod lifecycle;
 mod resize;
 #[cfg(test)]
@@ -14,8 +15,9 @@ use muster_model::admission::game_server::{apply_defaults, validate};
 use muster_model::labels::{ERRORED_AT, FINALIZER};
 use muster_model::resources::{GameServer, GameServerSpec, ResizeState, State};
 use serde_json::json;
+use tokio::time::Instant;
 
-use super::cache::{MIN_LIFETIME, split_tcp_udp};
+use super::cache::{Cached, MIN_LIFETIME, Note, ServerView, split_tcp_udp};
 use super::context::{Context, ReconcileError};
 use super::patch;
 use super::queue::Outcome;
@@ -29,11 +31,17 @@ const OLD_FINALIZER: &str = "agones.dev";
 const POLL: Duration = Duration::from_secs(5);
 
 pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
-    let Some(current) = cx.cache().servers.get(key).cloned() else {
-        return Ok(Outcome::Done);
+    let (current, note) = {
+        let cache = cx.cache();
+        (cache.servers.get(key).cloned(), cache.notes.get(key))
     };
-    let reconciler = ServerReconciler { cx, key, object: &current.object };
-    let is_new = current.view.state() <= State::Creating;
+    let Some(current) = current else { return Ok(Outcome::Done) };
+    let reconciler = ServerReconciler { cx, key, object: &current.object, cached: &current, note };
+    let is_new = current.view.state() <= State::Creating && !matches!(note, Some(Note::WriteDue(_)));
+    if note == Some(Note::BecameReady) {
+        cx.cache.write().notes.remove(key);
+        reconciler.record_state(State::Ready, "");
+    }
     match current.view.state() {
         _ if current.object.is_terminating() => return reconciler.finalize().await,
         State::Shutdown if cx.cache().is_kept_crash(&current) => {}
@@ -47,7 +55,7 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
         }
         State::Unhealthy | State::Error => {}
         _ => match current.object.game_server() {
-            Ok(server) if is_new => reconciler.launch(&server).await?,
+            Ok(server) if is_new => return reconciler.launch(&server).await,
             Ok(server) => return reconciler.follow(&server).await,
             Err(fault) if is_new => reconciler.reject(&fault.to_string()).await?,
             Err(fault) => {
@@ -58,24 +66,48 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
     Ok(Outcome::Done)
 }
 
+/// Gives a new server its defaults, its finalizer and its ports, or says why it cannot start.
+pub(super) fn prepare(cx: &Context, key: &Key, server: &mut GameServer) -> Result<(), String> {
+    // Once ports are drawn, the rules for a new server no longer hold.
+    let has_drawn = server.state() == Some(State::Creating)
+        && server.spec.ports.iter().any(|port| port.is_drawn() && port.host_port.is_some());
+    let faults = if has_drawn { Vec::new() } else { validate(server) };
+    if !faults.is_empty() {
+        return Err(faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "));
+    }
+    apply_defaults(server);
+    if let Some(address) = server.dev_address().map(String::from) {
+        lifecycle::register(server, &address);
+        return Ok(());
+    }
+    cx.draw_ports(key, &mut server.spec.ports).map_err(|fault| fault.to_string())?;
+    split_tcp_udp(&mut server.spec.ports);
+    server.status.get_or_insert_default().state = Some(State::Creating);
+    Ok(())
+}
+
 struct ServerReconciler<'a> {
     cx: &'a Context,
     key: &'a Key,
     object: &'a Object,
+    cached: &'a Cached<ServerView>,
+    note: Option<Note>,
 }
 
 impl ServerReconciler<'_> {
     /// The ports and the finalizer are stored before there is a workload, so a crash strands neither.
-    async fn launch(&self, server: &GameServer) -> Result<(), ReconcileError> {
+    async fn launch(&self, server: &GameServer) -> Result<Outcome, ReconcileError> {
         let mut next = server.clone();
-        match self.prepare(&mut next) {
-            Err(message) => return self.reject(&message).await,
-            Ok(()) if next != *server => return self.write(server, &next).await,
+        match prepare(self.cx, self.key, &mut next) {
+            Err(message) => return self.reject(&message).await.map(|()| Outcome::Done),
+            Ok(()) if next != *server => return self.write(server, &next).await.map(|()| Outcome::Done),
             Ok(()) => {}
         }
         match self.cx.limiter.run(self.cx.deps.runtime.start(self.key, server)).await {
             Ok(()) => lifecycle::start(&mut next),
-            Err(RuntimeError::Refused(message)) => return self.reject(&message).await,
+            Err(RuntimeError::Refused(message)) => {
+                return self.reject(&message).await.map(|()| Outcome::Done);
+            }
             // Saying so in the status would be one more write.
             Err(error @ RuntimeError::Throttled) => return Err(error.into()),
             Err(error) => {
@@ -86,31 +118,12 @@ impl ServerReconciler<'_> {
                 return Err(error.into());
             }
         }
-        self.write(server, &next).await?;
+        let outcome = self.write_or_defer(server, &next).await?;
         if ignores_pings(&server.spec) {
             let message = "the game container has its own liveness probe, so health pings are not checked";
             self.record(Severity::Warning, "HealthUnchecked", message);
         }
-        Ok(())
-    }
-
-    fn prepare(&self, server: &mut GameServer) -> Result<(), String> {
-        // Once ports are drawn, the rules for a new server no longer hold.
-        let has_drawn = server.state() == Some(State::Creating)
-            && server.spec.ports.iter().any(|port| port.is_drawn() && port.host_port.is_some());
-        let faults = if has_drawn { Vec::new() } else { validate(server) };
-        if !faults.is_empty() {
-            return Err(faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "));
-        }
-        apply_defaults(server);
-        if let Some(address) = server.dev_address().map(String::from) {
-            lifecycle::register(server, &address);
-            return Ok(());
-        }
-        self.cx.draw_ports(self.key, &mut server.spec.ports).map_err(|fault| fault.to_string())?;
-        split_tcp_udp(&mut server.spec.ports);
-        server.status.get_or_insert_default().state = Some(State::Creating);
-        Ok(())
+        Ok(outcome)
     }
 
     async fn reject(&self, message: &str) -> Result<(), ReconcileError> {
@@ -133,6 +146,13 @@ impl ServerReconciler<'_> {
                 lifecycle::register(&mut next, address);
             }
             return self.write(server, &next).await.map(|()| Outcome::Done);
+        }
+        if server.state() == Some(State::Creating) {
+            lifecycle::start(&mut next);
+            // The workload has only just been made, so the watch is about to show it.
+            if self.cx.cache().workloads.get(self.key).is_none() {
+                return self.write_or_defer(server, &next).await;
+            }
         }
         let is_resizing =
             |workload: &Workload| server.status.as_ref().is_some_and(|it| resize::is_under_way(it, workload));
@@ -162,7 +182,10 @@ impl ServerReconciler<'_> {
                 lifecycle::enter(&mut next, State::Unhealthy, reason);
             }
         }
-        self.write(server, &next).await.map(|()| outcome)
+        Ok(match self.write_or_defer(server, &next).await? {
+            Outcome::Done => outcome,
+            deferred => deferred,
+        })
     }
 
     /// The node, and the time since it last changed.
@@ -176,7 +199,7 @@ impl ServerReconciler<'_> {
     async fn resize(&self, server: &mut GameServer, workload: &Workload) -> Result<(), ReconcileError> {
         let status = server.status.get_or_insert_default();
         // Without the chart's admission policy, the SDK's token can rewrite the server's own bounds.
-        let set = self.object.owner().filter(|it| it.kind == "GameServerSet" && !status.resize.is_empty());
+        let set = self.object.owner().filter(|_| self.is_of_set() && !status.resize.is_empty());
         let of_set = set.map(|owner| self.template_of(&owner.name));
         let bounds = of_set.as_ref().map_or(Some(&server.spec), Option::as_ref);
         let Some(order) = resize::step(status, bounds, workload) else { return Ok(()) };
@@ -202,7 +225,10 @@ impl ServerReconciler<'_> {
         if ours.is_empty() {
             return Ok(Outcome::Done);
         }
-        let (workload, outcome) = self.workload(|_| true).await?;
+        let (workload, outcome) = match self.note {
+            Some(Note::WorkloadGone) => (None, Outcome::Done),
+            _ => self.workload(|_| true).await?,
+        };
         match workload {
             Some(workload) if workload.is_terminating => {}
             Some(workload) => self.cx.limiter.run(self.cx.deps.runtime.stop(self.key, &workload)).await?,
@@ -234,16 +260,35 @@ impl ServerReconciler<'_> {
         self.cx.limiter.run(self.cx.deps.runtime.get(self.key)).await
     }
 
+    /// Holds back a write that the next one is about to include. A server without a set may be applied again,
+    /// which erases its ports from the spec, so its status must have them at once.
+    async fn write_or_defer(&self, old: &GameServer, new: &GameServer) -> Result<Outcome, ReconcileError> {
+        if self.is_of_set() && deferral::can_wait(old, new) {
+            let now = Instant::now();
+            let due = if let Some(Note::WriteDue(due)) = self.note { due } else { now + deferral::LONGEST };
+            if due > now {
+                self.cx.cache.write().note(self.cached, Note::WriteDue(due));
+                return Ok(Outcome::Requeue(due - now));
+            }
+        }
+        self.write(old, new).await.map(|()| Outcome::Done)
+    }
+
+    fn is_of_set(&self) -> bool {
+        self.object.owner().is_some_and(|owner| owner.kind == "GameServerSet")
+    }
+
     async fn write(&self, old: &GameServer, new: &GameServer) -> Result<(), ReconcileError> {
-        let Some(patch) = patch::between(old, new) else { return Ok(()) };
+        let Some(mut patch) = patch::between(old, new) else { return Ok(()) };
+        if self.is_of_set() && old.state() <= Some(State::Creating) {
+            // This clears them. The API server then tracks none on later writes, each of which costs it far less.
+            patch["metadata"]["managedFields"] = json!([{}]);
+        }
         self.cx.update(Kind::GameServer, self.object, patch).await?;
         let Some(after) = &new.status else { return Ok(()) };
         let before = old.status.clone().unwrap_or_default();
         if let Some(state) = after.state.filter(|state| Some(*state) != before.state) {
-            let severity = if state == State::Unhealthy { Severity::Warning } else { Severity::Normal };
-            let usual = format!("The server is {state:?}");
-            let message = if after.message.is_empty() { &usual } else { &after.message };
-            self.record(severity, &format!("{state:?}"), message);
+            self.record_state(state, &after.message);
         }
         for (container, answer) in
             after.resize_status.iter().filter(|(name, it)| before.resize_status.get(*name) != Some(it))
@@ -254,6 +299,16 @@ impl ServerReconciler<'_> {
             self.record(severity, "Resize", message.trim_end());
         }
         Ok(())
+    }
+
+    fn record_state(&self, state: State, message: &str) {
+        let severity = match state {
+            State::Unhealthy => Severity::Warning,
+            _ if message.is_empty() => Severity::Routine,
+            _ => Severity::Normal,
+        };
+        let usual = format!("The server is {state:?}");
+        self.record(severity, &format!("{state:?}"), if message.is_empty() { &usual } else { message });
     }
 
     fn record(&self, severity: Severity, reason: &str, message: &str) {

@@ -1,6 +1,7 @@
 //! The GameServerSet's job: keep its number of servers.
 
 mod crash_loop;
+mod creation;
 mod order;
 mod plan;
 #[cfg(test)]
@@ -12,16 +13,15 @@ use std::time::Duration;
 pub(super) use crash_loop::Crashes;
 use crash_loop::Kept;
 use futures::{StreamExt, stream};
-use muster_model::labels::{FLEET_LABEL, SET_LABEL};
+use muster_model::labels::SET_LABEL;
 use muster_model::resources::{Marks, Scheduling, SetSpec, SetStatus, State};
 pub(super) use order::RemovalOrder;
 pub(super) use plan::{is_displaced, plan};
 use serde_json::json;
 
 use super::cache::{Cache, Cached, Member, SetView, totals};
-use super::child;
 use super::context::{Context, ReconcileError};
-use super::queue::Outcome;
+use super::queue::{Job, Outcome};
 use crate::events::Severity;
 use crate::store::{Key, Kind, Object, StoreError};
 
@@ -30,7 +30,12 @@ pub(crate) const SUPERSEDED: &str = "muster.dev/superseded";
 const WRITES_AT_ONCE: usize = 16;
 
 pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
-    let Some(set) = cx.cache().sets.get(key).cloned() else { return Ok(Outcome::Done) };
+    let losses = cx.cache.write().scale_ups.take_losses(key);
+    let set = cx.cache().sets.get(key).cloned();
+    let Some(set) = set else {
+        cx.cache.write().forget_status_writes(&Job::Set(key.clone()));
+        return Ok(Outcome::Done);
+    };
     let spec = match &set.view.spec {
         Ok(spec) => spec,
         Err(fault) => return write_status(cx, &set, |_, _| fault.to_string()).await.map(|()| Outcome::Done),
@@ -58,11 +63,12 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
     if plan.releases_crash {
         cx.cache.write().release_crash(&set.object);
     }
-    let is_capped = [plan.create, plan.retire.len(), overflow.len()].contains(&plan::MAX_PER_PASS);
+    let is_capped = plan.create > creation::SMALL_SCALE_UP
+        || [plan.retire.len(), overflow.len()].contains(&plan::MAX_PER_PASS);
 
     let retired = reconciler.retire(plan.retire).await;
     let marked = reconciler.update_each(overflow, json!({ "metadata": marks })).await;
-    let created = reconciler.create(if set.object.is_terminating() { 0 } else { plan.create }).await;
+    let created = reconciler.create(if set.object.is_terminating() { 0 } else { plan.create }, losses).await;
     let message = |members: &[Member], crashes: Crashes<'_>| match (&created, &marked) {
         (Err(StoreError::Refused(reason)), _) => format!("cannot create a GameServer: {reason}"),
         (_, Err(StoreError::Refused(reason))) => format!("cannot apply allocationOverflow: {reason}"),
@@ -85,40 +91,11 @@ struct SetReconciler<'a> {
 }
 
 impl SetReconciler<'_> {
-    async fn create(&self, count: usize) -> Result<(), StoreError> {
-        if count == 0 {
-            return Ok(());
-        }
-        // One goes first, so that a template that is refused costs one call and not a batch.
-        self.create_one().await?;
-        let rest = stream::iter(1..count).map(|_| self.create_one()).buffer_unordered(WRITES_AT_ONCE);
-        let (made, failed): (Vec<_>, Vec<_>) =
-            rest.collect::<Vec<_>>().await.into_iter().partition(Result::is_ok);
-        self.record("SuccessfulCreate", &format!("Created {} GameServers", made.len() + 1));
-        failed.into_iter().collect()
-    }
-
-    async fn create_one(&self) -> Result<(), StoreError> {
-        let template = &self.spec.template;
-        let key = self.set.key();
-        let mut marks = template.metadata.clone().unwrap_or_default();
-        marks.labels.insert(FLEET_LABEL.into(), self.set.label(FLEET_LABEL).unwrap_or_default().into());
-        marks.labels.insert(SET_LABEL.into(), key.name.to_string());
-        let mut spec = template.spec.clone();
-        spec.scheduling = self.spec.scheduling.or(spec.scheduling);
-        let metadata =
-            child::metadata(Kind::GameServerSet, self.set, marks, self.cx.deps.environment.random());
-        self.cx
-            .create(Kind::GameServer, &key.namespace, json!({ "metadata": metadata, "spec": spec }))
-            .await
-            .map(drop)
-    }
-
     /// Sets Shutdown instead of deleting, so that an allocation in the same moment wins.
     async fn retire(&self, servers: Vec<Member>) -> Result<usize, StoreError> {
         let count = self.update_each(servers, json!({ "status": { "state": State::Shutdown } })).await?;
         if count > 0 {
-            self.record("SuccessfulDelete", &format!("Shut down {count} GameServers"));
+            self.record(Severity::Normal, "SuccessfulDelete", &format!("Shut down {count} GameServers"));
         }
         Ok(count)
     }
@@ -132,8 +109,8 @@ impl SetReconciler<'_> {
         answers.into_iter().filter(is_relevant).map(|answer| answer.map(|_| 1)).sum()
     }
 
-    fn record(&self, reason: &str, message: &str) {
-        self.cx.deps.events.record(Kind::GameServerSet, self.set, Severity::Normal, reason, message);
+    fn record(&self, severity: Severity, reason: &str, message: &str) {
+        self.cx.deps.events.record(Kind::GameServerSet, self.set, severity, reason, message);
     }
 }
 
@@ -172,7 +149,11 @@ async fn write_status(
         label_selector: format!("{SET_LABEL}={}", set.object.key().name),
         message,
     };
-    cx.set_status(Kind::GameServerSet, &set.object, &status).await?;
+    let is_written = cx.set_status(Kind::GameServerSet, &set.object, &status).await?;
+    // A rollout reads the servers themselves, so it need not wait for this status.
+    if let Some(fleet) = set.object.owner().filter(|_| !is_written && status != set.view.status) {
+        cx.cache.write().queue.add(Job::Fleet(Key::new(&set.object.key().namespace, &fleet.name)));
+    }
     if let (None, Some(reason)) =
         (crash_loop::unmarked(&set.view.status.message), crash_loop::unmarked(&status.message))
     {

@@ -1,6 +1,7 @@
 //! The whole controller on a struggling API server, on a paused clock.
 
 mod paced;
+mod writes;
 
 use std::sync::atomic::Ordering::SeqCst;
 

@@ -1,4 +1,4 @@
-//! An API server that takes so many writes a second, in turn, and a runtime whose Pods never get a node.
+//! An API server that takes so many writes a second, in turn, and a runtime whose Pods get a node at once or never.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
-use muster_model::resources::{GameServer, Size};
+use muster_model::resources::{GameServer, NodeAddress, Size};
 use serde_json::Value;
+use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use crate::runtime::{Runtime, RuntimeError, Workload};
@@ -33,22 +34,57 @@ pub(super) struct Paced {
     pace: Arc<Pace>,
     /// Those sent, but for the Lease's.
     pub(super) writes: AtomicUsize,
+    by_kind: parking_lot::Mutex<BTreeMap<Kind, usize>>,
+    /// Of workloads.
+    pub(super) reads: AtomicUsize,
     pub(super) is_throttling: AtomicBool,
     pub(super) is_refusing_leases: AtomicBool,
     pub(super) panics_once: AtomicBool,
     workloads: parking_lot::Mutex<BTreeMap<Key, Workload>>,
+    node: Option<String>,
+    watcher: parking_lot::Mutex<Option<mpsc::UnboundedSender<KeyedEvent<Key, Workload>>>>,
 }
 
 impl Paced {
     pub(super) fn new(pace: &Arc<Pace>) -> Arc<Self> {
+        Self::build(pace, None)
+    }
+
+    pub(super) fn with_node(pace: &Arc<Pace>) -> Arc<Self> {
+        Self::build(pace, Some("node".into()))
+    }
+
+    pub(super) fn writes_of(&self, kind: Kind) -> usize {
+        self.by_kind.lock().get(&kind).copied().unwrap_or_default()
+    }
+
+    fn announce(&self, event: KeyedEvent<Key, Workload>) {
+        self.watcher.lock().as_ref().unwrap().send(event).ok();
+    }
+
+    fn build(pace: &Arc<Pace>, node: Option<String>) -> Arc<Self> {
+        let (by_kind, reads, watcher) = Default::default();
         let (inner, writes, is_throttling, is_refusing_leases, panics_once, workloads) = Default::default();
         let pace = pace.clone();
-        Arc::new(Self { inner, pace, writes, is_throttling, is_refusing_leases, panics_once, workloads })
+        Arc::new(Self {
+            inner,
+            pace,
+            writes,
+            is_throttling,
+            is_refusing_leases,
+            panics_once,
+            workloads,
+            by_kind,
+            reads,
+            node,
+            watcher,
+        })
     }
 
     async fn write(&self, kind: Kind) -> Result<()> {
         if kind != Kind::Lease {
             self.writes.fetch_add(1, Ordering::SeqCst);
+            *self.by_kind.lock().entry(kind).or_default() += 1;
             if self.is_throttling.load(Ordering::SeqCst) {
                 return Err(StoreError::Throttled);
             }
@@ -87,35 +123,44 @@ impl Store for Paced {
     }
 }
 
-fn empty_watch<K: Send + 'static, V: Send + 'static>() -> BoxStream<'static, KeyedEvent<K, V>> {
-    stream::iter([WatchEvent::ListStarted, WatchEvent::ListEnded]).chain(stream::pending()).boxed()
-}
-
 #[async_trait]
 impl Runtime for Paced {
     fn watch_workloads(&self) -> BoxStream<'static, KeyedEvent<Key, Workload>> {
-        empty_watch()
+        let (sender, mut changes) = mpsc::unbounded_channel();
+        *self.watcher.lock() = Some(sender);
+        let changes = stream::poll_fn(move |cx| changes.poll_recv(cx));
+        stream::iter([WatchEvent::ListStarted, WatchEvent::ListEnded]).chain(changes).boxed()
     }
 
     fn watch_nodes(&self) -> BoxStream<'static, KeyedEvent<String, Node>> {
-        empty_watch()
+        let addresses = vec![NodeAddress { kind: "ExternalIP".into(), address: "192.0.2.1".into() }];
+        let node = WatchEvent::Applied(("node".into(), Node { addresses, ..Node::default() }));
+        stream::iter([WatchEvent::ListStarted, node, WatchEvent::ListEnded]).chain(stream::pending()).boxed()
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Workload>, RuntimeError> {
+        self.reads.fetch_add(1, Ordering::SeqCst);
         Ok(self.workloads.lock().get(key).cloned())
     }
 
     async fn start(&self, key: &Key, server: &GameServer) -> Result<(), RuntimeError> {
         assert!(!self.panics_once.swap(false, Ordering::SeqCst), "the test asked for a panic");
         self.write(Kind::Pod).await.map_err(|_| RuntimeError::Throttled)?;
-        let workload = Workload { owner: server.metadata.uid.clone(), ..Workload::default() };
-        self.workloads.lock().insert(key.clone(), workload);
+        let workload =
+            Workload { owner: server.metadata.uid.clone(), node: self.node.clone(), ..Workload::default() };
+        self.workloads.lock().insert(key.clone(), workload.clone());
+        self.announce(WatchEvent::Applied((key.clone(), workload)));
         Ok(())
     }
 
-    async fn stop(&self, key: &Key, _: &Workload) -> Result<(), RuntimeError> {
+    async fn stop(&self, key: &Key, workload: &Workload) -> Result<(), RuntimeError> {
         self.write(Kind::Pod).await.map_err(|_| RuntimeError::Throttled)?;
         self.workloads.lock().remove(key);
+        self.announce(WatchEvent::Applied((
+            key.clone(),
+            Workload { is_terminating: true, ..workload.clone() },
+        )));
+        self.announce(WatchEvent::Deleted(key.clone()));
         Ok(())
     }
 

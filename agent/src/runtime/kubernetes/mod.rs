@@ -19,7 +19,7 @@ pub use pod::{PodSettings, TokenHiding};
 use serde_json::json;
 
 use super::{Runtime, RuntimeError, Workload};
-use crate::store::kubernetes::{Built, call, changes};
+use crate::store::kubernetes::{Built, call, changes, metadata_only};
 use crate::store::{Key, KeyedEvent, Kind, Node, Object, WatchEvent};
 
 pub struct KubernetesRuntime {
@@ -68,7 +68,7 @@ impl Runtime for KubernetesRuntime {
         let pod =
             pod::build(server, &self.settings).map_err(|fault| RuntimeError::Refused(fault.to_string()))?;
         let body = pod.to_string().into_bytes();
-        match self.call(key, |at| at.create(&PostParams::default(), body)).await {
+        match self.call(key, |at| at.create(&PostParams::default(), body).map(metadata_only)).await {
             // A race on a ResourceQuota is a 409 too, and leaves no Pod.
             Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => Ok(()),
             // Admission comes before the check of the name, so a full quota refuses even the Pod that fills it.
@@ -80,7 +80,7 @@ impl Runtime for KubernetesRuntime {
     async fn stop(&self, key: &Key, workload: &Workload) -> Result<(), RuntimeError> {
         let this_one = Preconditions { uid: Some(workload.uid.clone()), resource_version: None };
         let params = DeleteParams::default().preconditions(this_one);
-        match self.call(key, |at| at.delete(&key.name, &params)).await {
+        match self.call(key, |at| at.delete(&key.name, &params).map(metadata_only)).await {
             Err(kube::Error::Api(status)) if is_absent(&status) || status.reason == "Conflict" => Ok(()),
             other => other.map(drop).map_err(classify),
         }

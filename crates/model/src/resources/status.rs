@@ -80,6 +80,20 @@ pub enum State {
 }
 
 impl State {
+    pub const ALL: [Self; 11] = [
+        Self::PortAllocation,
+        Self::Creating,
+        Self::Starting,
+        Self::Scheduled,
+        Self::RequestReady,
+        Self::Ready,
+        Self::Reserved,
+        Self::Allocated,
+        Self::Unhealthy,
+        Self::Error,
+        Self::Shutdown,
+    ];
+
     pub fn is_before_ready(self) -> bool {
         self < Self::Ready
     }
@@ -111,6 +125,11 @@ pub struct NodeAddress {
     pub kind: String,
     /// An IP address or a DNS name.
     pub address: String,
+}
+
+impl NodeAddress {
+    /// The type of a Pod's own address.
+    pub const POD_IP: &str = "PodIP";
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
