@@ -22,7 +22,10 @@ const ERRORS: &str = "muster_controller_errors_total";
 const TICK: Duration = Duration::from_millis(100);
 
 fn start(api: &Arc<Paced>, registry: &Registry) -> Controller {
-    Controller::start(api.clone(), api.clone(), registry, Settings::new("test", "system")).unwrap()
+    // The store's clock does not move with the paused one, so no server would ever be old enough to replace.
+    let environment = Environment::seeded(1, || jiff::Timestamp::now() + Duration::from_secs(3));
+    let settings = Settings { environment, ..Settings::new("test", "system") };
+    Controller::start(api.clone(), api.clone(), registry, settings).unwrap()
 }
 
 fn server_spec() -> Value {
