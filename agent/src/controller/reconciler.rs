@@ -52,7 +52,7 @@ pub(super) async fn run(deps: Arc<Dependencies>) {
     let mut workers = Workers::default();
     let mut sample_nodes = interval(NODE_SAMPLING);
     let mut sample_depth = interval(Duration::from_secs(1));
-    let mut stuck_creations = interval(Duration::from_secs(1));
+    let mut stuck_creations = interval(Duration::from_millis(250));
     // For when some webhook is always being waited for.
     let mut late_offers = interval(Duration::from_secs(1));
     loop {

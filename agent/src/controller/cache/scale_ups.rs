@@ -1,6 +1,6 @@
 //! Keeps large scale-ups from filling the queues of the controller, the API server and the scheduler.
 //!
-//! All of them together have only so many servers in Creating. Whatever else must be done then waits for
+//! All of them together have only so many servers that wait for a Pod or a node. Whatever else must be done then waits for
 //! those few, and not for thousands.
 
 use std::collections::HashMap;
@@ -19,9 +19,12 @@ use crate::store::Key;
 pub(in crate::controller) const MAX_CREATING: usize = 24;
 /// A server that is stuck must not stop every scale-up.
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
+/// Nor must a scheduler that is busy with other Pods.
+const LONGEST_WAIT_FOR_NODE: Duration = Duration::from_secs(1);
 
 pub(in crate::controller) struct ScaleUps {
     places: Arc<Semaphore>,
+    /// With when each is given up at the latest.
     held: HashMap<Key, (OwnedSemaphorePermit, Instant)>,
     /// By set: the servers that have left since its job last ran. Their replacements need no place.
     losses: HashMap<Key, usize>,
@@ -43,12 +46,19 @@ impl ScaleUps {
     }
 
     pub(in crate::controller) fn release_stuck(&mut self) {
-        self.held.retain(|_, (_, since)| since.elapsed() < LONGEST_HOLD);
+        let now = Instant::now();
+        self.held.retain(|_, (_, until)| *until > now);
+    }
+
+    pub(in crate::controller) fn workload_made(&mut self, server: &Key) {
+        if let Some((_, until)) = self.held.get_mut(server) {
+            *until = Instant::now() + LONGEST_WAIT_FOR_NODE;
+        }
     }
 
     pub(super) fn hold(&mut self, server: &Cached<ServerView>, place: OwnedSemaphorePermit) {
         if needs_place(&server.view) {
-            self.held.insert(server.object.key(), (place, Instant::now()));
+            self.held.insert(server.object.key(), (place, Instant::now() + LONGEST_HOLD));
         }
     }
 

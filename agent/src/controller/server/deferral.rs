@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use muster_model::resources::{GameServer, State};
 
-/// A scheduler with room answers well within this.
-pub(super) const LONGEST: Duration = Duration::from_secs(1);
+/// A busy scheduler answers within this. Waiting less would add writes just when the cluster is slowest.
+pub(super) const LONGEST: Duration = Duration::from_secs(3);
 
 pub(super) fn can_wait(old: &GameServer, new: &GameServer) -> bool {
     let (Some(before), Some(after)) = (&old.status, &new.status) else { return false };

@@ -118,6 +118,7 @@ impl ServerReconciler<'_> {
                 return Err(error.into());
             }
         }
+        self.cx.cache.write().scale_ups.workload_made(self.key);
         let outcome = self.write_or_defer(server, &next).await?;
         if ignores_pings(&server.spec) {
             let message = "the game container has its own liveness probe, so health pings are not checked";

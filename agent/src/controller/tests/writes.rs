@@ -50,12 +50,12 @@ async fn a_life_takes_seven_writes_besides_its_allocation() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_without_a_node_is_starting_within_a_second_and_has_one_pod() {
+async fn a_server_without_a_node_is_soon_starting_and_has_one_pod() {
     let api = Paced::new(&Pace::per_second(100));
     let _controller = start(&api, &Registry::new());
     add_set(&api, "arena", 1).await;
     within(5, async || api.writes_of(Kind::Pod) == 1).await;
-    within(2, async || servers(&api, "arena", "Starting").await.len() == 1).await;
+    within(4, async || servers(&api, "arena", "Starting").await.len() == 1).await;
     assert_eq!([Kind::GameServer, Kind::Pod].map(|kind| api.writes_of(kind)), [2, 1]);
 }
 
@@ -105,4 +105,12 @@ async fn a_busy_set_writes_few_statuses_and_events_and_ends_with_the_right_count
     within(3, async || status().await["readyReplicas"] == 200).await;
     let written = [Kind::GameServerSet, Kind::Event].map(|kind| api.writes_of(kind));
     assert!(written[0] <= 17 && (30..=35).contains(&written[1]), "{written:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_scheduler_slows_a_scale_up_and_does_not_stop_it() {
+    let api = Paced::new(&Pace::per_second(1000));
+    let _controller = start(&api, &Registry::new());
+    add_set(&api, "arena", 200).await;
+    within(12, async || api.writes_of(Kind::Pod) == 200).await;
 }
