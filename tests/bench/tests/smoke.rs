@@ -1,10 +1,8 @@
 //! Runs the speed benchmark at a tiny scale, so that it cannot rot. It judges counts, and never speed.
 //!
-//! It needs the `muster` that the end-to-end tests build: `tests/run --test e2e --test smoke benchmark`.
+//! It needs the `muster` that the end-to-end tests build, and HAProxy: `tests/run --test e2e --test smoke benchmark`.
 
 #![allow(clippy::unwrap_used, reason = "in a test's helpers too, a panic is the failure")]
-
-use std::process::Output;
 
 use muster_rig::{Authority, ControlPlane, Launch, Namespace, Policy, Scratch, Server};
 use serde_json::Value;
@@ -22,10 +20,14 @@ fn speed_in(plane: &ControlPlane, games: &Namespace) -> Command {
     command
 }
 
-/// Checks the counts, and gives the figures that have no value.
-fn unmeasured(output: Output) -> Vec<String> {
+async fn report_of(speed: &mut Command) -> Value {
+    let output = speed.output().await.unwrap();
     assert!(output.status.success(), "{output:#?}");
-    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+/// Checks the counts, and gives the figures that have no value.
+fn unmeasured(report: &Value) -> Vec<String> {
     for (scenario, calls) in [("idle", 2.0), ("burst", 20.0), ("scale-busy", 10.0), ("open", 40.0)] {
         assert_eq!(report[scenario]["succeeded"]["value"], calls, "{report:#}");
     }
@@ -37,13 +39,13 @@ fn unmeasured(output: Output) -> Vec<String> {
                 Some(value) if figure["target"] == "zero" => assert_eq!(value, 0.0, "{scenario}: {name}"),
                 // So few calls can take less than a tick of CPU.
                 Some(value) => assert!(
-                    value > 0.0 || name.contains("CPU") || name.contains("lost"),
+                    value > 0.0 || ["CPU", "lost", "dropped", "conflicts"].iter().any(|it| name.contains(it)),
                     "{scenario}: {name}"
                 ),
             }
         }
     }
-    assert_eq!(report.as_object().unwrap().len(), 11, "{report:#}");
+    assert_eq!(report.as_object().unwrap().len(), 13, "{report:#}");
     assert_eq!(report["hot"]["miscounted"]["holds"], true);
     missing.sort();
     missing
@@ -53,9 +55,23 @@ fn unmeasured(output: Output) -> Vec<String> {
 async fn the_benchmark_runs_on_processes_of_its_own() {
     let folder = Scratch::new();
     let plot = folder.write("plot.svg", "");
-    let missing = unmeasured(speed().arg("--plot").arg(&plot).output().await.unwrap());
+    let report = report_of(speed().arg("--plot").arg(&plot)).await;
+    let missing = unmeasured(&report);
     assert_eq!(std::fs::read_to_string(plot).unwrap().matches("<circle").count(), 6);
     assert_eq!(missing.is_empty(), cfg!(target_os = "linux"), "{missing:?}");
+
+    assert_eq!(report["route"]["failed through HAProxy"]["holds"], true);
+    assert_eq!(report["scale-up"]["Ready servers"]["value"], 20.0);
+    let lifecycle = |name: &str| report["lifecycle"][name]["value"].as_f64();
+    for write in ["POST gameservers", "POST pods", "DELETE gameservers"] {
+        assert!(lifecycle(&format!("Muster's {write} per life")) >= Some(1.0), "{write}: {report:#}");
+    }
+    for write in ["POST pods/binding", "PATCH pods/status", "PUT leases", "PATCH leases"] {
+        assert_eq!(lifecycle(&format!("Muster's {write} per life")), None, "{report:#}");
+    }
+    // The stand-ins at least bind and delete the Pod, and write RequestReady and Shutdown.
+    let others = lifecycle("all writes per life").unwrap() - lifecycle("Muster's writes per life").unwrap();
+    assert!(others > 3.99, "{report:#}");
 }
 
 #[tokio::test]
@@ -77,13 +93,15 @@ async fn the_benchmark_runs_beside_a_controller_and_leaves_nothing() {
         "burst: gateway CPU per call, ms",
         "far: share served by the far region",
         "latency: CPU / CPU of a plain call",
+        "lifecycle: Muster's writes per life",
         "route: rate / rate without gateway",
         "scale-busy: agent CPU per call, ms",
         "scale-busy: agent RSS, MiB",
+        "scale-up: small Fleet meanwhile, s",
         "sidecar: private memory, MiB",
         "teams: light caller's calls lost",
     ];
-    assert_eq!(unmeasured(speed.output().await.unwrap()), want);
+    assert_eq!(unmeasured(&report_of(&mut speed).await), want);
     assert!(gateway.attempts("").await >= 2 + 20 + 40);
     assert!(games.servers().await.is_empty() && games.pods().await.is_empty());
 }

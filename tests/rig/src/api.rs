@@ -62,6 +62,11 @@ impl Api {
         self.succeed(Method::GET, path, &Value::Null).await
     }
 
+    /// A page that is not JSON, such as `/metrics`.
+    pub async fn text(&self, path: &str) -> Result<String, kube::Error> {
+        self.0.request_text(Request::get(path).body(Vec::new()).unwrap()).await
+    }
+
     pub async fn create(&self, path: &str, object: &Value) -> Value {
         self.succeed(Method::POST, path, object).await
     }

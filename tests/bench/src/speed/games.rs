@@ -18,7 +18,7 @@ pub(crate) const MARKER_FLEET: &str = "muster-speed-marker";
 pub(crate) const COUNTER: &str = "players";
 /// Only servers with this label are ever written or removed.
 const OWN: &str = "muster.dev/benchmark";
-const SERVERS_PER_NODE: usize = 50;
+pub(crate) const SERVERS_PER_NODE: usize = 50;
 const CHORES_AT_ONCE: usize = 16;
 
 #[derive(Debug, Clone, Copy)]

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::games::{COUNTER, FLEET, MARKER_FLEET};
+use crate::report::Figure;
 
 pub(crate) const CALLERS: usize = 64;
 pub(crate) const REGIONS: usize = 20;
@@ -110,6 +111,15 @@ pub(crate) struct Summary {
     pub(crate) p50_ms: Option<f64>,
     pub(crate) p99_ms: Option<f64>,
     pub(crate) p999_ms: Option<f64>,
+}
+
+impl Summary {
+    pub(crate) fn outcomes(&self) -> [Figure; 2] {
+        [
+            Figure::new("succeeded", self.allocated as f64),
+            Figure::faults("failed", self.sent - self.allocated),
+        ]
+    }
 }
 
 /// Where calls go, and how they get in.

@@ -1,15 +1,21 @@
 //! Measures allocation against what the machine allows, and prints the ratios.
 
 mod back_end;
+mod cluster;
 mod external;
+mod fleets;
 mod games;
+mod haproxy;
 mod launch;
 mod load;
 mod plot;
 mod report;
+mod route;
 mod scale;
 mod scenarios;
 mod site;
+mod stand_ins;
+mod writes;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -27,7 +33,11 @@ const ABOUT: &str = "\
 The write limit is the rate of bare conditional merge patches, 64 at once, sent straight to the API server.
 
 Without --endpoint, it starts its own etcd, kube-apiserver, agent and gateway, with mutual TLS. etcd syncs to \
-TMPDIR, which should be on a disk. CPU and memory are measured on Linux only.
+TMPDIR, which should be on a disk. CPU and memory are measured on Linux only. route needs haproxy on the PATH.
+
+lifecycle and scale-up each start a new control plane, with stand-ins for the scheduler, the kubelets and the games. \
+Writes are those that the API server counts, refused ones included and Leases left out. The stand-ins write less than \
+a real scheduler and kubelet.
 
 Each value is the median of the runs, but failed and miscounted calls are summed. It exits with 1 if there are any, or \
 if a scenario cannot run. A missed target of speed or memory is only printed.
@@ -37,7 +47,7 @@ Limits of --endpoint:
 - They are development servers (agones.dev/dev-address), so a controller gives them no Pods and does not replace them.
 - The write limit is measured from this machine, with the cluster's watchers and webhooks at work. That lowers the \
 limit, and so flatters the ratios. Run it close to the cluster.
-- hot needs Counters. route, latency, teams, far, sidecar, CPU and memory are not measured.
+- hot needs Counters. route, latency, teams, far, sidecar, lifecycle, scale-up, CPU and memory are not measured.
 - Two benchmarks cannot share a namespace. Servers that a killed one left are removed by the next.";
 
 /// Measures allocation against what the machine allows, and prints the ratios
@@ -65,6 +75,12 @@ struct Args {
     external: Option<external::Args>,
 }
 
+impl Args {
+    fn asks_for(&self, scenario: Scenario) -> bool {
+        self.scenarios.is_empty() || self.scenarios.contains(&scenario)
+    }
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
     Text,
@@ -83,6 +99,9 @@ async fn main() -> anyhow::Result<ExitCode> {
     let mut args = Args::parse();
     if let Some(path) = args.muster.take() {
         muster_rig::use_binary(path);
+    }
+    if args.external.is_none() && args.asks_for(Scenario::Route) {
+        haproxy::check().await?;
     }
     let site = match args.external.take() {
         Some(flags) => Site::External(Box::new(External::open(flags).await?)),
@@ -110,8 +129,7 @@ async fn main() -> anyhow::Result<ExitCode> {
 }
 
 async fn measure(args: &Args, site: &Site, report: &mut Report) -> anyhow::Result<()> {
-    let all = Scenario::value_variants();
-    for scenario in all.iter().filter(|it| args.scenarios.is_empty() || args.scenarios.contains(it)) {
+    for scenario in Scenario::value_variants().iter().filter(|it| args.asks_for(**it)) {
         for run in 1..=args.runs {
             eprintln!("{scenario}: run {run} of {}", args.runs);
             report.add(*scenario, scenario.run(site, args.scale).await?);

@@ -18,18 +18,24 @@ enum Target {
 
 /// What one run found. It has no value if it cannot be measured.
 pub(crate) struct Figure {
-    name: &'static str,
+    name: String,
     value: Option<f64>,
     target: Option<Target>,
+    is_part: bool,
 }
 
 impl Figure {
     pub(crate) fn new(name: &'static str, value: impl Into<Option<f64>>) -> Self {
-        Self { name, value: value.into(), target: None }
+        Self { name: name.into(), value: value.into(), target: None, is_part: false }
+    }
+
+    /// One part of a sum. It is 0 in a run that does not give it.
+    pub(crate) fn part(name: String, value: f64) -> Self {
+        Self { name, value: Some(value), target: None, is_part: true }
     }
 
     pub(crate) fn faults(name: &'static str, count: usize) -> Self {
-        Self { name, value: Some(count as f64), target: Some(Target::Zero) }
+        Self { target: Some(Target::Zero), ..Self::new(name, count as f64) }
     }
 
     pub(crate) fn at_least(self, bound: f64) -> Self {
@@ -43,8 +49,9 @@ impl Figure {
 
 struct Row {
     scenario: Scenario,
-    name: &'static str,
+    name: String,
     target: Option<Target>,
+    is_part: bool,
     runs: Vec<f64>,
 }
 
@@ -73,7 +80,7 @@ impl Row {
         });
         [
             self.scenario.to_string(),
-            self.name.into(),
+            self.name.clone(),
             self.value().map_or("not measured".into(), number),
             target.unwrap_or_default(),
             self.holds().map_or("", |holds| if holds { "yes" } else { "NO" }).into(),
@@ -83,30 +90,43 @@ impl Row {
 }
 
 #[derive(Default)]
-pub(crate) struct Report(Vec<Row>);
+pub(crate) struct Report {
+    rows: Vec<Row>,
+    /// One entry for each run.
+    finished: Vec<Scenario>,
+}
 
 impl Report {
     pub(crate) fn add(&mut self, scenario: Scenario, run: Vec<Figure>) {
-        for Figure { name, value, target } in run {
-            match self.0.iter_mut().find(|row| (row.scenario, row.name) == (scenario, name)) {
+        let earlier = self.finished.iter().filter(|it| **it == scenario).count();
+        for Figure { name, value, target, is_part } in run {
+            match self.rows.iter_mut().find(|row| row.scenario == scenario && row.name == name) {
                 Some(row) => row.runs.extend(value),
-                None => self.0.push(Row { scenario, name, target, runs: value.into_iter().collect() }),
+                None => {
+                    let mut runs = vec![0.0; if is_part { earlier } else { 0 }];
+                    runs.extend(value);
+                    self.rows.push(Row { scenario, name, target, is_part, runs });
+                }
             }
         }
+        for row in self.rows.iter_mut().filter(|row| row.scenario == scenario && row.is_part) {
+            row.runs.resize(earlier + 1, 0.0);
+        }
+        self.finished.push(scenario);
     }
 
     pub(crate) fn value(&self, scenario: Scenario, name: &str) -> Option<f64> {
-        self.0.iter().find(|row| (row.scenario, row.name) == (scenario, name))?.value()
+        self.rows.iter().find(|row| row.scenario == scenario && row.name == name)?.value()
     }
 
     pub(crate) fn has_faults(&self) -> bool {
-        self.0.iter().any(|row| row.target == Some(Target::Zero) && row.holds() == Some(false))
+        self.rows.iter().any(|row| row.target == Some(Target::Zero) && row.holds() == Some(false))
     }
 
     pub(crate) fn table(&self) -> String {
         let mut table = Table::new();
         table.load_style(NOTHING).set_header(["SCENARIO", "FIGURE", "VALUE", "TARGET", "HOLDS", "RUNS"]);
-        table.add_rows(self.0.iter().map(Row::cells));
+        table.add_rows(self.rows.iter().map(Row::cells));
         table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
         table.trim_fmt()
     }
@@ -114,8 +134,8 @@ impl Report {
     /// By scenario, and then by figure.
     pub(crate) fn json(&self) -> Value {
         let mut all = json!({});
-        for row in &self.0 {
-            all[row.scenario.to_string()][row.name] =
+        for row in &self.rows {
+            all[row.scenario.to_string()][&row.name] =
                 json!({ "value": row.value(), "target": row.target, "holds": row.holds(), "runs": row.runs });
         }
         all
@@ -166,7 +186,7 @@ mod tests {
             for (target, want) in [(Target::AtLeast(2.0), at_least), (Target::AtMost(2.0), at_most)] {
                 let figure = |value| Figure { target: Some(target), ..Figure::new("ratio", value) };
                 let report = report_of([90.0, 0.0, middle], figure);
-                assert_eq!(report.0[0].holds(), Some(want), "{middle} against {target:?}");
+                assert_eq!(report.rows[0].holds(), Some(want), "{middle} against {target:?}");
                 assert!(!report.has_faults());
             }
         }
@@ -177,13 +197,20 @@ mod tests {
         assert!(!report_of([0, 0, 0], |count| Figure::faults("failed", count)).has_faults());
         let report = report_of([0, 2, 0], |count| Figure::faults("failed", count));
         assert!(report.has_faults());
-        assert_eq!(report.0[0].cells(), ["scale-busy", "failed", "2", "0", "NO", "0 2 0"]);
+        assert_eq!(report.rows[0].cells(), ["scale-busy", "failed", "2", "0", "NO", "0 2 0"]);
+    }
+
+    #[test]
+    fn a_part_is_zero_in_the_runs_that_lack_it() {
+        let report = report_of(["usual", "rare", "usual"], |name| Figure::part(name.into(), 3.0));
+        assert_eq!(report.rows[0].cells(), ["scale-busy", "usual", "3", "", "", "3 0 3"]);
+        assert_eq!(report.rows[1].cells(), ["scale-busy", "rare", "0", "", "", "0 3 0"]);
     }
 
     #[test]
     fn what_is_not_measured_gets_no_verdict() {
         let report = report_of([None, None], |value| Figure::new("memory", value).at_most(50.0));
-        assert_eq!(report.0[0].cells(), ["scale-busy", "memory", "not measured", "at most 50", "", ""]);
+        assert_eq!(report.rows[0].cells(), ["scale-busy", "memory", "not measured", "at most 50", "", ""]);
         let want = json!({ "value": null, "target": { "at_most": 50.0 }, "holds": null, "runs": [] });
         assert_eq!(report.json()["scale-busy"]["memory"], want);
     }

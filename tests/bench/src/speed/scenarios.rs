@@ -4,15 +4,16 @@ use std::fmt;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use muster_rig::{ControlPlane, Launch, Policy, ReservedPort, Server, eventually, http_post};
+use muster_rig::{ControlPlane, Launch, ReservedPort, Server, eventually, http_post};
 
-use crate::back_end::BackEnd;
+use crate::fleets::{lifecycle, muster_writes, scale_up, small_fleet};
 use crate::games::{COUNTER, Games, Kind};
 use crate::launch::{far, far_share, light_loss, overload, teams};
-use crate::load::{Ask, Pace, REGIONS, Summary, region};
+use crate::load::{Ask, Pace, Summary};
 use crate::report::Figure;
+use crate::route::{latency, latency_cost, route, route_share};
 use crate::scale::Scale;
-use crate::site::{Allocator, Measured, Site, Way};
+use crate::site::{Measured, Site, Way};
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Scenario {
@@ -24,7 +25,7 @@ pub(crate) enum Scenario {
     ScaleBusy,
     /// 64 callers raise a counter on 4 Allocated servers, straight at the agent
     Hot,
-    /// 64 callers, through a gateway to a back end that answers at once
+    /// 64 callers, through a gateway and then through HAProxy, to a back end that answers at once
     Route,
     /// The same with 20 regions, without and with the latencies of 100 players
     Latency,
@@ -38,6 +39,10 @@ pub(crate) enum Scenario {
     Teams,
     /// 10 calls a second to a region 300 ms away, whose link stalls three times for over a second
     Far,
+    /// For 40 s, each server of a Fleet of 100 is allocated once it is Ready, shuts down and is replaced
+    Lifecycle,
+    /// A new Fleet of 2,000, and a Fleet of 5 that is made when a quarter of it is Ready
+    ScaleUp,
 }
 
 impl Scenario {
@@ -60,6 +65,10 @@ impl Scenario {
             (Self::Latency, Site::External(_)) => Ok(vec![latency_cost(None)]),
             (Self::Sidecar, Site::Own { plane, .. }) => Ok(sidecar(plane, scale).await),
             (Self::Sidecar, Site::External(_)) => Ok(vec![sidecar_memory(None)]),
+            (Self::Lifecycle, Site::Own { .. }) => lifecycle(scale).await,
+            (Self::Lifecycle, Site::External(_)) => Ok(vec![muster_writes(None)]),
+            (Self::ScaleUp, Site::Own { .. }) => scale_up(scale).await,
+            (Self::ScaleUp, Site::External(_)) => Ok(vec![small_fleet(None)]),
         }
     }
 }
@@ -123,7 +132,7 @@ async fn hot(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
     let counts = servers.iter().map(|server| server["status"]["counters"][COUNTER]["count"].as_u64());
     let stored = counts.sum::<Option<u64>>().context("a server has lost its counter")?;
     let mut figures = rates(&calls, limit, 8.0);
-    figures.extend(outcomes(&calls));
+    figures.extend(calls.outcomes());
     figures.push(Figure::faults("miscounted", calls.allocated.abs_diff(stored as usize)));
     Ok(figures)
 }
@@ -141,45 +150,6 @@ async fn open(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
         Figure::new("arrivals a second", rate),
     ];
     Ok(figures.into_iter().chain(audit(games, &calls, 0).await?).collect())
-}
-
-async fn route(scale: Scale) -> Result<Vec<Figure>> {
-    let (back_end, pace) = (BackEnd::start().await?, Pace::RushFor(scale.seconds(8.0)));
-    let alone = Allocator::at(back_end.address, "games").measure(Ask::ReadyServer, pace).await?.calls;
-    let gateway = Allocator::gateway_to(back_end.address, "games").await;
-    gateway.wait_for_marker().await?;
-    let Measured { calls, gateway_ms, .. } = gateway.measure(Ask::ReadyServer, pace).await?;
-    let figures = [
-        route_share(Some(calls.rate / alone.rate)),
-        Figure::new("calls a second", calls.rate),
-        Figure::new("calls a second without gateway", alone.rate),
-        Figure::new("gateway CPU per call, ms", gateway_ms),
-        Figure::faults("failed without gateway", alone.sent - alone.allocated),
-    ];
-    Ok(figures.into_iter().chain(outcomes(&calls)).collect())
-}
-
-fn route_share(share: Option<f64>) -> Figure {
-    Figure::new("rate / rate without gateway", share).at_least(0.6)
-}
-
-async fn latency(scale: Scale) -> Result<Vec<Figure>> {
-    let (back_end, pace) = (BackEnd::start().await?, Pace::RushFor(scale.seconds(8.0)));
-    let policy = |number| Policy::to(&region(number), &[back_end.address], &region(number));
-    let gateway = Allocator::gateway_for(&Vec::from_iter((0..REGIONS).map(policy))).await;
-    gateway.wait_for_marker().await?;
-    let plain = gateway.measure(Ask::ReadyServer, pace).await?.gateway_ms;
-    let Measured { calls, gateway_ms, .. } = gateway.measure(Ask::NearServer, pace).await?;
-    let figures = [
-        latency_cost(gateway_ms.zip(plain).map(|(near, plain)| near / plain.max(1e-6))),
-        Figure::new("gateway CPU per call, ms", gateway_ms),
-        Figure::new("gateway CPU per plain call, ms", plain),
-    ];
-    Ok(figures.into_iter().chain(outcomes(&calls)).collect())
-}
-
-fn latency_cost(ratio: Option<f64>) -> Figure {
-    Figure::new("CPU / CPU of a plain call", ratio).at_most(2.0)
 }
 
 async fn sidecar(plane: &ControlPlane, scale: Scale) -> Vec<Figure> {
@@ -219,14 +189,10 @@ fn rates(calls: &Summary, limit: f64, target: f64) -> Vec<Figure> {
     ]
 }
 
-fn outcomes(calls: &Summary) -> [Figure; 2] {
-    [Figure::new("succeeded", calls.allocated as f64), Figure::faults("failed", calls.sent - calls.allocated)]
-}
-
 /// Each success must have named a server of its own, and no other may have been taken.
 async fn audit(games: &Games, calls: &Summary, busy: usize) -> Result<[Figure; 3]> {
     let stored = games.in_state("Allocated").await?.len();
     let repeats = calls.allocated.abs_diff(calls.distinct.unwrap_or_default());
-    let [succeeded, failed] = outcomes(calls);
+    let [succeeded, failed] = calls.outcomes();
     Ok([succeeded, failed, Figure::faults("miscounted", repeats + stored.abs_diff(busy + calls.allocated))])
 }

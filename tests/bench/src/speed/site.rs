@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 use crate::external::External;
 use crate::games::{Games, Kind};
+use crate::haproxy::Haproxy;
 use crate::load::{Ask, Credentials, Door, Pace, Summary};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,7 +45,7 @@ impl Site {
         let allocator = match self {
             Self::External(external) => {
                 let gateway = external.gateway.as_ref().filter(|_| way == Way::ThroughGateway);
-                Allocator { door: gateway.unwrap_or(&external.allocator).clone(), agent: None, gateway: None }
+                Allocator::behind(gateway.unwrap_or(&external.allocator).clone())
             }
             Self::Own { games, plane } => {
                 let (agent, namespace) = (Launch::agent(plane).start().await, &games.namespace.name);
@@ -67,6 +68,7 @@ pub(crate) struct Allocator {
     pub(crate) door: Door,
     pub(crate) gateway: Option<Muster>,
     pub(crate) agent: Option<Muster>,
+    haproxy: Option<Haproxy>,
 }
 
 /// A load's outcome, and its CPU time for each call that succeeded.
@@ -74,11 +76,22 @@ pub(crate) struct Measured {
     pub(crate) calls: Summary,
     pub(crate) agent_ms: Option<f64>,
     pub(crate) gateway_ms: Option<f64>,
+    pub(crate) haproxy_ms: Option<f64>,
 }
 
 impl Allocator {
+    fn behind(door: Door) -> Self {
+        Self { door, gateway: None, agent: None, haproxy: None }
+    }
+
     pub(crate) fn at(address: SocketAddr, namespace: &str) -> Self {
-        Self { door: Door::direct(address, namespace, Credentials::usual()), gateway: None, agent: None }
+        Self::behind(Door::direct(address, namespace, Credentials::usual()))
+    }
+
+    pub(crate) async fn haproxy_to(address: SocketAddr, namespace: &str) -> Self {
+        let haproxy = Haproxy::start(address).await;
+        let front = Self::at(haproxy.address(), namespace);
+        Self { haproxy: Some(haproxy), ..front }
     }
 
     pub(crate) async fn gateway_to(address: SocketAddr, namespace: &str) -> Self {
@@ -88,7 +101,7 @@ impl Allocator {
     pub(crate) async fn gateway_for(policies: &[Policy]) -> Self {
         let gateway = Launch::gateway_for(policies).start().await;
         let door = Door::routed(gateway.address, "default", Credentials::usual());
-        Self { door, gateway: Some(gateway), agent: None }
+        Self { gateway: Some(gateway), ..Self::behind(door) }
     }
 
     pub(crate) async fn wait_for_marker(&self) -> anyhow::Result<()> {
@@ -110,14 +123,17 @@ impl Allocator {
         for (code, message) in &calls.first_messages {
             eprintln!("calls failed with {code}, the first saying {message:?}");
         }
-        let [agent_ms, gateway_ms] =
-            [0, 1].map(|at| Some((after[at]? - before[at]?).as_secs_f64() * 1e3 / calls.allocated as f64));
-        Ok(Measured { calls, agent_ms, gateway_ms })
+        let [agent_ms, gateway_ms, haproxy_ms] =
+            [0, 1, 2].map(|at| Some((after[at]? - before[at]?).as_secs_f64() * 1e3 / calls.allocated as f64));
+        Ok(Measured { calls, agent_ms, gateway_ms, haproxy_ms })
     }
 
-    /// Of the agent and the gateway, once the work that trails a reply is done, or after 5 s.
-    async fn cpu_at_rest(&self) -> [Option<Duration>; 2] {
-        let cpu = || [&self.agent, &self.gateway].map(|process| Some(process.as_ref()?.usage()?.cpu));
+    /// Of the agent, the gateway and HAProxy, once the work that trails a reply is done, or after 5 s.
+    async fn cpu_at_rest(&self) -> [Option<Duration>; 3] {
+        let cpu = || {
+            let [agent, gateway] = [&self.agent, &self.gateway].map(|process| process.as_ref()?.usage());
+            [agent, gateway, self.haproxy.as_ref().and_then(Haproxy::usage)].map(|usage| Some(usage?.cpu))
+        };
         for _ in 0..25 {
             let before = cpu();
             sleep(Duration::from_millis(200)).await;
