@@ -20,6 +20,7 @@ pub(crate) async fn lifecycle(scale: Scale) -> Result<Vec<Figure>> {
     let (cluster, size) = (Cluster::start().await?, scale.count(100));
     let fleets = StandIns::start(&cluster.plane, size).await;
     time_fleet(&fleets, "arena", size).await?;
+    fleets.settle_at(size).await?;
     let (before, own_before) = (cluster.totals_at_rest().await?, fleets.writes());
 
     let start = Instant::now();

@@ -73,19 +73,20 @@ impl StandIns {
         Ok(())
     }
 
-    /// Waits until the API server holds `count` Ready servers and their Pods, and no others.
+    /// Waits until the API server holds `count` Ready servers and their running Pods, and no others.
     pub(crate) async fn settle_at(&self, count: usize) -> Result<()> {
         let start = Instant::now();
         loop {
             let (servers, pods) = join(self.games.servers(), self.games.pods()).await;
             let ready = servers.values().filter(|server| server["status"]["state"] == "Ready").count();
+            let running = pods.values().filter(|pod| pod["status"]["phase"] == "Running").count();
             let (servers, pods) = (servers.len(), pods.len());
-            if [ready, servers, pods] == [count; 3] {
+            if [ready, servers, running, pods] == [count; 4] {
                 return Ok(());
             }
             ensure!(
                 start.elapsed() < PATIENCE,
-                "{ready} of {servers} servers are Ready, with {pods} Pods; wanted {count}"
+                "{ready} of {servers} servers are Ready, and {running} of {pods} Pods run; wanted {count}"
             );
             sleep(PAUSE).await;
         }
