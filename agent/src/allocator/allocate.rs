@@ -9,6 +9,7 @@ use muster_model::resources::Scheduling;
 use muster_model::validation::Invalid;
 use tokio::time::{Instant, timeout_at};
 
+use super::budget::Budget;
 use super::cache::{Choice, Search};
 use super::claim::{Basis, ClaimOutcome, Request};
 use super::core::Core;
@@ -117,22 +118,33 @@ async fn try_servers(core: &Arc<Core>, mut request: Request) -> Result<Allocatio
 }
 
 async fn choose(core: &Arc<Core>, request: &Request, avoid: &[Key]) -> Result<Choice, Failure> {
-    let slice = |search: &mut Search| {
-        let inputs = (core.environment.now(), core.environment.random());
-        core.with_cache(|cache| cache.choose(request, avoid, inputs, search))
-    };
-    if let Ok(choice) = slice(&mut Search::default()) {
+    /// Hands a half-built view to the index, which frees it a little at a time.
+    struct Searching<'a>(&'a Arc<Core>, Search);
+    impl Drop for Searching<'_> {
+        fn drop(&mut self) {
+            self.0.with_cache(|cache| cache.end_search(&mut self.1));
+        }
+    }
+    let inputs = || (core.environment.now(), core.environment.random());
+    let first = inputs();
+    if let Ok(choice) = core
+        .with_cache(|cache| cache.choose(request, avoid, first, &mut Search::default(), &mut Budget::slice()))
+    {
         return Ok(choice);
     }
     let in_turns = async {
-        let mut search = Search::resumable();
-        let mut queue = Queue::of(&request.body);
+        let mut searching = Searching(core, Search::resumable());
+        let search = &mut searching.1;
+        let mut queue = Queue::of(&request.body, || core.with_cache(|cache| cache.reach(&request.body)));
         loop {
             let mut turn = core.turns.take(replace(&mut queue, Queue::Heavy)).await;
             // A turn is not given up with half a view, or every search that waits could hold one.
             while !turn.is_over() || search.index.is_building_view() {
-                turn.pause().await;
-                if let Ok(choice) = slice(&mut search) {
+                let slice = || {
+                    let inputs = inputs();
+                    core.slice(|cache, budget| cache.choose(request, avoid, inputs, search, budget))
+                };
+                if let Ok(choice) = turn.slice(slice).await {
                     return choice;
                 }
             }

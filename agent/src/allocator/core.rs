@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_model::report::AgentProblem;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, SetOnce, watch};
+use tokio::task::yield_now;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
+use super::budget::{Budget, Unfinished, Waiters};
 use super::cache::AllocationCache;
 use super::holders::Holders;
 use super::metrics::Metrics;
@@ -28,6 +30,7 @@ pub(super) struct Core {
     /// Woken when it tells of something that a write found first.
     pub(super) caught_up: Notify,
     cache: Mutex<AllocationCache>,
+    waiters: Waiters,
     pub(super) listed: SetOnce<()>,
     /// Marked whenever gateways have something new to hear.
     pub(super) changed: watch::Sender<()>,
@@ -59,6 +62,7 @@ impl Core {
             watch,
             caught_up: Notify::new(),
             cache: Mutex::new(AllocationCache::new(Holders::new(metrics.abandoned.clone()))),
+            waiters: Waiters::default(),
             listed: SetOnce::new(),
             changed: watch::Sender::new(()),
             refused: Notify::new(),
@@ -72,13 +76,41 @@ impl Core {
         }
     }
 
-    /// The only way to the cache, so that no write queue is left without a writer.
     pub(super) fn with_cache<T>(self: &Arc<Self>, change: impl FnOnce(&mut AllocationCache) -> T) -> T {
-        let mut cache = self.cache.lock();
+        self.hold(change, |cache| drop(cache))
+    }
+
+    /// One slice of a pass. The lock then goes to a thread that waits, and not back to the next slice.
+    pub(super) fn slice<T>(self: &Arc<Self>, step: impl FnOnce(&mut AllocationCache, &mut Budget) -> T) -> T {
+        let budget = &mut Budget::slice_ahead_of(&self.waiters);
+        self.hold(|cache| step(cache, budget), |cache| MutexGuard::unlock_fair(cache))
+    }
+
+    /// A whole pass, with other tasks between its slices.
+    pub(super) async fn in_slices(
+        self: &Arc<Self>,
+        mut step: impl FnMut(&mut AllocationCache, &mut Budget) -> Result<(), Unfinished>,
+    ) {
+        while self.slice(&mut step).is_err() {
+            yield_now().await;
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, AllocationCache> {
+        self.cache.try_lock().unwrap_or_else(|| self.waiters.during(|| self.cache.lock()))
+    }
+
+    /// The only way to change the cache, so that no write queue is left without a writer.
+    fn hold<T>(
+        self: &Arc<Self>,
+        change: impl FnOnce(&mut AllocationCache) -> T,
+        unlock: fn(MutexGuard<'_, AllocationCache>),
+    ) -> T {
+        let mut cache = self.lock();
         let result = change(&mut cache);
         let effects = cache.take_effects();
         self.write_slots.set_limit(cache.admission.write_limit(Instant::now()));
-        drop(cache);
+        unlock(cache);
         for (key, urgent) in effects.new_write_queues {
             (self.start_writer)(self, key, urgent);
         }
@@ -96,6 +128,6 @@ impl Core {
         if self.watch.behind_for() > STALE_WATCH_GRACE {
             return Some(AgentProblem::StaleWatch);
         }
-        self.cache.lock().refusal_of_all().map(AgentProblem::WritesRefused)
+        self.lock().refusal_of_all().map(AgentProblem::WritesRefused)
     }
 }

@@ -4,12 +4,13 @@
 //! whichever replica. Only an attempt's maker can give it up whole. A replica that saw its caller leave gives up
 //! just that delivery, since a proxy may have repeated the attempt and passed the other answer on.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 
 use muster_model::attempt::{Delivery, Holder, Release};
 use muster_model::receipt::{Receipt, Undo};
 use prometheus::IntCounterVec;
 
+use super::shards::ShardedMap;
 use super::stored::Stored;
 use crate::store::Key;
 
@@ -18,8 +19,8 @@ const MAX_ABANDONED: usize = 100_000;
 pub(super) struct Holders {
     /// Attempts that this replica is serving.
     active: HashSet<Holder>,
-    held: HashMap<Holder, Key>,
-    abandoned: HashMap<Holder, Abandoned>,
+    held: ShardedMap<Holder, Key>,
+    abandoned: ShardedMap<Holder, Abandoned>,
     oldest_first: VecDeque<Holder>,
     settled: IntCounterVec,
 }
@@ -103,7 +104,9 @@ impl Holders {
                 self.set_outcome(key, holder, outcome);
             }
         }
-        self.held.extend(after.difference(&before).map(|holder| (*holder, key.clone())));
+        for &holder in after.difference(&before) {
+            self.held.insert(holder, key.clone());
+        }
     }
 
     /// Settles what it can, and returns the holders that take a write to give up.

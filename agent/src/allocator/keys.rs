@@ -9,6 +9,7 @@ use muster_model::attempt::StoredKey;
 use muster_model::digest::Digest;
 use muster_model::receipt::KeyRecord;
 
+use super::shards::ShardedMap;
 use super::stored::Stored;
 use crate::store::Key;
 
@@ -19,7 +20,7 @@ const KEYS_PER_REPORT: usize = 2000;
 #[derive(Default)]
 pub(super) struct Keys {
     /// From the receipts of Allocated servers, by hash.
-    written: HashMap<Digest, Vec<WriteOutcome>>,
+    written: ShardedMap<Digest, Vec<WriteOutcome>>,
     /// From claims that wait for a write. One of another issuer only costs a second search.
     claimed: HashMap<Digest, Key>,
     /// Only a hint to gateways, so a key is never taken out again before it expires.

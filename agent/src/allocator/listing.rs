@@ -20,10 +20,12 @@ use crate::store::Key;
 
 const MAX_LISTINGS: usize = 16;
 /// Servers copied in one hold of the cache's lock.
-pub(super) const SLICE: usize = 256;
+pub(super) const SLICE: usize = 128;
 const PAUSE: Duration = Duration::from_millis(1);
 /// A page ends here even if it is not full, so that a rare filter in a large cluster meets no deadline.
-const SLICES_PER_PAGE: usize = 32;
+const SLICES_PER_PAGE: usize = 64;
+/// A page is encoded in one go, while its thread serves no other call.
+const MAX_PAGE: usize = 250;
 
 pub(super) struct Lister {
     core: Arc<Core>,
@@ -42,7 +44,7 @@ impl Lister {
     async fn slice(&self, after: &Key) -> Vec<Row> {
         let _turn = self.turn.lock().await;
         sleep(PAUSE).await;
-        self.core.with_cache(|cache| cache.rows_after(after, SLICE))
+        self.core.slice(|cache, _| cache.rows_after(after, SLICE))
     }
 }
 
@@ -63,7 +65,7 @@ impl Service for Lister {
             let is_last_slice = rows.len() < SLICE;
             for row in rows {
                 if request.filter.matches(&row.name, &row.server) {
-                    if weight >= request.limit {
+                    if weight >= request.limit.min(MAX_PAGE) {
                         break 'page;
                     }
                     let server = listed(&row);

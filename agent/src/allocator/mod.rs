@@ -30,6 +30,7 @@ mod reports;
 mod scrape;
 mod service;
 mod settings;
+mod shards;
 mod stored;
 #[cfg(test)]
 mod tests;

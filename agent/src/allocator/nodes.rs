@@ -1,9 +1,10 @@
 //! Whether players can reach each node, and which servers are on it.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
-use crate::store::{Key, Node, Object, WatchEvent};
+use crate::store::{Key, Node, Object};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum NodeState {
@@ -32,7 +33,7 @@ struct ListedNode {
 }
 
 impl NodeState {
-    fn of(node: &Object) -> Self {
+    pub(super) fn of(node: &Object) -> Self {
         match Node::read(node) {
             node if node.is_not_ready => Self::NotReady,
             node if node.is_cordoned => Self::Cordoned,
@@ -50,24 +51,27 @@ impl Nodes {
         }
     }
 
-    /// Returns the servers whose node has changed its state, each with the new one.
-    pub(super) fn apply(&mut self, change: &WatchEvent) -> Vec<(Key, NodeState)> {
-        match change {
-            WatchEvent::ListStarted => {
-                self.listing += 1;
-                Vec::new()
-            }
-            WatchEvent::ListEnded => {
-                let stale = self.present.iter().filter(|(_, node)| node.listing != self.listing);
-                let gone: BTreeSet<_> = stale.map(|(name, _)| name.clone()).collect();
-                gone.iter().flat_map(|name| self.set(name, None)).collect()
-            }
-            WatchEvent::Applied(node) => self.set(&node.key().name, Some(NodeState::of(node))),
-            WatchEvent::Deleted(node) => self.set(&node.key().name, None),
-        }
+    /// The copy of the name that the node's other servers have.
+    pub(super) fn shared_name<'a>(&'a self, node: &'a Arc<str>) -> &'a Arc<str> {
+        self.servers.get_key_value(node).map_or(node, |(name, _)| name)
     }
 
-    fn set(&mut self, name: &Arc<str>, state: Option<NodeState>) -> Vec<(Key, NodeState)> {
+    pub(super) fn server_after(&self, node: &str, last: Option<&Key>) -> Option<&Key> {
+        self.servers.get(node)?.range::<Key, _>((last.map_or(Unbounded, Excluded), Unbounded)).next()
+    }
+
+    pub(super) fn start_listing(&mut self) {
+        self.listing += 1;
+    }
+
+    /// Those that the listing has not shown, in no order.
+    pub(super) fn unlisted(&self) -> Vec<Arc<str>> {
+        let stale = self.present.iter().filter(|(_, node)| node.listing != self.listing);
+        stale.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// `None` deletes the node. Returns whether the state of its servers has changed.
+    pub(super) fn set(&mut self, name: &Arc<str>, state: Option<NodeState>) -> bool {
         let before = self.state(name);
         self.deleted.remove(name);
         match state {
@@ -77,9 +81,7 @@ impl Nodes {
                 self.deleted.extend(self.servers.contains_key(name).then(|| name.clone()));
             }
         }
-        let after = self.state(name);
-        let servers = self.servers.get(name).filter(|_| before != after);
-        servers.into_iter().flatten().map(|server| (server.clone(), after)).collect()
+        before != self.state(name)
     }
 
     pub(super) fn move_server(&mut self, server: &Key, from: Option<&Arc<str>>, to: Option<&Arc<str>>) {

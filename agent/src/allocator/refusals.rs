@@ -32,6 +32,8 @@ pub(super) struct Pool {
 #[derive(Default)]
 pub(super) struct Refusals {
     servers: BTreeMap<Key, SetAside>,
+    /// The same servers, by when each is to be probed.
+    schedule: BTreeMap<Pool, BTreeSet<(Instant, Key)>>,
     /// Those of which a whole sample was refused, each with when it was last probed.
     pools: BTreeMap<Pool, (Words, Instant)>,
     /// Those in which a write was refused since they were last sampled.
@@ -82,12 +84,29 @@ impl Refusals {
 
     pub(super) fn add_server(&mut self, key: &Key, state: WantedState, words: Words, now: Instant) {
         let pool = Pool { namespace: key.namespace.clone(), state };
-        let set_aside = SetAside { words, pool, pause: FIRST_PAUSE, due: now + FIRST_PAUSE };
-        self.servers.entry(key.clone()).or_insert(set_aside);
+        if !self.servers.contains_key(key) {
+            self.insert(key, SetAside { words, pool, pause: FIRST_PAUSE, due: now + FIRST_PAUSE });
+        }
     }
 
     pub(super) fn remove_server(&mut self, key: &Key) {
-        self.servers.remove(key);
+        self.take(key);
+    }
+
+    fn insert(&mut self, key: &Key, set_aside: SetAside) {
+        self.schedule.entry(set_aside.pool.clone()).or_default().insert((set_aside.due, key.clone()));
+        self.servers.insert(key.clone(), set_aside);
+    }
+
+    fn take(&mut self, key: &Key) -> Option<SetAside> {
+        let set_aside = self.servers.remove(key)?;
+        if let Some(of_pool) = self.schedule.get_mut(&set_aside.pool)
+            && of_pool.remove(&(set_aside.due, key.clone()))
+            && of_pool.is_empty()
+        {
+            self.schedule.remove(&set_aside.pool);
+        }
+        Some(set_aside)
     }
 
     pub(super) fn add_pool(&mut self, pool: Pool, words: Words, now: Instant) {
@@ -134,19 +153,17 @@ impl Refusals {
 
     /// The servers to probe now. Those of a refused pool wait for it.
     pub(super) fn take_due_servers(&mut self, now: Instant) -> Vec<Key> {
-        let all = self.servers.iter_mut();
-        let mut due =
-            Vec::from_iter(all.filter(|(_, it)| it.due <= now && !self.pools.contains_key(&it.pool)));
-        if due.len() > MAX_DUE {
-            due.select_nth_unstable_by_key(MAX_DUE, |(_, it)| it.due);
-            due.truncate(MAX_DUE);
+        let offered = self.schedule.iter().filter(|(pool, _)| !self.pools.contains_key(pool));
+        let earliest = offered.flat_map(|(_, servers)| servers.iter().take(MAX_DUE));
+        let due = BTreeSet::from_iter(earliest.filter(|(due, _)| *due <= now));
+        let due = Vec::from_iter(due.into_iter().take(MAX_DUE).map(|(_, key)| key.clone()));
+        for key in &due {
+            if let Some(set_aside) = self.take(key) {
+                let pause = LONGEST_PAUSE.min(2 * set_aside.pause);
+                self.insert(key, SetAside { pause, due: now + pause, ..set_aside });
+            }
         }
-        let postpone = |(key, it): (&Key, &mut SetAside)| {
-            it.pause = LONGEST_PAUSE.min(2 * it.pause);
-            it.due = now + it.pause;
-            key.clone()
-        };
-        due.into_iter().map(postpone).collect()
+        due
     }
 
     /// The pools to probe now: those that have waited longest.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::poll_immediate;
 use futures::stream::{BoxStream, StreamExt};
 use muster_model::allocation::{Failure, FailureKind};
 use muster_model::report::AgentProblem;
@@ -10,8 +11,10 @@ use tokio::sync::SetOnce;
 use tokio::task::yield_now;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::budget::Budget;
 use super::cache::AllocationCache;
 use super::core::Core;
+use super::nodes::NodeState;
 use super::stored::Stored;
 use crate::store::{Key, Kind, Object, Store, WatchEvent};
 
@@ -19,8 +22,43 @@ use crate::store::{Key, Kind, Object, Store, WatchEvent};
 const NODE_LISTING_LIMIT: Duration = Duration::from_secs(5);
 /// A watch that has something to tell and is silent for this long is stale. No call waits longer for it.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// In one hold of the cache's lock.
-const MAX_FORGOTTEN: usize = 128;
+/// Reading one event, apart from the change that it makes. A slice then has about as many as there are writes at once.
+const EVENT: usize = 28;
+/// Those of a listing are always ready, and have no writes to keep up with.
+const LISTED_EVENT: usize = 4 * EVENT;
+
+/// A watch that lets other tasks run after each slice of events that come without a wait.
+struct Events {
+    watch: BoxStream<'static, WatchEvent>,
+    budget: Budget,
+    cost: usize,
+}
+
+impl Events {
+    fn new(watch: BoxStream<'static, WatchEvent>) -> Self {
+        Self { watch, budget: Budget::slice(), cost: EVENT }
+    }
+
+    async fn next(&mut self) -> Option<WatchEvent> {
+        if self.budget.check().is_err() {
+            yield_now().await;
+            self.budget = Budget::slice();
+        }
+        let event = match poll_immediate(self.watch.next()).await {
+            Some(ready) => ready,
+            None => {
+                self.budget = Budget::slice();
+                self.watch.next().await
+            }
+        };
+        match event {
+            Some(WatchEvent::ListStarted) => self.cost = LISTED_EVENT,
+            Some(WatchEvent::ListEnded) => self.cost = EVENT,
+            _ => self.budget.spend(self.cost),
+        }
+        event
+    }
+}
 
 pub(super) async fn follow(core: Arc<Core>, servers: BoxStream<'static, WatchEvent>) {
     let nodes_listed = SetOnce::new();
@@ -28,25 +66,41 @@ pub(super) async fn follow(core: Arc<Core>, servers: BoxStream<'static, WatchEve
 }
 
 async fn follow_nodes(core: &Arc<Core>, listed: &SetOnce<()>) {
-    let mut changes = core.store.watch(Kind::Node);
+    let mut changes = Events::new(core.store.watch(Kind::Node));
     while let Some(change) = changes.next().await {
-        core.with_cache(|cache| cache.observe_node(&change));
-        if matches!(change, WatchEvent::ListEnded) {
-            listed.set(()).ok();
+        match change {
+            WatchEvent::ListStarted => core.with_cache(|cache| cache.nodes.start_listing()),
+            WatchEvent::ListEnded => {
+                let mut gone = core.with_cache(|cache| cache.nodes.unlisted());
+                gone.sort();
+                for node in &gone {
+                    set_node(core, node, None).await;
+                }
+                listed.set(()).ok();
+            }
+            WatchEvent::Applied(node) => set_node(core, &node.key().name, Some(NodeState::of(&node))).await,
+            WatchEvent::Deleted(node) => set_node(core, &node.key().name, None).await,
         }
     }
 }
 
-async fn follow_servers(
-    core: &Arc<Core>,
-    mut changes: BoxStream<'static, WatchEvent>,
-    nodes_listed: &SetOnce<()>,
-) {
+async fn set_node(core: &Arc<Core>, node: &Arc<str>, state: Option<NodeState>) {
+    if core.with_cache(|cache| cache.nodes.set(node, state)) {
+        let mut last = None;
+        core.in_slices(|cache, budget| cache.show_node(node, &mut last, budget)).await;
+        // A whole zone's nodes may change at once.
+        yield_now().await;
+    }
+}
+
+async fn follow_servers(core: &Arc<Core>, watch: BoxStream<'static, WatchEvent>, nodes_listed: &SetOnce<()>) {
+    let mut changes = Events::new(watch);
     while let Some(change) = changes.next().await {
         match change {
             WatchEvent::ListStarted => core.with_cache(AllocationCache::start_listing),
             WatchEvent::ListEnded => {
-                forget_unlisted(core).await;
+                let mut last = None;
+                core.in_slices(|cache, budget| cache.forget_unlisted(&mut last, budget)).await;
                 core.with_cache(AllocationCache::end_listing);
                 core.caught_up.notify_waiters();
                 if !core.listed.initialized()
@@ -64,22 +118,13 @@ async fn follow_servers(
                     core.metrics.malformed.inc();
                     tracing::warn!(server = %object.key(), %error, "a GameServer's status is malformed, so it cannot be allocated");
                 }
-                apply(core, &object, None, |cache| cache.observe(&object, stored));
+                apply(core, &object, None, &mut changes.budget, |cache| cache.observe(&object, stored));
             }
             WatchEvent::Deleted(object) => {
                 let key = object.key();
-                apply(core, &object, Some(&key), |cache| cache.forget(&key));
+                apply(core, &object, Some(&key), &mut changes.budget, |cache| cache.forget(&key));
             }
         }
-    }
-}
-
-async fn forget_unlisted(core: &Arc<Core>) {
-    let mut gone = core.with_cache(|cache| cache.unlisted());
-    gone.sort();
-    for keys in gone.chunks(MAX_FORGOTTEN) {
-        core.with_cache(|cache| keys.iter().for_each(|key| cache.forget_unlisted(key)));
-        yield_now().await;
     }
 }
 
@@ -87,10 +132,11 @@ fn apply(
     core: &Arc<Core>,
     object: &Object,
     deleted: Option<&Key>,
+    budget: &mut Budget,
     change: impl FnOnce(&mut AllocationCache),
 ) {
     let has_caught_up = core.with_cache(|cache| {
-        change(cache);
+        cache.charged(budget, change);
         cache.lag.told(object.revision(), deleted, Instant::now())
     });
     if has_caught_up {

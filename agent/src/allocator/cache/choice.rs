@@ -47,6 +47,7 @@ impl AllocationCache {
         avoid: &[Key],
         (now, chance): (Timestamp, u64),
         search: &mut Search,
+        budget: &mut Budget,
     ) -> Result<Choice, Unfinished> {
         match request.key.and_then(|record| self.server_of(record.key, now)) {
             // Any other server would be the key's second.
@@ -55,7 +56,7 @@ impl AllocationCache {
             None if request.replay_only => return Ok(Choice::Nothing),
             None => {}
         }
-        let (body, budget) = (&*request.body, &mut Budget::slice());
+        let body = &*request.body;
         let states = [WantedState::Ready, WantedState::Allocated].into_iter();
         let skipped =
             Vec::from_iter(states.filter(|it| self.refusals.of_pool(&body.namespace, *it).is_some()));
@@ -71,6 +72,15 @@ impl AllocationCache {
             return Ok(self.claim(request, server, Basis::Contested(selector)));
         }
         Ok(self.set_aside_match(body, search, budget)?.map_or(Choice::Nothing, Choice::Refused))
+    }
+
+    pub(in crate::allocator) fn end_search(&mut self, search: &mut Search) {
+        self.index.drop_scan(&mut search.index);
+    }
+
+    /// About how many servers the request's search may look at.
+    pub(in crate::allocator) fn reach(&self, request: &AllocationRequest) -> usize {
+        self.index.reach(request)
     }
 
     fn claim(&mut self, request: &Request, key: Key, basis: Basis) -> Choice {

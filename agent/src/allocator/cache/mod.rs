@@ -5,6 +5,7 @@
 
 mod backlog;
 mod choice;
+mod passes;
 mod rows;
 mod set_aside;
 
@@ -33,12 +34,14 @@ use super::keys::Keys;
 use super::lag::{Finding, Lag};
 use super::nodes::Nodes;
 use super::refusals::Refusals;
+use super::shards::ShardedMap;
 use super::stored::{Stored, visible_annotations};
 use super::unhealthy::Unhealthy;
-use crate::store::{Key, Object, Revision, WatchEvent};
+use crate::store::{Key, Object, Revision};
 
 pub(super) struct AllocationCache {
-    records: HashMap<Key, Record>,
+    /// Boxed, since up to half of a hash table is empty.
+    records: ShardedMap<Key, Box<Record>>,
     /// The keys of the records, in order.
     names: BTreeSet<Key>,
     write_queues: HashMap<Key, WriteQueue>,
@@ -54,7 +57,7 @@ pub(super) struct AllocationCache {
     pub(super) refusals: Refusals,
     pub(super) lag: Lag,
     pub(super) unhealthy: Unhealthy,
-    nodes: Nodes,
+    pub(super) nodes: Nodes,
     has_listed: bool,
     /// Counts the watch's listings.
     listing: u32,
@@ -94,7 +97,7 @@ pub(super) struct Effects {
 impl AllocationCache {
     pub(super) fn new(holders: Holders) -> Self {
         Self {
-            records: HashMap::new(),
+            records: ShardedMap::default(),
             names: BTreeSet::new(),
             write_queues: HashMap::new(),
             index: Index::default(),
@@ -135,36 +138,18 @@ impl AllocationCache {
         self.lag.end_listing();
     }
 
-    /// The servers that the listing has not shown, in no order.
-    pub(super) fn unlisted(&self) -> Vec<Key> {
-        let stale = self.records.iter().filter(|(_, record)| record.listing != self.listing);
-        stale.map(|(key, _)| key.clone()).collect()
-    }
-
-    /// Unless a write has shown since that it exists.
-    pub(super) fn forget_unlisted(&mut self, key: &Key) {
-        if self.records.get(key).is_some_and(|record| record.listing != self.listing) {
-            self.forget(key);
-        }
-    }
-
-    pub(super) fn observe_node(&mut self, change: &WatchEvent) {
-        for (key, node_state) in self.nodes.apply(change) {
-            self.records.entry(key.clone()).and_modify(|record| record.stored.entry.node_state = node_state);
-            self.show(&key, self.index.get(&key).map(|entry| Entry { node_state, ..entry.clone() }));
-        }
-    }
-
     /// Takes a server from the watch, unless one of our own writes has overtaken it.
     pub(super) fn observe(&mut self, object: &Object, mut stored: Stored) {
         let key = object.key();
-        stored.entry.node_state = self.nodes.state(&stored.entry.node);
+        let known = self.records.get_key_value(&key);
         // A new listing is believed outright: revisions go backwards when etcd is restored.
-        let is_newer =
-            |record: &Record| record.listing == self.listing && record.stored.revision >= stored.revision;
-        if self.records.get(&key).is_some_and(is_newer) {
+        if known.is_some_and(|(_, it)| it.listing == self.listing && it.stored.revision >= stored.revision) {
             return;
         }
+        // One copy of each name serves every table.
+        let key = known.map_or(&key, |(key, _)| key).clone();
+        stored.entry.node = self.nodes.shared_name(&stored.entry.node).clone();
+        stored.entry.node_state = self.nodes.state(&stored.entry.node);
         if stored.entry.has_ended() {
             self.refusals.remove_server(&key);
         }
@@ -180,7 +165,7 @@ impl AllocationCache {
     /// Takes the answer to a write or read, unless the watch has seen the server deleted since. It shows that
     /// revision `replaced` is not the current one, be that older or newer.
     pub(super) fn correct(&mut self, object: &Object, stored: Stored, replaced: Revision) {
-        let Some(Record { stored: known, .. }) = self.records.get_mut(&object.key()) else { return };
+        let Some(known) = self.records.get_mut(&object.key()).map(|it| &mut it.stored) else { return };
         if known.revision == replaced {
             known.revision = Revision::default();
         }
@@ -229,7 +214,7 @@ impl AllocationCache {
         write_queue.queue.retain(|Claim { request, .. }| {
             !self.holders.is_abandoned(request.holder, |it| it == request.delivery)
         });
-        let Some(Record { stored, .. }) = self.records.get(key) else {
+        let Some(stored) = self.records.get(key).map(|it| &it.stored) else {
             write_queue.queue.into_iter().for_each(|claim| claim.settle(ClaimOutcome::Gone));
             return None;
         };
@@ -316,7 +301,9 @@ impl AllocationCache {
             self.backups.apply(Backup::Keep(*release), Instant::now());
         }
         self.effects.has_changed = true;
-        self.records.extend(new.map(|stored| (key.clone(), Record { stored, listing: self.listing })));
+        if let Some(stored) = new {
+            self.records.insert(key.clone(), Box::new(Record { stored, listing: self.listing }));
+        }
     }
 
     /// Changes what requests and gateways see of a server.

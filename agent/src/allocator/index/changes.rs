@@ -1,8 +1,10 @@
 //! The latest changes to the index, kept only while a search is between two slices.
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::sync::Arc;
 
+use super::discards::Discards;
 use crate::allocator::entry::Entry;
 use crate::store::Key;
 
@@ -23,9 +25,11 @@ pub(super) struct Reader {
 }
 
 impl Changes {
-    pub(super) fn push(&mut self, key: &Key, old: Option<Entry>) {
+    pub(super) fn push(&mut self, key: &Key, old: Option<Entry>, discards: &mut Discards) {
         if Arc::strong_count(&self.readers) == 1 {
-            self.log = VecDeque::new();
+            if !self.log.is_empty() {
+                discards.push(take(&mut self.log).into_iter());
+            }
             return;
         }
         self.log.push_back((key.clone(), old));

@@ -4,6 +4,8 @@
 //! from that. Any other gets a view: its matches in order, built once and then kept up with every change.
 
 mod changes;
+mod discards;
+mod draw;
 mod postings;
 mod search;
 #[cfg(test)]
@@ -14,6 +16,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use changes::Changes;
+use discards::Discards;
 use indexmap::IndexSet;
 use muster_model::capacity::{Availability, Census};
 use muster_model::labels::FLEET_LABEL;
@@ -21,9 +24,10 @@ use muster_model::request::WantedState;
 use muster_model::resources::State;
 use postings::{Fact, Postings};
 pub(super) use search::{Progress, Wanted};
-use view::{Load, Query, View};
+use view::{INSERT, Load, Query, View};
 
 use super::entry::Entry;
+use super::shards::ShardedMap;
 use crate::store::Key;
 
 const MAX_VIEWS: usize = 512;
@@ -31,15 +35,24 @@ const MAX_VIEWS: usize = 512;
 const MAX_VIEWS_PER_SERVER: usize = 16;
 /// A sample has this many servers from all over, and one of each fleet up to twice as many.
 const SAMPLE: usize = 16;
+/// With more servers, a sample is taken among those that have the fact `Sampled`.
+const MAX_SAMPLED_FROM: usize = 2048;
+/// Changing one server, apart from the views.
+const CHANGE: usize = 64;
+/// Several times what one change adds to the views, so that their memory soon comes back.
+const FREED_PER_CHANGE: usize = 4 * MAX_VIEWS_PER_SERVER;
 
 #[derive(Default)]
 pub(super) struct Index {
-    entries: HashMap<Key, Entry>,
+    entries: ShardedMap<Key, Entry>,
     loads: HashMap<Arc<str>, Load>,
     postings: Postings,
     census: Census,
     views: HashMap<Query, View>,
     changes: Changes,
+    discards: Discards,
+    /// What all changes have cost, in the units of a budget. It wraps.
+    work: usize,
     /// Counts look-ups, to tell which view was used least recently.
     clock: u64,
 }
@@ -53,19 +66,29 @@ impl Index {
         &self.census
     }
 
+    pub(super) fn work(&self) -> usize {
+        self.work
+    }
+
     /// Returns whether that changed anything.
     pub(super) fn set(&mut self, key: &Key, new: Option<Entry>) -> bool {
-        let old = self.entries.get(key);
-        if old == new.as_ref() {
-            return false;
-        }
+        self.discards.free(FREED_PER_CHANGE);
+        let old = match (self.entries.get_mut(key), &new) {
+            (None, None) => return false,
+            // The record has the new copy, and sharing it halves the server's memory.
+            (Some(old), Some(new)) if old == new => {
+                *old = new.clone();
+                return false;
+            }
+            (old, _) => old.map(|old| &*old),
+        };
         let availability = |entry: &Entry| {
             if entry.is_candidate() { Availability::Available } else { Availability::Unavailable }
         };
         old.inspect(|entry| self.census.remove(&key.namespace, &entry.server, availability(entry)));
         new.as_ref().inspect(|entry| self.census.add(&key.namespace, &entry.server, availability(entry)));
         let old = self.replace(key, new);
-        self.changes.push(key, old);
+        self.changes.push(key, old, &mut self.discards);
         true
     }
 
@@ -73,7 +96,6 @@ impl Index {
     pub(super) fn sample(&self, namespace: &Arc<str>, state: WantedState, chance: u64) -> Vec<Key> {
         let holders = |fact: Fact<'_>| self.postings.holders(namespace, state, &fact);
         let fleets = self.census.fleets(namespace, state);
-        let servers: usize = fleets.values().sum();
         let spread = |of: usize, wanted: usize| {
             let step = of.div_ceil(wanted).max(1);
             ((chance % step as u64) as usize, step)
@@ -83,8 +105,13 @@ impl Index {
         let mut names = IndexSet::<_>::from_iter(
             some_fleets.filter_map(|it| holders(Fact::Label(FLEET_LABEL, it)).next()),
         );
-        let (skip, step) = spread(servers, SAMPLE);
-        names.extend(holders(Fact::Exists).skip(skip).step_by(step));
+        let some = |fact| Vec::from_iter(holders(fact).take(MAX_SAMPLED_FROM));
+        let servers = match (some(Fact::Exists), some(Fact::Sampled)) {
+            (all, sampled) if all.len() == MAX_SAMPLED_FROM && sampled.len() >= SAMPLE => sampled,
+            (all, _) => all,
+        };
+        let (skip, step) = spread(servers.len(), SAMPLE);
+        names.extend(servers.into_iter().skip(skip).step_by(step));
         names.into_iter().map(|name| Key { namespace: namespace.clone(), name: name.clone() }).collect()
     }
 
@@ -96,9 +123,15 @@ impl Index {
         };
         let (old, new) = (replaced.as_ref(), new.as_ref());
         let place = |entry: &Entry| (entry.node.clone(), entry.server.state);
+        let mut edits = 0;
         if old.map(place) != new.map(place) {
-            old.inspect(|entry| self.shift_load(entry, -1));
-            new.inspect(|entry| self.shift_load(entry, 1));
+            let from = old.and_then(|entry| self.shift_load(entry, -1));
+            let to = new.and_then(|entry| self.shift_load(entry, 1));
+            for node in from.into_iter().chain(to.filter(|_| to != from)) {
+                let load = self.load(node);
+                edits +=
+                    self.views.values_mut().map(|it| usize::from(it.set_load(node, load))).sum::<usize>();
+            }
         }
         let [old, new] = [old, new].map(|entry| entry.filter(|entry| entry.is_candidate()));
         self.postings.replace(key, old.map(|entry| &*entry.server), new.map(|entry| &*entry.server));
@@ -106,11 +139,14 @@ impl Index {
         for (query, view) in self.views.iter_mut().filter(|(query, _)| query.namespace == key.namespace) {
             if let Some(old) = old.filter(|entry| query.selector.matches(&entry.server)) {
                 view.remove(&key.name, old);
+                edits += 1;
             }
             if let Some(new) = new.filter(|entry| query.selector.matches(&entry.server)) {
                 view.insert(&key.name, new, load);
+                edits += 1;
             }
         }
+        self.work = self.work.wrapping_add(CHANGE + self.views.len() + edits * INSERT);
         replaced
     }
 
@@ -118,27 +154,33 @@ impl Index {
         self.loads.get(node).copied().unwrap_or_default()
     }
 
-    fn shift_load(&mut self, entry: &Entry, by: i32) {
+    /// Returns the node, if the server counts towards its load.
+    fn shift_load<'a>(&mut self, entry: &'a Entry, by: i32) -> Option<&'a Arc<str>> {
         let mut load = self.load(&entry.node);
         match entry.server.state {
             State::Allocated => load.allocated += by,
             State::Ready => load.ready += by,
-            _ => return,
+            _ => return None,
         }
         if load == Load::default() {
             self.loads.remove(&entry.node);
         } else {
             self.loads.insert(entry.node.clone(), load);
         }
-        self.views.values_mut().for_each(|view| view.set_load(&entry.node, load));
+        Some(&entry.node)
     }
 
     fn make_room(&mut self) {
-        while self.views.len() >= MAX_VIEWS
-            || self.views.values().map(View::len).sum::<usize>() > MAX_VIEWS_PER_SERVER * self.entries.len()
-        {
-            let oldest = self.views.values().map(|view| view.last_used).min();
-            self.views.retain(|_, view| Some(view.last_used) != oldest);
+        let mut by_age = Vec::from_iter(self.views.values().map(|view| (view.last_used, view.len())));
+        by_age.sort_unstable_by(|a, b| b.cmp(a));
+        let (room, mut listed) = (MAX_VIEWS_PER_SERVER * self.entries.len(), 0);
+        let newest_to_go = by_age.into_iter().zip(1..).find(|((_, len), views)| {
+            listed += len;
+            *views >= MAX_VIEWS || listed > room
+        });
+        let Some(((limit, _), _)) = newest_to_go else { return };
+        for (_, view) in self.views.extract_if(|_, view| view.last_used <= limit) {
+            view.discard(&mut self.discards);
         }
     }
 }

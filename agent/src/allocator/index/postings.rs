@@ -10,15 +10,22 @@ use muster_model::request::{Selector, WantedState};
 use muster_model::server::Server;
 
 use crate::allocator::budget::{Budget, Unfinished, VISIT};
+use crate::allocator::shards::shard_of;
 use crate::store::Key;
 
 const BUCKETS: usize = 1 << 15;
 /// Of each kind of requirement, and of the values of each, when choosing the rarest.
 const MAX_COMPARED: usize = 16;
+/// One server in so many has the fact `Sampled`.
+const SAMPLED: usize = 64;
+/// A walk makes this many steps before it gives way, so that it ends however busy the lock is.
+const LEAST_STEPS: usize = 32;
 
 #[derive(Hash)]
 pub(super) enum Fact<'a> {
     Exists,
+    /// Its name has drawn a lot.
+    Sampled,
     Label(&'a str, &'a str),
     ListValue(&'a str, &'a str),
 }
@@ -88,9 +95,14 @@ impl Postings {
         mut visit: impl FnMut(&Arc<str>) -> usize,
     ) -> Result<(), Unfinished> {
         let requirement = requirements(selector).nth(cursor.requirement).unwrap_or(Requirement::Exists);
+        let mut steps = 0;
         while let Some(fact) = requirement.fact(cursor.fact) {
             for name in self.names_after(self.term(namespace, selector.state, &fact), cursor.after.take()) {
                 budget.spend(visit(name));
+                steps += 1;
+                if steps >= LEAST_STEPS {
+                    budget.give_way();
+                }
                 budget.check().inspect_err(|_| cursor.after = Some(name.clone()))?;
             }
             cursor.fact += 1;
@@ -132,6 +144,7 @@ impl Postings {
         labels
             .chain(values)
             .chain([Fact::Exists])
+            .chain((shard_of(&key.name, SAMPLED) == 0).then_some(Fact::Sampled))
             .map(|fact| self.term(&key.namespace, state, &fact))
             .collect()
     }

@@ -11,7 +11,7 @@ use muster_model::request::{AllocationRequest, Selector, WantedState};
 use super::Index;
 use super::changes::Reader;
 use super::postings::Cursor;
-use super::view::{MAX_KEPT_WEIGHT, Query, View, weight_of};
+use super::view::{INSERT, MAX_KEPT_WEIGHT, Query, View, weight_of};
 use crate::allocator::budget::{Budget, Unfinished, VISIT};
 use crate::allocator::entry::Entry;
 use crate::store::Key;
@@ -20,8 +20,10 @@ use crate::store::Key;
 const FEW: usize = 16;
 /// Beside the winner's. More would let one request push out the views of all others.
 pub(super) const MAX_NEW_VIEWS: usize = 4;
-/// Putting one server into a view, apart from its priorities.
-const INSERT: usize = 12;
+/// For finding the best server that a selector does not exclude, in the view of one without exclusions.
+const MAX_SKIPPING_WORK: usize = 2 * 1024;
+/// The census is asked no longer than this.
+const MAX_CENSUS_WORK: usize = 8 * 1024;
 
 /// What to find.
 #[derive(Clone, Copy)]
@@ -102,8 +104,19 @@ impl Index {
         winner
     }
 
+    pub(in crate::allocator) fn drop_scan(&mut self, progress: &mut Progress) {
+        if let Some(scan) = progress.scan.take() {
+            scan.view.discard(&mut self.discards);
+        }
+    }
+
+    /// About how many servers it takes to scan for every selector.
+    pub(in crate::allocator) fn reach(&self, request: &AllocationRequest) -> usize {
+        request.selectors.iter().map(|selector| self.postings.rarest(&request.namespace, selector).1).sum()
+    }
+
     fn catch_up(
-        &self,
+        &mut self,
         Wanted { request, skipped, .. }: Wanted<'_>,
         progress: &mut Progress,
         budget: &mut Budget,
@@ -113,6 +126,7 @@ impl Index {
         }
         let is_outrun = progress.changes.as_ref().is_some_and(|reader| self.changes.has_outrun(reader));
         if is_outrun || progress.skipped != skipped {
+            self.drop_scan(progress);
             *progress =
                 Progress { skipped: skipped.into(), new_views: progress.new_views, ..Progress::resumable() };
         }
@@ -159,7 +173,9 @@ impl Index {
                     position,
                 )));
             }
-            progress.scan.take_if(|scan| scan.target.position == position);
+            if progress.scan.as_ref().is_some_and(|scan| scan.target.position == position) {
+                self.drop_scan(progress);
+            }
             if progress.reopened.pop_first().is_none() {
                 progress.passed += 1;
                 progress.passed_weight += selector.weight();
@@ -180,8 +196,8 @@ impl Index {
         if let Some(view) = self.kept_view(request, selector, budget) {
             return Ok(view.best(wanted.chance).cloned());
         }
-        // "Any but this one" differs from request to request. Unless it excludes the server that would win
-        // anyway, it needs no view of its own.
+        // "Any but this one" differs from request to request. Unless it excludes many of the servers that would
+        // win anyway, it needs no view of its own.
         if progress.scan.as_ref().is_none_or(|scan| scan.target != exact)
             && let Some(wider) = without_exclusions(selector)
         {
@@ -189,10 +205,23 @@ impl Index {
             let wanted = Wanted { chance: wanted.chance.swap_bytes(), ..wanted };
             let winner = match self.kept_view(request, &wider, budget) {
                 Some(view) => view.best(wanted.chance).cloned(),
-                None => self.scan(wanted, Target { position, wider: Some(wider) }, progress, budget)?,
+                None => {
+                    self.scan(wanted, Target { position, wider: Some(wider.clone()) }, progress, budget)?
+                }
             };
             if winner.as_ref().is_none_or(|name| self.is_match(request, position, name)) {
                 return Ok(winner);
+            }
+            let view = Query::new(request, &wider).and_then(|query| self.views.get(&query));
+            let per_try = INSERT + selector.weight();
+            let accepts = |name: &Arc<str>| {
+                budget.spend(per_try);
+                self.is_match(request, position, name)
+            };
+            if let Some(next_best) =
+                view.and_then(|view| view.best_of(MAX_SKIPPING_WORK / per_try, wanted.chance, accepts))
+            {
+                return Ok(Some(next_best.clone()));
             }
         }
         self.scan(wanted, exact, progress, budget)
@@ -206,7 +235,7 @@ impl Index {
     ) -> Option<&View> {
         let query = Query::new(request, selector);
         // It is copied and hashed.
-        budget.spend(query.as_ref().map_or(VISIT, |query| 4 * (VISIT + query.weight())));
+        budget.spend(VISIT + query.as_ref().map_or(0, |query| 2 * query.weight()));
         let view = self.views.get_mut(&query?)?;
         self.clock += 1;
         view.last_used = self.clock;
@@ -228,7 +257,7 @@ impl Index {
                 let (cursor, steps) = self.postings.rarest(&request.namespace, selector);
                 budget.spend(2 * per_visit + weight_of(&request.priorities));
                 if steps > FEW && self.is_ruled_out(request, selector, steps, budget) {
-                    self.keep(request, selector, Some(View::new(request)), progress);
+                    self.keep(request, selector, View::new(request), progress);
                     return Ok(None);
                 }
                 if !progress.is_resumable && !budget.covers(steps.saturating_mul(per_visit + per_match)) {
@@ -238,12 +267,15 @@ impl Index {
             }
         };
         let namespace = Arc::<str>::from(request.namespace.as_str());
+        let listed = scan.view.len();
         let walk = self.postings.walk((&namespace, selector), &mut scan.cursor, budget, |name| {
             scan.visited += 1;
             let key = Key { namespace: namespace.clone(), name: name.clone() };
             per_visit + per_match * usize::from(self.offer(&key, selector, &mut scan.view))
         });
+        self.discards.free(2 * (scan.view.len() - listed));
         if walk.is_err() {
+            self.drop_scan(progress);
             progress.scan = Some(scan);
             return Err(Unfinished);
         }
@@ -251,11 +283,15 @@ impl Index {
         if winner.as_ref().is_some_and(|name| self.is_match(request, target.position, name)) {
             progress.new_views = 0;
         }
-        self.keep(request, selector, (scan.visited > FEW).then_some(scan.view), progress);
+        if scan.visited > FEW {
+            self.keep(request, selector, scan.view, progress);
+        } else if scan.view.len() > FEW {
+            scan.view.discard(&mut self.discards);
+        }
         Ok(winner)
     }
 
-    /// Asks the census, unless that is more work than one slice, or than the scan that it would save.
+    /// Asks the census, unless that is long, or longer than the scan that it would save.
     fn is_ruled_out(
         &self,
         request: &AllocationRequest,
@@ -266,7 +302,7 @@ impl Index {
         let (per_group, mut groups) = (VISIT + 2 * selector.weight(), 0);
         let is_ruled_out = self.census.groups_that_may_match(&request.namespace, selector).all(|may_match| {
             groups += 1;
-            !may_match && groups < steps && Budget::slice().covers(groups * per_group)
+            !may_match && groups < steps && groups * per_group <= MAX_CENSUS_WORK
         });
         budget.spend(groups * per_group);
         is_ruled_out
@@ -276,17 +312,18 @@ impl Index {
         &mut self,
         request: &AllocationRequest,
         selector: &Selector,
-        view: Option<View>,
+        mut view: View,
         progress: &mut Progress,
     ) {
-        if let Some(mut view) = view.filter(|_| progress.new_views < MAX_NEW_VIEWS)
-            && let Some(query) = Query::new(request, selector)
-        {
-            progress.new_views += 1;
-            self.make_room();
-            self.clock += 1;
-            view.last_used = self.clock;
-            self.views.insert(query, view);
+        let Some(query) = Query::new(request, selector).filter(|_| progress.new_views < MAX_NEW_VIEWS) else {
+            return view.discard(&mut self.discards);
+        };
+        progress.new_views += 1;
+        self.make_room();
+        self.clock += 1;
+        view.last_used = self.clock;
+        if let Some(replaced) = self.views.insert(query, view) {
+            replaced.discard(&mut self.discards);
         }
     }
 

@@ -6,6 +6,8 @@ use muster_model::request::{AllocationRequest, Selector};
 use muster_model::resources::{Order, PriorityKind, Scheduling};
 use muster_model::strategies;
 use proptest::prelude::*;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 
 use super::changes::MAX_CHANGES;
 use super::search::MAX_NEW_VIEWS;
@@ -128,8 +130,75 @@ fn both_halves(n: usize) -> Selector {
     selector
 }
 
+fn excluding(mut request: AllocationRequest, values: Vec<String>) -> AllocationRequest {
+    let exclusion = Expression { key: "match".into(), operator: Operator::NotIn, values };
+    request.selectors.iter_mut().for_each(|it| it.labels.match_expressions.push(exclusion.clone()));
+    request
+}
+
 proptest! {
     #![proptest_config(strategies::seeded(64))]
+
+    #[test]
+    fn searches_that_take_turns_are_each_right_and_leave_right_views(
+        initial in prop::collection::vec((key(), entry()), 50..150),
+        requests in prop::collection::vec(strategies::request(), 4),
+        steps in prop::collection::vec((0..6usize, 1..400usize, 0..40, key(), prop::option::weighted(0.8, entry())), 300),
+        chance in any::<u64>(),
+    ) {
+        let (mut index, mut all) = (Index::default(), BTreeMap::new());
+        for (key, entry) in initial {
+            index.set(&key, Some(entry.clone()));
+            all.insert(key, entry);
+        }
+        // There are more searches than requests, so some build the same view at once.
+        let mut searches = [(); 6].map(|()| Progress::resumable());
+        for (n, slice, event, key, entry) in steps {
+            let (request, progress) = (&requests[n % requests.len()], &mut searches[n]);
+            let outcome = index.pick(wanted(request, &[], chance), progress, &mut Budget::of(slice));
+            if let Ok(picked) = &outcome {
+                let allowed = reference(&all, request, &[]);
+                prop_assert!(picked.as_ref().map_or(allowed.is_empty(), |p| allowed.contains(p)), "{picked:?} of {allowed:?}");
+            }
+            match event {
+                0 => index.views.drain().for_each(|(_, view)| view.discard(&mut index.discards)),
+                1..20 => {
+                    index.set(&key, entry.clone());
+                    all.remove(&key);
+                    all.extend(entry.map(|entry| (key, entry)));
+                }
+                _ => {}
+            }
+            let has_caller_left = event == 20;
+            if outcome.is_ok() || has_caller_left {
+                index.drop_scan(progress);
+                *progress = Progress::resumable();
+            }
+        }
+    }
+
+    #[test]
+    fn excluding_each_winner_in_turn_gives_the_next(
+        initial in prop::collection::vec((key(), entry()), 100..200),
+        mut request in strategies::request(),
+        chance in any::<u64>(),
+    ) {
+        let (mut index, mut all) = (Index::default(), BTreeMap::new());
+        for (key, mut entry) in initial {
+            Arc::make_mut(&mut entry.server).labels.insert("match".into(), key.name.to_string());
+            index.set(&key, Some(entry.clone()));
+            all.insert(key, entry);
+        }
+        request.selectors.push(Selector::default());
+        let mut winners = vec![String::new()];
+        loop {
+            let request = excluding(request.clone(), winners.clone());
+            let (picked, allowed) = (pick(&mut index, &request, &[], chance), reference(&all, &request, &[]));
+            prop_assert!(picked.as_ref().map_or(allowed.is_empty(), |p| allowed.contains(p)), "{picked:?} of {allowed:?}");
+            let Some((key, _)) = picked else { break };
+            winners.push(key.name.to_string());
+        }
+    }
 
     #[test]
     fn a_search_in_slices_is_right_at_its_end_whatever_changes_between_them(
@@ -217,16 +286,7 @@ fn selectors_that_each_exclude_another_server_share_one_view() {
     for n in 0..100 {
         index.set(&Key::new("games", &format!("gs-{n}")), ready(&[("match", &n.to_string())]));
     }
-    let all_but = |n: i32| {
-        let mut request = asking_for(&[]);
-        let (key, values) = ("match".into(), vec![n.to_string()]);
-        request.selectors[0].labels.match_expressions.push(Expression {
-            key,
-            operator: Operator::NotIn,
-            values,
-        });
-        request
-    };
+    let all_but = |n: i32| excluding(asking_for(&[]), vec![n.to_string()]);
     for n in 1..100 {
         assert_eq!(pick(&mut index, &all_but(n), &[], 0), Some((Key::new("games", "gs-0"), 0)));
     }
@@ -238,6 +298,55 @@ fn selectors_that_each_exclude_another_server_share_one_view() {
     }
     assert_eq!(index.views.len(), 2);
     assert_eq!(pick(&mut index, &all_but(0), &[], 0), Some((Key::new("games", "gs-1"), 0)));
+    assert_eq!(index.views.len(), 2);
+}
+
+#[test]
+fn a_draw_that_excludes_servers_is_even_among_the_rest() {
+    let mut index = Index::default();
+    for n in 0..40 {
+        index.set(&Key::new("games", &format!("gs-{n}")), ready(&[("match", &n.to_string())]));
+    }
+    let mut request = excluding(asking_for(&[]), (0..20).map(|n| n.to_string()).collect());
+    request.scheduling = Scheduling::Distributed;
+    let (mut wins, mut chances) = (BTreeMap::<_, usize>::new(), StdRng::seed_from_u64(1));
+    for _ in 0..4000 {
+        *wins.entry(pick(&mut index, &request, &[], chances.random()).unwrap().0).or_default() += 1;
+    }
+    assert!(wins.keys().cloned().eq((20..40).map(|n| Key::new("games", &format!("gs-{n}")))), "{wins:?}");
+    assert!(wins.values().all(|wins| (150..250).contains(wins)), "{wins:?}");
+    assert_eq!(index.views.len(), 1);
+}
+
+#[test]
+fn views_that_go_are_freed_later_and_do_not_pile_up() {
+    let mut index = halves(1000);
+    for n in 1..100 {
+        let mut request = asking_for(&[]);
+        request.selectors[0].players.max_available = n;
+        pick(&mut index, &request, &[], 0).unwrap();
+    }
+    // The last view to go: its servers, and its one node.
+    assert_eq!(index.discards.count(), 1001);
+
+    let (request, mut progress) = (asking_for(&[]), Progress::resumable());
+    assert_eq!(index.pick(wanted(&request, &[], 0), &mut progress, &mut Budget::slice()), Err(Unfinished));
+    index.drop_scan(&mut progress);
+    for _ in 0..10 {
+        index.set(&Key::new("games", "gone"), None);
+    }
+    assert_eq!(index.discards.count(), 0);
+}
+
+#[test]
+fn a_sample_of_many_servers_is_spread_over_them_all() {
+    let mut index = Index::default();
+    for n in 0..10_000 {
+        index.set(&Key::new("games", &format!("{n:04}")), ready(&[]));
+    }
+    let sample = index.sample(&"games".into(), WantedState::Ready, 0);
+    let thousands = BTreeSet::from_iter(sample.iter().map(|key| &key.name[..1]));
+    assert!(sample.len() <= SAMPLE && thousands.len() >= 8, "{sample:?}");
 }
 
 #[test]
@@ -287,7 +396,7 @@ fn a_server_that_comes_to_match_a_passed_selector_wins_however_much_else_changes
         request.selectors = Vec::from_iter((0..100).map(both_halves));
         let mut progress = Progress::resumable();
         let mut slice =
-            |index: &mut Index| index.pick(wanted(&request, &[], 0), &mut progress, &mut Budget::slice());
+            |index: &mut Index| index.pick(wanted(&request, &[], 0), &mut progress, &mut Budget::of(16_000));
         assert_eq!(slice(&mut index), Err(Unfinished));
 
         index.set(&Key::new("games", "both"), ready(&[("a", ""), ("b", "")]));

@@ -4,14 +4,19 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use indexmap::IndexSet;
 use muster_model::request::{AllocationRequest, Selector};
 use muster_model::resources::{Priority, Scheduling};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 
+use super::discards::Discards;
+use super::draw::Draw;
 use crate::allocator::entry::Entry;
 
 /// A kept query holds its text, and is matched against every change from then on.
 pub(super) const MAX_KEPT_WEIGHT: usize = 512;
+/// Putting one server into a view, apart from its priorities.
+pub(super) const INSERT: usize = 12;
 
 /// All that decides which server wins.
 #[derive(PartialEq, Eq, Hash)]
@@ -87,7 +92,7 @@ pub(super) struct View {
 enum Order {
     Ranked(Ranking),
     /// The second set has those on cordoned nodes.
-    Random([IndexSet<Arc<str>>; 2]),
+    Random([Draw; 2]),
 }
 
 /// Only each node's best server is ranked by load, so a change of load moves one item.
@@ -103,6 +108,7 @@ struct Head {
     is_cordoned: bool,
     load: Reverse<Load>,
     member: Member,
+    node: Option<Arc<str>>,
 }
 
 #[derive(Default)]
@@ -123,16 +129,42 @@ impl View {
     pub(super) fn len(&self) -> usize {
         match &self.order {
             Order::Ranked(ranking) => ranking.len,
-            Order::Random(sets) => sets.iter().map(IndexSet::len).sum(),
+            Order::Random(sets) => sets.iter().map(Draw::len).sum(),
         }
     }
 
     pub(super) fn best(&self, chance: u64) -> Option<&Arc<str>> {
         match &self.order {
             Order::Ranked(ranking) => ranking.heads.first().map(|head| &head.member.name),
-            Order::Random(sets) => sets
-                .iter()
-                .find_map(|names| names.get_index(chance.checked_rem(names.len() as u64)? as usize)),
+            Order::Random(sets) => sets.iter().find_map(|names| names.get(chance)),
+        }
+    }
+
+    /// The best of those that `accepts` takes, if that many tries show which it is.
+    pub(super) fn best_of(
+        &self,
+        tries: usize,
+        chance: u64,
+        mut accepts: impl FnMut(&Arc<str>) -> bool,
+    ) -> Option<&Arc<str>> {
+        match &self.order {
+            Order::Ranked(ranking) => ranking.best_of(tries, accepts),
+            Order::Random(sets) => {
+                let names = sets.iter().find(|names| names.len() > 0)?;
+                let mut draws = StdRng::seed_from_u64(chance);
+                (0..tries).filter_map(|_| names.get(draws.random())).find(|name| accepts(name))
+            }
+        }
+    }
+
+    pub(super) fn discard(self, discards: &mut Discards) {
+        match self.order {
+            _ if self.len() == 0 => {}
+            Order::Ranked(Ranking { groups, heads, .. }) => {
+                discards.push(heads.into_iter());
+                discards.push(groups.into_values().flat_map(|group| group.members));
+            }
+            Order::Random(sets) => discards.push(sets.into_iter().flat_map(Draw::into_names)),
         }
     }
 
@@ -146,7 +178,7 @@ impl View {
                     group.members.insert(self.preference.member(name, entry));
                 });
             }
-            Order::Random(sets) => _ = sets[usize::from(entry.is_cordoned())].insert(name.clone()),
+            Order::Random(sets) => sets[usize::from(entry.is_cordoned())].insert(name),
         }
     }
 
@@ -157,30 +189,51 @@ impl View {
                     _ = group.members.remove(&self.preference.member(name, entry))
                 });
             }
-            Order::Random(sets) => _ = sets[usize::from(entry.is_cordoned())].swap_remove(name),
+            Order::Random(sets) => sets[usize::from(entry.is_cordoned())].remove(name),
         }
     }
 
-    pub(super) fn set_load(&mut self, node: &Arc<str>, load: Load) {
+    /// Returns whether the view has servers of that node.
+    pub(super) fn set_load(&mut self, node: &Arc<str>, load: Load) -> bool {
         let node = Some(node.clone());
-        if let Order::Ranked(ranking) = &mut self.order
-            && ranking.groups.contains_key(&node)
-        {
-            ranking.edit(node, |group| group.load = load);
+        match &mut self.order {
+            Order::Ranked(ranking) if ranking.groups.contains_key(&node) => {
+                ranking.edit(node, |group| group.load = load);
+                true
+            }
+            _ => false,
         }
     }
 }
 
 impl Ranking {
+    fn best_of(&self, mut tries: usize, mut accepts: impl FnMut(&Arc<str>) -> bool) -> Option<&Arc<str>> {
+        let mut best = None;
+        for head in &self.heads {
+            // No member of this node or a later one is better than this head.
+            if best.is_some_and(|best| best < (head.is_cordoned, head.load, &head.member)) {
+                break;
+            }
+            for member in &self.groups.get(&head.node)?.members {
+                tries = tries.checked_sub(1)?;
+                if accepts(&member.name) {
+                    best = best.into_iter().chain([(member.is_cordoned, head.load, member)]).min();
+                    break;
+                }
+            }
+        }
+        best.map(|(_, _, member)| &member.name)
+    }
+
     fn edit(&mut self, node: Option<Arc<str>>, change: impl FnOnce(&mut Group)) {
         let mut group = self.groups.remove(&node).unwrap_or_default();
-        if let Some(head) = group.head() {
+        if let Some(head) = group.head(&node) {
             self.heads.remove(&head);
         }
         self.len -= group.members.len();
         change(&mut group);
         self.len += group.members.len();
-        if let Some(head) = group.head() {
+        if let Some(head) = group.head(&node) {
             self.heads.insert(head);
             self.groups.insert(node, group);
         }
@@ -188,8 +241,8 @@ impl Ranking {
 }
 
 impl Group {
-    fn head(&self) -> Option<Head> {
+    fn head(&self, node: &Option<Arc<str>>) -> Option<Head> {
         let member = self.members.first()?.clone();
-        Some(Head { is_cordoned: member.is_cordoned, load: Reverse(self.load), member })
+        Some(Head { is_cordoned: member.is_cordoned, load: Reverse(self.load), member, node: node.clone() })
     }
 }

@@ -24,11 +24,13 @@ async fn all(cluster: &Cluster, filter: &ServerFilter, limit: usize) -> (Vec<Str
 
 #[tokio::test(start_paused = true)]
 async fn pages_give_each_server_once_and_an_allocation_does_not_wait_for_them() {
-    let names = Vec::from_iter((0..40 * SLICE).map(|n| format!("s{n:05}")));
+    let names = Vec::from_iter((0..80 * SLICE).map(|n| format!("s{n:05}")));
     let (last, rest) = names.split_last().unwrap();
     let servers = Vec::from_iter(rest.iter().map(|name| (&**name, "Reserved")).chain([(&**last, "Ready")]));
     let cluster = Cluster::with(&servers).await;
-    assert_eq!(all(&cluster, &ServerFilter::default(), 1000).await, (names.clone(), 11));
+    for (limit, pages) in [(200, 52), (5000, 41)] {
+        assert_eq!(all(&cluster, &ServerFilter::default(), limit).await, (names.clone(), pages));
+    }
 
     // The first page finds nothing, and still leads on.
     let ready = ServerFilter { states: vec![State::Ready], ..ServerFilter::default() };

@@ -165,6 +165,28 @@ async fn a_server_deleted_during_a_gap_in_the_watch_is_forgotten() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_listing_forgets_just_the_servers_that_it_lacks_however_many_slices_that_takes() {
+    let names = Vec::from_iter((0..1500).map(|n| format!("gs-{n}")));
+    let cluster = Cluster::with(&Vec::from_iter(names.iter().map(|name| (name.as_str(), "Ready")))).await;
+    let store = &cluster.store.inner;
+    cluster.store.watch_stalled.send_replace(true);
+    cluster.change("gs-1", json!({})).await;
+    for key in names.iter().step_by(3).map(|name| Key::new("games", name)) {
+        let seen = store.get(Kind::GameServer, &key).await.unwrap().revision();
+        store.delete(Kind::GameServer, &key, seen).await.unwrap();
+    }
+    for _ in 0..WATCH_BACKLOG {
+        cluster.change("gs-1", json!({})).await;
+    }
+    cluster.store.watch_stalled.send_replace(false);
+    sleep(WRITE_TIME).await;
+    let rows =
+        cluster.allocator.replica.core.with_cache(|cache| cache.rows_after(&Key::new("games", ""), 1500));
+    let kept = BTreeSet::from_iter((0..1500).filter(|n| n % 3 != 0).map(|n| names[n].as_str()));
+    assert_eq!(BTreeSet::from_iter(rows.iter().map(|row| &*row.name)), kept);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_write_in_doubt_is_applied_exactly_once() {
     let unknown = || Fault::Fail(StoreError::Unknown("reset".into()));
     let unreachable = || Fault::Fail(StoreError::Unreachable("refused".into()));

@@ -76,3 +76,17 @@ async fn a_key_keeps_its_server_while_the_node_is_away() {
     cluster.change_node("a", ready("Unknown")).await;
     assert_eq!(cluster.send(keyed()).await.unwrap().name, "a");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_change_of_a_node_reaches_all_its_servers_however_many_slices_that_takes() {
+    let cluster = Cluster::on_nodes(&[("a", "Reserved")]).await;
+    for n in 0..500 {
+        let status = json!({ "state": "Ready", "nodeName": "a" });
+        let server = json!({ "metadata": { "name": format!("gs-{n}") }, "status": status });
+        cluster.store.inner.create(Kind::GameServer, "games", server).await.unwrap();
+    }
+    cluster.change_node("a", ready("False")).await;
+    assert_eq!(cluster.ask(any()).await, Err(FailureKind::Full));
+    cluster.change_node("a", ready("True")).await;
+    assert_eq!(cluster.allocator.replica.core.with_cache(|cache| cache.summary()).groups[0].count, 500);
+}

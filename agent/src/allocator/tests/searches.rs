@@ -66,3 +66,17 @@ async fn a_heavy_call_waits_for_the_one_write_among_many_that_it_could_win() {
     });
     assert_eq!(answer.unwrap().name, "gs-0");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_short_first_search_does_not_wait_for_a_long_one() {
+    let cluster = halves(5000).await;
+    for n in 0..200 {
+        cluster.change(&format!("gs-{n}"), json!({ "metadata": { "labels": { "few": "" } } })).await;
+    }
+    sleep(WRITE_TIME).await;
+    let mut short = any();
+    short.selectors[0].labels.match_labels.insert("few".into(), String::new());
+    // Both would take the same server, so its name shows which search ended first.
+    let (long, short) = tokio::join!(biased; cluster.ask(any()), cluster.ask(short));
+    assert_eq!([short.unwrap().name, long.unwrap().name], ["gs-0", "gs-1"]);
+}
