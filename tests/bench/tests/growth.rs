@@ -11,7 +11,7 @@ fn every_part_gives_figures_and_verdicts() {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let figures: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
     assert!(figures.iter().all(|figure| figure["value"].is_number()), "{figures:#?}");
-    for part in ["agent", "gateway", "churn"] {
+    for part in ["agent", "controller", "gateway", "churn"] {
         let mut own = figures.iter().filter(|figure| figure["name"].as_str().unwrap().starts_with(part));
         assert!(own.any(|figure| figure["met"].is_boolean()), "{part}: {figures:#?}");
     }

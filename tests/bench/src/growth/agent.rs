@@ -21,10 +21,10 @@ use tokio::task::yield_now;
 use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceExt;
 
-use crate::Scale;
 use crate::cluster::{Cluster, SEATS, UNIQUE_LABEL, call, fleet_request, workable};
 use crate::figures::{Figure, Reading, compare};
 use crate::meters::{heap_bytes, micros_each, thread_cpu};
+use crate::{Scale, delay};
 
 /// The usual size is the second, and the third is held to it. The first fits in the CPU's caches.
 const SIZES: [usize; 3] = [1_000, 10_000, 100_000];
@@ -91,6 +91,7 @@ async fn readings(servers: usize, scale: Scale) -> anyhow::Result<Vec<Reading>> 
         per_server("agent: whole heap per server, after the run", heap_bytes() - empty),
         Reading::new("agent: encoded report with a summary", summary_bytes as f64, "B").within(1.1),
     ]);
+    readings.extend(delay::readings(&mut cluster, &allocator, &registry, scale).await?);
     Ok(readings)
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use muster_agent::Environment;
 use muster_agent::allocator::{Allocator, Settings};
-use muster_agent::store::{Key, Kind, MemoryStore, Store};
+use muster_agent::store::{Key, Kind, Store};
 use muster_model::allocation::Allocation;
 use muster_model::labels::{FLEET_LABEL, SET_LABEL};
 use muster_model::request::AllocationRequest;
@@ -19,14 +19,16 @@ use muster_proto::allocation::Call;
 use prometheus::Registry;
 use serde_json::json;
 
+use crate::relisting::Relisting;
+
 pub(crate) const NAMESPACE: &str = "games";
 pub(crate) const UNIQUE_LABEL: &str = "match";
 pub(crate) const SEATS: &str = "seats";
-const FLEETS: usize = 10;
-const SERVERS_PER_NODE: usize = 50;
+pub(crate) const FLEETS: usize = 10;
+pub(crate) const SERVERS_PER_NODE: usize = 50;
 
 pub(crate) struct Cluster {
-    store: MemoryStore,
+    pub(crate) store: Relisting,
     slots: Vec<Slot>,
     /// The slots of Allocated servers, oldest match first.
     matches: VecDeque<usize>,
@@ -47,8 +49,7 @@ impl Cluster {
         // Matches end all over the cluster, and in each fleet in turn.
         let mut matches = Vec::from_iter((0..servers).filter(|slot| !slots[*slot].is_ready));
         matches.sort_by_key(|slot| scatter(slot / FLEETS));
-        let cluster =
-            Self { store: MemoryStore::default(), slots, matches: matches.into(), draws: 0, era: 0 };
+        let cluster = Self { store: Relisting::default(), slots, matches: matches.into(), draws: 0, era: 0 };
         for slot in 0..servers {
             cluster.create(slot).await?;
         }
@@ -65,6 +66,11 @@ impl Cluster {
         let allocator = Allocator::start(Arc::new(self.store.clone()), registry, settings)?;
         allocator.ready().await;
         Ok(Arc::new(allocator))
+    }
+
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = String> + use<> {
+        let era = self.era;
+        (0..self.slots.len()).step_by(SERVERS_PER_NODE).map(move |slot| node(slot, era))
     }
 
     /// The number of a Ready server, drawn evenly.
@@ -124,7 +130,7 @@ impl Cluster {
             },
             "status": {
                 "state": if *is_ready { State::Ready } else { State::Allocated },
-                "nodeName": format!("node-{}-{era}", slot / SERVERS_PER_NODE),
+                "nodeName": node(slot, era),
                 "address": "192.0.2.1",
                 "ports": [{ "name": "default", "port": 7000 + slot % SERVERS_PER_NODE }],
                 "counters": { SEATS: { "count": 0, "capacity": 10 } },
@@ -152,12 +158,16 @@ pub(crate) fn call(request: AllocationRequest) -> Call {
     Call { request, timeout: None, idempotency_key: None, attempt: None, headers, extensions }
 }
 
-fn fleet(number: usize) -> String {
+pub(crate) fn node(slot: usize, era: usize) -> String {
+    format!("node-{}-{era}", slot / SERVERS_PER_NODE)
+}
+
+pub(crate) fn fleet(number: usize) -> String {
     format!("fleet-{}", number % FLEETS)
 }
 
 /// As in a real set, the order of names says nothing of age or node.
-fn name(number: usize) -> String {
+pub(crate) fn name(number: usize) -> String {
     format!("game-{:016x}", scatter(number))
 }
 

@@ -21,17 +21,27 @@ pub(crate) struct Reading {
     name: String,
     value: f64,
     unit: &'static str,
-    /// How many times the first case's value it may be.
-    allowed_growth: Option<f64>,
+    limit: Option<Limit>,
+}
+
+#[derive(Clone, Copy)]
+enum Limit {
+    /// So many times the baseline's value.
+    Growth(f64),
+    Fixed(f64),
 }
 
 impl Reading {
     pub(crate) fn new(name: impl Into<String>, value: f64, unit: &'static str) -> Self {
-        Self { name: name.into(), value, unit, allowed_growth: None }
+        Self { name: name.into(), value, unit, limit: None }
     }
 
     pub(crate) fn within(self, factor: f64) -> Self {
-        Self { allowed_growth: Some(factor), ..self }
+        Self { limit: Some(Limit::Growth(factor)), ..self }
+    }
+
+    pub(crate) fn at_most(self, value: f64) -> Self {
+        Self { limit: Some(Limit::Fixed(value)), ..self }
     }
 }
 
@@ -40,8 +50,11 @@ pub(crate) fn compare(cases: &[(String, Vec<Reading>)], baseline: usize) -> Vec<
     let mut figures = Vec::new();
     for (row, base) in cases[baseline].1.iter().enumerate() {
         for (position, (case, readings)) in cases.iter().enumerate() {
-            let Reading { name, value, unit, allowed_growth } = &readings[row];
-            let target = allowed_growth.filter(|_| position > baseline).map(|factor| factor * base.value);
+            let Reading { name, value, unit, limit } = &readings[row];
+            let target = limit.filter(|_| position > baseline).map(|limit| match limit {
+                Limit::Growth(factor) => factor * base.value,
+                Limit::Fixed(value) => value,
+            });
             let met = target.map(|target| *value <= target);
             figures.push(Figure { name: name.clone(), case: case.clone(), value: *value, unit, target, met });
         }

@@ -1,12 +1,16 @@
-//! How Muster grows: with an agent's servers, with a gateway's clusters and policies, and with time.
+//! How Muster grows: with an allocator's and a controller's servers, with a gateway's clusters and policies, and with time.
 
 mod agent;
 mod churn;
 mod cluster;
+mod controller;
+mod delay;
 mod figures;
 mod gateway;
 mod meters;
 mod network;
+mod pods;
+mod relisting;
 #[cfg(test)]
 mod tests;
 
@@ -32,6 +36,8 @@ struct Args {
 enum Part {
     /// One allocator with 1,000, 10,000 and 100,000 servers
     Agent,
+    /// One controller that takes over 10,000 and 100,000 servers
+    Controller,
     /// One gateway with 20 and with 200 clusters, and ten times as many policies
     Gateway,
     /// An hour's worth of allocations and replaced servers
@@ -66,6 +72,7 @@ impl Part {
             Self::Agent => {
                 Builder::new_current_thread().enable_all().build()?.block_on(agent::measure(scale))
             }
+            Self::Controller => controller::measure(scale),
             Self::Gateway => Runtime::new()?.block_on(gateway::measure(scale)),
             Self::Churn => Runtime::new()?.block_on(churn::measure(scale)),
         }
