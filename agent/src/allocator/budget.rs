@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// About a third of a millisecond, with servers that are not in the CPU's caches.
+/// A fraction of a millisecond.
 const SLICE: usize = 2 * 1024;
 /// Looking one server up, before any selector is matched against it.
 pub(super) const VISIT: usize = 4;

@@ -9,8 +9,8 @@ use tokio::time::sleep;
 
 /// Leaves the lock and the core to others for much of the time.
 const HEAVY_PAUSE: Duration = Duration::from_millis(1);
-const SLICES_PER_HEAVY_PAUSE: usize = 8;
-const SLICES_PER_TURN: usize = 128;
+const SLICES_PER_HEAVY_PAUSE: usize = 24;
+const SLICES_PER_TURN: usize = 384;
 
 /// Each may need a look at every server.
 const MAX_LIGHT_SELECTORS: usize = 4;

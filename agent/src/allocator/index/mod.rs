@@ -146,7 +146,7 @@ impl Index {
                 edits += 1;
             }
         }
-        self.work = self.work.wrapping_add(CHANGE + self.views.len() + edits * INSERT);
+        self.work = self.work.wrapping_add(CHANGE + self.views.len() + 2 * edits * INSERT);
         replaced
     }
 

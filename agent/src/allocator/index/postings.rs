@@ -19,7 +19,7 @@ const MAX_COMPARED: usize = 16;
 /// One server in so many has the fact `Sampled`.
 const SAMPLED: usize = 64;
 /// A walk makes this many steps before it gives way, so that it ends however busy the lock is.
-const LEAST_STEPS: usize = 32;
+const LEAST_STEPS: usize = 16;
 
 #[derive(Hash)]
 pub(super) enum Fact<'a> {

@@ -20,6 +20,8 @@ use crate::store::Key;
 const FEW: usize = 16;
 /// Beside the winner's. More would let one request push out the views of all others.
 pub(super) const MAX_NEW_VIEWS: usize = 4;
+/// A scan finds few of its servers in the CPU's caches, so its work counts this many times.
+const COLD: usize = 3;
 /// For finding the best server that a selector does not exclude, in the view of one without exclusions.
 const MAX_SKIPPING_WORK: usize = 2 * 1024;
 /// The census is asked no longer than this.
@@ -260,7 +262,9 @@ impl Index {
                     self.keep(request, selector, View::new(request), progress);
                     return Ok(None);
                 }
-                if !progress.is_resumable && !budget.covers(steps.saturating_mul(per_visit + per_match)) {
+                if !progress.is_resumable
+                    && !budget.covers(steps.saturating_mul(COLD * (per_visit + per_match)))
+                {
                     return Err(Unfinished);
                 }
                 Scan { target: target.clone(), cursor, view: View::new(request), visited: 0 }
@@ -271,7 +275,7 @@ impl Index {
         let walk = self.postings.walk((&namespace, selector), &mut scan.cursor, budget, |name| {
             scan.visited += 1;
             let key = Key { namespace: namespace.clone(), name: name.clone() };
-            per_visit + per_match * usize::from(self.offer(&key, selector, &mut scan.view))
+            COLD * (per_visit + per_match * usize::from(self.offer(&key, selector, &mut scan.view)))
         });
         self.discards.free(2 * (scan.view.len() - listed));
         if walk.is_err() {

@@ -1,8 +1,8 @@
 //! How long a call by fleet takes while the allocator makes its passes over all servers.
 //!
-//! On one thread, a call's delay is that thread's CPU time from its arrival to its answer: its own work, and all that
-//! ran ahead of it. Other processes add nothing to that. With the searches on a second thread it waits for the lock
-//! instead, and only the clock shows that, with the machine's noise.
+//! On one thread, a call's delay is that thread's CPU time for all the tasks that are due when it arrives. No hold of the
+//! lock among them is longer, and other processes add nothing to it. The whole call takes its own work too, and a second
+//! such wait. With the searches on another thread it waits for the lock instead, which only the clock shows, with noise.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -43,6 +43,9 @@ const ROUNDS: usize = 40;
 const ROUNDS_ON_TWO_THREADS: usize = 4;
 /// More than a fleet's servers have.
 const ODD_SEATS: i64 = 20;
+/// Waits that are timed for each call that is made.
+const WAITS_PER_CALL: usize = 6;
+const IDLE_CALLS: usize = 1000;
 const SCRAPE_PAUSE: Duration = Duration::from_millis(20);
 /// One node in so many stops being Ready, and then returns.
 const FAILING_NODES: usize = 10;
@@ -52,7 +55,7 @@ pub(crate) async fn readings(
     allocator: &Arc<Allocator>,
     registry: &Registry,
     scale: Scale,
-) -> anyhow::Result<[Reading; 6]> {
+) -> anyhow::Result<Vec<Reading>> {
     let (taken, matches) = channel();
     let store = cluster.store.clone();
     add_odd_servers(&store).await?;
@@ -73,6 +76,14 @@ pub(crate) async fn readings(
         task.await.unwrap_or(Ok(()))?;
     }
 
+    let idle = async move {
+        for _ in 0..scale.of(IDLE_CALLS) * WAITS_PER_CALL {
+            yield_now().await;
+        }
+        Ok(())
+    };
+    let idle = caller.during(tokio::spawn(idle), thread_cpu).await?;
+
     let relisted = store.list_again().await;
     let changes = async move {
         relisted.await;
@@ -85,18 +96,32 @@ pub(crate) async fn readings(
     let start = Instant::now();
     let contending = caller.during(thread, || Ok(start.elapsed())).await?;
 
-    let reading = |name, delays: &[Duration], percentile: usize| {
-        let delay = delays[(delays.len() - 1) * percentile / 100];
-        Reading::new(format!("agent: {name}"), delay.as_secs_f64() * 1e3, "ms")
-    };
-    Ok([
-        reading("longest delay of another call", &searching, 100).at_most(TARGET_MS),
-        reading("the same, 99th percentile", &searching, 99),
-        reading("longest delay, in a relist and as nodes fail", &relisting, 100).at_most(TARGET_MS),
-        reading("the same, 99th percentile", &relisting, 99),
-        reading("longest delay on two threads, by the clock", &contending, 100),
-        reading("the same, 99th percentile", &contending, 99),
-    ])
+    let mut readings = Vec::new();
+    for (name, times, has_target) in [
+        ("longest delay of another call", searching.waits, true),
+        ("longest whole call meanwhile", searching.calls, false),
+        ("longest delay with only their views left", idle.waits, false),
+        ("longest delay in a relist and as nodes fail", relisting.waits, true),
+        ("longest whole call on two threads, by the clock", contending.calls, false),
+    ] {
+        let [longest, usual] =
+            [100, 99].map(|percent| times[(times.len() - 1) * percent / 100].as_secs_f64() * 1e3);
+        let longest = Reading::new(format!("agent: {name}"), longest, "ms");
+        readings.push(if has_target { longest.at_most(TARGET_MS) } else { longest });
+        readings.push(Reading::new(
+            format!("agent: {}, 99th percentile", name.trim_start_matches("longest ")),
+            usual,
+            "ms",
+        ));
+    }
+    Ok(readings)
+}
+
+/// Each in order, and never empty.
+#[derive(Default)]
+struct Times {
+    waits: Vec<Duration>,
+    calls: Vec<Duration>,
 }
 
 struct Caller<'a> {
@@ -107,24 +132,29 @@ struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    /// Calls without a pause until `work` ends. Gives the delays in order, and at least one.
+    /// Calls until `work` ends.
     async fn during(
         &mut self,
         work: JoinHandle<anyhow::Result<()>>,
         clock: impl Fn() -> anyhow::Result<Duration>,
-    ) -> anyhow::Result<Vec<Duration>> {
-        let mut delays = Vec::new();
-        while delays.is_empty() || !work.is_finished() {
-            let (number, arrival) = (self.cluster.some_ready(), clock()?);
-            // It arrives just as all else that is due begins. Nothing of the allocator's runs outside this span.
-            yield_now().await;
+    ) -> anyhow::Result<Times> {
+        let mut times = Times::default();
+        while times.calls.is_empty() || !work.is_finished() {
+            let (number, mut arrival) = (self.cluster.some_ready(), Duration::ZERO);
+            // Other tasks run only within these spans, or the call's.
+            for _ in 0..WAITS_PER_CALL {
+                arrival = clock()?;
+                yield_now().await;
+                times.waits.push(clock()? - arrival);
+            }
             self.call(number).await?;
-            delays.push(clock()? - arrival);
+            times.calls.push(clock()? - arrival);
             self.settle().await?;
         }
         work.await??;
-        delays.sort();
-        Ok(delays)
+        times.waits.sort();
+        times.calls.sort();
+        Ok(times)
     }
 
     async fn call(&mut self, number: usize) -> anyhow::Result<()> {
