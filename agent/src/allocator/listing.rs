@@ -24,8 +24,8 @@ pub(super) const SLICE: usize = 128;
 const PAUSE: Duration = Duration::from_millis(1);
 /// A page ends here even if it is not full, so that a rare filter in a large cluster meets no deadline.
 const SLICES_PER_PAGE: usize = 64;
-/// A page is encoded in one go, while its thread serves no other call.
-const MAX_PAGE: usize = 250;
+/// A page is encoded in one go, while its thread serves no other call. A smaller one would cost far regions round trips.
+const MAX_PAGE: usize = 1000;
 
 pub(super) struct Lister {
     core: Arc<Core>,

@@ -28,7 +28,7 @@ async fn pages_give_each_server_once_and_an_allocation_does_not_wait_for_them() 
     let (last, rest) = names.split_last().unwrap();
     let servers = Vec::from_iter(rest.iter().map(|name| (&**name, "Reserved")).chain([(&**last, "Ready")]));
     let cluster = Cluster::with(&servers).await;
-    for (limit, pages) in [(200, 52), (5000, 41)] {
+    for (limit, pages) in [(200, 52), (5000, 11)] {
         assert_eq!(all(&cluster, &ServerFilter::default(), limit).await, (names.clone(), pages));
     }
 

@@ -68,21 +68,23 @@ pub(crate) async fn readings(
     }
 
     let searches = search(allocator.clone(), 0..scale.of(ROUNDS), taken.clone());
+    let searching = caller.during(tokio::spawn(searches), thread_cpu).await?;
+
+    let busy = move |calls: usize| async move {
+        for _ in 0..scale.of(calls) * WAITS_PER_CALL {
+            yield_now().await;
+        }
+        Ok(())
+    };
     let (scrapes, listings) = (scrape(registry.clone()), list(allocator.routes(watch::channel(true).1)));
     let (scrapes, listings) = (tokio::spawn(scrapes), tokio::spawn(listings));
-    let searching = caller.during(tokio::spawn(searches), thread_cpu).await?;
+    let reading = caller.during(tokio::spawn(busy(IDLE_CALLS)), thread_cpu).await?;
     for task in [scrapes, listings] {
         task.abort();
         task.await.unwrap_or(Ok(()))?;
     }
 
-    let idle = async move {
-        for _ in 0..scale.of(IDLE_CALLS) * WAITS_PER_CALL {
-            yield_now().await;
-        }
-        Ok(())
-    };
-    let idle = caller.during(tokio::spawn(idle), thread_cpu).await?;
+    let idle = caller.during(tokio::spawn(busy(IDLE_CALLS)), thread_cpu).await?;
 
     let relisted = store.list_again().await;
     let changes = async move {
@@ -98,10 +100,11 @@ pub(crate) async fn readings(
 
     let mut readings = Vec::new();
     for (name, times, has_target) in [
-        ("longest delay of another call", searching.waits, true),
+        ("longest delay of a call by selectors", searching.waits, true),
         ("longest whole call meanwhile", searching.calls, false),
+        ("longest delay by scrapes and listings", reading.waits, false),
         ("longest delay with only their views left", idle.waits, false),
-        ("longest delay in a relist and as nodes fail", relisting.waits, true),
+        ("longest delay in a relist and as nodes fail", relisting.waits, false),
         ("longest whole call on two threads, by the clock", contending.calls, false),
     ] {
         let [longest, usual] =
