@@ -146,7 +146,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     });
 
     let mut ports = args.serving.bind_admin(Some(&security), &registry).await?;
-    ports.apps.push((args.serving.bind(security).await?, gateway.routes(ports.serving.subscribe())));
+    let listener = args.serving.bind(security).await?.with_one_task_per_connection();
+    ports.apps.push((listener, gateway.routes(ports.serving.subscribe())));
     let accepting = link_listener.map(|listener| listener.serve(links, &registry)).transpose()?;
     let _links = accepting.map(|accepting| AbortOnDropHandle::new(tokio::spawn(accepting)));
     ports.admin_routes = gateway.admin_routes();

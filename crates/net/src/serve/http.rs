@@ -12,7 +12,6 @@ use futures::future::Either;
 use futures::stream::FuturesUnordered;
 use http::{Request, StatusCode, Version};
 use hyper::body::Incoming;
-use hyper::rt::Executor;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
@@ -25,6 +24,7 @@ use tower::Service;
 
 use super::limits::Limits;
 use super::socket::{SocketGuard, guarded};
+use super::streams::{StreamExecutor, TaskPer};
 use crate::Caller;
 use crate::tls::TrustChange;
 
@@ -34,13 +34,14 @@ const CONNECTION_WINDOW: u32 = 16 << 20;
 pub(super) struct Http {
     app: Router,
     limits: Limits,
+    task_per: TaskPer,
     stop: CancellationToken,
 }
 
 impl Http {
-    pub(super) fn new(app: Router, limits: Limits, stop: CancellationToken) -> Self {
+    pub(super) fn new(app: Router, limits: Limits, task_per: TaskPer, stop: CancellationToken) -> Self {
         // `with_state` builds the routes now; otherwise axum builds one for every request.
-        Self { app: app.with_state(()), limits, stop }
+        Self { app: app.with_state(()), limits, task_per, stop }
     }
 
     /// Waits until a stop has been asked for, and requests already on their way have had time to arrive.
@@ -49,16 +50,27 @@ impl Http {
         sleep(self.limits.grace).await;
     }
 
-    pub(super) async fn serve(
+    pub(super) fn serve(
         &self,
+        io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        peer: SocketAddr,
+        caller: Caller,
+        trust_changed: impl Future<Output = TrustChange>,
+    ) -> impl Future<Output = ()> {
+        self.task_per.run(move |executor| self.serve_with(executor, io, peer, caller, trust_changed))
+    }
+
+    async fn serve_with(
+        &self,
+        executor: StreamExecutor,
         io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         peer: SocketAddr,
         caller: Caller,
         trust_changed: impl Future<Output = TrustChange>,
     ) {
         let (socket, guard) = guarded(io);
-        let calls = Arc::new(Calls::default());
-        let builder = self.builder(StreamExecutor(calls.streams.clone()));
+        let calls = Arc::new(Calls { streams: executor.open.clone(), ..Calls::default() });
+        let builder = self.builder(executor);
         let service = service_fn({
             let app = self.app.clone();
             let calls = calls.clone();
@@ -206,15 +218,5 @@ impl Calls {
                 return;
             }
         }
-    }
-}
-
-/// Runs each HTTP/2 stream for hyper.
-#[derive(Clone)]
-struct StreamExecutor(TaskTracker);
-
-impl<F: Future<Output = ()> + Send + 'static> Executor<F> for StreamExecutor {
-    fn execute(&self, stream: F) {
-        self.0.spawn(stream);
     }
 }

@@ -17,6 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::handshake;
 use super::http::Http;
 use super::limits::Limits;
+use super::streams::TaskPer;
 use super::throttle::Throttle;
 use crate::tls::Refusal;
 use crate::{Caller, Security, ServerTls};
@@ -40,6 +41,7 @@ pub struct Listener {
     address: SocketAddr,
     security: Security,
     pub(crate) limits: Limits,
+    task_per: TaskPer,
     dialled: (mpsc::Sender<Dialled>, mpsc::Receiver<Dialled>),
 }
 
@@ -66,7 +68,14 @@ pub(crate) fn bind_socket(address: SocketAddr) -> Result<(TcpListener, SocketAdd
 impl Listener {
     pub async fn bind(address: SocketAddr, security: Security) -> Result<Self, BindError> {
         let (socket, address) = bind_socket(address)?;
-        Ok(Self { socket, address, security, limits: Limits::default(), dialled: mpsc::channel(1) })
+        Ok(Self {
+            socket,
+            address,
+            security,
+            limits: Limits::default(),
+            task_per: TaskPer::Stream,
+            dialled: mpsc::channel(1),
+        })
     }
 
     /// Takes connections that this process has opened. It closes when the listener stops.
@@ -86,15 +95,22 @@ impl Listener {
         Self { limits: Limits { opening: long, idle: long, ping: long, ..self.limits }, ..self }
     }
 
+    /// Handles all the calls of an HTTP/2 connection in one task. That costs less, but they share one core, so it is
+    /// for handlers that only pass calls on.
+    #[must_use]
+    pub fn with_one_task_per_connection(self) -> Self {
+        Self { task_per: TaskPer::Connection, ..self }
+    }
+
     /// Serves until `stop`, then closes the port and gives calls in flight up to 20 s to finish.
     ///
     /// Every request carries a [`Caller`]. A handler is dropped when its caller leaves, and dropping this
     /// future ends every connection at once.
     pub async fn serve(self, app: Router, stop: CancellationToken) {
-        let Self { socket, address, security, limits, dialled: (_, mut dialled) } = self;
+        let Self { socket, address, security, limits, task_per, dialled: (_, mut dialled) } = self;
         let _reloading =
             security.tls().map(|tls| AbortOnDropHandle::new(tokio::spawn(tls.clone().follow_files())));
-        let http = Http::new(app, limits, stop.clone());
+        let http = Http::new(app, limits, task_per, stop.clone());
         let port = Arc::new(ListenerState { address, security, limits, http, warnings: Mutex::default() });
         let mut connections = JoinSet::new();
 

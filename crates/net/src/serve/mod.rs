@@ -7,7 +7,9 @@ mod http;
 mod limits;
 mod linger;
 mod listener;
+mod repoll;
 mod socket;
+mod streams;
 mod throttle;
 
 #[cfg(test)]

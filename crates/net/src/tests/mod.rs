@@ -92,6 +92,7 @@ impl Server {
                 "/details",
                 get(async || [("grpc-status", "2"), ("grpc-status-details-bin", "not base64!")]),
             )
+            .route("/panic", get(async || -> StatusCode { panic!("as the test asks") }))
             .route("/upgrade", get(echo_after_upgrade))
             .route_service("/grpc.health.v1.Health/Check", health)
             .with_state(held.clone());

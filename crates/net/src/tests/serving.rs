@@ -176,3 +176,23 @@ async fn a_taken_port_is_named() {
     let error = Listener::bind(server.address, Security::Insecure).await.unwrap_err();
     assert_says(error, &format!("cannot listen on {}: ", server.address));
 }
+
+#[tokio::test]
+async fn calls_that_share_a_task_end_one_by_one_and_finish_after_a_stop() {
+    let mut server = Server::serve(bind(Security::Insecure).await.with_one_task_per_connection());
+    let connection = server.connect(ClientSecurity::Plaintext).await;
+    let mut calls: Vec<_> = (0..3000).map(|_| call(&connection, "/hold")).collect();
+    server.holding(3000).await;
+    calls.truncate(1000);
+    server.holding(1000).await;
+    assert!(fetch(&connection, "/panic").await.is_err());
+    assert_eq!(fetch(&connection, "/replica").await.unwrap(), "true");
+
+    server.stop.cancel();
+    eventually(async || !connection.is_open()).await;
+    server.held.release.cancel();
+    for call in calls {
+        assert_eq!(soon(call).await.unwrap().unwrap(), "released");
+    }
+    server.stopped().await;
+}
