@@ -187,6 +187,11 @@ impl Drop for Routed<'_, '_> {
 
 /// A cluster's name is free text, and a header takes only printable ASCII.
 fn header_text(text: &str) -> HeaderValue {
-    let escaped: String = text.escape_default().take(253).collect();
-    HeaderValue::try_from(escaped).expect("escaping leaves only printable ASCII")
+    const MAX_BYTES: usize = 253;
+    let is_plain = |byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'\\' | b'\'' | b'"');
+    let value = match text.len() <= MAX_BYTES && text.bytes().all(is_plain) {
+        true => HeaderValue::from_str(text),
+        false => HeaderValue::try_from(String::from_iter(text.escape_default().take(MAX_BYTES))),
+    };
+    value.expect("escaping leaves only printable ASCII")
 }

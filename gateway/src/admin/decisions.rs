@@ -1,5 +1,7 @@
 //! The latest decisions, in bounded memory. Each is also one log line. Their reasons are worded when they are read.
 
+mod packed;
+
 use std::collections::VecDeque;
 use std::mem::take;
 use std::sync::Arc;
@@ -9,6 +11,7 @@ use jiff::Timestamp;
 use muster_model::admin_api::{Considered, Decision, Verdict, search_digest};
 use muster_model::allocation::{Allocation, Failure, FailureKind};
 use muster_model::request::AllocationRequest;
+use packed::{Packed, Text};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -27,12 +30,11 @@ pub(crate) struct Decisions(Mutex<Kept>);
 
 #[derive(Default)]
 struct Kept {
-    oldest_first: VecDeque<Arc<Entry>>,
+    oldest_first: VecDeque<Arc<Packed>>,
     bytes: usize,
     last_shed: Option<Instant>,
 }
 
-#[derive(Default)]
 pub(crate) struct Entry {
     pub(crate) decision: Decision,
     pub(crate) entries: Vec<LogEntry>,
@@ -75,7 +77,7 @@ impl Drop for DecisionRecord<'_> {
         self.entry.decision.waited_ms = self.waiting_since.map(|it| millis(it.elapsed()));
         let is_shed = self.entry.decision.outcome == FailureKind::Overloaded.as_str();
         if !is_shed || self.decisions.take_turn_for_shed(Instant::now()) {
-            self.decisions.push(take(&mut self.entry));
+            self.decisions.push(&mut self.entry);
         }
     }
 }
@@ -99,13 +101,13 @@ impl Decisions {
         // The search runs on a copy, so that no allocation waits for it.
         let searched = if digest.is_some() { MAX_DECISIONS } else { limit };
         let entries: Vec<_> = self.0.lock().oldest_first.iter().rev().take(searched).cloned().collect();
-        let is_wanted = |entry: &&Arc<Entry>| {
-            let mut names = [&entry.decision.request_id].into_iter().chain(&entry.decision.server);
+        let is_wanted = |entry: &&Arc<Packed>| {
+            let mut names = [Text::RequestId, Text::Server].into_iter().filter_map(|it| entry.text(it));
             digest.is_none_or(|it| {
-                entry.key.as_deref() == Some(it) || names.any(|name| search_digest(name.as_bytes()) == it)
+                entry.text(Text::Key) == Some(it) || names.any(|name| search_digest(name.as_bytes()) == it)
             })
         };
-        entries.iter().filter(is_wanted).take(limit).map(|it| worded(&it.decision, &it.entries)).collect()
+        entries.iter().filter(is_wanted).take(limit).map(|it| worded(&it.decision(), &it.entries)).collect()
     }
 
     fn take_turn_for_shed(&self, now: Instant) -> bool {
@@ -117,14 +119,15 @@ impl Decisions {
         is_due
     }
 
-    fn push(&self, entry: Entry) {
+    fn push(&self, entry: &mut Entry) {
         entry.log();
+        let packed = Arc::new(Packed::new(&entry.decision, entry.key.as_deref(), take(&mut entry.entries)));
         let mut kept = self.0.lock();
-        kept.bytes += entry.size();
-        kept.oldest_first.push_back(Arc::new(entry));
+        kept.bytes += size(&packed);
+        kept.oldest_first.push_back(packed);
         while kept.bytes > MAX_BYTES || kept.oldest_first.len() > MAX_DECISIONS {
             let Some(oldest) = kept.oldest_first.pop_front() else { break };
-            kept.bytes -= oldest.size();
+            kept.bytes -= size(&oldest);
         }
     }
 }
@@ -148,7 +151,7 @@ impl Entry {
                 .entries
                 .iter()
                 .filter(|it| matches!(it.reason.verdict(), Verdict::Skipped | Verdict::Failed));
-            let reasons = Vec::from_iter(passed.map(|it| format!("{}: {it}", it.cluster)));
+            let reasons = Vec::from_iter(passed.map(|it| format!("{}: {}", it.cluster, it.words(None))));
             (!reasons.is_empty()).then(|| reasons.join("; "))
         };
         let (caller, selectors) = (&self.decision.caller, &self.decision.selectors);
@@ -157,21 +160,14 @@ impl Entry {
         tracing::info!(target: "muster_gateway::decisions", request_id, caller, namespace, selectors, outcome, cluster, server, build,
             took_ms, waited_ms, passed_over = passed_over(), error, "decided");
     }
+}
 
-    fn size(&self) -> usize {
-        let texts = self.entries.iter().map(|it| match &it.reason {
-            Reason::Failed { failure, .. } => it.cluster.len() + failure.message.len(),
-            _ => it.cluster.len(),
-        });
-        let Decision { message, server, caller, selectors, .. } = &self.decision;
-        OVERHEAD
-            + size_of_val(&*self.entries)
-            + texts.sum::<usize>()
-            + message.len()
-            + caller.len()
-            + selectors.len()
-            + server.as_ref().map_or(0, String::len)
-    }
+fn size(kept: &Packed) -> usize {
+    let texts = kept.entries.iter().map(|it| match &it.reason {
+        Reason::Failed { failure, .. } => it.cluster.len() + failure.message.len(),
+        _ => it.cluster.len(),
+    });
+    OVERHEAD + size_of_val(&*kept.entries) + texts.sum::<usize>() + kept.text_bytes()
 }
 
 pub(super) fn blank(request_id: String, request: &AllocationRequest) -> Decision {
@@ -195,7 +191,7 @@ pub(super) fn worded(decision: &Decision, entries: &[LogEntry]) -> Decision {
     let word = |it: &LogEntry| Considered {
         cluster: it.cluster.to_string(),
         verdict: it.reason.verdict(),
-        reason: it.to_string(),
+        reason: it.words(decision.server.as_deref()).to_string(),
         took_ms: it.took.map(millis),
         latency_ms: if let Latency::Worst(worst) = it.latency { Some(worst.0) } else { None },
     };
@@ -230,7 +226,7 @@ mod tests {
     #[test]
     fn a_decision_is_found_three_ways_until_newer_ones_push_it_out() {
         let decisions = Decisions::default();
-        let record = |decision, key| decisions.push(Entry { decision, entries: Vec::new(), key });
+        let record = |decision, key| decisions.push(&mut Entry { decision, entries: Vec::new(), key });
         let first =
             Decision { request_id: "id".into(), server: Some("server".into()), ..Decision::default() };
         record(first, Some(search_digest(b"key")));

@@ -65,7 +65,7 @@ pub(crate) enum Reason {
     SlowStart {
         traffic_share: f64,
     },
-    Allocated(String),
+    Allocated,
     Replayed,
     WouldTry {
         is_last_resort: bool,
@@ -103,7 +103,7 @@ impl Reason {
         match self {
             Excluded(_) => Verdict::RuledOut,
             NothingToJoin(_) | NoCapacity { .. } | Down(_) | SlowStart { .. } => Verdict::Skipped,
-            Allocated(_) | Replayed | WouldTry { .. } => Verdict::Chosen,
+            Allocated | Replayed | WouldTry { .. } => Verdict::Chosen,
             Failed { .. } | CallerLeft => Verdict::Failed,
             NotReached | LessPreferred { .. } | Farther { .. } | LowerPriority { .. } | LostDraw { .. } => {
                 Verdict::NotNeeded

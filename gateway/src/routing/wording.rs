@@ -1,6 +1,6 @@
 //! Routing's reasons and errors, as callers and operators read them.
 
-use std::fmt::{Display, Formatter, Result};
+use std::fmt::{Display, Formatter, Result, from_fn};
 
 use muster_model::allocation::{Failure, FailureKind};
 use muster_model::split::Build;
@@ -67,11 +67,19 @@ impl From<CallError> for Failure {
     }
 }
 
-impl Display for LogEntry {
-    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+impl LogEntry {
+    /// `server` is the one that the call got.
+    pub(crate) fn words(&self, server: Option<&str>) -> impl Display {
+        from_fn(move |f| self.write(server, f))
+    }
+
+    fn write(&self, server: Option<&str>, f: &mut Formatter<'_>) -> Result {
         match &self.also {
             Some(problem) => write!(f, "{problem}; also, {}", self.reason)?,
             None => self.reason.fmt(f)?,
+        }
+        if let (Reason::Allocated, Some(server)) = (&self.reason, server) {
+            write!(f, " {server}")?;
         }
         let is_tie = matches!(self.reason, Reason::LowerPriority { .. } | Reason::LostDraw { .. });
         match self.latency {
@@ -121,7 +129,7 @@ impl Display for Reason {
                     100.0 * traffic_share
                 )
             }
-            Allocated(server) => write!(f, "it allocated {server}"),
+            Allocated => write!(f, "it allocated"),
             Replayed => write!(f, "it already had this idempotency key's server"),
             WouldTry { is_last_resort: false } => write!(f, "it would be asked first"),
             WouldTry { is_last_resort: true } => write!(f, "it would be asked first, for want of a better"),

@@ -138,7 +138,7 @@ impl<'a> Dispatch<'a> {
             let in_flight = InFlight::begin(&upstream.releases, clusters, &next, id, body.effort(), flow);
             match in_flight.send(&body, &attempt).await {
                 Ok(mut allocation) => {
-                    failover.succeeded(&next, &allocation.name, Instant::now());
+                    failover.succeeded(&next, Instant::now());
                     allocation.source =
                         if route.is_local { Allocation::LOCAL } else { &endpoint.state.address }.into();
                     if attempt.key.is_some() && endpoint.state.has_no_agent() {

@@ -137,8 +137,8 @@ impl<'a> Failover<'a> {
         Ok(attempt)
     }
 
-    pub(crate) fn succeeded(&mut self, attempt: &NextAttempt<'a>, server: &str, now: Instant) {
-        let reason = if attempt.is_replay { Reason::Replayed } else { Reason::Allocated(server.into()) };
+    pub(crate) fn succeeded(&mut self, attempt: &NextAttempt<'a>, now: Instant) {
+        let reason = if attempt.is_replay { Reason::Replayed } else { Reason::Allocated };
         self.log.ended(attempt.candidate.route, reason, now);
     }
 
