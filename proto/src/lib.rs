@@ -13,6 +13,7 @@ mod protocol;
 pub mod sdk;
 pub mod servers;
 pub mod trace;
+mod unary;
 
 pub use json::check_json_limits;
 

@@ -1,8 +1,11 @@
 //! Logs, on standard error.
 
+mod json;
+
 use std::io::{IsTerminal, stderr};
 
 use clap::ValueEnum;
+use json::JsonLines;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -51,7 +54,7 @@ impl LogArgs {
         let is_terminal = stderr().is_terminal();
         let lines =
             match self.log_format.unwrap_or(if is_terminal { LogFormat::Text } else { LogFormat::Json }) {
-                LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+                LogFormat::Json => lines.json().event_format(JsonLines::default()).boxed(),
                 LogFormat::Text => lines.with_ansi(is_terminal).boxed(),
             };
         tracing_subscriber::registry().with(lines).with(filter).init();

@@ -1,24 +1,22 @@
 //! Calls to a Muster gateway or agent, or to an Agones allocator.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use futures::TryFutureExt;
-use http::{Extensions, HeaderMap, Response};
+use http::{HeaderMap, Response, Uri};
 use muster_model::allocation::{Allocation, FailureKind};
 use muster_model::request::AllocationRequest;
-use tonic::metadata::MetadataMap;
-use tonic::{Code, Request, Status};
+use tonic::{Code, Status};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
 use super::{headers, outgoing, response};
-use crate::generated::allocation::allocation_service_client::AllocationServiceClient;
 use crate::protocol::Transport;
 use crate::trace::{self, Outcome};
+use crate::unary;
 
-/// tonic panics on a timeout that `grpc-timeout` cannot hold.
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(99_999_999);
+static ALLOCATE: LazyLock<Uri> = LazyLock::new(|| Uri::from_static("/allocation.AllocationService/Allocate"));
 
 #[derive(Debug)]
 pub struct Answer {
@@ -57,17 +55,18 @@ pub async fn allocate_at(
 ) -> Result<Answer, CallError> {
     let mut span = trace::outgoing(&mut headers);
     span.set_endpoint(endpoint);
-    let message = outgoing::request(request);
-    let mut request = Request::from_parts(MetadataMap::from_headers(headers), Extensions::new(), message);
-    // In whole milliseconds it repeats from call to call, and so costs HTTP/2 one byte. Rounded down, it would
-    // end while the caller still had time for a useless retry.
-    let millis = timeout.min(LONGEST_TIMEOUT).as_nanos().div_ceil(1_000_000);
-    request.set_timeout(Duration::from_millis(millis as u64));
-    let connection = tower::service_fn(move |request| connection.call(request).map_ok(mend_invalid_code));
-    match AllocationServiceClient::new(connection).allocate(request).await {
-        Ok(reply) => {
-            let (metadata, message, _) = reply.into_parts();
-            let mut headers = metadata.into_headers();
+    headers::set_timeout(&mut headers, timeout);
+    let sent = connection.call(unary::request(ALLOCATE.clone(), headers, &outgoing::request(request)));
+    let reply = match sent.await {
+        Ok(response) => unary::Reply::begin(mend_invalid_code(response)),
+        Err(error) => Err(Status::from_error(error.into())),
+    };
+    let finished = match reply {
+        Ok(mut reply) => reply.finish().await,
+        Err(status) => Err(status),
+    };
+    match finished {
+        Ok((message, mut headers)) => {
             let allocation = response::from_message(message, headers::take_warnings(&mut headers));
             span.finish(Outcome::Allocated, &headers);
             Ok(Answer { allocation, headers })

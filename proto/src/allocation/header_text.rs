@@ -12,6 +12,9 @@ pub(super) fn read<T>(
     name: &str,
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Option<T>, Invalid> {
+    if !headers.contains_key(name) {
+        return Ok(None);
+    }
     let all = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
     match all.filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join(",") {
         text if text.len() > LONGEST => Err(format!("is longer than {LONGEST} bytes")),

@@ -16,6 +16,8 @@ const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 const KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const REMOTE_USER: HeaderName = HeaderName::from_static("x-remote-user");
 
+/// `grpc-timeout` has eight digits at most.
+const MAX_TIMEOUT_COUNT: u128 = 99_999_999;
 const MAX_KEY_BYTES: usize = 255;
 const MAX_WARNINGS: usize = 16;
 const MAX_WARNING_BYTES: usize = 256;
@@ -25,6 +27,17 @@ pub fn timeout_in(headers: &HeaderMap) -> Result<Option<Duration>, Invalid> {
     let malformed = || Invalid::new(TIMEOUT, "must be 1 to 8 digits and a unit: H, M, S, m, u or n");
     given_once(headers, &TIMEOUT)?;
     headers.get(TIMEOUT).map(|value| parse_timeout(value.as_bytes()).ok_or_else(malformed)).transpose()
+}
+
+/// In whole milliseconds it repeats from call to call, and so costs HTTP/2 one byte. Rounded down, it would end while
+/// the caller still had time for a useless retry.
+pub(super) fn set_timeout(headers: &mut HeaderMap, timeout: Duration) {
+    let text = match timeout.as_nanos().div_ceil(1_000_000) {
+        millis @ ..=MAX_TIMEOUT_COUNT => format!("{millis}m"),
+        millis => format!("{}S", (millis / 1000).min(MAX_TIMEOUT_COUNT)),
+    };
+    headers
+        .insert(TIMEOUT, HeaderValue::try_from(text).expect("digits and a letter are a valid header value"));
 }
 
 /// A proxy may repeat a header, but of two values neither can be chosen.

@@ -39,9 +39,6 @@ impl WaitTimes {
 }
 
 pub fn wait_in(headers: &HeaderMap) -> Result<Option<Duration>, Invalid> {
-    if !headers.contains_key(WAIT) {
-        return Ok(None);
-    }
     read(headers, WAIT, |text| {
         // A proxy may repeat a header.
         let times: Vec<_> = text.split(',').map(parse_wait).collect::<Result<_, _>>()?;

@@ -57,8 +57,10 @@ impl Peer for Grpc {
         attempt: &Attempt,
         timeout: Duration,
     ) -> Result<Allocation, PeerError> {
-        let headers = HeaderMap::from_iter([allocation::attempt_header(attempt)]);
         let connection = self.connection().await?;
+        // With room for those that the call adds.
+        let mut headers = HeaderMap::with_capacity(6);
+        headers.extend([allocation::attempt_header(attempt)]);
         match allocation::allocate_at(Some(&self.endpoint), connection, request, timeout, headers).await {
             Ok(answer) => Ok(answer.allocation),
             Err(error) => Err(classify(&error.status, error.reason)),
