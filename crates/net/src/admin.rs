@@ -10,6 +10,7 @@ use http::header::CONTENT_TYPE;
 use prometheus::proto::MetricFamily;
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 use tokio::sync::watch;
+use tokio::task::spawn_blocking;
 
 /// Serves `/live`, `/ready` and `/metrics`.
 ///
@@ -18,11 +19,16 @@ pub fn admin_router(ready: watch::Receiver<bool>, registries: Vec<Registry>) -> 
     Router::new()
         .route("/live", get(async || "live\n"))
         .route("/ready", get(move || std::future::ready(readiness(*ready.borrow()))))
-        .route("/metrics", get(move || std::future::ready(metrics(&registries))))
+        .route("/metrics", get(move || scrape(registries.clone())))
 }
 
 fn readiness(is_ready: bool) -> Result<&'static str, (StatusCode, &'static str)> {
     is_ready.then_some("ready\n").ok_or((StatusCode::SERVICE_UNAVAILABLE, "not ready\n"))
+}
+
+/// A controller's gauges count all of its servers, and calls must not wait for a thread meanwhile.
+async fn scrape(registries: Vec<Registry>) -> Result<Response, StatusCode> {
+    spawn_blocking(move || metrics(&registries)).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }
 
 fn metrics(registries: &[Registry]) -> Response {
