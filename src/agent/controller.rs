@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use muster_agent::controller::{Controller, PortRange, Settings};
 use muster_agent::runtime::{KubernetesRuntime, PodSettings, RuntimeError, TokenHiding};
-use muster_agent::store::Store;
+use muster_agent::store::KubernetesStore;
 use muster_kube::Client;
 use muster_model::quantity::Quantity;
 use muster_model::resources::{Amounts, Size};
@@ -92,7 +92,6 @@ impl ControllerArgs {
         cluster_name: &str,
         watch_namespace: Option<String>,
         client: Client,
-        store: Arc<dyn Store>,
         registry: &Registry,
     ) -> anyhow::Result<Controller> {
         let mut settings = Settings::new(cluster_name, client.default_namespace());
@@ -108,6 +107,7 @@ impl ControllerArgs {
         if !self.hide_token_from_all {
             pods.token_hiding = TokenHiding::FromGame;
         }
+        let store = Arc::new(KubernetesStore::new(client.clone(), watch_namespace.clone()));
         let runtime = KubernetesRuntime::new(client, watch_namespace, pods);
         ensure_no_agones(&runtime).await?;
         let threads = own_threads()?;

@@ -16,7 +16,7 @@ use controller::{ControllerArgs, ControllerRole};
 use link::LinkArgs;
 use muster_agent::allocator::{Allocator, Settings};
 use muster_agent::api::KubernetesApi;
-use muster_agent::store::{KubernetesStore, metered};
+use muster_agent::store::{ApiMetrics, KubernetesStore};
 use muster_model::validation::is_dns_subdomain;
 use muster_net::{Address, Listener, Security};
 use muster_process::flags::liveness_timeout;
@@ -126,20 +126,16 @@ async fn serve_cluster(args: Args, registry: Registry) -> anyhow::Result<()> {
     let api_tls =
         args.roles.contains(&Role::Api).then(|| args.api.tls(has_allocator, &args.serving)).transpose()?;
     let range_names = args.controller.range_names();
-    let client = muster_kube::connect(args.kubeconfig.as_deref()).await?;
-    let client = metered(client, &registry)?;
+    let api_metrics = ApiMetrics::register(&registry)?;
+    let client = api_metrics.metered(muster_kube::connect(args.kubeconfig.as_deref()).await?);
     let store = Arc::new(KubernetesStore::new(client.clone(), args.watch_namespace.clone()));
     let mut settings = Settings::new(&args.cluster_name, client.default_namespace());
 
     let mut roles: Vec<Box<dyn Lifecycle>> = Vec::new();
     if args.roles.contains(&Role::Controller) {
-        let controller = args.controller.start(
-            &args.cluster_name,
-            args.watch_namespace,
-            client.clone(),
-            store.clone(),
-            &registry,
-        );
+        // A connection runs on the threads that opened it, so the allocator must not share the controller's.
+        let client = api_metrics.metered(muster_kube::connect(args.kubeconfig.as_deref()).await?);
+        let controller = args.controller.start(&args.cluster_name, args.watch_namespace, client, &registry);
         roles.push(Box::new(ControllerRole(controller.await?)));
     }
     let mut ports = args.serving.bind_admin(security.as_ref(), &registry).await?;

@@ -142,7 +142,9 @@ async fn choose(core: &Arc<Core>, request: &Request, avoid: &[Key]) -> Result<Ch
             while !turn.is_over() || search.index.is_building_view() {
                 let slice = || {
                     let inputs = inputs();
-                    core.slice(|cache, budget| cache.choose(request, avoid, inputs, search, budget))
+                    core.slice(|cache, budget| {
+                        (cache.choose(request, avoid, inputs, search, budget), budget.spent())
+                    })
                 };
                 if let Ok(choice) = turn.slice(slice).await {
                     return choice;

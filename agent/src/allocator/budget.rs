@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// A fraction of a millisecond.
-const SLICE: usize = 2 * 1024;
+pub(super) const SLICE: usize = 2 * 1024;
 /// Looking one server up, before any selector is matched against it.
 pub(super) const VISIT: usize = 4;
 
 pub(super) struct Budget {
     left: usize,
+    spent: usize,
     waiters: Option<Waiters>,
 }
 
@@ -30,11 +31,11 @@ impl Budget {
 
     /// A slice that [`give_way`](Self::give_way) can cut short.
     pub(super) fn slice_ahead_of(waiters: &Waiters) -> Self {
-        Self { left: SLICE, waiters: Some(waiters.clone()) }
+        Self { left: SLICE, spent: 0, waiters: Some(waiters.clone()) }
     }
 
     pub(super) fn of(work: usize) -> Self {
-        Self { left: work, waiters: None }
+        Self { left: work, spent: 0, waiters: None }
     }
 
     pub(super) fn covers(&self, work: usize) -> bool {
@@ -43,6 +44,11 @@ impl Budget {
 
     pub(super) fn spend(&mut self, work: usize) {
         self.left = self.left.saturating_sub(work);
+        self.spent = self.spent.saturating_add(work);
+    }
+
+    pub(super) fn spent(&self) -> usize {
+        self.spent
     }
 
     /// Ends the slice if a thread waits. A call takes the lock several times, and would wait a slice for each.

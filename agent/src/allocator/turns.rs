@@ -7,10 +7,13 @@ use tokio::sync::{Mutex, MutexGuard};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
+use super::budget::SLICE;
+
 /// Leaves the lock and the core to others for much of the time.
 const HEAVY_PAUSE: Duration = Duration::from_millis(1);
 const SLICES_PER_HEAVY_PAUSE: usize = 24;
-const SLICES_PER_TURN: usize = 384;
+/// Not a number of slices, since those are cut short while the lock is busy.
+const WORK_PER_TURN: usize = 384 * SLICE;
 
 /// Each may need a look at every server.
 const MAX_LIGHT_SELECTORS: usize = 4;
@@ -39,6 +42,7 @@ pub(super) struct Turn<'a> {
     next_slice: &'a Mutex<()>,
     is_heavy: bool,
     slices: usize,
+    work: usize,
 }
 
 impl Queue {
@@ -59,23 +63,25 @@ impl Turns {
             Queue::Heavy => &self.heavy,
         };
         let is_heavy = queue == Queue::Heavy;
-        Turn { _held: waiting.lock().await, next_slice: &self.next_slice, is_heavy, slices: 0 }
+        Turn { _held: waiting.lock().await, next_slice: &self.next_slice, is_heavy, slices: 0, work: 0 }
     }
 }
 
 impl Turn<'_> {
-    /// Lets others go first.
-    pub(super) async fn slice<T>(&mut self, slice: impl FnOnce() -> T) -> T {
+    /// Lets others go first. `slice` also returns the work that it did.
+    pub(super) async fn slice<T>(&mut self, slice: impl FnOnce() -> (T, usize)) -> T {
         if self.is_heavy && self.slices.is_multiple_of(SLICES_PER_HEAVY_PAUSE) {
             sleep(HEAVY_PAUSE).await;
         }
         self.slices += 1;
         let _next = self.next_slice.lock().await;
         yield_now().await;
-        slice()
+        let (result, work) = slice();
+        self.work += work.min(SLICE);
+        result
     }
 
     pub(super) fn is_over(&self) -> bool {
-        self.slices >= SLICES_PER_TURN
+        self.work >= WORK_PER_TURN
     }
 }

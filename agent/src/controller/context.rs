@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use super::cache::{Cache, ObjectEvent, PortRanges, Update};
-use super::limiter::{CallError, Limiter};
+use super::limiter::{CallError, Limiter, MAX_CALLS};
 use super::metrics::Metrics;
 use super::queue::Job;
 use crate::Environment;
@@ -39,6 +39,8 @@ pub(super) struct Dependencies {
 pub(super) struct Context {
     pub(super) deps: Arc<Dependencies>,
     pub(super) webhook_calls: Semaphore,
+    /// For sets' writes to their servers. Any number of sets may run, and must not fill the limiter's queue.
+    pub(super) set_writes: Semaphore,
     /// Every call to the store or the runtime goes through it.
     pub(super) limiter: Limiter,
     pub(super) cache: Arc<RwLock<Cache>>,
@@ -65,7 +67,13 @@ impl CallError for ReconcileError {
 impl Context {
     pub(super) fn new(deps: Arc<Dependencies>, cache: Arc<RwLock<Cache>>) -> Self {
         let limiter = Limiter::new(deps.environment.clone());
-        Self { deps, webhook_calls: Semaphore::new(MAX_WEBHOOK_CALLS), limiter, cache }
+        Self {
+            deps,
+            webhook_calls: Semaphore::new(MAX_WEBHOOK_CALLS),
+            set_writes: Semaphore::new(MAX_CALLS),
+            limiter,
+            cache,
+        }
     }
 
     pub(super) fn cache(&self) -> RwLockReadGuard<'_, Cache> {

@@ -10,44 +10,50 @@ const RESOURCES: [&str; 8] =
     ["gameservers", "gameserversets", "fleets", "fleetautoscalers", "pods", "nodes", "events", "leases"];
 
 #[derive(Clone)]
-struct Series {
+pub struct ApiMetrics {
     calls: IntCounterVec,
     durations: HistogramVec,
 }
 
 /// Counted when dropped, so that a call which is given up counts too.
 struct Call {
-    series: Series,
+    series: ApiMetrics,
     verb: Method,
     endpoint: &'static str,
     start: Instant,
     status: Option<StatusCode>,
 }
 
-/// The same client, with its calls shown in `registry`.
-pub fn metered(client: Client, registry: &Registry) -> prometheus::Result<Client> {
-    let series = Series {
-        calls: prometheus::register_int_counter_vec_with_registry!(
-            "agones_k8s_client_http_request_total",
-            "Calls to the Kubernetes API.",
-            &["verb", "status_code"],
-            registry
-        )?,
-        durations: prometheus::register_histogram_vec_with_registry!(
-            "agones_k8s_client_http_request_duration_seconds",
-            "Time until the Kubernetes API began to answer.",
-            &["verb", "endpoint"],
-            registry
-        )?,
-    };
-    let namespace = client.default_namespace().to_owned();
-    let service = tower::service_fn(move |request: Request<Body>| {
-        let verb = request.method().clone();
-        let endpoint = resource_at(request.uri().path());
-        let call = Call { series: series.clone(), verb, endpoint, start: Instant::now(), status: None };
-        call.make(client.clone(), request)
-    });
-    Ok(Client::new(service, namespace))
+impl ApiMetrics {
+    pub fn register(registry: &Registry) -> prometheus::Result<Self> {
+        Ok(Self {
+            calls: prometheus::register_int_counter_vec_with_registry!(
+                "agones_k8s_client_http_request_total",
+                "Calls to the Kubernetes API.",
+                &["verb", "status_code"],
+                registry
+            )?,
+            durations: prometheus::register_histogram_vec_with_registry!(
+                "agones_k8s_client_http_request_duration_seconds",
+                "Time until the Kubernetes API began to answer.",
+                &["verb", "endpoint"],
+                registry
+            )?,
+        })
+    }
+
+    /// The same client, with its calls counted here.
+    pub fn metered(&self, client: Client) -> Client {
+        let series = self.clone();
+        let namespace = client.default_namespace().to_owned();
+        let service = tower::service_fn(move |request: Request<Body>| {
+            let verb = request.method().clone();
+            let endpoint = resource_at(request.uri().path());
+            let call = Call { series: series.clone(), verb, endpoint, start: Instant::now(), status: None };
+            call.make(client.clone(), request)
+        });
+        Client::new(service, namespace)
+    }
 }
 
 impl Call {

@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
 pub use kubernetes::KubernetesStore;
 pub use memory::MemoryStore;
-pub use metered::metered;
+pub use metered::ApiMetrics;
 pub use muster_kube::{ApiError as StoreError, WatchStatus};
 pub use node::Node;
 pub use object::{Key, Kind, Object, Revision};

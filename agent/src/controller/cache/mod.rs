@@ -221,7 +221,7 @@ impl Cache {
         keys.filter_map(|key| among.get(key)).filter(is_child).cloned().collect()
     }
 
-    fn node_changed(&mut self, name: &String) {
+    fn node_changed(&mut self, name: &str) {
         for key in self.nodes.workloads_on(name) {
             self.queue_server(key.clone());
             if let Some(set) = self.servers.get(&key).and_then(|server| server.object.owner()) {

@@ -45,6 +45,10 @@ impl ScaleUps {
         self.losses.remove(set).unwrap_or_default()
     }
 
+    pub(in crate::controller) fn add_losses(&mut self, set: Key, count: usize) {
+        *self.losses.entry(set).or_default() += count;
+    }
+
     pub(in crate::controller) fn release_stuck(&mut self) {
         let now = Instant::now();
         self.held.retain(|_, (_, until)| *until > now);
@@ -69,7 +73,7 @@ impl ScaleUps {
         let has_left = new.as_ref().is_none_or(|it| it.view.is_leaving());
         let lost = old.as_ref().filter(|it| has_left && !it.view.is_leaving());
         if let Some(set) = lost.and_then(|it| it.object.owner()) {
-            *self.losses.entry(Key::new(&key.namespace, &set.name)).or_default() += 1;
+            self.add_losses(Key::new(&key.namespace, &set.name), 1);
         }
     }
 }

@@ -35,43 +35,47 @@ impl SetReconciler<'_> {
         let deadline = Instant::now() + LONGEST_PASS;
         let wait_until = |index| (count > SMALL_SCALE_UP && index >= replacements).then_some(deadline);
         // One goes first, so that a template that is refused does not cost a whole batch of calls.
-        let (form, first) = match self.create_one(Form::Prepared, wait_until(0)).await {
-            Err(StoreError::Refused(_)) => (Form::Plain, self.create_one(Form::Plain, None).await?),
-            answer => (Form::Prepared, answer?),
-        };
-        if first == 0 {
-            return Ok(());
-        }
+        let Some(form) = self.create_one(Form::Prepared, wait_until(0)).await? else { return Ok(()) };
         let rest = stream::iter(1..count).map(|index| self.create_one(form, wait_until(index)));
         let answers: Vec<_> = rest.buffer_unordered(WRITES_AT_ONCE).collect().await;
-        let made = first + answers.iter().flatten().sum::<usize>();
+        let made = 1 + answers.iter().flatten().flatten().count();
         self.record(Severity::Routine, "SuccessfulCreate", &format!("Created {made} GameServers"));
         answers.into_iter().try_for_each(|answer| answer.map(drop))
     }
 
-    /// Returns how many it made: none if no place among the scale-ups was free by `wait_until`.
-    async fn create_one(&self, form: Form, wait_until: Option<Instant>) -> Result<usize, StoreError> {
+    /// Returns the form that was accepted, or `None` if no place among the scale-ups was free by `wait_until`.
+    async fn create_one(&self, form: Form, wait_until: Option<Instant>) -> Result<Option<Form>, StoreError> {
         let places = self.cx.cache().scale_ups.places();
         let place = match wait_until {
             Some(deadline) => match timeout_at(deadline, places.acquire_owned()).await {
                 Ok(place) => place.ok(),
-                Err(_) => return Ok(0),
+                Err(_) => return Ok(None),
             },
             None => None,
         };
+        let _turn = if place.is_none() { Some(self.cx.set_writes.acquire().await) } else { None };
         let plain = self.new_server();
         let key = Key::new(&self.set.key().namespace, plain["metadata"]["name"].as_str().unwrap_or_default());
         // Its draw would take the ports of the server that has the name.
         if self.cx.cache().servers.get(&key).is_some() {
             return Err(StoreError::Conflict);
         }
-        let server = match form {
-            Form::Prepared => self.prepared(&key, &plain).unwrap_or(plain),
-            Form::Plain => plain,
-        };
-        let answer = self.cx.create(Kind::GameServer, &key.namespace, server).await;
+        let answer = self.send(form, &key, plain).await;
         self.cx.cache.write().creation_ended(&key, place);
-        answer.map(|_| 1)
+        answer.map(Some)
+    }
+
+    /// Any one may be refused, since during an upgrade the webhook's replicas differ.
+    async fn send(&self, form: Form, key: &Key, plain: Value) -> Result<Form, StoreError> {
+        if let Form::Prepared = form
+            && let Some(server) = self.prepared(key, &plain)
+        {
+            match self.cx.create(Kind::GameServer, &key.namespace, server).await {
+                Err(StoreError::Refused(_)) => {}
+                answer => return answer.map(|_| Form::Prepared),
+            }
+        }
+        self.cx.create(Kind::GameServer, &key.namespace, plain).await.map(|_| Form::Plain)
     }
 
     fn new_server(&self) -> Value {

@@ -69,6 +69,9 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
     let retired = reconciler.retire(plan.retire).await;
     let marked = reconciler.update_each(overflow, json!({ "metadata": marks })).await;
     let created = reconciler.create(if set.object.is_terminating() { 0 } else { plan.create }, losses).await;
+    if plan.create == plan::MAX_PER_PASS {
+        cx.cache.write().scale_ups.add_losses(key.clone(), losses.saturating_sub(plan.create));
+    }
     let message = |members: &[Member], crashes: Crashes<'_>| match (&created, &marked) {
         (Err(StoreError::Refused(reason)), _) => format!("cannot create a GameServer: {reason}"),
         (_, Err(StoreError::Refused(reason))) => format!("cannot apply allocationOverflow: {reason}"),
@@ -102,11 +105,15 @@ impl SetReconciler<'_> {
 
     /// Counts the writes that landed. A server that has changed queues this job again anyway.
     async fn update_each(&self, servers: Vec<Member>, patch: serde_json::Value) -> Result<usize, StoreError> {
-        let writes: Vec<_> =
-            servers.iter().map(|it| self.cx.update(Kind::GameServer, &it.object, patch.clone())).collect();
+        let writes: Vec<_> = servers.iter().map(|it| self.update_one(&it.object, patch.clone())).collect();
         let answers: Vec<_> = stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect().await;
         let is_relevant = |answer: &_| !matches!(answer, Err(StoreError::Conflict | StoreError::NotFound));
         answers.into_iter().filter(is_relevant).map(|answer| answer.map(|_| 1)).sum()
+    }
+
+    async fn update_one(&self, server: &Object, patch: serde_json::Value) -> Result<Object, StoreError> {
+        let _turn = self.cx.set_writes.acquire().await;
+        self.cx.update(Kind::GameServer, server, patch).await
     }
 
     fn record(&self, severity: Severity, reason: &str, message: &str) {

@@ -63,8 +63,8 @@ async fn a_server_without_a_node_is_soon_starting_and_has_one_pod() {
 async fn a_small_set_and_replacements_go_before_large_scale_ups() {
     let api = Paced::with_node(&Pace::per_second(100));
     let _controller = start(&api, &Registry::new());
-    add_set(&api, "busy", 40).await;
-    within(5, async || servers(&api, "busy", "Scheduled").await.len() == 40).await;
+    add_set(&api, "busy", 200).await;
+    within(10, async || servers(&api, "busy", "Scheduled").await.len() == 200).await;
     for n in 0..10 {
         add_set(&api, &format!("large{n}"), 1000).await;
     }
@@ -78,7 +78,7 @@ async fn a_small_set_and_replacements_go_before_large_scale_ups() {
     for server in servers(&api, "busy", "Scheduled").await {
         set_state(&api, &server, "Shutdown").await;
     }
-    within(5, async || servers(&api, "busy", "Scheduled").await.len() == 40).await;
+    within(20, async || servers(&api, "busy", "Scheduled").await.len() == 200).await;
     for n in 0..10 {
         assert!(!servers(&api, &format!("large{n}"), "Scheduled").await.is_empty(), "set {n} had no turn");
     }
