@@ -27,6 +27,14 @@ pub(super) struct Batch {
     members: Vec<Member>,
 }
 
+/// The holders that a write takes off the receipt.
+pub(super) struct Departures<'a> {
+    /// What they took is given back.
+    pub(super) abandoned: &'a [Holder],
+    /// What they took is theirs for good.
+    pub(super) answered: &'a [Holder],
+}
+
 struct Member {
     claim: Claim,
     skipped: Vec<Skipped>,
@@ -51,7 +59,7 @@ impl Batch {
         stored: &Stored,
         annotations: Option<&Annotations>,
         queue: &mut VecDeque<Claim>,
-        abandoned: &[Holder],
+        Departures { abandoned, answered }: Departures<'_>,
         write_time: Duration,
         (now, wall): (Instant, Timestamp),
     ) -> Option<Self> {
@@ -62,6 +70,7 @@ impl Batch {
             written: Annotations::new(),
             now: wall,
         };
+        draft.receipt.forget(answered);
         let mut members = Vec::<Member>::new();
 
         while let Some(claim) = queue.pop_front() {

@@ -66,6 +66,10 @@ impl Holders {
         self.is_abandoned(holder, |delivery| receipt.delivery_of(holder) == Some(delivery))
     }
 
+    pub(super) fn server_of(&self, holder: Holder) -> Option<&Key> {
+        self.held.get(&holder)
+    }
+
     pub(super) fn outcome(&self, holder: Holder) -> Release {
         self.abandoned.get(&holder).map_or(Release::NotFound, |abandoned| abandoned.outcome)
     }

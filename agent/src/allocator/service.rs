@@ -141,6 +141,9 @@ impl Replica {
         let extent = if call.attempt.is_some() { Extent::Delivery(delivery) } else { Extent::Whole };
         let mut unanswered = Unanswered { core, holder: Some(holder), extent };
 
+        // Only this replica knows such an attempt's id, and no retry can share its seat.
+        let ends_here = call.attempt.is_none() && attempt.key.is_none();
+
         let scope = forwarded_for.unwrap_or_else(|| Scope::of(identity));
         let deadline = Instant::now() + time_allowed(call.timeout);
         let flow = if forwarded_for.is_some() { attempt.flow } else { flow.within(attempt.flow) };
@@ -172,6 +175,9 @@ impl Replica {
         };
         if !outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::TimedOut) {
             unanswered.holder = None;
+        }
+        if ends_here && outcome.is_ok() {
+            core.with_cache(|cache| cache.answered(holder));
         }
         outcome
     }

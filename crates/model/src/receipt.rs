@@ -249,6 +249,17 @@ impl Receipt {
         keep_latest(&mut self.replaces, MAX_PER_WRITE);
     }
 
+    /// Drops what is kept only for giving these holders up, which nobody can do any more. On a busy server that is
+    /// most of the receipt, and so most of the cost of each write.
+    pub fn forget(&mut self, holders: &[Holder]) {
+        self.deliveries.retain(|(by, _)| !holders.contains(by));
+        self.seats.forget_counts(holders);
+        // A complete receipt must go on showing that the server has these players.
+        if !self.is_complete() {
+            self.joins.retain(|holder| !holders.contains(holder));
+        }
+    }
+
     /// What [`give_up`](Self::give_up) would do, for a holder of an Allocated server.
     pub fn undo(&self, holder: Holder) -> Undo {
         if self.retry_of(holder).is_some() {

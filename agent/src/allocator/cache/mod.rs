@@ -24,7 +24,7 @@ use tokio::time::Instant;
 
 use super::admission::Admission;
 use super::backups::Backups;
-use super::batch::Batch;
+use super::batch::{Batch, Departures};
 use super::claim::{Basis, Claim, ClaimOutcome};
 use super::entry::Entry;
 use super::fleets::Fleets;
@@ -82,6 +82,8 @@ struct WriteQueue {
     keys: Vec<StoredKey>,
     /// Those of the record's revision, if it was read while the write queue was open.
     annotations: Option<Annotations>,
+    /// For the next write to drop from the receipt.
+    answered: Vec<Holder>,
     /// Tells its writer that the next write reclaims, or serves a keyed retry.
     urgent: Arc<Notify>,
 }
@@ -206,6 +208,15 @@ impl AllocationCache {
         self.holders.outcome(holder)
     }
 
+    /// Nobody can give `holder` up any more. That is worth no write of its own.
+    pub(super) fn answered(&mut self, holder: Holder) {
+        if let Some(write_queue) =
+            self.holders.server_of(holder).and_then(|key| self.write_queues.get_mut(key))
+        {
+            write_queue.answered.push(holder);
+        }
+    }
+
     /// The write queue's next write. `None` closes the write queue, and its writer must stop.
     pub(super) fn next_batch(&mut self, key: &Key, now: (Instant, Timestamp)) -> Option<Batch> {
         let mut write_queue = self.write_queues.remove(key)?;
@@ -223,7 +234,7 @@ impl AllocationCache {
             stored,
             write_queue.annotations.as_ref(),
             &mut write_queue.queue,
-            &abandoned,
+            Departures { abandoned: &abandoned, answered: &std::mem::take(&mut write_queue.answered) },
             write_time,
             now,
         ) else {
@@ -261,6 +272,7 @@ impl AllocationCache {
                 queue: VecDeque::new(),
                 keys: Vec::new(),
                 annotations: None,
+                answered: Vec::new(),
                 urgent: Arc::default(),
             };
             self.effects.new_write_queues.push((key.clone(), write_queue.urgent.clone()));

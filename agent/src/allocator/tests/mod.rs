@@ -136,6 +136,23 @@ async fn joins_share_writes_and_each_sees_only_what_came_before_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_busy_server_s_receipt_does_not_grow_with_the_calls_that_were_answered() {
+    let cluster = Cluster::with(&[("a", "Ready")]).await;
+    cluster.change("a", json!({ "status": { "counters": { "seats": { "capacity": 10_000 } } } })).await;
+    sleep(WRITE_TIME).await;
+    join_all([(); 32].map(async |()| {
+        for _ in 0..40 {
+            cluster.ask(seat()).await.unwrap();
+        }
+    }))
+    .await;
+    assert_eq!(cluster.status("a").await["counters"]["seats"]["count"], 32 * 40);
+    let server = cluster.store.get(Kind::GameServer, &Key::new("games", "a")).await.unwrap();
+    let bytes = server.annotation(muster_model::receipt::ANNOTATION).unwrap().len();
+    assert!(bytes < 10_000, "{bytes}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stale_index_loses_to_other_writers_and_keeps_their_changes() {
     let cluster = Cluster::with(&[("a", "Ready"), ("b", "Ready")]).await;
     cluster.store.watch_stalled.send_replace(true);

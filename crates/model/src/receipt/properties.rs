@@ -18,6 +18,8 @@ enum Step {
         is_late: bool,
     },
     GiveUp(u16),
+    /// That holder has its answer, and will never be given up.
+    Answer(u16),
     /// The game sets the counter to the number of players who came.
     Recount,
 }
@@ -28,7 +30,7 @@ struct Truth {
     /// The holders not given up, each with the allocation that it is a try of, and that one's player.
     holders: BTreeMap<u16, (u16, &'static str)>,
     keys: BTreeMap<&'static str, (u16, &'static str)>,
-    /// Holders whose players a recount has found, so that they were not abandoned.
+    /// Holders that were answered, or whose players a recount has found, so that they were not abandoned.
     arrived: BTreeSet<u16>,
 }
 
@@ -40,7 +42,8 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         player,
         is_late,
     });
-    vec(prop_oneof![6 => ask, 6 => (0..10_u16).prop_map(Step::GiveUp), 1 => Just(Step::Recount)], 0..24)
+    let (give_up, answer) = ((0..10_u16).prop_map(Step::GiveUp), (0..10_u16).prop_map(Step::Answer));
+    vec(prop_oneof![6 => ask, 6 => give_up, 2 => answer, 1 => Just(Step::Recount)], 0..24)
 }
 
 impl Truth {
@@ -63,7 +66,11 @@ impl Truth {
             Step::GiveUp(n) if !self.arrived.contains(&n) && self.holders.remove(&n).is_some() => {
                 stored.give_up(n);
             }
-            Step::GiveUp(_) => {}
+            Step::Answer(n) if self.holders.contains_key(&n) => {
+                self.arrived.insert(n);
+                stored.write(|receipt, _| receipt.forget(&[holder(n)]));
+            }
+            Step::GiveUp(_) | Step::Answer(_) => {}
             Step::Recount => {
                 self.arrived.extend(self.holders.keys());
                 stored.set_rooms(self.rooms());

@@ -148,12 +148,16 @@ impl Seats {
     /// What these holders took can no longer be given back, by them or by anyone who asked for the same value.
     pub(super) fn make_permanent(&mut self, holders: &[Holder]) {
         self.permanent.extend(holders);
-        for seats in self.counters.values_mut() {
-            seats.changes.retain(|(by, _)| !holders.contains(by));
-        }
+        self.forget_counts(holders);
         for seats in self.lists.values_mut() {
             let theirs = seats.iter().filter(|(by, _)| holders.contains(by));
             forget_values(seats, &theirs.map(|(_, value)| *value).collect());
+        }
+    }
+
+    pub(super) fn forget_counts(&mut self, holders: &[Holder]) {
+        for seats in self.counters.values_mut() {
+            seats.changes.retain(|(by, _)| !holders.contains(by));
         }
     }
 
