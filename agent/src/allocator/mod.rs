@@ -31,6 +31,7 @@ mod scrape;
 mod service;
 mod settings;
 mod shards;
+mod shared_servers;
 mod stored;
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_model::receipt::MAX_PER_WRITE;
 use muster_model::request::{MetadataPatch, Skipped};
 use muster_model::resources::State;
 use tokio::sync::Notify;
@@ -25,6 +26,11 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_THROTTLE_PAUSE: Duration = Duration::from_secs(1);
 /// Nobody waits for a write that only reclaims.
 const RECLAIM_PAUSE: Duration = Duration::from_secs(1);
+/// A write that served this many shows a server that is in demand.
+const BUSY_BATCH: usize = 8;
+const GATHER_STEP: Duration = Duration::from_millis(1);
+/// Less than a write takes.
+const MAX_GATHER_STEPS: usize = 3;
 
 enum WriteOutcome {
     Confirmed(Object),
@@ -70,6 +76,7 @@ async fn drive(core: Arc<Core>, key: Key, urgent: Arc<Notify>) {
             }
         };
         drop(slot);
+        let is_busy = batch.claims().count() >= BUSY_BATCH;
         match written {
             WriteOutcome::Confirmed(object) => {
                 record_events(&core, &object, &batch);
@@ -90,11 +97,30 @@ async fn drive(core: Arc<Core>, key: Key, urgent: Arc<Notify>) {
             }
             WriteOutcome::Unresolved => {}
         }
+        if is_busy {
+            core.with_cache(|cache| end_measurement(cache, measured.take()));
+            gather(&core, &key).await;
+        }
         let stays_open = core.with_cache(|cache| {
             end_measurement(cache, measured);
             cache.stays_open(&key, now())
         });
         if !stays_open {
+            return;
+        }
+    }
+}
+
+/// A group commit: the next write waits while claims keep arriving, since those who miss it wait for a whole write.
+async fn gather(core: &Arc<Core>, key: &Key) {
+    let queued = || core.with_cache(|cache| cache.queued(key));
+    for _ in 0..MAX_GATHER_STEPS {
+        let before = queued();
+        if before >= MAX_PER_WRITE {
+            return;
+        }
+        sleep(GATHER_STEP).await;
+        if queued() == before {
             return;
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::labels::Labels;
 use crate::resources::{Counter, List, Order, Priority, PriorityKind, State};
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Server {
     pub state: State,
     pub labels: Labels,

@@ -35,6 +35,7 @@ use super::lag::{Finding, Lag};
 use super::nodes::Nodes;
 use super::refusals::Refusals;
 use super::shards::ShardedMap;
+use super::shared_servers::SharedServers;
 use super::stored::{Stored, visible_annotations};
 use super::unhealthy::Unhealthy;
 use crate::store::{Key, Object, Revision};
@@ -46,6 +47,7 @@ pub(super) struct AllocationCache {
     names: BTreeSet<Key>,
     write_queues: HashMap<Key, WriteQueue>,
     index: Index,
+    shared_servers: SharedServers,
     /// The census as last summed up, until it changes.
     summary: Option<Arc<Summary>>,
     pub(super) admission: Admission,
@@ -69,6 +71,8 @@ struct Record {
     stored: Stored,
     /// The listing during or after which this was read.
     listing: u32,
+    /// For the next write to drop from the receipt. It has a delivery of each, which bounds them.
+    answered: Vec<Holder>,
 }
 
 struct WriteQueue {
@@ -82,8 +86,6 @@ struct WriteQueue {
     keys: Vec<StoredKey>,
     /// Those of the record's revision, if it was read while the write queue was open.
     annotations: Option<Annotations>,
-    /// For the next write to drop from the receipt.
-    answered: Vec<Holder>,
     /// Tells its writer that the next write reclaims, or serves a keyed retry.
     urgent: Arc<Notify>,
 }
@@ -103,6 +105,7 @@ impl AllocationCache {
             names: BTreeSet::new(),
             write_queues: HashMap::new(),
             index: Index::default(),
+            shared_servers: SharedServers::default(),
             summary: None,
             admission: Admission::default(),
             shares: Shares::default(),
@@ -151,6 +154,7 @@ impl AllocationCache {
         // One copy of each name serves every table.
         let key = known.map_or(&key, |(key, _)| key).clone();
         stored.entry.node = self.nodes.shared_name(&stored.entry.node).clone();
+        self.shared_servers.share(&mut stored.entry.server);
         stored.entry.node_state = self.nodes.state(&stored.entry.node);
         if stored.entry.has_ended() {
             self.refusals.remove_server(&key);
@@ -194,6 +198,10 @@ impl AllocationCache {
         self.records.get(key).map(|record| record.stored.revision)
     }
 
+    pub(super) fn queued(&self, key: &Key) -> usize {
+        self.write_queues.get(key).map_or(0, |write_queue| write_queue.queue.len())
+    }
+
     /// Puts the claims of a write that did not land back at the front.
     pub(super) fn requeue(&mut self, key: &Key, claims: Vec<Claim>) {
         let write_queue = self.write_queue(key);
@@ -210,10 +218,10 @@ impl AllocationCache {
 
     /// Nobody can give `holder` up any more. That is worth no write of its own.
     pub(super) fn answered(&mut self, holder: Holder) {
-        if let Some(write_queue) =
-            self.holders.server_of(holder).and_then(|key| self.write_queues.get_mut(key))
-        {
-            write_queue.answered.push(holder);
+        let record = self.holders.server_of(holder).and_then(|key| self.records.get_mut(key));
+        // Most servers are given out once, and written no more.
+        if let Some(record) = record.filter(|it| it.stored.receipt.holders().any(|other| other != holder)) {
+            record.answered.push(holder);
         }
     }
 
@@ -225,7 +233,7 @@ impl AllocationCache {
         write_queue.queue.retain(|Claim { request, .. }| {
             !self.holders.is_abandoned(request.holder, |it| it == request.delivery)
         });
-        let Some(stored) = self.records.get(key).map(|it| &it.stored) else {
+        let Some(Record { stored, answered, .. }) = self.records.get(key).map(Box::as_ref) else {
             write_queue.queue.into_iter().for_each(|claim| claim.settle(ClaimOutcome::Gone));
             return None;
         };
@@ -234,7 +242,7 @@ impl AllocationCache {
             stored,
             write_queue.annotations.as_ref(),
             &mut write_queue.queue,
-            Departures { abandoned: &abandoned, answered: &std::mem::take(&mut write_queue.answered) },
+            Departures { abandoned: &abandoned, answered },
             write_time,
             now,
         ) else {
@@ -272,7 +280,6 @@ impl AllocationCache {
                 queue: VecDeque::new(),
                 keys: Vec::new(),
                 annotations: None,
-                answered: Vec::new(),
                 urgent: Arc::default(),
             };
             self.effects.new_write_queues.push((key.clone(), write_queue.urgent.clone()));
@@ -292,7 +299,7 @@ impl AllocationCache {
     }
 
     fn record(&mut self, key: &Key, new: Option<Stored>) {
-        let old = self.records.remove(key).map(|record| record.stored);
+        let (old, answered) = self.records.remove(key).map(|it| (it.stored, it.answered)).unzip();
         match (&old, &new) {
             (None, Some(_)) => drop(self.names.insert(key.clone())),
             (Some(_), None) => drop(self.names.remove(key)),
@@ -314,7 +321,9 @@ impl AllocationCache {
         }
         self.effects.has_changed = true;
         if let Some(stored) = new {
-            self.records.insert(key.clone(), Box::new(Record { stored, listing: self.listing }));
+            let mut answered = answered.unwrap_or_default();
+            answered.retain(|holder| stored.receipt.delivery_of(*holder).is_some());
+            self.records.insert(key.clone(), Box::new(Record { stored, listing: self.listing, answered }));
         }
     }
 

@@ -136,17 +136,37 @@ async fn joins_share_writes_and_each_sees_only_what_came_before_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_busy_server_s_receipt_does_not_grow_with_the_calls_that_were_answered() {
+async fn callers_who_ask_again_at_once_come_to_share_every_write() {
     let cluster = Cluster::with(&[("a", "Ready")]).await;
     cluster.change("a", json!({ "status": { "counters": { "seats": { "capacity": 10_000 } } } })).await;
     sleep(WRITE_TIME).await;
-    join_all([(); 32].map(async |()| {
+    join_all((0..32).map(async |caller| {
+        // The second half arrives during the first half's write.
+        sleep(WRITE_TIME / 2 * (caller / 16)).await;
         for _ in 0..40 {
             cluster.ask(seat()).await.unwrap();
         }
     }))
     .await;
-    assert_eq!(cluster.status("a").await["counters"]["seats"]["count"], 32 * 40);
+    assert!(cluster.writes() < 45, "{}", cluster.writes());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_server_s_receipt_does_not_grow_with_the_calls_that_were_answered() {
+    let cluster = Cluster::with(&[("a", "Ready")]).await;
+    cluster.change("a", json!({ "status": { "counters": { "seats": { "capacity": 10_000 } } } })).await;
+    sleep(WRITE_TIME).await;
+    // Without a pause its write queue stays open, and with one it closes after each write.
+    for pause in [Duration::ZERO, 4 * WRITE_TIME] {
+        join_all([(); 32].map(async |()| {
+            for _ in 0..40 {
+                cluster.ask(seat()).await.unwrap();
+                sleep(pause).await;
+            }
+        }))
+        .await;
+    }
+    assert_eq!(cluster.status("a").await["counters"]["seats"]["count"], 2 * 32 * 40);
     let server = cluster.store.get(Kind::GameServer, &Key::new("games", "a")).await.unwrap();
     let bytes = server.annotation(muster_model::receipt::ANNOTATION).unwrap().len();
     assert!(bytes < 10_000, "{bytes}");

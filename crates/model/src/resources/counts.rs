@@ -9,7 +9,7 @@ use super::null_as_default;
 use crate::validation::Invalid;
 
 /// A count that stays between 0 and its capacity.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Counter {
     /// The current value.
     #[serde(default)]
@@ -22,7 +22,7 @@ pub struct Counter {
 }
 
 /// Distinct values in order of arrival, up to a capacity.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct List {
     /// How many values the list may hold.
     #[serde(default = "default_capacity")]

@@ -17,7 +17,8 @@ use muster_model::request::{
 use muster_model::resources::{Order, Priority, PriorityKind, Scheduling};
 use muster_proto::allocation::Service;
 use prometheus::Registry;
-use tokio::task::yield_now;
+use tokio::runtime::Builder;
+use tokio::task::{spawn_blocking, yield_now};
 use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceExt;
 
@@ -57,7 +58,10 @@ pub(crate) async fn measure(scale: Scale) -> anyhow::Result<Vec<Figure>> {
 
 async fn readings(servers: usize, scale: Scale) -> anyhow::Result<Vec<Reading>> {
     let empty = heap_bytes();
-    let (mut cluster, registry) = (Cluster::new(servers).await?, Registry::new());
+    // mimalloc now and then walks all the pages of a thread, and the store's would be the API server's.
+    let cluster =
+        spawn_blocking(move || Builder::new_current_thread().build()?.block_on(Cluster::new(servers)));
+    let (mut cluster, registry) = (cluster.await??, Registry::new());
     let stored = heap_bytes();
     let allocator = cluster.allocator(&registry, Environment::real()).await?;
     let listed = heap_bytes();

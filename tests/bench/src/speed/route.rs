@@ -33,7 +33,7 @@ pub(crate) async fn route(scale: Scale) -> Result<Vec<Figure>> {
 }
 
 pub(crate) fn route_share(share: Option<f64>) -> Figure {
-    Figure::new("rate / rate without gateway", share).at_least(0.6)
+    Figure::new("rate / rate without gateway", share).at_least(0.65)
 }
 
 pub(crate) async fn latency(scale: Scale) -> Result<Vec<Figure>> {

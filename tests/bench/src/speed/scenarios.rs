@@ -99,7 +99,7 @@ async fn burst(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
     let limit = games.write_limit().await?;
     let allocator = site.allocator(Way::ThroughGateway).await?;
     let load = allocator.measure(Ask::ReadyServer, Pace::Rush { calls }).await?;
-    let mut figures = rates(&load.calls, limit, 0.75);
+    let mut figures = rates(&load.calls, limit, 0.8);
     figures.push(Figure::new("agent CPU per call, ms", load.agent_ms));
     figures.push(Figure::new("gateway CPU per call, ms", load.gateway_ms));
     figures.extend(audit(games, &load.calls, 0).await?);
@@ -114,7 +114,7 @@ async fn scale_busy(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
     let allocator = site.allocator(Way::Direct).await?;
     let load = allocator.measure(Ask::ReadyServer, Pace::Rush { calls }).await?;
     let memory = allocator.agent.as_ref().and_then(|agent| Some(agent.usage()?.resident_mib));
-    let mut figures = rates(&load.calls, limit, 0.75);
+    let mut figures = rates(&load.calls, limit, 0.8);
     figures.push(Figure::new("agent RSS, MiB", memory).at_most(50.0));
     figures.push(Figure::new("agent CPU per call, ms", load.agent_ms));
     figures.extend(audit(games, &load.calls, busy).await?);
@@ -131,7 +131,7 @@ async fn hot(site: &Site, scale: Scale) -> Result<Vec<Figure>> {
     let servers = games.in_state("Allocated").await?;
     let counts = servers.iter().map(|server| server["status"]["counters"][COUNTER]["count"].as_u64());
     let stored = counts.sum::<Option<u64>>().context("a server has lost its counter")?;
-    let mut figures = rates(&calls, limit, 8.0);
+    let mut figures = rates(&calls, limit, 9.0);
     figures.extend(calls.outcomes());
     figures.push(Figure::faults("miscounted", calls.allocated.abs_diff(stored as usize)));
     Ok(figures)
@@ -178,7 +178,7 @@ async fn sidecar(plane: &ControlPlane, scale: Scale) -> Vec<Figure> {
 }
 
 fn sidecar_memory(mib: Option<f64>) -> Figure {
-    Figure::new("private memory, MiB", mib).at_most(3.0)
+    Figure::new("private memory, MiB", mib).at_most(2.0)
 }
 
 fn rates(calls: &Summary, limit: f64, target: f64) -> Vec<Figure> {
