@@ -47,12 +47,18 @@ impl Cluster {
     }
 
     /// Takes a server that is known to be Ready, and gives its name. The agent may not have seen it yet.
-    pub(crate) async fn allocate(&self, namespace: &str) -> Result<String> {
+    pub(crate) async fn allocate(&self, namespace: &str) -> Result<(String, Option<i32>)> {
         let request = AllocationRequest::any_ready(namespace);
         let calls = async {
             loop {
                 match allocate(self.channel.connect().await?, &request, PATIENCE, HeaderMap::new()).await {
-                    Ok(answer) => return Ok(answer.allocation.name),
+                    // The random name of a server that is gone can come again, so the port helps to tell them apart.
+                    Ok(answer) => {
+                        return Ok((
+                            answer.allocation.name,
+                            answer.allocation.ports.first().map(|it| it.port),
+                        ));
+                    }
                     Err(error)
                         if matches!(error.reason, Some(FailureKind::Full | FailureKind::Contention)) =>
                     {
