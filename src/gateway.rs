@@ -147,7 +147,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 
     let mut ports = args.serving.bind_admin(Some(&security), &registry).await?;
     let listener = args.serving.bind(security).await?.with_one_task_per_connection();
-    ports.apps.push((listener, gateway.routes(ports.serving.subscribe())));
+    let routes = gateway.routes(ports.serving.subscribe());
+    ports.apps.push((listener, args.serving.http_unallocated_status_code.applied_to(routes)));
     let accepting = link_listener.map(|listener| listener.serve(links, &registry)).transpose()?;
     let _links = accepting.map(|accepting| AbortOnDropHandle::new(tokio::spawn(accepting)));
     ports.admin_routes = gateway.admin_routes();

@@ -7,7 +7,9 @@ mod sidecar;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use muster_cli::{allocate, crds, dev, doctor, drain, explain, get, join, load, output, ping, split, status};
+use muster_cli::{
+    allocate, crds, dev, doctor, drain, explain, get, join, load, migrate, output, ping, split, status,
+};
 use tokio::runtime::{Builder, Runtime};
 
 #[global_allocator]
@@ -61,6 +63,8 @@ enum Command {
     Split(Box<split::Args>),
     /// Connect a region's agent to a gateway, given both kube contexts
     Join(Box<join::Args>),
+    /// Take a cluster over from Agones, undo that, or remove Agones
+    Migrate(Box<migrate::Args>),
     /// Start no new matches in a cluster
     #[command(after_help = drain::EXAMPLES)]
     Drain(Box<drain::DrainArgs>),
@@ -107,6 +111,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Dev(args) => dev::run(*args).await?,
             Command::Allocate(args) => return allocate::run(*args).await,
             Command::Load(args) => return load::run(*args).await,
+            Command::Migrate(args) => return migrate::run(*args).await,
             Command::Ping(args) => return ping::run(*args).await,
             Command::Split(args) => return split::run(*args).await,
             Command::Get(args) => return get::run(*args).await,
@@ -153,6 +158,19 @@ mod tests {
                     .try_get_matches_from(words)
                     .unwrap_or_else(|error| panic!("{example}: {error}"));
             }
+        }
+    }
+
+    #[test]
+    fn agones_own_forms_of_its_flags_parse() {
+        for line in [
+            "muster sidecar --local --graceful-termination false",
+            "muster sidecar --graceful-termination --local=true",
+            "muster agent --cluster-name lab --insecure --http-unallocated-status-code=503",
+        ] {
+            Cli::command()
+                .try_get_matches_from(line.split(' '))
+                .unwrap_or_else(|error| panic!("{line}: {error}"));
         }
     }
 

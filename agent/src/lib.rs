@@ -6,6 +6,7 @@
 
 pub mod allocator;
 pub mod api;
+mod cloud_product;
 pub mod controller;
 mod demand;
 mod election;
@@ -17,6 +18,7 @@ mod shortages;
 pub mod store;
 mod token_bucket;
 
+pub use cloud_product::CloudProduct;
 pub use environment::Environment;
 
 /// A registry whose series all carry the cluster's name.

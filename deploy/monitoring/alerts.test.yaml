@@ -145,6 +145,15 @@ tests:
         exp_samples: [{labels: '{alertname="MusterNoController", cluster="eu"}', value: 1}]
   - interval: 1m
     input_series:
+      - {series: 'muster_controller_active{cluster="eu"}', values: 1x60 0x60}
+      - {series: 'muster_controller_standing_down{cluster="eu"}', values: 0x60 1x60}
+    promql_expr_test:
+      - *quiet
+      - eval_time: 2h
+        expr: *fired
+        exp_samples: [{labels: '{alertname="MusterStandingDown", cluster="eu"}', value: 1}]
+  - interval: 1m
+    input_series:
       - {series: 'muster_agent_writes_total{cluster="eu", result="ok"}', values: 0+100x120}
       - {series: 'muster_agent_writes_total{cluster="eu", result="conflict"}', values: 0+100x120}
       - {series: 'muster_agent_writes_total{cluster="eu", result="refused"}', values: 0+2x59 120+40x60}

@@ -181,12 +181,20 @@ groups:
         expr: |
           group by (cluster) (last_over_time(muster_controller_active[6h]))
           unless on (cluster) muster_controller_active == 1
+          unless on (cluster) muster_controller_standing_down == 1
         for: 5m
         keep_firing_for: 10m
         labels: {severity: critical}
         annotations:
           summary: "No controller is running in {{ $labels.cluster }}."
           runbook: docs/alerts.md#musternocontroller
+      - alert: MusterStandingDown
+        expr: group by (cluster) (muster_controller_standing_down == 1)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Agones' controller is in charge of {{ $labels.cluster }}, and Muster's stands down."
+          runbook: docs/alerts.md#musterstandingdown
       - alert: MusterWritesFailing
         expr: |
           sum by (cluster) (rate(muster_agent_writes_total{result!~"ok|conflict"}[5m]))

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_agent::CloudProduct;
+use muster_agent::api::Rules;
 use muster_agent::controller::{Controller, PortRange, Settings};
-use muster_agent::runtime::{KubernetesRuntime, PodSettings, RuntimeError, TokenHiding};
+use muster_agent::runtime::{AgonesWatch, KubernetesRuntime, PodSettings, RuntimeError, TokenHiding};
 use muster_agent::store::KubernetesStore;
 use muster_kube::Client;
 use muster_model::quantity::Quantity;
-use muster_model::resources::{Amounts, Size};
+use muster_model::resources::{Amounts, ListLimit, Size};
 use muster_process::flags::duration;
 use muster_process::serving::Lifecycle;
 use prometheus::Registry;
@@ -23,6 +25,12 @@ pub(super) struct ControllerArgs {
     /// Host ports to give out, as FIRST-LAST or NAME=FIRST-LAST, separated by commas [default: 7000-8000]
     #[arg(long, env = "MUSTER_PORT_RANGE", value_name = "RANGES", value_delimiter = ',')]
     port_range: Vec<PortRange>,
+    /// The kind of cluster: generic or gke-autopilot
+    #[arg(long, env = "MUSTER_CLOUD_PRODUCT", value_name = "NAME", default_value = "generic")]
+    cloud_product: CloudProduct,
+    /// The greatest capacity that a game may give a list. The definitions must allow it
+    #[arg(long, env = "MUSTER_MAX_LIST_CAPACITY", value_name = "N", default_value_t)]
+    max_list_capacity: ListLimit,
     /// How long a crash leaves the cluster without a controller
     #[arg(long, env = "MUSTER_CONTROLLER_LEASE", value_name = "TIME", default_value = "15s", value_parser = lease)]
     controller_lease: Duration,
@@ -83,8 +91,9 @@ fn amounts(text: &str) -> Result<Amounts, String> {
 }
 
 impl ControllerArgs {
-    pub(super) fn range_names(&self) -> Vec<String> {
-        self.port_range.iter().map(|range| range.name.clone()).collect()
+    pub(super) fn rules(&self) -> Rules {
+        let range_names = self.port_range.iter().map(|range| range.name.clone()).collect();
+        Rules { range_names, cloud_product: self.cloud_product }
     }
 
     pub(super) async fn start(
@@ -97,6 +106,7 @@ impl ControllerArgs {
         let mut settings = Settings::new(cluster_name, client.default_namespace());
         settings.lease_duration = self.controller_lease;
         settings.port_ranges.extend(self.port_range);
+        settings.cloud_product = self.cloud_product;
 
         let mut pods = PodSettings::new(self.sidecar_image);
         pods.always_pull_sidecar = self.sidecar_always_pull;
@@ -104,13 +114,18 @@ impl ControllerArgs {
             Size { requests: self.sidecar_requests, limits: self.sidecar_limits.unwrap_or_default() };
         pods.health_port = self.sidecar_health_port;
         pods.service_account = self.sdk_service_account;
+        pods.list_limit = self.max_list_capacity;
+        pods.autopilot_ports =
+            (self.cloud_product == CloudProduct::GkeAutopilot).then(|| settings.port_ranges.default_range());
         if !self.hide_token_from_all {
             pods.token_hiding = TokenHiding::FromGame;
         }
         let store = Arc::new(KubernetesStore::new(client.clone(), watch_namespace.clone()));
-        let runtime = KubernetesRuntime::new(client, watch_namespace, pods);
-        ensure_no_agones(&runtime).await?;
+        let runtime = KubernetesRuntime::new(client.clone(), watch_namespace, pods);
+        let agones = look_for_agones(client).await?;
+        settings.rival = agones.reasons();
         let threads = own_threads()?;
+        threads.spawn(agones.run());
         let _entered = threads.enter();
         Ok(Controller::start(store, Arc::new(runtime), registry, settings)?)
     }
@@ -124,13 +139,10 @@ fn own_threads() -> std::io::Result<Handle> {
     Ok(Box::leak(Box::new(runtime)).handle().clone())
 }
 
-async fn ensure_no_agones(runtime: &KubernetesRuntime) -> anyhow::Result<()> {
+async fn look_for_agones(client: Client) -> anyhow::Result<AgonesWatch> {
     loop {
-        match runtime.find_agones_controller().await {
-            Ok(None) => return Ok(()),
-            Ok(Some(sign)) => anyhow::bail!(
-                "an Agones controller is running ({sign}); stop it first, or run beside it with --roles allocator"
-            ),
+        match AgonesWatch::start(client.clone()).await {
+            Ok(watch) => return Ok(watch),
             Err(RuntimeError::Refused(why)) => anyhow::bail!("cannot look for an Agones controller: {why}"),
             Err(error) => tracing::warn!(%error, "cannot look for an Agones controller yet"),
         }

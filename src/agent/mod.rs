@@ -125,7 +125,7 @@ async fn serve_cluster(args: Args, registry: Registry) -> anyhow::Result<()> {
     let security = has_allocator.then(|| args.serving.security()).transpose()?;
     let api_tls =
         args.roles.contains(&Role::Api).then(|| args.api.tls(has_allocator, &args.serving)).transpose()?;
-    let range_names = args.controller.range_names();
+    let rules = args.controller.rules();
     let api_metrics = ApiMetrics::register(&registry)?;
     let client = api_metrics.metered(muster_kube::connect(args.kubeconfig.as_deref()).await?);
     let store = Arc::new(KubernetesStore::new(client.clone(), args.watch_namespace.clone()));
@@ -157,12 +157,13 @@ async fn serve_cluster(args: Args, registry: Registry) -> anyhow::Result<()> {
         _links = args.link.start(&args.cluster_name, &listener, ports.serving.subscribe(), &registry)?;
         settings.advertise = advertised(args.advertise_ip, listener.local_addr());
         let allocator = Arc::new(Allocator::start(store, &registry, settings)?);
-        ports.apps.push((listener, allocator.routes(ports.serving.subscribe())));
+        let routes = allocator.routes(ports.serving.subscribe());
+        ports.apps.push((listener, args.serving.http_unallocated_status_code.applied_to(routes)));
         if let Some(tls) = api_tls {
             muster_process::serving::register_api_expiry(tls.clone(), &registry)?;
             let api = KubernetesApi::start(client);
             let listener = Listener::bind(args.api.api_listen, Security::Open(tls)).await?;
-            ports.apps.push((listener, api.router(allocator.clone(), range_names)));
+            ports.apps.push((listener, api.router(allocator.clone(), rules)));
             roles.push(Box::new(ApiRole(api)));
         }
         roles.push(Box::new(AllocatorRole(allocator)));

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction};
+use muster_model::resources::ListLimit;
 use muster_model::validation::is_dns_subdomain;
 use muster_process::flags::duration;
 use muster_process::logging::LogArgs;
@@ -26,6 +27,9 @@ pub(crate) struct Args {
     /// The least time between writes
     #[arg(long, env = "MUSTER_REQUEST_RATE_LIMIT", value_name = "TIME", default_value = "500ms", value_parser = duration)]
     pub(super) request_rate_limit: Duration,
+    /// The greatest capacity that the game may give a list
+    #[arg(long, env = "MUSTER_MAX_LIST_CAPACITY", value_name = "N", default_value_t)]
+    pub(super) max_list_capacity: ListLimit,
     /// Where to serve the SDK: an IP address, localhost for both loopbacks, or empty for all interfaces
     #[arg(long, env = "MUSTER_ADDRESS", value_name = "HOST", default_value = "localhost")]
     pub(super) address: BindAddress,
@@ -65,7 +69,7 @@ pub(crate) struct Args {
     /// Kubernetes stops the sidecar only after the game has ended
     #[arg(long, env = "MUSTER_GRACEFUL_TERMINATION", help_heading = IGNORED)]
     #[arg(value_name = "BOOL", value_parser = BoolishValueParser::new())]
-    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
     graceful_termination: Option<bool>,
     #[command(flatten)]
     pub(super) logs: LogArgs,

@@ -81,6 +81,7 @@ async fn start(args: &Args, mode: SidecarMode) -> anyhow::Result<(Arc<Session>, 
         (SidecarMode::Local, None) => Session::local(local::built_in()?),
         (SidecarMode::Test, None) => Session::local(local::for_test()?),
     };
+    session.limit_lists(args.max_list_capacity);
     let recorder = (mode == SidecarMode::Test).then(|| Arc::new(Recorder::new(session.clone())));
     let backend: Arc<dyn Backend> = match &recorder {
         Some(recorder) => recorder.clone(),

@@ -1,10 +1,10 @@
 //! What an API server makes of the output of `muster crds`.
 
 use http::{Method, Request};
-use muster_model::resources::GameServer;
+use muster_model::resources::{FleetAutoscaler, GameServer};
 use serde_json::{Value, json};
 
-use crate::support::{ControlPlane, Namespace, Policy, ReservedPort, Server};
+use crate::support::{ControlPlane, Launch, Namespace, Policy, ReservedPort, Server};
 
 async fn namespace() -> Namespace {
     ControlPlane::shared().await.namespace("crds").await
@@ -183,4 +183,32 @@ async fn values_outside_the_schema_are_refused() {
         // Some messages put a map's key in brackets.
         assert!(refusal.replace('[', ".").replace(']', "").contains(field), "{field}: {refusal}");
     }
+}
+
+#[tokio::test]
+async fn a_scaler_s_service_needs_no_namespace() {
+    let games = namespace().await;
+    let policy = json!({ "type": "Webhook", "webhook": { "service": { "name": "sizer", "path": "/size" } } });
+    let autoscaler = json!({
+        "apiVersion": "autoscaling.agones.dev/v1", "kind": "FleetAutoscaler", "metadata": { "name": "game" },
+        "spec": { "fleetName": "game", "policy": policy },
+    });
+    let path = format!("/apis/autoscaling.agones.dev/v1/namespaces/{}/fleetautoscalers", games.name);
+    let stored: FleetAutoscaler =
+        serde_json::from_value(dry_run(&games, &path, &autoscaler).await.unwrap()).unwrap();
+    assert_eq!(
+        stored.spec.policy.step.rule.webhook.unwrap().uri().unwrap(),
+        "http://sizer.default.svc:8000/size"
+    );
+}
+
+#[tokio::test]
+async fn only_the_bounds_of_lists_follow_the_flag() {
+    let print = async |limit| Launch::new(["crds", "--max-list-capacity", limit]).run().await.success();
+    // The agent's chart makes these two replacements itself.
+    let want = print("1000")
+        .await
+        .replace("maximum: 1000.0\n", "maximum: 5000.0\n")
+        .replace("maxItems: 1000\n", "maxItems: 5000\n");
+    assert!(print("5000").await == want && want.matches(": 5000").count() == 8);
 }

@@ -79,3 +79,20 @@ async fn an_agent_finishes_a_call_in_flight_on_sigterm() {
     assert!(east.agent.exited().await.success());
     assert_eq!(east.games.allocated().await, ["east-0"]);
 }
+
+#[tokio::test]
+async fn callers_get_the_chosen_status_for_no_server_and_a_gateway_still_knows_it() {
+    let plane = ControlPlane::shared().await;
+    let games = plane.namespace("games").await;
+    let agent = Launch::agent(plane).flag("--http-unallocated-status-code", "503").start().await;
+    let policies = [Policy::new("east", &[agent.address], &games)];
+    let gateway = Launch::gateway_for(&policies).flag("--http-unallocated-status-code", "404").start().await;
+    for (server, request, status, code) in [
+        (&agent, request(&games.name), 503, Code::Unavailable),
+        (&gateway, multi_cluster("default"), 404, Code::NotFound),
+    ] {
+        let (rest, grpc) = (server.caller().rest(&request).await, server.caller().grpc(&request).await);
+        assert_eq!((rest.http_status, rest.header("muster-reason")), (status, "full"));
+        assert_eq!(rest.refusal(code), grpc.refusal(code));
+    }
+}

@@ -65,7 +65,7 @@ impl Stored {
             labels: object.metadata.labels.clone().unwrap_or_default(),
             counters: status.counters.unwrap_or_default(),
             lists: status.lists.unwrap_or_default(),
-            players: status.players.map(|PlayerSums { count, capacity }| Counter { count, capacity }),
+            players: object.tracked_players(status.players),
         };
         let has_failed = match server.state {
             State::Shutdown => object.status::<Message>().is_ok_and(|it| it.message == EXITED_BEFORE_READY),

@@ -25,6 +25,7 @@ use muster_proto::allocation::{Service, resource_router};
 use response::refuse;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
+pub use validate::Rules;
 
 /// Dropping it ends its watch of the front proxy's identity.
 pub struct KubernetesApi {
@@ -43,12 +44,11 @@ impl KubernetesApi {
         self.proxy.clone().wait_for(|proxy| !matches!(proxy, FrontProxy::Unread)).await.ok();
     }
 
-    /// `range_names` are the port ranges that exist besides the default one.
-    pub fn router(&self, allocator: Arc<dyn Service>, range_names: Vec<String>) -> Router {
+    pub fn router(&self, allocator: Arc<dyn Service>, rules: Rules) -> Router {
         discovery::router()
             .merge(resource_router(allocator))
             .fallback(async || refuse(StatusCode::NOT_FOUND, "NotFound", "there is no such resource"))
             .layer(from_fn_with_state(self.proxy.clone(), front_proxy::guard))
-            .merge(review::router(range_names))
+            .merge(review::router(rules))
     }
 }

@@ -1,5 +1,6 @@
 //! The objects under review, as their senders wrote them.
 
+use muster_model::resources::drop_null_fields;
 use muster_model::validation::Invalid;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -35,7 +36,7 @@ impl Kind {
         self.server_spec().map(|spec| format!("{spec}.template"))
     }
 
-    /// The object without the values that stand for "unset". Its Pod template stays as it is.
+    /// The object without the values that stand for "unset". Its Pod template loses only its nulls.
     pub(super) fn without_blanks(self, object: &Value) -> Value {
         let mut tidy = object.clone();
         remove_blanks(&mut tidy);
@@ -43,6 +44,7 @@ impl Kind {
             && let Some((template, sent)) = tidy.pointer_mut(&at).zip(object.pointer(&at))
         {
             template.clone_from(sent);
+            drop_null_fields(template);
         }
         tidy
     }

@@ -1,17 +1,11 @@
 //! Warns of unknown fields in a Pod template. The CRDs take any, so that newer ones get through.
 
-use std::sync::LazyLock;
-
-use k8s_openapi::api::core::v1::PodTemplateSpec;
-use muster_model::fields::schema_of;
+use muster_model::admission::types::POD_TEMPLATE;
 use serde_json::Value;
 
 use super::object::{Kind, pointer};
 
 pub(super) const MAX_WARNINGS: usize = 10;
-
-/// Unlike reading the template as a type, a walk of the schema goes on past a value of the wrong form.
-static SCHEMA: LazyLock<Value> = LazyLock::new(schema_of::<PodTemplateSpec>);
 
 /// None for an update that leaves the template alone.
 pub(super) fn warnings(kind: Kind, object: &Value, old: Option<&Value>) -> Vec<String> {
@@ -20,7 +14,7 @@ pub(super) fn warnings(kind: Kind, object: &Value, old: Option<&Value>) -> Vec<S
         && let Some(template) = object.pointer(&pointer(&path))
         && old.and_then(|old| old.pointer(&pointer(&path))) != Some(template)
     {
-        walk(template, &SCHEMA, &path, &mut warnings);
+        walk(template, &POD_TEMPLATE, &path, &mut warnings);
     }
     warnings
 }

@@ -18,6 +18,7 @@ use super::object::Kind;
 use super::response::{failure, json_response, refuse};
 use super::validate::Rules;
 use super::{annotations, mutate, pod_fields};
+use crate::runtime::pass_ports_through;
 
 const MAX_CAUSES: usize = 100;
 const GROUPS: [&str; 2] = ["agones.dev", "autoscaling.agones.dev"];
@@ -49,15 +50,16 @@ struct GroupKind {
     kind: String,
 }
 
-pub(super) fn router(range_names: Vec<String>) -> Router {
+pub(super) fn router(rules: Rules) -> Router {
     let hook = |decide| post(move |State(hooks), body| answer(hooks, body, decide));
     Router::new()
         .route("/mutate", hook(mutation as Decide))
         .route("/validate", hook(validation))
-        .with_state(Arc::new(Webhooks { rules: Rules { range_names }, reader: BodyReader::default() }))
+        .with_state(Arc::new(Webhooks { rules, reader: BodyReader::default() }))
 }
 
-type Decide = fn(&Rules, Kind, &Request) -> Value;
+/// `None` lets the write pass as it is.
+type Decide = fn(&Rules, &Request) -> Option<Value>;
 
 async fn answer(hooks: Arc<Webhooks>, body: Body, decide: Decide) -> Response {
     let request = match hooks.reader.read(body).await {
@@ -71,9 +73,7 @@ async fn answer(hooks: Arc<Webhooks>, body: Body, decide: Decide) -> Response {
         Ok(request) => request,
         Err(why) => return refuse(StatusCode::BAD_REQUEST, "BadRequest", &why),
     };
-    let mut response = request
-        .reviewed_kind()
-        .map_or(json!({ "allowed": true }), |kind| decide(&hooks.rules, kind, &request));
+    let mut response = decide(&hooks.rules, &request).unwrap_or(json!({ "allowed": true }));
     response["uid"] = request.uid.into();
     json_response(
         &json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response }),
@@ -93,7 +93,10 @@ impl Request {
     fn reviewed_kind(&self) -> Option<Kind> {
         let kind = Kind::deserialize(json!(self.kind.kind)).ok()?;
         let is_terminating = !self.object["metadata"]["deletionTimestamp"].is_null();
-        let is_exempt = self.old_object.is_some() && (is_terminating || kind == Kind::GameServer);
+        let is_exempt = self.old_object.as_ref().is_some_and(|old| {
+            is_terminating
+                || kind == Kind::GameServer && old["spec"]["template"] == self.object["spec"]["template"]
+        });
         let is_main_resource =
             self.object.is_object() && self.sub_resource.as_deref().is_none_or(str::is_empty);
         (GROUPS.contains(&self.kind.group.as_str()) && is_main_resource && !is_exempt).then_some(kind)
@@ -103,9 +106,10 @@ impl Request {
         let GroupKind { group, kind } = &self.kind;
         let name = self.object["metadata"]["name"].as_str().unwrap_or_default();
         let faults = faults.iter().take(MAX_CAUSES);
-        let list = faults.clone().map(Invalid::to_string).collect::<Vec<_>>().join("; ");
+        let list =
+            faults.clone().map(|it| format!("{}: {}", it.field, it.message())).collect::<Vec<_>>().join("; ");
         let message = format!("{kind}.{group} {name:?} is invalid: {list}");
-        let cause = |fault: &Invalid| json!({ "reason": "FieldValueInvalid", "field": fault.field, "message": fault.reason });
+        let cause = |fault: &Invalid| json!({ "reason": fault.cause.reason(), "field": fault.field, "message": fault.message() });
         let causes: Vec<_> = faults.map(cause).collect();
         let mut status = failure(StatusCode::UNPROCESSABLE_ENTITY, "Invalid", &message);
         status["details"] = json!({ "group": group, "kind": kind, "name": name, "causes": causes });
@@ -113,24 +117,30 @@ impl Request {
     }
 }
 
-fn mutation(_: &Rules, kind: Kind, request: &Request) -> Value {
-    match mutate::patch(kind, &request.object) {
-        patch if patch.is_empty() => json!({ "allowed": true }),
-        patch => {
-            let patch = BASE64_STANDARD.encode(json!(patch).to_string());
-            json!({ "allowed": true, "patchType": "JSONPatch", "patch": patch })
-        }
-    }
+fn mutation(_: &Rules, request: &Request) -> Option<Value> {
+    let patch = if request.kind.group.is_empty() && request.kind.kind == "Pod" {
+        let mut pod = request.object.clone();
+        pass_ports_through(&mut pod);
+        json_patch::diff(&request.object, &pod)
+    } else {
+        let kind = request
+            .reviewed_kind()
+            .filter(|kind| *kind != Kind::GameServer || request.old_object.is_none())?;
+        mutate::patch(kind, &request.object)
+    };
+    let encoded = BASE64_STANDARD.encode(json!(patch).to_string());
+    (!patch.is_empty()).then(|| json!({ "allowed": true, "patchType": "JSONPatch", "patch": encoded }))
 }
 
-fn validation(rules: &Rules, kind: Kind, request: &Request) -> Value {
+fn validation(rules: &Rules, request: &Request) -> Option<Value> {
+    let kind = request.reviewed_kind()?;
     let object = &request.object;
     let old = request.old_object.as_ref();
     let faults = rules.new_faults(kind, object, old);
     let status = (!faults.is_empty()).then(|| request.invalid(&faults));
     let warnings =
         [annotations::warnings(kind, object, old), pod_fields::warnings(kind, object, old)].concat();
-    json!({ "allowed": status.is_none(), "status": status, "warnings": warnings })
+    Some(json!({ "allowed": status.is_none(), "status": status, "warnings": warnings }))
 }
 
 #[cfg(test)]

@@ -3,10 +3,11 @@ use serde_json::{Value, json};
 use super::object::Kind;
 use super::validate::Rules;
 use super::{annotations, mutate, pod_fields};
+use crate::CloudProduct;
 
 fn server_spec(port: Value) -> Value {
     let game = json!({ "name": "game", "resources": { "limits": { "cpu": 0.5 } }, "ports": [{ "hostPort": 0, "protocol": "" }] });
-    json!({ "ports": [port], "template": { "metadata": { "creationTimestamp": null }, "spec": { "containers": [game] } } })
+    json!({ "ports": [port], "template": { "spec": { "containers": [game] } } })
 }
 
 fn object(kind: Kind, spec: Value) -> Value {
@@ -70,7 +71,7 @@ fn only_a_set_s_server_may_come_with_drawn_ports() {
             server["metadata"]["ownerReferences"] =
                 json!([{ "apiVersion": "agones.dev/v1", "kind": owner, "name": "a", "uid": "1" }]);
             server["status"] = json!({ "state": state });
-            let faults = Rules { range_names: Vec::new() }.new_faults(Kind::GameServer, &server, None);
+            let faults = Rules::default().new_faults(Kind::GameServer, &server, None);
             assert_eq!(faults.is_empty(), is_allowed, "{owner} {state} {faults:?}");
         }
     }
@@ -78,7 +79,7 @@ fn only_a_set_s_server_may_come_with_drawn_ports() {
 
 #[test]
 fn an_update_answers_only_for_the_faults_that_it_adds() {
-    let rules = Rules { range_names: vec!["voice".into()] };
+    let rules = Rules { range_names: vec!["voice".into()], ..Rules::default() };
     let in_range = |name| json!({ "containerPort": 1, "range": name });
     let (good, bad, unreadable) = (in_range("voice"), in_range("video"), json!({ "containerPort": "x" }));
     let (range, number) = ("spec.template.spec.ports[0].range", "spec.template.spec.ports[0].containerPort");
@@ -101,6 +102,56 @@ fn an_update_answers_only_for_the_faults_that_it_adds() {
             expected,
             "{kind:?} {old:?} {new}"
         );
+    }
+}
+
+#[test]
+fn a_chart_s_unset_values_leave_a_pod_template() {
+    let mut sent = fleet(Kind::Fleet, json!({ "containerPort": 1 }));
+    let pod = "/spec/template/spec/template/spec";
+    let game = json!({ "name": "game", "resources": { "limits": { "cpu": null, "memory": "1Gi" } } });
+    *sent.pointer_mut(pod).unwrap() = json!({ "nodeSelector": { "pool": null }, "containers": [game] });
+    assert_eq!(Rules::default().faults_of(&sent), []);
+    let game = json!({ "name": "game", "resources": { "limits": { "memory": "1Gi" } } });
+    assert_eq!(
+        patched(Kind::Fleet, &sent).pointer(pod),
+        Some(&json!({ "nodeSelector": {}, "containers": [game] }))
+    );
+}
+
+#[test]
+fn a_wrong_type_is_refused_wherever_the_definitions_would_store_it() {
+    let fields = |faults: Vec<muster_model::validation::Invalid>| {
+        Vec::from_iter(faults.into_iter().map(|it| it.field))
+    };
+    let mut fleet = fleet(Kind::Fleet, json!({ "containerPort": 1 }));
+    fleet["spec"]["template"]["metadata"] = json!({ "name": 5 });
+    assert_eq!(fields(Rules::default().faults_of(&fleet)), ["spec.template.metadata.name"]);
+
+    let old = object(Kind::GameServer, server_spec(json!({ "containerPort": 1, "hostPort": 7000 })));
+    let mut edited = old.clone();
+    edited["spec"]["template"]["spec"]["hostNetwork"] = "true".into();
+    let faults = Rules::default().new_faults(Kind::GameServer, &edited, Some(&old));
+    assert_eq!(fields(faults), ["spec.template.spec.hostNetwork"]);
+}
+
+#[test]
+fn autopilot_allows_only_packed_servers_with_ports_that_it_can_pick() {
+    let rules = Rules { cloud_product: CloudProduct::GkeAutopilot, range_names: vec!["voice".into()] };
+    for (port, scheduling, want) in [
+        (json!({ "portPolicy": "Passthrough" }), "Packed", ""),
+        (json!({ "portPolicy": "None", "range": "voice" }), "Packed", ""),
+        (json!({ "containerPort": 1 }), "Distributed", "spec.scheduling"),
+        (json!({ "containerPort": 1, "range": "voice" }), "Packed", "spec.template.spec.ports[0].range"),
+        (
+            json!({ "portPolicy": "Static", "containerPort": 1, "hostPort": 1 }),
+            "Packed",
+            "spec.template.spec.ports[0].portPolicy",
+        ),
+    ] {
+        let mut fleet = fleet(Kind::Fleet, port);
+        fleet["spec"]["scheduling"] = scheduling.into();
+        assert_eq!(String::from_iter(rules.faults_of(&fleet).into_iter().map(|it| it.field)), want);
     }
 }
 

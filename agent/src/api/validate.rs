@@ -2,19 +2,28 @@
 
 use std::collections::HashSet;
 
-use muster_model::admission::{autoscaler, fleet, game_server};
+use muster_model::admission::{autopilot, autoscaler, fleet, game_server, types};
 use muster_model::resources::{Fleet, GameServer, GameServerSet, GameServerSpec, Port, PortPolicy, State};
 use muster_model::validation::{Invalid, quoted};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::object::Kind;
+use crate::CloudProduct;
 
-pub(super) struct Rules {
+#[derive(Default)]
+pub struct Rules {
     /// The port ranges besides the default one.
-    pub(super) range_names: Vec<String>,
+    pub range_names: Vec<String>,
+    pub cloud_product: CloudProduct,
 }
 
 impl Rules {
+    /// Why `object` would be refused if it were new. There is nothing to say of a kind that no webhook sees.
+    pub fn faults_of(&self, object: &Value) -> Vec<Invalid> {
+        Kind::deserialize(&object["kind"]).map(|kind| self.new_faults(kind, object, None)).unwrap_or_default()
+    }
+
     /// An update answers only for the faults that it adds, so that whatever is stored can still be scaled.
     pub(super) fn new_faults(&self, kind: Kind, object: &Value, old: Option<&Value>) -> Vec<Invalid> {
         let faults = |object| self.faults(kind, object, old).unwrap_or_else(|unreadable| vec![unreadable]);
@@ -24,9 +33,17 @@ impl Rules {
 
     fn faults(&self, kind: Kind, object: &Value, old: Option<&Value>) -> Result<Vec<Invalid>, Invalid> {
         let (mut faults, spec) = match kind {
+            // Its Pod is made already, so only what could break a client counts.
+            Kind::GameServer if old.is_some() => {
+                let faults = types::check_pod_template(&object["spec"]["template"]).into_iter();
+                return Ok(faults.map(|fault| fault.within("spec")).collect());
+            }
             Kind::GameServer => {
                 let mut server: GameServer = kind.read(object)?;
                 undo_draw(&mut server);
+                if server.dev_address().is_some() {
+                    return Ok(game_server::validate(&server));
+                }
                 (game_server::validate(&server), server.spec)
             }
             Kind::Fleet => {
@@ -40,9 +57,20 @@ impl Rules {
             }
             Kind::FleetAutoscaler => return Ok(autoscaler::validate(&kind.read(object)?)),
         };
-        faults.extend(
-            self.unknown_ranges(&spec).map(|fault| fault.within(kind.server_spec().unwrap_or_default())),
-        );
+        let of_spec = match self.cloud_product {
+            CloudProduct::Generic => self.unknown_ranges(&spec).collect(),
+            CloudProduct::GkeAutopilot => autopilot::validate(&spec),
+        };
+        faults.extend(of_spec.into_iter().map(|fault| fault.within(kind.server_spec().unwrap_or_default())));
+        if kind != Kind::GameServer {
+            let metadata = object["spec"]["template"].get("metadata").filter(|it| !it.is_null());
+            faults.extend(
+                metadata.into_iter().flat_map(types::check_metadata).map(|it| it.within("spec.template")),
+            );
+            let scheduling = Deserialize::deserialize(&object["spec"]["scheduling"]).ok();
+            let scheduling = scheduling.filter(|_| self.cloud_product == CloudProduct::GkeAutopilot);
+            faults.extend(autopilot::validate_scheduling(scheduling).map(|fault| fault.within("spec")));
+        }
         Ok(faults)
     }
 

@@ -12,14 +12,15 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use super::cache::{Cache, ObjectEvent, PortRanges, Update};
+use super::cache::{Cache, ObjectEvent, PortRanges, Update, number_for_autopilot};
 use super::limiter::{CallError, Limiter, MAX_CALLS};
 use super::metrics::Metrics;
 use super::queue::Job;
-use crate::Environment;
+use super::scalers::Plugins;
 use crate::events::Events;
 use crate::runtime::{Runtime, RuntimeError};
 use crate::store::{Key, Kind, Object, Result, Store, StoreError};
+use crate::{CloudProduct, Environment};
 
 /// Jobs that wait for a webhook hold a socket each.
 const MAX_WEBHOOK_CALLS: usize = 256;
@@ -34,11 +35,13 @@ pub(super) struct Dependencies {
     pub(super) metrics: Metrics,
     pub(super) environment: Environment,
     pub(super) port_ranges: PortRanges,
+    pub(super) cloud_product: CloudProduct,
 }
 
 pub(super) struct Context {
     pub(super) deps: Arc<Dependencies>,
     pub(super) webhook_calls: Semaphore,
+    pub(super) plugins: Plugins,
     /// For sets' writes to their servers. Any number of sets may run, and must not fill the limiter's queue.
     pub(super) set_writes: Semaphore,
     /// Every call to the store or the runtime goes through it.
@@ -70,6 +73,7 @@ impl Context {
         Self {
             deps,
             webhook_calls: Semaphore::new(MAX_WEBHOOK_CALLS),
+            plugins: Plugins::default(),
             set_writes: Semaphore::new(MAX_CALLS),
             limiter,
             cache,
@@ -81,6 +85,10 @@ impl Context {
     }
 
     pub(super) fn draw_ports(&self, server: &Key, ports: &mut [Port]) -> Result<(), Invalid> {
+        if self.deps.cloud_product == CloudProduct::GkeAutopilot {
+            number_for_autopilot(ports);
+            return Ok(());
+        }
         self.cache
             .write()
             .ports

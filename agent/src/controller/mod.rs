@@ -15,6 +15,7 @@ mod metrics;
 mod patch;
 mod queue;
 mod reconciler;
+mod scalers;
 mod server;
 mod set;
 #[cfg(test)]
@@ -28,15 +29,16 @@ use context::Dependencies;
 use metrics::Metrics;
 use prometheus::Registry;
 pub(crate) use set::SUPERSEDED;
+use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Environment;
 use crate::election::{Election, Leadership};
 use crate::events::{Events, Pace};
 use crate::runtime::Runtime;
 use crate::store::{Key, Store};
+use crate::{CloudProduct, Environment};
 
 const EVENT_PACE: Pace = Pace { backlog: 1024, pause: Duration::from_millis(20) };
 const RENEWALS_PER_LEASE: u32 = 8;
@@ -49,6 +51,9 @@ pub struct Settings {
     /// How long a crash leaves the cluster without a controller, in whole seconds.
     pub lease_duration: Duration,
     pub port_ranges: PortRanges,
+    pub cloud_product: CloudProduct,
+    /// While it shows a sign of another controller in charge, this one does nothing.
+    pub rival: watch::Receiver<Option<String>>,
     pub environment: Environment,
 }
 
@@ -59,6 +64,8 @@ impl Settings {
             lease: Key::new(namespace, &format!("muster-{cluster}-controller")),
             lease_duration: Duration::from_secs(15),
             port_ranges: PortRanges::default(),
+            cloud_product: CloudProduct::default(),
+            rival: watch::channel(None).1,
             environment: Environment::real(),
         }
     }
@@ -78,7 +85,7 @@ impl Controller {
         registry: &Registry,
         settings: Settings,
     ) -> prometheus::Result<Self> {
-        let Settings { lease, lease_duration, port_ranges, environment } = settings;
+        let Settings { lease, lease_duration, port_ranges, cloud_product, rival, environment } = settings;
         let metrics = Metrics::register(registry)?;
         let (events, write_events) =
             Events::new(store.clone(), EVENT_PACE, metrics.events_dropped.clone(), environment.clone());
@@ -92,12 +99,20 @@ impl Controller {
         };
         let leadership = Arc::new(Leadership::default());
         let stop = CancellationToken::new();
-        let deps =
-            Arc::new(Dependencies { store, lease, runtime, events, metrics, environment, port_ranges });
+        let deps = Arc::new(Dependencies {
+            store,
+            lease,
+            runtime,
+            events,
+            metrics,
+            environment,
+            port_ranges,
+            cloud_product,
+        });
         let candidate = leadership.clone();
         let tasks = [
             tokio::spawn(async move { election.run(&candidate).await }),
-            tokio::spawn(run_while_leading(deps, leadership.clone(), stop.clone())),
+            tokio::spawn(run_while_leading(deps, leadership.clone(), rival, stop.clone())),
             tokio::spawn(write_events),
         ];
         Ok(Self { leadership, stop, _tasks: tasks.map(AbortOnDropHandle::new) })
@@ -114,18 +129,41 @@ impl Controller {
     }
 }
 
-async fn run_while_leading(deps: Arc<Dependencies>, leadership: Arc<Leadership>, stop: CancellationToken) {
+async fn run_while_leading(
+    deps: Arc<Dependencies>,
+    leadership: Arc<Leadership>,
+    mut rival: watch::Receiver<Option<String>>,
+    stop: CancellationToken,
+) {
+    let term = async || {
+        leadership.acquired().await;
+        deps.metrics.active.set(1);
+        tokio::select! {
+            () = reconciler::run(deps.clone()) => {}
+            () = leadership.lost() => tracing::warn!("the controller has lost its Lease, and pauses"),
+        }
+    };
     while !stop.is_cancelled() {
         stop.run_until_cancelled(async {
-            leadership.acquired().await;
-            deps.metrics.active.set(1);
+            stand_down_for(&mut rival, &deps.metrics).await;
             tokio::select! {
-                () = reconciler::run(deps.clone()) => {}
-                () = leadership.lost() => tracing::warn!("the controller has lost its Lease, and pauses"),
+                biased;
+                true = async { rival.wait_for(Option::is_some).await.is_ok() } => {}
+                () = term() => {}
             }
         })
         .await;
         deps.metrics.set_inactive();
     }
     leadership.resign.cancel();
+}
+
+/// Returns once there is no rival.
+async fn stand_down_for(rival: &mut watch::Receiver<Option<String>>, metrics: &Metrics) {
+    let Some(sign) = rival.borrow().clone() else { return };
+    tracing::warn!(sign, "Agones' controller is in charge, so this one stands down");
+    metrics.standing_down.set(1);
+    rival.wait_for(Option::is_none).await.ok();
+    metrics.standing_down.set(0);
+    tracing::info!("Agones' controller has gone");
 }

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-pub use kubernetes::{KubernetesRuntime, PodSettings, TokenHiding};
+pub(crate) use kubernetes::pass_ports_through;
+pub use kubernetes::{AgonesWatch, KubernetesRuntime, PodSettings, TokenHiding};
 pub use local::LocalRuntime;
 use muster_model::resources::{GameServer, ResizeStatus, Size};
 
@@ -61,6 +62,10 @@ pub struct Workload {
     pub(crate) ips: Vec<String>,
     /// What keeps it from starting.
     pub(crate) obstacle: Option<String>,
+    /// How many nodes the scheduler turned down because they have one of its host ports in use.
+    pub(crate) nodes_without_ports: u32,
+    /// The host ports that the platform put in place of those asked for.
+    pub(crate) assigned_ports: BTreeMap<i32, i32>,
     /// Set once nothing in it will run again.
     pub(crate) exit: Option<Exit>,
     pub(crate) restarts_containers: bool,

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::core::DynamicResourceScope;
-use muster_model::resources::{GameServer, without_managed_fields};
+use muster_model::resources::{Counter, GameServer, PlayerSums, without_managed_fields};
 use muster_model::validation::Invalid;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,6 +22,7 @@ pub enum Kind {
     Node,
     Event,
     Lease,
+    Deployment,
 }
 
 impl Kind {
@@ -35,6 +36,7 @@ impl Kind {
             Self::Pod => ("", "Pod", "pods"),
             Self::Node => ("", "Node", "nodes"),
             Self::Lease => ("coordination.k8s.io", "Lease", "leases"),
+            Self::Deployment => ("apps", "Deployment", "deployments"),
             Self::Event => ("", "Event", "events"),
         }
     }
@@ -116,6 +118,18 @@ impl Object {
             spec: self.spec().map_err(|error| Invalid::new("spec", error))?,
             status: status.map_err(|error| Invalid::new("status", error))?,
         })
+    }
+
+    /// Of a GameServer, given those in its status. Every status has players, and most games track none.
+    pub(crate) fn tracked_players(&self, players: Option<PlayerSums>) -> Option<Counter> {
+        #[derive(Deserialize)]
+        struct Spec {
+            players: Option<IgnoredAny>,
+        }
+        let PlayerSums { count, capacity } = players?;
+        let is_tracked =
+            (count, capacity) != (0, 0) || self.spec().is_ok_and(|it: Spec| it.players.is_some());
+        is_tracked.then_some(Counter { count, capacity })
     }
 
     /// An absent spec reads as `{}`.

@@ -15,6 +15,16 @@ use serde_json::Value;
 const CALL_LIMIT: Duration = Duration::from_secs(20);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 pub(crate) const POLICIES: &str = "gameserverallocationpolicies";
+/// This and the next are paths of their own.
+pub(crate) const VERSION: &str = "version";
+pub(crate) const ALLOCATION_API: &str = "apis/allocation.agones.dev/v1";
+pub(crate) const ADMISSION: [&str; 4] = [
+    "mutatingwebhookconfigurations",
+    "validatingwebhookconfigurations",
+    "validatingadmissionpolicies",
+    "validatingadmissionpolicybindings",
+];
+const PAGE: usize = 500;
 
 pub(crate) struct Cluster {
     pub(crate) context: String,
@@ -36,18 +46,39 @@ pub(crate) struct Forbidden(String);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct NotFound(String);
+pub(crate) struct NotFound(String);
+
+/// Someone else has written the object since it was read.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Conflict(String);
 
 impl Object {
     pub(crate) fn new(resource: &'static str, namespace: &str, name: &str) -> Self {
         Self { resource, namespace: namespace.into(), name: name.into() }
     }
 
+    /// The one that `object` is a copy of.
+    pub(crate) fn of(resource: &'static str, object: &Value) -> Self {
+        Self::new(resource, text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]))
+    }
+
     fn path(&self, suffix: &str) -> String {
         let group = match self.resource {
             POLICIES => "/apis/multicluster.agones.dev/v1",
+            "gameservers" | "gameserversets" | "fleets" => "/apis/agones.dev/v1",
+            "fleetautoscalers" => "/apis/autoscaling.agones.dev/v1",
             "deployments" => "/apis/apps/v1",
-            "roles" | "rolebindings" => "/apis/rbac.authorization.k8s.io/v1",
+            "roles" | "rolebindings" | "clusterroles" | "clusterrolebindings" => {
+                "/apis/rbac.authorization.k8s.io/v1"
+            }
+            "leases" => "/apis/coordination.k8s.io/v1",
+            "poddisruptionbudgets" => "/apis/policy/v1",
+            "apiservices" => "/apis/apiregistration.k8s.io/v1",
+            "customresourcedefinitions" => "/apis/apiextensions.k8s.io/v1",
+            "servicemonitors" => "/apis/monitoring.coreos.com/v1",
+            resource if ADMISSION.contains(&resource) => "/apis/admissionregistration.k8s.io/v1",
+            VERSION | ALLOCATION_API => return format!("/{}", self.resource),
             _ => "/api/v1",
         };
         let resource = self.resource.split('/').next().unwrap_or_default();
@@ -85,9 +116,38 @@ impl Cluster {
     }
 
     pub(crate) async fn list(&self, collection: &Object, selector: &str) -> anyhow::Result<Vec<Value>> {
-        let body =
-            self.call("list", collection, &format!("?labelSelector={}", escaped(selector)), None).await?;
-        Ok(items(&serde_json::from_slice::<Value>(&body)?["items"]).to_vec())
+        let mut all = Vec::new();
+        self.visit(collection, &format!("labelSelector={}", escaped(selector)), |item| all.push(item))
+            .await?;
+        Ok(all)
+    }
+
+    /// Holds only a page at a time.
+    pub(crate) async fn visit(
+        &self,
+        collection: &Object,
+        query: &str,
+        mut visit: impl FnMut(Value),
+    ) -> anyhow::Result<()> {
+        let mut next = String::new();
+        loop {
+            let query = format!("?{query}&limit={PAGE}&continue={}", escaped(&next));
+            let mut page: Value =
+                serde_json::from_slice(&self.call("list", collection, &query, None).await?)?;
+            page["items"].as_array_mut().into_iter().flatten().for_each(|item| visit(item.take()));
+            next = text(&page["metadata"]["continue"]).into();
+            if next.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Succeeds too if it is gone already.
+    pub(crate) async fn delete(&self, object: &Object) -> anyhow::Result<()> {
+        match self.call("delete", object, "", None).await {
+            Err(error) if !error.is::<NotFound>() => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Creates it, or if `body` has a `resourceVersion`, replaces that version.
@@ -104,7 +164,7 @@ impl Cluster {
         self.call("patch", object, "", Some(patch)).await.map(drop)
     }
 
-    async fn call(
+    pub(crate) async fn call(
         &self,
         verb: &str,
         object: &Object,
@@ -115,6 +175,8 @@ impl Cluster {
             "create" => (Method::POST, "application/json"),
             "update" => (Method::PUT, "application/json"),
             "patch" => (Method::PATCH, "application/merge-patch+json"),
+            "apply" => (Method::PATCH, "application/apply-patch+yaml"),
+            "delete" => (Method::DELETE, "application/json"),
             _ => (Method::GET, "application/json"),
         };
         let request =
@@ -146,6 +208,7 @@ impl Cluster {
                 "context {context} does not know {POLICIES}; install the CRDs that `muster crds` prints"
             ))),
             StatusCode::NOT_FOUND => bail!(NotFound(failure(cause))),
+            StatusCode::CONFLICT => bail!(Conflict(failure(cause))),
             _ => bail!(failure(cause)),
         }
     }
@@ -154,7 +217,8 @@ impl Cluster {
 impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.namespace.as_str(), self.name.as_str()) {
-            ("", _) => write!(f, "{} in all namespaces", self.resource),
+            ("", "") => write!(f, "{} in all namespaces", self.resource),
+            ("", name) => write!(f, "{} {name}", self.resource),
             (namespace, "") => write!(f, "{} in namespace {namespace}", self.resource),
             (namespace, name) => write!(f, "{} {namespace}/{name}", self.resource),
         }

@@ -10,6 +10,7 @@ use serde_saphyr::granit_parser::ErrorKind;
 use serde_saphyr::localizer::ExternalMessageSource;
 use serde_saphyr::{Error as YamlError, Location, Options, Spanned};
 
+use crate::resources::drop_null_fields;
 use crate::validation::Invalid;
 
 /// The most text in one file, and the most that its aliases may expand to.
@@ -195,17 +196,6 @@ fn inherit_type(item: &mut Value, list: &Value) {
     item.entry("kind").or_insert_with(|| kind.into());
     if let Some(version) = list.get("apiVersion") {
         item.entry("apiVersion").or_insert_with(|| version.clone());
-    }
-}
-
-fn drop_null_fields(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_null_fields);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_null_fields),
-        _ => {}
     }
 }
 

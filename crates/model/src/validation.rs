@@ -9,11 +9,47 @@ use std::fmt::Display;
 pub struct Invalid {
     pub field: String,
     pub reason: String,
+    pub cause: Cause,
+}
+
+/// The kinds of field error that Kubernetes' clients tell apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    Invalid,
+    TypeInvalid,
+    Required,
+    Forbidden,
+    Duplicate,
+    TooLong,
+}
+
+impl Cause {
+    /// As a Status has it.
+    pub fn reason(self) -> String {
+        format!("FieldValue{self:?}")
+    }
 }
 
 impl Invalid {
     pub fn new(field: impl Display, reason: impl Display) -> Self {
-        Self { field: field.to_string(), reason: reason.to_string() }
+        Self { field: field.to_string(), reason: reason.to_string(), cause: Cause::Invalid }
+    }
+
+    #[must_use]
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause, ..self }
+    }
+
+    /// For a Status, in the form that Kubernetes gives it.
+    pub fn message(&self) -> String {
+        let opening = match self.cause {
+            Cause::Invalid | Cause::TypeInvalid => "Invalid value",
+            Cause::Required => "Required value",
+            Cause::Forbidden => "Forbidden",
+            Cause::Duplicate => "Duplicate value",
+            Cause::TooLong => "Too long",
+        };
+        format!("{opening}: {}", self.reason)
     }
 
     /// Puts the path under `parent`. Each API spells its own outer fields.

@@ -12,7 +12,7 @@ use axum::Router;
 pub use expiry::register_api_expiry;
 use futures::future::join_all;
 use muster_net::{Address, ClientSecurity, Listener, Security, ServerTls, TlsFiles, admin_router};
-use muster_proto::allocation::Callers;
+use muster_proto::allocation::{Callers, UnallocatedStatus};
 use prometheus::Registry;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
@@ -52,6 +52,9 @@ pub struct ServingArgs {
     /// Which callers may allocate in which namespaces, and how fast [default: every trusted one, anywhere]
     #[arg(long, env = "MUSTER_CALLERS", value_name = "FILE")]
     callers: Option<PathBuf>,
+    /// The HTTP status for "no server matches". gRPC gets the code that goes with it
+    #[arg(long, env = "MUSTER_HTTP_UNALLOCATED_STATUS_CODE", value_name = "STATUS", default_value = "429")]
+    pub http_unallocated_status_code: UnallocatedStatus,
     /// How long to go on taking calls after SIGTERM, so that load balancers can turn away first
     #[arg(long, env = "MUSTER_SHUTDOWN_DELAY", value_name = "TIME", default_value = "0s", value_parser = duration)]
     shutdown_delay: Duration,

@@ -318,7 +318,7 @@ spec:
                     type: string
                 type: object
               template:
-                description: The Pod to run, as a Pod template. It is stored as written.
+                description: The Pod to run, as a Pod template. It is stored as written, less its nulls.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             required:
@@ -642,6 +642,7 @@ spec:
                   description: Orders servers by the room left in one counter or list.
                   properties:
                     key:
+                      default: ""
                       description: Its name.
                       type: string
                     order:
@@ -658,7 +659,6 @@ spec:
                       - List
                       type: string
                   required:
-                  - key
                   - type
                   type: object
                 nullable: true
@@ -975,7 +975,7 @@ spec:
                             type: string
                         type: object
                       template:
-                        description: The Pod to run, as a Pod template. It is stored as written.
+                        description: The Pod to run, as a Pod template. It is stored as written, less its nulls.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     required:
@@ -1157,6 +1157,7 @@ spec:
                   description: Orders servers by the room left in one counter or list.
                   properties:
                     key:
+                      default: ""
                       description: Its name.
                       type: string
                     order:
@@ -1173,7 +1174,6 @@ spec:
                       - List
                       type: string
                   required:
-                  - key
                   - type
                   type: object
                 nullable: true
@@ -1522,7 +1522,7 @@ spec:
                             type: string
                         type: object
                       template:
-                        description: The Pod to run, as a Pod template. It is stored as written.
+                        description: The Pod to run, as a Pod template. It is stored as written, less its nulls.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     required:
@@ -1826,7 +1826,7 @@ spec:
                                   type: string
                               type: object
                             policy:
-                              description: "The policy to apply while it is active: a Buffer, Counter, List or Webhook."
+                              description: "The policy to apply while it is active: a Buffer, Counter, List, Webhook or Wasm."
                               properties:
                                 buffer:
                                   description: Keeps spare servers.
@@ -1917,11 +1917,68 @@ spec:
                                   - Wasm
                                   type: string
                                 wasm:
-                                  additionalProperties:
-                                    x-kubernetes-preserve-unknown-fields: true
-                                  description: Not supported. A policy of type Wasm is refused.
+                                  description: Asks a WebAssembly module.
                                   nullable: true
+                                  properties:
+                                    config:
+                                      additionalProperties:
+                                        type: string
+                                      description: Settings for the module to read.
+                                      type: object
+                                    from:
+                                      description: Where to get the module.
+                                      nullable: true
+                                      properties:
+                                        url:
+                                          description: An HTTP server that gives the module to a GET.
+                                          nullable: true
+                                          properties:
+                                            caBundle:
+                                              description: The CAs to trust in place of the system's, as PEM in base64.
+                                              format: byte
+                                              nullable: true
+                                              type: string
+                                            service:
+                                              description: A Service in the cluster. It is called over https if there is a `caBundle`.
+                                              nullable: true
+                                              properties:
+                                                name:
+                                                  description: The Service's name.
+                                                  type: string
+                                                namespace:
+                                                  default: ""
+                                                  description: Its namespace. `default` unless given.
+                                                  type: string
+                                                path:
+                                                  description: The path to call.
+                                                  nullable: true
+                                                  type: string
+                                                port:
+                                                  description: 8000 unless given.
+                                                  format: uint16
+                                                  maximum: 65535.0
+                                                  minimum: 0.0
+                                                  nullable: true
+                                                  type: integer
+                                              required:
+                                              - name
+                                              type: object
+                                            url:
+                                              description: An http or https URL. Give this or `service`.
+                                              nullable: true
+                                              type: string
+                                          type: object
+                                      type: object
+                                    function:
+                                      description: The function to call. `scale` unless given.
+                                      nullable: true
+                                      type: string
+                                    hash:
+                                      description: The module's SHA-256, as 64 hexadecimal digits. Any other module is refused.
+                                      nullable: true
+                                      type: string
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 webhook:
                                   description: Asks an HTTP server.
                                   nullable: true
@@ -1939,7 +1996,8 @@ spec:
                                           description: The Service's name.
                                           type: string
                                         namespace:
-                                          description: Its namespace. `default` if empty.
+                                          default: ""
+                                          description: Its namespace. `default` unless given.
                                           type: string
                                         path:
                                           description: The path to call.
@@ -1954,7 +2012,6 @@ spec:
                                           type: integer
                                       required:
                                       - name
-                                      - namespace
                                       type: object
                                     url:
                                       description: An http or https URL. Give this or `service`.
@@ -1979,11 +2036,68 @@ spec:
                           - Wasm
                           type: string
                         wasm:
-                          additionalProperties:
-                            x-kubernetes-preserve-unknown-fields: true
-                          description: Not supported. A policy of type Wasm is refused.
+                          description: Asks a WebAssembly module.
                           nullable: true
+                          properties:
+                            config:
+                              additionalProperties:
+                                type: string
+                              description: Settings for the module to read.
+                              type: object
+                            from:
+                              description: Where to get the module.
+                              nullable: true
+                              properties:
+                                url:
+                                  description: An HTTP server that gives the module to a GET.
+                                  nullable: true
+                                  properties:
+                                    caBundle:
+                                      description: The CAs to trust in place of the system's, as PEM in base64.
+                                      format: byte
+                                      nullable: true
+                                      type: string
+                                    service:
+                                      description: A Service in the cluster. It is called over https if there is a `caBundle`.
+                                      nullable: true
+                                      properties:
+                                        name:
+                                          description: The Service's name.
+                                          type: string
+                                        namespace:
+                                          default: ""
+                                          description: Its namespace. `default` unless given.
+                                          type: string
+                                        path:
+                                          description: The path to call.
+                                          nullable: true
+                                          type: string
+                                        port:
+                                          description: 8000 unless given.
+                                          format: uint16
+                                          maximum: 65535.0
+                                          minimum: 0.0
+                                          nullable: true
+                                          type: integer
+                                      required:
+                                      - name
+                                      type: object
+                                    url:
+                                      description: An http or https URL. Give this or `service`.
+                                      nullable: true
+                                      type: string
+                                  type: object
+                              type: object
+                            function:
+                              description: The function to call. `scale` unless given.
+                              nullable: true
+                              type: string
+                            hash:
+                              description: The module's SHA-256, as 64 hexadecimal digits. Any other module is refused.
+                              nullable: true
+                              type: string
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         webhook:
                           description: Asks an HTTP server.
                           nullable: true
@@ -2001,7 +2115,8 @@ spec:
                                   description: The Service's name.
                                   type: string
                                 namespace:
-                                  description: Its namespace. `default` if empty.
+                                  default: ""
+                                  description: Its namespace. `default` unless given.
                                   type: string
                                 path:
                                   description: The path to call.
@@ -2016,7 +2131,6 @@ spec:
                                   type: integer
                               required:
                               - name
-                              - namespace
                               type: object
                             url:
                               description: An http or https URL. Give this or `service`.
@@ -2116,7 +2230,7 @@ spec:
                             type: string
                         type: object
                       policy:
-                        description: "The policy to apply while it is active: a Buffer, Counter, List or Webhook."
+                        description: "The policy to apply while it is active: a Buffer, Counter, List, Webhook or Wasm."
                         properties:
                           buffer:
                             description: Keeps spare servers.
@@ -2207,11 +2321,68 @@ spec:
                             - Wasm
                             type: string
                           wasm:
-                            additionalProperties:
-                              x-kubernetes-preserve-unknown-fields: true
-                            description: Not supported. A policy of type Wasm is refused.
+                            description: Asks a WebAssembly module.
                             nullable: true
+                            properties:
+                              config:
+                                additionalProperties:
+                                  type: string
+                                description: Settings for the module to read.
+                                type: object
+                              from:
+                                description: Where to get the module.
+                                nullable: true
+                                properties:
+                                  url:
+                                    description: An HTTP server that gives the module to a GET.
+                                    nullable: true
+                                    properties:
+                                      caBundle:
+                                        description: The CAs to trust in place of the system's, as PEM in base64.
+                                        format: byte
+                                        nullable: true
+                                        type: string
+                                      service:
+                                        description: A Service in the cluster. It is called over https if there is a `caBundle`.
+                                        nullable: true
+                                        properties:
+                                          name:
+                                            description: The Service's name.
+                                            type: string
+                                          namespace:
+                                            default: ""
+                                            description: Its namespace. `default` unless given.
+                                            type: string
+                                          path:
+                                            description: The path to call.
+                                            nullable: true
+                                            type: string
+                                          port:
+                                            description: 8000 unless given.
+                                            format: uint16
+                                            maximum: 65535.0
+                                            minimum: 0.0
+                                            nullable: true
+                                            type: integer
+                                        required:
+                                        - name
+                                        type: object
+                                      url:
+                                        description: An http or https URL. Give this or `service`.
+                                        nullable: true
+                                        type: string
+                                    type: object
+                                type: object
+                              function:
+                                description: The function to call. `scale` unless given.
+                                nullable: true
+                                type: string
+                              hash:
+                                description: The module's SHA-256, as 64 hexadecimal digits. Any other module is refused.
+                                nullable: true
+                                type: string
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           webhook:
                             description: Asks an HTTP server.
                             nullable: true
@@ -2229,7 +2400,8 @@ spec:
                                     description: The Service's name.
                                     type: string
                                   namespace:
-                                    description: Its namespace. `default` if empty.
+                                    default: ""
+                                    description: Its namespace. `default` unless given.
                                     type: string
                                   path:
                                     description: The path to call.
@@ -2244,7 +2416,6 @@ spec:
                                     type: integer
                                 required:
                                 - name
-                                - namespace
                                 type: object
                               url:
                                 description: An http or https URL. Give this or `service`.
@@ -2269,11 +2440,68 @@ spec:
                     - Wasm
                     type: string
                   wasm:
-                    additionalProperties:
-                      x-kubernetes-preserve-unknown-fields: true
-                    description: Not supported. A policy of type Wasm is refused.
+                    description: Asks a WebAssembly module.
                     nullable: true
+                    properties:
+                      config:
+                        additionalProperties:
+                          type: string
+                        description: Settings for the module to read.
+                        type: object
+                      from:
+                        description: Where to get the module.
+                        nullable: true
+                        properties:
+                          url:
+                            description: An HTTP server that gives the module to a GET.
+                            nullable: true
+                            properties:
+                              caBundle:
+                                description: The CAs to trust in place of the system's, as PEM in base64.
+                                format: byte
+                                nullable: true
+                                type: string
+                              service:
+                                description: A Service in the cluster. It is called over https if there is a `caBundle`.
+                                nullable: true
+                                properties:
+                                  name:
+                                    description: The Service's name.
+                                    type: string
+                                  namespace:
+                                    default: ""
+                                    description: Its namespace. `default` unless given.
+                                    type: string
+                                  path:
+                                    description: The path to call.
+                                    nullable: true
+                                    type: string
+                                  port:
+                                    description: 8000 unless given.
+                                    format: uint16
+                                    maximum: 65535.0
+                                    minimum: 0.0
+                                    nullable: true
+                                    type: integer
+                                required:
+                                - name
+                                type: object
+                              url:
+                                description: An http or https URL. Give this or `service`.
+                                nullable: true
+                                type: string
+                            type: object
+                        type: object
+                      function:
+                        description: The function to call. `scale` unless given.
+                        nullable: true
+                        type: string
+                      hash:
+                        description: The module's SHA-256, as 64 hexadecimal digits. Any other module is refused.
+                        nullable: true
+                        type: string
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   webhook:
                     description: Asks an HTTP server.
                     nullable: true
@@ -2291,7 +2519,8 @@ spec:
                             description: The Service's name.
                             type: string
                           namespace:
-                            description: Its namespace. `default` if empty.
+                            default: ""
+                            description: Its namespace. `default` unless given.
                             type: string
                           path:
                             description: The path to call.
@@ -2306,7 +2535,6 @@ spec:
                             type: integer
                         required:
                         - name
-                        - namespace
                         type: object
                       url:
                         description: An http or https URL. Give this or `service`.

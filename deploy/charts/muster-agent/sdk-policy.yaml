@@ -1,4 +1,4 @@
-# What an SDK server's token may write. templates/sdk-policy.yaml says whose tokens those are.
+# What an SDK server's token may write. templates/_policies.tpl says whose tokens those are.
 failurePolicy: Fail
 matchConstraints:
   resourceRules:

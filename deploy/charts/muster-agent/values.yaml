@@ -2,6 +2,7 @@
 clusterName: ""
 
 # full: in place of Agones. allocator: beside Agones, touching nothing that it owns.
+# migrate: as allocator, with a controller and webhooks that stand by for `muster migrate takeover`.
 mode: full
 
 # Where game servers run. They must exist, and the agent can write nowhere else.
@@ -17,11 +18,15 @@ link:
   # Or say it here: HOST:PORT of each gateway's link Service.
   to: []
 
-# The rest of this block applies to the full mode only.
+# The allocator mode ignores this block.
 games:
   # Host ports, by range name.
   portRanges:
     default: 7000-8000
+  # The greatest capacity of a server's list, from 1000 to 10000.
+  maxListCapacity: 1000
+  # generic or gke-autopilot. auto asks the cluster, so it gives generic where templates are only rendered.
+  cloudProduct: auto
   # Turn these two off while an Agones release still provides them.
   createServiceAccount: true
   createDisruptionBudget: true
@@ -34,7 +39,7 @@ games:
     requests: {cpu: 30m}
     limits: {}
 
-# The webhooks and the GameServerAllocation API. Full mode only.
+# The webhooks and the GameServerAllocation API. The allocator mode has neither.
 api:
   enabled: true
   # PEM of the CA, for tls.source=existing. By default it is read from that Secret's ca.crt.

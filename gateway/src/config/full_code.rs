@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use muster_model::validation::quoted;
+use muster_proto::allocation::UnallocatedStatus;
 use tonic::Code;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,20 +31,8 @@ impl FromStr for FullCode {
 }
 
 fn sent_by_agones_for(http_status: i32) -> Code {
-    match http_status {
-        200 => Code::Ok,
-        400 | 422 => Code::InvalidArgument,
-        401 => Code::Unauthenticated,
-        403 => Code::PermissionDenied,
-        404 => Code::NotFound,
-        409 => Code::AlreadyExists,
-        499 => Code::Cancelled,
-        500 => Code::Internal,
-        501 => Code::Unimplemented,
-        503 => Code::Unavailable,
-        504 => Code::DeadlineExceeded,
-        _ => Code::ResourceExhausted,
-    }
+    let known = http_status.try_into().ok().and_then(UnallocatedStatus::of);
+    if http_status == 200 { Code::Ok } else { known.map_or(Code::ResourceExhausted, |status| status.code) }
 }
 
 #[cfg(test)]

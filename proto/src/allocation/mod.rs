@@ -29,6 +29,7 @@ mod service;
 mod status;
 #[cfg(test)]
 mod tests;
+mod unallocated;
 mod wait;
 
 pub use callers::{Access, Callers, Listed};
@@ -46,4 +47,5 @@ pub use routing::{
 pub use server::router;
 pub use service::{Call, Reply, Service};
 pub(crate) use status::code_of;
+pub use unallocated::UnallocatedStatus;
 pub use wait::{WAIT, WaitTimes, parse_wait, wait_in};

@@ -156,8 +156,19 @@ impl Reader {
     }
 
     fn single(&mut self, json: Json<'_>, kind: Kind, path: &Path<'_>) -> Result<Value, Invalid> {
-        if matches!((self.mapping, &kind), (Mapping::Kubernetes { .. }, Kind::Int64 | Kind::Uint64)) {
-            require(json, Shape::Number, path)?;
+        if let Mapping::Kubernetes { .. } = self.mapping {
+            match (&kind, json.shape()) {
+                // What a chart renders for an unset entry or item. Go reads it as the zero value.
+                (Kind::String, Shape::Null) => return Ok(Value::String(String::new())),
+                (Kind::Message(message), Shape::Null) => {
+                    return self.message(Json::only_in(b"{}")?, message.clone(), path).map(Value::Message);
+                }
+                (Kind::Int64 | Kind::Uint64, _) => drop(require(json, Shape::Number, path)?),
+                (Kind::Bool, Shape::String) if let Some(is_on) = yaml_boolean(&json.string()?) => {
+                    return Ok(Value::Bool(is_on));
+                }
+                _ => {}
+            }
         }
         Ok(match kind {
             Kind::Message(message) => Value::Message(self.message(json, message, path)?),
@@ -220,6 +231,15 @@ impl Reader {
         } else {
             self.unlisted_warnings += 1;
         }
+    }
+}
+
+/// kubectl reads these as booleans. YAML is read here without them, so that they can be label values.
+fn yaml_boolean(word: &str) -> Option<bool> {
+    match word.to_ascii_lowercase().as_str() {
+        "y" | "yes" | "on" => Some(true),
+        "n" | "no" | "off" => Some(false),
+        _ => None,
     }
 }
 

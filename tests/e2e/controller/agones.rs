@@ -3,8 +3,10 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{FINALIZER, Site, host_ports, owned_by};
-use crate::support::{ControlPlane, Kubelet, Server};
+use super::{ACTIVE, FINALIZER, Site, host_ports, owned_by};
+use crate::support::{Caller, ControlPlane, Kubelet, Server, request};
+
+const STANDING_DOWN: &str = "muster_controller_standing_down";
 
 /// Where Agones ran its SDK server.
 #[derive(Clone, Copy, PartialEq)]
@@ -15,7 +17,7 @@ enum Sidecar {
 }
 
 #[tokio::test]
-async fn muster_refuses_to_run_beside_agones_and_adopts_its_servers_afterwards() {
+async fn muster_stands_down_while_agones_runs_and_adopts_its_servers_when_it_does_not() {
     let plane = ControlPlane::start().await;
     let (site, system) = (Site::on(&plane).await, Site::on(&plane).await);
     let games = &site.games;
@@ -31,23 +33,12 @@ async fn muster_refuses_to_run_beside_agones_and_adopts_its_servers_afterwards()
     });
     games.api.create(&system.games.pod_path(""), &controller).await;
     system.kubelet.start("agones-controller-0").await;
-    let refusal = site.controller().run().await.failure();
-    assert!(refusal.contains(&format!("{}/agones-controller-0", system.games.name)), "{refusal}");
-    system.kubelet.remove("agones-controller-0").await;
-
-    let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", system.games.name);
-    let held = json!({ "holderIdentity": "a", "leaseDurationSeconds": 600, "renewTime": format!("{:.6}", Timestamp::now()) });
-    games
-        .api
-        .create(&leases, &json!({ "metadata": { "name": "agones-controller-lock" }, "spec": held }))
-        .await;
-    let refusal = site.controller().run().await.failure();
-    assert!(refusal.contains("agones-controller-lock"), "{refusal}");
+    let agent = site.controller().flag("--roles", "allocator,controller").argument("--insecure");
+    let agent = agent.flag("--port-range", "7000-7005").start().await;
+    agent.logged(&format!("Pod {}/agones-controller-0", system.games.name)).await;
+    agent.reports(STANDING_DOWN, 1).await;
     assert_eq!(games.servers().await, servers);
-    let expired = json!({ "spec": { "renewTime": "2020-01-01T00:00:00.000000Z" } });
-    games.api.patch(&format!("{leases}/agones-controller-lock"), &expired).await;
-
-    let _agent = site.controller().flag("--port-range", "7000-7005").start().await;
+    system.kubelet.remove("agones-controller-0").await;
     games.reaches("loading", "Ready").await;
     tokio::join!(site.bring_up(Server::new("new-0")), site.bring_up(Server::new("new-1")));
     let (servers_now, pods_now) = (games.servers().await, games.pods().await);
@@ -56,6 +47,18 @@ async fn muster_refuses_to_run_beside_agones_and_adopts_its_servers_afterwards()
         assert_eq!(pods_now[name], *pod);
         assert!(name == "loading" || servers_now[name] == servers[name], "{:#}", servers_now[name]);
     }
+
+    let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", system.games.name);
+    let held = json!({ "holderIdentity": "a", "leaseDurationSeconds": 600, "renewTime": format!("{:.6}", Timestamp::now()) });
+    games
+        .api
+        .create(&leases, &json!({ "metadata": { "name": "agones-controller-lock" }, "spec": held }))
+        .await;
+    agent.reports(STANDING_DOWN, 1).await;
+    agent.reports(ACTIVE, 0).await;
+    assert!(Caller::plaintext(agent.address).rest(&request(&games.name)).await.is_allocated());
+    let expired = json!({ "spec": { "renewTime": "2020-01-01T00:00:00.000000Z" } });
+    games.api.patch(&format!("{leases}/agones-controller-lock"), &expired).await;
 
     let _node = site.kubelet.automate(games);
     for name in ["match", "old"] {

@@ -57,3 +57,37 @@ async fn a_range_must_exist_and_have_room_and_gets_its_ports_back() {
     }
     assert_eq!(host_ports(&games.servers().await), [7000, 7001, 7002, 7003]);
 }
+
+#[tokio::test]
+async fn on_autopilot_the_platform_s_ports_are_published() {
+    let site = Site::new().await;
+    let games = &site.games;
+    let _agent = site.controller().flag("--cloud-product", "gke-autopilot").start().await;
+    let ports = json!([{ "name": "a", "containerPort": 9, "protocol": "TCPUDP" }, { "name": "b", "portPolicy": "Passthrough" }]);
+    let spread = Server::new("spread").with("spec.scheduling", "Distributed");
+    games.add_servers([Server::new("game").with("spec.ports", ports), spread]).await;
+    site.explains("spread", "Error", "must be Packed on GKE Autopilot").await;
+
+    const ASSIGNMENT: &str = "autopilot.gke.io/host-port-assignment";
+    let annotations =
+        json!({ ASSIGNMENT: r#"{"max":8000,"min":7000}"#, "autopilot.gke.io/primary-container": "game" });
+    let want = json!({
+        "metadata": { "annotations": annotations, "labels": { "agones.dev/port": "autopilot-passthrough" } },
+        "spec": {
+            "containers": [{ "ports": [{ "hostPort": 1 }, { "hostPort": 2 }, { "hostPort": 1 }] }],
+            "securityContext": { "seccompProfile": { "type": "Unconfined" } },
+        },
+    });
+    assert_holds(&games.pod("game").await, want);
+    let assigned = json!({ "min": 7000, "max": 8000, "portsAssigned": { "1": 7500, "2": 7100 } }).to_string();
+    games
+        .api
+        .patch(&games.pod_path("game"), &json!({ "metadata": { "annotations": { ASSIGNMENT: assigned } } }))
+        .await;
+    site.kubelet.start("game").await;
+    let want = json!({
+        "spec": { "ports": [{ "hostPort": 7500 }, { "hostPort": 7100, "containerPort": 7100 }, { "hostPort": 7500 }] },
+        "status": { "ports": [{ "name": "a-tcp", "port": 7500 }, { "port": 7100 }, { "name": "a-udp", "port": 7500 }] },
+    });
+    assert_holds(&games.reaches("game", "Scheduled").await, want);
+}

@@ -4,6 +4,7 @@ mod autoscaling;
 mod cordon;
 mod crash_loop;
 mod creation;
+mod obstacles;
 mod rollout;
 pub(crate) mod support;
 

@@ -78,7 +78,8 @@ impl Backend for Session {
     async fn update_list(&self, name: &str, change: ListChange) -> Result<List> {
         let name = name.to_owned();
         let list = CountKey::List(name.clone());
-        self.claim(ClaimKind::Count(list), move |draft| draft.update_list(&name, &change)).await
+        let limit = self.shared.cache.lock().list_limit;
+        self.claim(ClaimKind::Count(list), move |draft| draft.update_list(&name, &change, limit)).await
     }
 
     async fn add_list_value(&self, name: &str, value: &str) -> Result<List> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use jiff::Timestamp;
-use muster_model::resources::{GameServer, State};
+use muster_model::resources::{GameServer, ListLimit, State};
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::time::Instant;
 
@@ -25,6 +25,7 @@ const EXPIRY_RETRY: Duration = Duration::from_secs(5);
 
 pub(super) struct ServerCache {
     pub(super) mode: Mode,
+    pub(super) list_limit: ListLimit,
     pub(super) stored: Arc<GameServer>,
     pub(super) queue: PatchQueue,
     /// Another object has taken the name, so nothing can be written any more.
@@ -44,6 +45,7 @@ impl ServerCache {
     pub(super) fn new(server: GameServer, mode: Mode) -> Self {
         Self {
             mode,
+            list_limit: ListLimit::default(),
             queue: PatchQueue::default(),
             free_seat_counters: free_seat_counters(&server, &server).cloned().collect(),
             is_orphaned: false,

@@ -1,6 +1,6 @@
 //! What each call does to a counter, a list or the players, or why it is refused.
 
-use muster_model::resources::{Counter, List, PlayersStatus};
+use muster_model::resources::{Counter, List, ListLimit, PlayersStatus};
 use muster_model::validation::quoted;
 use muster_proto::sdk::{CounterChange, ListChange, Refusal};
 
@@ -45,10 +45,11 @@ pub(super) fn update_list(
     before: &List,
     change: &ListChange,
     contention: Contention,
-    mode: Mode,
+    (mode, limit): (Mode, ListLimit),
 ) -> Result<List> {
-    if let Some(capacity) = change.capacity.filter(|it| !(0..=List::MAX_CAPACITY).contains(it)) {
-        let most = List::MAX_CAPACITY;
+    // A list that is larger already was stored under a higher limit.
+    let most = limit.get().max(before.capacity);
+    if let Some(capacity) = change.capacity.filter(|it| !(0..=most).contains(it)) {
         return Err(out_of_range(format_args!("the capacity {capacity} is not from 0 to {most}")));
     }
     let mut list = List { capacity: change.capacity.unwrap_or(before.capacity), ..before.clone() };

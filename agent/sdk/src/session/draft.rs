@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use muster_model::labels::LAST_ALLOCATED;
 use muster_model::merge_patch::difference;
-use muster_model::resources::{Counter, GameServer, List, State};
+use muster_model::resources::{Counter, GameServer, List, ListLimit, State};
 use muster_proto::sdk::{CounterChange, ListChange};
 use serde_json::{Value, json};
 
@@ -94,9 +94,9 @@ impl ServerDraft {
         Ok(*counter)
     }
 
-    pub(super) fn update_list(&mut self, name: &str, change: &ListChange) -> Result<List> {
+    pub(super) fn update_list(&mut self, name: &str, change: &ListChange, limit: ListLimit) -> Result<List> {
         let list = list_in(&mut self.server, name).ok_or_else(|| not_found("list", name))?;
-        *list = counts::update_list(list, change, self.contention, self.mode)?;
+        *list = counts::update_list(list, change, self.contention, (self.mode, limit))?;
         self.touched.insert(CountKey::List(name.into()));
         let values = change.values.iter().flatten();
         self.arrivals.extend(values.map(|value| JoinedPlayer { list: name.into(), value: value.clone() }));

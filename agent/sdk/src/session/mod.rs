@@ -26,7 +26,7 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use futures::StreamExt;
-use muster_model::resources::GameServer;
+use muster_model::resources::{GameServer, ListLimit};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::{JoinSet, yield_now};
@@ -90,6 +90,10 @@ impl Session {
     /// Puts another object in the place of a local session's, and tells the watchers.
     pub fn replace(&self, server: GameServer) {
         self.shared.change(|cache| cache.store(server));
+    }
+
+    pub fn limit_lists(&self, limit: ListLimit) {
+        self.shared.cache.lock().list_limit = limit;
     }
 
     /// Only the first call counts.

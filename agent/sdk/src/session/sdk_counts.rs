@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::receipt::value_mark;
-use muster_model::resources::{GameServer, List};
+use muster_model::resources::{GameServer, ListLimit};
 use serde_json::json;
 
 pub(super) use muster_model::receipt::SDK_COUNTS;
@@ -67,7 +67,7 @@ pub(super) fn annotation(
 pub(super) fn most_bytes(server: &GameServer) -> usize {
     let lists = server.status.iter().flat_map(|it| &it.lists);
     let marks = lists.map(|(name, list)| {
-        name.len() + ENTRY_BYTES + MARK_BYTES * list.capacity.clamp(0, List::MAX_CAPACITY) as usize
+        name.len() + ENTRY_BYTES + MARK_BYTES * list.capacity.clamp(0, ListLimit::HIGHEST.get()) as usize
     });
     SDK_COUNTS.len() + keys(server).map(|key| key.len() + ENTRY_BYTES).chain(marks).sum::<usize>()
 }

@@ -46,7 +46,8 @@ pub(super) fn fresh_server(fleet: &Key, template: &ServerTemplate) -> Option<Gro
     let status = created.status?;
     let mut labels = template.metadata.clone().unwrap_or_default().labels;
     labels.insert(FLEET_LABEL.into(), fleet.name.to_string());
-    let players = status.players.map(|it| Counter { count: 0, capacity: it.capacity });
+    let players =
+        template.spec.players.and(status.players).map(|it| Counter { count: 0, capacity: it.capacity });
     let server =
         Server { state: State::Ready, labels, counters: status.counters, lists: status.lists, players };
     let mut census = Census::default();

@@ -5,7 +5,6 @@ mod policy;
 mod sizing;
 #[cfg(test)]
 mod tests;
-mod webhook;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +19,7 @@ use sizing::Target;
 use super::cache::{AutoscalerView, Cached, Direction, FleetView};
 use super::context::{Context, ReconcileError};
 use super::queue::Outcome;
+use super::scalers::webhook;
 use crate::events::Severity;
 use crate::store::{Key, Kind, Object, StoreError};
 
@@ -44,6 +44,7 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
     let Some(autoscaler) = cx.cache().autoscalers.get(key).filter(|it| !it.object.is_terminating()).cloned()
     else {
         cx.cache.write().demand.unfollow(key);
+        cx.plugins.unload(key);
         return Ok(Outcome::Done);
     };
     let reconciler = AutoscalerReconciler { cx, autoscaler: &autoscaler };
@@ -105,7 +106,7 @@ impl AutoscalerReconciler<'_> {
             if let Some((target, reason)) = self.follow_demand(rule, fleet, fleet_spec) {
                 return Ok(Decision { applied, target: Some(target), demand: Some(reason), failures });
             }
-            match self.consult(rule, fleet, fleet_spec).await {
+            match self.consult((&applied, rule), fleet, fleet_spec).await {
                 Ok(target) => return Ok(Decision { applied, target, demand: None, failures }),
                 Err(reason) => failures.push(format!("{applied}: {reason}")),
             }
@@ -130,17 +131,25 @@ impl AutoscalerReconciler<'_> {
 
     async fn consult(
         &self,
-        rule: &ScalingRule,
+        (name, rule): (&str, &ScalingRule),
         fleet: &Object,
         spec: &FleetSpec,
     ) -> Result<Option<Target>, String> {
-        let (ScalingKind::Webhook, Some(webhook)) = (rule.kind, &rule.webhook) else {
-            return policy::evaluate(rule, &self.cx.cache(), fleet, &spec.template.spec).map(Some);
+        let review = || {
+            let status = self.cx.cache().status_of_fleet(fleet);
+            webhook::review(fleet, &status, self.cx.deps.environment.random())
         };
-        let _turn = self.cx.webhook_calls.acquire().await;
-        let status = self.cx.cache().status_of_fleet(fleet);
-        let review = webhook::review(fleet, &status, self.cx.deps.environment.random());
-        Ok(webhook::ask(webhook, &review).await?.map(|replicas| Target { replicas, is_limited: false }))
+        let replicas = match rule {
+            ScalingRule { kind: ScalingKind::Webhook, webhook: Some(webhook), .. } => {
+                let _turn = self.cx.webhook_calls.acquire().await;
+                webhook::ask(webhook, &review()).await?
+            }
+            ScalingRule { kind: ScalingKind::Wasm, wasm: Some(wasm), .. } => {
+                self.cx.plugins.ask(&self.autoscaler.object, name, wasm, review).await?
+            }
+            _ => return policy::evaluate(rule, &self.cx.cache(), fleet, &spec.template.spec).map(Some),
+        };
+        Ok(replicas.map(|replicas| Target { replicas, is_limited: false }))
     }
 
     async fn apply(&self, seen: &Cached<FleetView>, decision: Decision) -> Result<(), ReconcileError> {

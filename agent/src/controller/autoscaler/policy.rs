@@ -14,17 +14,7 @@ use crate::store::Object;
 
 /// The rules to try at `now`, in order, each with its name for `lastAppliedPolicy`.
 pub(super) fn active_rules(policy: &ScalingPolicy, now: Timestamp) -> Vec<(String, &ScalingRule)> {
-    let steps: Vec<(String, &ScalingStep)> = match policy.step.rule.kind {
-        ScalingKind::Chain => {
-            let entries = policy.chain.iter().enumerate().map(|(index, entry)| {
-                let id = if entry.id.is_empty() { index.to_string() } else { entry.id.clone() };
-                (format!("Chain:{id}:{:?}", entry.step.rule.kind), &entry.step)
-            });
-            entries.collect()
-        }
-        kind => vec![(format!("{kind:?}"), &policy.step)],
-    };
-    steps.into_iter().filter_map(|(name, step)| Some((name, active_rule(step, now)?))).collect()
+    policy.steps().into_iter().filter_map(|(name, step)| Some((name, active_rule(step, now)?))).collect()
 }
 
 fn active_rule(step: &ScalingStep, now: Timestamp) -> Option<&ScalingRule> {

@@ -29,7 +29,7 @@ pub(super) use notes::Note;
 use notes::Notes;
 pub(super) use object_store::{Cached, ObjectEvent};
 use object_store::{Changed, ObjectStore, WriteThroughStore};
-pub(super) use ports::{PortAllocator, split_tcp_udp};
+pub(super) use ports::{PortAllocator, number_for_autopilot, split_tcp_udp};
 pub use ports::{PortRange, PortRangeError, PortRanges};
 #[cfg(test)]
 pub(super) use scale_ups::MAX_CREATING;

@@ -4,11 +4,17 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::time::Duration;
 
 use muster_model::resources::{Port, PortPolicy, Protocol, StatusPort};
 use muster_model::validation::{Invalid, quoted};
 
+use tokio::time::Instant;
+
 use crate::store::Key;
+
+/// How long a number is drawn last after something other than a server was found to hold it.
+const AVOIDED_FOR: Duration = Duration::from_hours(1);
 
 /// `7000-8000` for the default range, or `NAME=7000-8000`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -45,6 +51,12 @@ impl Default for PortRanges {
     }
 }
 
+impl PortRanges {
+    pub fn default_range(&self) -> RangeInclusive<u16> {
+        self.0[Port::DEFAULT_RANGE].clone()
+    }
+}
+
 impl Extend<PortRange> for PortRanges {
     fn extend<I: IntoIterator<Item = PortRange>>(&mut self, ranges: I) {
         self.0.extend(ranges.into_iter().map(|range| (range.name, range.numbers)));
@@ -56,6 +68,8 @@ impl Extend<PortRange> for PortRanges {
 pub(in crate::controller) struct PortAllocator {
     holdings: HashMap<Key, Vec<u16>>,
     uses: HashMap<u16, u32>,
+    /// Until when.
+    avoided: HashMap<u16, Instant>,
 }
 
 impl PortAllocator {
@@ -72,6 +86,17 @@ impl PortAllocator {
         }
     }
 
+    /// Whether other servers are too few to hold this one's numbers on so many `nodes`. If so, draws avoid them.
+    pub(in crate::controller) fn avoid_if_held_by_others(&mut self, key: &Key, nodes: u32) -> bool {
+        let numbers = self.holdings.get(key).map_or(&[][..], Vec::as_slice);
+        let other_servers: u32 = numbers.iter().map(|number| self.uses[number] - 1).sum();
+        let is_held = !numbers.is_empty() && nodes > other_servers;
+        if is_held {
+            self.avoided.extend(numbers.iter().map(|number| (*number, Instant::now() + AVOIDED_FOR)));
+        }
+        is_held
+    }
+
     /// Gives a number to each port that needs one. Asked again for a server, it gives the same numbers.
     pub(in crate::controller) fn draw(
         &mut self,
@@ -80,6 +105,7 @@ impl PortAllocator {
         ranges: &PortRanges,
         mut random: impl FnMut() -> u32,
     ) -> Result<(), Invalid> {
+        self.avoided.retain(|_, until| *until > Instant::now());
         let earlier = self.holdings.get(key).cloned().unwrap_or_default();
         let mut taken = host_ports(ports);
         for (index, port) in ports.iter_mut().enumerate().filter(|(_, port)| awaits_number(port)) {
@@ -92,17 +118,16 @@ impl PortAllocator {
             let number = number.or_else(|| self.least_used(range.clone().filter(is_open), random()));
             let number = number.ok_or_else(|| fault(format!("range {name} is too small for this server")))?;
             taken.push(number);
-            port.host_port = Some(number.into());
-            if port.policy() == PortPolicy::Passthrough {
-                port.container_port = port.host_port;
-            }
+            port.set_drawn(number.into());
         }
         self.hold(key, taken);
         Ok(())
     }
 
     fn least_used(&self, numbers: impl Iterator<Item = u16> + Clone, random: u32) -> Option<u16> {
-        let uses = |number: &u16| self.uses.get(number).copied().unwrap_or_default();
+        let uses = |number: &u16| {
+            (self.avoided.contains_key(number), self.uses.get(number).copied().unwrap_or_default())
+        };
         let fewest = numbers.clone().map(|number| uses(&number)).min()?;
         let best: Vec<_> = numbers.filter(|number| uses(number) == fewest).collect();
         best.get(random as usize % best.len()).copied()
@@ -112,6 +137,13 @@ impl PortAllocator {
         self.free(key);
         numbers.iter().for_each(|number| *self.uses.entry(*number).or_default() += 1);
         self.holdings.insert(key.clone(), numbers);
+    }
+}
+
+/// GKE Autopilot wants numbers that differ within the Pod, and replaces them.
+pub(in crate::controller) fn number_for_autopilot(ports: &mut [Port]) {
+    for (port, number) in ports.iter_mut().zip(1..).filter(|(port, _)| awaits_number(port)) {
+        port.set_drawn(number);
     }
 }
 
@@ -216,6 +248,19 @@ mod tests {
         let (ports, published): (Vec<_>, Vec<_>) =
             serde_json::from_value(json!([ports, [{ "port": 3 }, { "port": 8 }]])).unwrap();
         assert_eq!(held(&ports, &published), [3]);
+    }
+
+    #[test]
+    fn a_number_that_something_else_holds_is_drawn_last() {
+        let (mut allocator, key) = (PortAllocator::default(), Key::new("", "a"));
+        let held = draw(&mut allocator, "a", 1, 0).unwrap();
+        allocator.observe(&Key::new("", "twin"), &held, false);
+        assert!(!allocator.avoid_if_held_by_others(&key, 1), "its twin explains one node");
+        assert!(allocator.avoid_if_held_by_others(&key, 2));
+        ["a", "twin"].iter().for_each(|name| allocator.free(&Key::new("", name)));
+        for server in 0..12 {
+            assert_ne!(draw(&mut allocator, &server.to_string(), 1, 0).unwrap(), held);
+        }
     }
 
     #[test]

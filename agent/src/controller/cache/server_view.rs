@@ -68,7 +68,7 @@ impl From<&Object> for ServerView {
             server: Server {
                 counters: status.counters.unwrap_or_default(),
                 lists: status.lists.unwrap_or_default(),
-                players: status.players.map(|PlayerSums { count, capacity }| Counter { count, capacity }),
+                players: object.tracked_players(status.players),
                 ..Server::new(status.state.unwrap_or(State::PortAllocation))
             },
             is_terminating: object.is_terminating(),

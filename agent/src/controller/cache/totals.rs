@@ -15,7 +15,7 @@ pub(in crate::controller) fn totals<'a>(
     if let Some(template) = template {
         totals.counters = template.counters.keys().map(|key| (key.clone(), Sums::default())).collect();
         totals.lists = template.lists.keys().map(|key| (key.clone(), Sums::default())).collect();
-        totals.players = template.players.map(|_| Default::default());
+        totals.players = Some(Default::default());
     }
     for member in members.into_iter().filter(|it| !it.is_leaving()) {
         let server = &member.server;

@@ -28,6 +28,14 @@ struct OwnedSet<'a> {
     has_servers: bool,
 }
 
+impl OwnedSet<'_> {
+    /// Servers that cannot start are no floor to keep, and their Pods take the room of those that can.
+    fn counts_as_old(&self) -> SetCounts {
+        let is_stuck = !self.counts.has_started() && !self.set.view.status.message.is_empty();
+        if is_stuck { SetCounts { wanted: 0, ..self.counts } } else { self.counts }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum SetRole {
     Active,
@@ -76,7 +84,7 @@ impl FleetReconciler<'_> {
         };
         let active = old.iter().rposition(is_active).map(|index| old.remove(index));
 
-        let old_counts: Vec<_> = old.iter().map(|it| it.counts).collect();
+        let old_counts: Vec<_> = old.iter().map(OwnedSet::counts_as_old).collect();
         let strategy = self.spec.strategy.clone().unwrap_or_default();
         let counts = active.as_ref().map(|it| it.counts).unwrap_or_default();
         let (wanted, left) = rollout::plan(self.spec.replicas.into(), &strategy, counts, &old_counts);

@@ -180,7 +180,9 @@ impl Snapshot {
             set(&limited, &[], status.scaling_limited.into());
             set(&current, &[], status.current_replicas.into());
             set(&desired, &[], status.desired_replicas.into());
-            if let Some(buffer) = spec.as_ref().ok().and_then(|spec| spec.policy.step.rule.buffer.as_ref()) {
+            if let Some(buffer) =
+                spec.as_ref().ok().and_then(|spec| spec.policy.buffer_in_force(&status.last_applied_policy))
+            {
                 set(&limits, &["min"], buffer.min_replicas.into());
                 set(&limits, &["max"], buffer.max_replicas.into());
                 match buffer.buffer_size {

@@ -15,6 +15,7 @@ use super::queue::Job;
 pub(super) const NODE_SAMPLING: Duration = Duration::from_secs(15);
 pub(super) struct Metrics {
     pub(super) active: IntGauge,
+    pub(super) standing_down: IntGauge,
     queue_depth: IntGauge,
     pub(super) errors: IntCounter,
     pub(super) events_dropped: IntCounter,
@@ -32,6 +33,10 @@ impl Metrics {
         let gauge = |name, help| prometheus::register_int_gauge_with_registry!(name, help, registry);
         Ok(Self {
             active: gauge("muster_controller_active", "1 while this replica is the controller.")?,
+            standing_down: gauge(
+                "muster_controller_standing_down",
+                "1 while Agones' controller is in charge.",
+            )?,
             queue_depth: gauge("muster_controller_queue_depth", "Objects waiting to be looked at.")?,
             errors: counter("muster_controller_errors_total", "Steps that failed and will be retried.")?,
             events_dropped: counter(

@@ -2,6 +2,7 @@
 
 mod address;
 mod deferral;
+mod host_ports;
 mod lifecycle;
 mod resize;
 #[cfg(test)]
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::SignedDuration;
+use muster_model::admission::autopilot;
 use muster_model::admission::game_server::{apply_defaults, validate};
 use muster_model::labels::{ERRORED_AT, FINALIZER};
 use muster_model::resources::{GameServer, GameServerSpec, ResizeState, State};
@@ -21,6 +23,7 @@ use super::cache::{Cached, MIN_LIFETIME, Note, ServerView, split_tcp_udp};
 use super::context::{Context, ReconcileError};
 use super::patch;
 use super::queue::Outcome;
+use crate::CloudProduct;
 use crate::events::Severity;
 use crate::runtime::{RuntimeError, Workload};
 use crate::store::{Key, Kind, Node, Object};
@@ -71,7 +74,10 @@ pub(super) fn prepare(cx: &Context, key: &Key, server: &mut GameServer) -> Resul
     // Once ports are drawn, the rules for a new server no longer hold.
     let has_drawn = server.state() == Some(State::Creating)
         && server.spec.ports.iter().any(|port| port.is_drawn() && port.host_port.is_some());
-    let faults = if has_drawn { Vec::new() } else { validate(server) };
+    let mut faults = if has_drawn { Vec::new() } else { validate(server) };
+    if cx.deps.cloud_product == CloudProduct::GkeAutopilot && server.dev_address().is_none() {
+        faults.extend(autopilot::validate(&server.spec).into_iter().map(|fault| fault.within("spec")));
+    }
     if !faults.is_empty() {
         return Err(faults.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "));
     }
@@ -164,7 +170,11 @@ impl ServerReconciler<'_> {
             Some(workload) => {
                 let (node, unchanged_for) = self.node_of(&workload).unzip();
                 let unchanged_for = unchanged_for.unwrap_or_default();
+                host_ports::take_assigned(&mut next, &workload);
                 let recheck = lifecycle::follow(&mut next, &workload, node.as_deref(), unchanged_for);
+                if self.has_held_port(&next, &workload) {
+                    lifecycle::enter(&mut next, State::Shutdown, host_ports::HELD);
+                }
                 if let (Outcome::Done, Some(left)) = (outcome, recheck) {
                     outcome = Outcome::Requeue(left);
                 }
@@ -187,6 +197,16 @@ impl ServerReconciler<'_> {
             Outcome::Done => outcome,
             deferred => deferred,
         })
+    }
+
+    /// Its set then replaces it, with other numbers.
+    fn has_held_port(&self, server: &GameServer, workload: &Workload) -> bool {
+        workload.nodes_without_ports > 0
+            && server.state() == Some(State::Starting)
+            && self.is_of_set()
+            && self.cx.deps.cloud_product == CloudProduct::Generic
+            && host_ports::are_all_drawn(&server.spec)
+            && self.cx.cache.write().ports.avoid_if_held_by_others(self.key, workload.nodes_without_ports)
     }
 
     /// The node, and the time since it last changed.

@@ -1,12 +1,15 @@
 //! Games as Pods.
 
 mod agones;
+mod autopilot;
 mod observe;
 mod pod;
 #[cfg(test)]
 mod tests;
 
+pub use agones::AgonesWatch;
 use async_trait::async_trait;
+pub(crate) use autopilot::pass_ports_through;
 use futures::stream::{BoxStream, StreamExt};
 use kube::Client;
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::PodIP;
 use muster_model::resources::{ResizeState, ResizeStatus, Size};
 use serde::Deserialize;
 
+use super::autopilot;
 use super::pod::{CONTAINER_ANNOTATION, SIDECAR};
 use crate::runtime::{Exit, Game, Sizing, Workload};
 use crate::store::Object;
@@ -97,6 +98,8 @@ pub(super) fn workload(pod: &Object) -> Workload {
         is_disrupted: status.is_disrupted(),
         ips: status.pod_ips.iter().map(|it| it.ip.clone()).collect(),
         obstacle: status.obstacle(),
+        nodes_without_ports: status.nodes_without_ports().unwrap_or_default(),
+        assigned_ports: autopilot::assigned_ports(pod),
         exit: status.exit(),
         restarts_containers: own_policy.unwrap_or(&spec.restart_policy) != "Never",
         game: status.of(game).map(ContainerStatus::game).unwrap_or_default(),
@@ -120,9 +123,18 @@ impl Status {
         self.containers().find(|status| status.name == container)
     }
 
+    fn unscheduled(&self) -> Option<&Condition> {
+        self.conditions.iter().find(|it| it.kind == "PodScheduled" && it.status == "False")
+    }
+
+    /// The scheduler tells it only in words.
+    fn nodes_without_ports(&self) -> Option<u32> {
+        let (before, _) = self.unscheduled()?.message.split_once(" node(s) didn't have free ports")?;
+        before.rsplit(' ').next()?.parse().ok()
+    }
+
     fn obstacle(&self) -> Option<String> {
-        let unscheduled = self.conditions.iter().find(|it| it.kind == "PodScheduled" && it.status == "False");
-        unscheduled.map(|it| explain(&it.reason, &it.message)).or_else(|| {
+        self.unscheduled().map(|it| explain(&it.reason, &it.message)).or_else(|| {
             self.containers().find_map(|container| {
                 let stuck = container.state.waiting.as_ref().filter(|it| !ROUTINE.contains(&&*it.reason))?;
                 Some(format!("container {}: {}", container.name, explain(&stuck.reason, &stuck.message)))

@@ -1,11 +1,16 @@
 //! Builds a GameServer's Pod. It edits the template as JSON, so fields of newer Kubernetes versions survive.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use muster_model::labels::{AUTOSCALER_MAY_EVICT, COMPATIBLE_VERSION, SDK_VERSION};
-use muster_model::resources::{Amounts, EvictionSafety, GameServer, Marks, PortPolicy, Scheduling, Size};
+use muster_model::resources::{
+    Amounts, EvictionSafety, GameServer, ListLimit, Marks, PortPolicy, Scheduling, Size,
+};
 use muster_model::validation::Invalid;
 use serde_json::{Map, Value, json};
+
+use super::autopilot::{self, PASSTHROUGH_PORTS};
 
 pub(super) const ROLE_LABEL: &str = "agones.dev/role";
 pub(super) const GAME_ROLE: &str = "gameserver";
@@ -14,7 +19,6 @@ pub(super) const SIDECAR: &str = "agones-gameserver-sidecar";
 pub(super) const CONTAINER_ANNOTATION: &str = "agones.dev/container";
 /// The chart's PodDisruptionBudget covers the Pods on which this is `false`.
 const DRAIN_MAY_EVICT: &str = "agones.dev/safe-to-evict";
-const PASSTHROUGH_PORTS: &str = "agones.dev/container-passthrough-port-assignment";
 const TOKEN_VOLUME: &str = "muster-sdk-token";
 const NO_TOKEN_VOLUME: &str = "muster-no-token";
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -34,6 +38,9 @@ pub struct PodSettings {
     /// For templates that name none.
     pub service_account: String,
     pub token_hiding: TokenHiding,
+    pub list_limit: ListLimit,
+    /// On GKE Autopilot, the range from which it is to pick host ports.
+    pub autopilot_ports: Option<RangeInclusive<u16>>,
 }
 
 /// Who is kept from the SDK's token.
@@ -53,6 +60,8 @@ impl PodSettings {
             health_port: 8080,
             service_account: "agones-sdk".into(),
             token_hiding: TokenHiding::FromAllButSidecar,
+            list_limit: ListLimit::default(),
+            autopilot_ports: None,
         }
     }
 }
@@ -75,9 +84,12 @@ pub(super) fn build(server: &GameServer, settings: &PodSettings) -> Result<Value
         list(affinity, "preferredDuringSchedulingIgnoredDuringExecution")?
             .push(json!({ "weight": 100, "podAffinityTerm": term }));
     }
-    Ok(
-        json!({ "apiVersion": "v1", "kind": "Pod", "metadata": metadata(server, marks, &passthrough), "spec": spec }),
-    )
+    let metadata = metadata(server, marks, &passthrough);
+    let mut pod = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec });
+    if let Some(range) = &settings.autopilot_ports {
+        autopilot::adapt(&mut pod, server, range);
+    }
+    Ok(pod)
 }
 
 fn metadata(server: &GameServer, marks: Marks, passthrough: &BTreeMap<&str, Vec<usize>>) -> Value {
@@ -106,17 +118,21 @@ fn metadata(server: &GameServer, marks: Marks, passthrough: &BTreeMap<&str, Vec<
 fn sidecar(server: &GameServer, settings: &PodSettings) -> Value {
     let sdk = server.spec.sdk_server.unwrap_or_default();
     let probe = json!({ "path": "/healthz", "port": settings.health_port });
+    let mut args = vec![
+        "sidecar".to_owned(),
+        format!("--grpc-port={}", sdk.grpc_port()),
+        format!("--http-port={}", sdk.http_port()),
+        format!("--health-port={}", settings.health_port),
+    ];
+    if settings.list_limit != ListLimit::default() {
+        args.push(format!("--max-list-capacity={}", settings.list_limit));
+    }
     json!({
         "name": SIDECAR,
         "image": settings.sidecar_image,
         "imagePullPolicy": if settings.always_pull_sidecar { "Always" } else { "IfNotPresent" },
         "restartPolicy": "Always",
-        "args": [
-            "sidecar",
-            format!("--grpc-port={}", sdk.grpc_port()),
-            format!("--http-port={}", sdk.http_port()),
-            format!("--health-port={}", settings.health_port),
-        ],
+        "args": args,
         "env": [
             { "name": "GAMESERVER_NAME", "value": server.metadata.name },
             { "name": "POD_NAMESPACE", "valueFrom": { "fieldRef": { "fieldPath": "metadata.namespace" } } },

@@ -19,7 +19,7 @@ pub(super) fn build(
     [grpc, http]: [u16; 2],
 ) -> Result<Command, String> {
     let mut variables = port_variables(server);
-    for variable in &game.env {
+    for variable in game.env.iter().filter(|variable| !is_optional(variable)) {
         variables.insert(variable.name.clone(), value_of(variable, server, &variables)?);
     }
     variables.insert("AGONES_SDK_GRPC_PORT".into(), grpc.to_string());
@@ -53,6 +53,12 @@ fn port_variables(server: &GameServer) -> Variables {
         }
     }
     variables
+}
+
+/// A kubelet leaves it unset when its Secret or ConfigMap is absent, as they all are here.
+fn is_optional(variable: &Variable) -> bool {
+    let mut sources = variable.value_from.iter().filter_map(|it| it.as_object()).flat_map(|it| it.values());
+    sources.any(|source| source["optional"] == true)
 }
 
 fn value_of(variable: &Variable, server: &GameServer, earlier: &Variables) -> Result<String, String> {
@@ -110,6 +116,14 @@ mod tests {
         let args = ["$(PORT_VOICE_UDP)", "$(AGONES_SDK_HTTP_PORT)", "$$(PORT)", "$(NONE)", "$(", "a$"];
         let seen = arguments(json!({ "command": ["game", "$(BOTH)"], "args": args, "env": env }));
         assert_eq!(seen.unwrap(), ["a:7001", "7002", "2", "$(PORT)", "$(NONE)", "$(", "a$"]);
+    }
+
+    #[test]
+    fn an_optional_variable_from_a_secret_is_left_unset() {
+        let source = json!({ "secretKeyRef": { "name": "extras", "key": "token", "optional": true } });
+        let env = json!([{ "name": "TOKEN", "valueFrom": source }]);
+        let seen = arguments(json!({ "command": ["game", "$(TOKEN)"], "env": env }));
+        assert_eq!(seen.unwrap(), ["$(TOKEN)"]);
     }
 
     #[test]

@@ -100,7 +100,6 @@ fn a_file_never_quietly_means_any_server() {
     let cases = [
         ("spec: {required: {matchLabels: {a: b}}}", "GameServerAllocation"),
         ("# A\nkind: Fleet\nspec: {}", "line 2: kind: must be GameServerAllocation"),
-        ("kind: GameServerAllocation\nspec: {required: {matchLabels: {map: }}}", "not null"),
         ("kind: GameServerAllocation\n---\nkind: ConfigMap", "line 3: a second object"),
         ("selectors: [{matchLabels: {a: b}}]", "`selectors`"),
         ("{\n  // duels\n  \"gameServerSelectors\": [{}]\n}", "comment"),
@@ -162,4 +161,20 @@ async fn scripts_get_local_failures_in_the_rest_form() {
     let code = allocate_and_print(&parse("-o json --fleet a/b").unwrap(), &mut out, &mut err).await.unwrap();
     let error: serde_json::Value = serde_json::from_slice(&out).unwrap();
     assert_eq!((code, &error["code"], err.len()), (1, &json!(3), 0));
+}
+
+#[test]
+fn a_manifest_has_yaml_s_booleans_and_a_chart_s_unset_values_as_kubectl_reads_them() {
+    let read = |spec: &str| file::parse(&format!("kind: GameServerAllocation\nspec: {spec}")).unwrap();
+    for (written, meant) in [
+        ("{multiClusterSetting: {enabled: no}}", "{multiClusterSetting: {enabled: false}}"),
+        ("{multiClusterSetting: {enabled: On}}", "{multiClusterSetting: {enabled: true}}"),
+        (
+            "{selectors: [{matchLabels: {mode: , rain: no}}]}",
+            "{selectors: [{matchLabels: {mode: '', rain: 'no'}}]}",
+        ),
+        ("{selectors: [{counters: {seats: }}]}", "{selectors: [{counters: {seats: {}}}]}"),
+    ] {
+        assert_eq!(read(written), read(meant), "{written}");
+    }
 }

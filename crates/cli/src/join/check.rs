@@ -7,8 +7,8 @@ use muster_net::{Address, Channel, ClientSecurity, ClientTls, DialError, Endpoin
 use serde_json::Value;
 
 use super::installation::Installation;
-use super::progress::{Poller, say};
 use crate::kubernetes::{Forbidden, Object, text};
+use crate::progress::{Poller, say};
 
 pub(super) struct ConnectionCheck<'a> {
     pub(super) gateway: &'a Installation,

@@ -9,8 +9,8 @@ use serde_json::{Map, Value, json};
 use super::check::dial;
 use super::identity::pem;
 use super::installation::Installation;
-use super::progress::{Poller, say};
 use crate::kubernetes::{Object, text};
+use crate::progress::{Poller, say};
 
 /// A load balancer chooses the replica, so one success says little about the others.
 const DIALS_IN_A_ROW: usize = 20;

@@ -6,8 +6,8 @@ use anyhow::{Context, anyhow, bail};
 use muster_net::Address;
 use serde_json::{Value, json};
 
-use super::progress::Poller;
 use crate::kubernetes::{Cluster, Object, items, text};
+use crate::progress::Poller;
 
 const ADMIN_PORT: u16 = 8080;
 

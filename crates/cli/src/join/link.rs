@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::Args;
 use super::installation::Installation;
-use super::progress::say;
 use crate::kubernetes::{Object, text};
+use crate::progress::say;
 
 /// The agent's chart gives this entry to its Pods as a variable.
 const ALL_GATEWAYS: &str = "MUSTER_LINK_TO";

@@ -11,9 +11,9 @@ mod link;
 mod plan;
 mod policy;
 mod print;
-mod progress;
 
 use crate::kubernetes::{Cluster, text};
+use crate::progress::say;
 use anyhow::{Context, ensure};
 pub use args::Args;
 use check::ConnectionCheck;
@@ -21,7 +21,6 @@ use clients::TrustedCertificates;
 use installation::{AGENT, GATEWAY, Installation};
 use muster_net::EndpointAddress;
 use plan::{JoinPlan, plan};
-use progress::say;
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     args.check()?;

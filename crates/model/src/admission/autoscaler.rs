@@ -6,9 +6,9 @@ use super::ErrorList;
 use crate::labels::FOLLOW_DEMAND;
 use crate::resources::{
     BufferRule, Cadence, ChainEntry, FixedInterval, FleetAutoscaler, RoomRule, ScalingKind, ScalingRule,
-    ScalingStep, Share,
+    ScalingStep, Share, WasmRule, WebhookRule,
 };
-use crate::validation::{Invalid, entry, quoted};
+use crate::validation::{Cause, Invalid, entry, quoted};
 
 const LONGEST_CHAIN: usize = 256;
 
@@ -102,7 +102,9 @@ fn check_step(errors: &mut ErrorList, path: &str, step: &ScalingStep, mode: Buff
             errors.add_within(&format!("{path}.schedule"), schedule.window().err());
             errors.add_within(&format!("{path}.schedule.policy"), check_rule(&schedule.policy, mode));
         }
-        (ScalingKind::Schedule, None) => errors.add(format_args!("{path}.schedule"), MISSING),
+        (ScalingKind::Schedule, None) => {
+            errors.add_as(Cause::Required, format_args!("{path}.schedule"), MISSING)
+        }
         _ => errors.add_within(path, check_rule(&step.rule, mode)),
     }
 }
@@ -114,21 +116,32 @@ fn check_rule(rule: &ScalingRule, mode: BufferMode) -> Vec<Invalid> {
         ScalingKind::Buffer => ("buffer", rule.buffer.as_ref().map(|it| check_buffer(it, mode))),
         ScalingKind::Counter => ("counter", rule.counter.as_ref().map(check_room)),
         ScalingKind::List => ("list", rule.list.as_ref().map(check_room)),
-        ScalingKind::Webhook => {
-            let errors = rule.webhook.as_ref().map(|it| it.uri().err().into_iter().chain(it.roots().err()));
-            ("webhook", errors.map(Iterator::collect))
-        }
-        ScalingKind::Wasm => {
-            return vec![Invalid::new("type", "Wasm is not supported; serve the same logic as a Webhook")];
-        }
+        ScalingKind::Webhook => ("webhook", rule.webhook.as_ref().map(check_url)),
+        ScalingKind::Wasm => ("wasm", rule.wasm.as_ref().map(check_wasm)),
         kind @ (ScalingKind::Schedule | ScalingKind::Chain) => {
             return vec![Invalid::new("type", format_args!("a {kind:?} cannot be nested here"))];
         }
     };
     match errors {
         Some(errors) => errors.into_iter().map(|error| error.within(block)).collect(),
-        None => vec![Invalid::new(block, MISSING)],
+        None => vec![Invalid::new(block, MISSING).because(Cause::Required)],
     }
+}
+
+fn check_url(rule: &WebhookRule) -> Vec<Invalid> {
+    rule.uri().err().into_iter().chain(rule.roots().err()).collect()
+}
+
+fn check_wasm(rule: &WasmRule) -> Vec<Invalid> {
+    let mut errors = ErrorList::default();
+    match rule.source() {
+        Ok(source) => errors.add_within("from.url", check_url(source)),
+        Err(fault) => errors.0.push(fault),
+    }
+    if rule.hash().is_some_and(|hash| hash.len() != 64 || !hash.bytes().all(|it| it.is_ascii_hexdigit())) {
+        errors.add("hash", "must be a SHA-256, as 64 hexadecimal digits");
+    }
+    errors.0
 }
 
 fn check_buffer(rule: &BufferRule, mode: BufferMode) -> Vec<Invalid> {
@@ -206,7 +219,13 @@ mod tests {
                 "list.maxCapacity",
             ),
             (json!({ "type": "Counter", "counter": null }), "counter"),
-            (json!({ "type": "Wasm", "wasm": { "from": { "url": {} } } }), "type"),
+            (json!({ "type": "Wasm", "wasm": { "from": { "url": {} } } }), "wasm.from.url.url"),
+            (json!({ "type": "Wasm", "wasm": { "hash": "abc" } }), "wasm.from wasm.hash"),
+            (
+                json!({ "type": "Wasm", "wasm": { "from": { "url": { "url": "http://a/b" } }, "hash": "" } }),
+                "",
+            ),
+            (webhook(json!({ "service": { "name": "a" } })), ""),
             (webhook(json!({ "service": { "name": "a", "namespace": "", "path": "scale" } })), ""),
             (webhook(json!({ "service": { "name": "a/", "namespace": "b" } })), "webhook.service"),
             (webhook(json!({})), "webhook.url"),

@@ -3,7 +3,7 @@
 use super::ErrorList;
 use super::game_server::validate_with;
 use crate::labels::{COMPATIBLE_VERSION, DEV_ADDRESS, SDK_VERSION};
-use crate::resources::{Fleet, GameServerSet, Marks, Priority, RollingUpdate, ServerTemplate, StrategyKind};
+use crate::resources::{Fleet, GameServerSet, Marks, RollingUpdate, ServerTemplate, StrategyKind};
 use crate::validation::Invalid;
 
 /// The template gets no defaults: they would look like a change, and start a rollout.
@@ -29,7 +29,7 @@ pub fn validate(fleet: &Fleet) -> Vec<Invalid> {
             errors.add(format_args!("spec.strategy.rollingUpdate.{field}"), reason);
         }
     }
-    check_common(&mut errors, &spec.template, spec.allocation_overflow.as_ref(), &spec.priorities);
+    check_common(&mut errors, &spec.template, spec.allocation_overflow.as_ref());
     errors.0
 }
 
@@ -44,25 +44,15 @@ pub fn validate_set(set: &GameServerSet, old: Option<&GameServerSet>) -> Vec<Inv
         }
         // A set that is stored must stay scalable, whatever rules it was admitted under.
         Some(_) => {}
-        None => {
-            check_common(&mut errors, &spec.template, spec.allocation_overflow.as_ref(), &spec.priorities)
-        }
+        None => check_common(&mut errors, &spec.template, spec.allocation_overflow.as_ref()),
     }
     errors.0
 }
 
-fn check_common(
-    errors: &mut ErrorList,
-    template: &ServerTemplate,
-    overflow: Option<&Marks>,
-    priorities: &[Priority],
-) {
+fn check_common(errors: &mut ErrorList, template: &ServerTemplate, overflow: Option<&Marks>) {
     let marks = template.metadata.clone().unwrap_or_default();
     errors.check_marks("spec.template.metadata", &marks);
     let dev_address = marks.annotations.get(DEV_ADDRESS).map(String::as_str);
     errors.add_within("spec.template", validate_with(&template.spec, dev_address));
     overflow.into_iter().for_each(|marks| errors.check_marks("spec.allocationOverflow", marks));
-    for (index, priority) in priorities.iter().enumerate() {
-        errors.add_within(&format!("spec.priorities[{index}]"), priority.validate().err());
-    }
 }

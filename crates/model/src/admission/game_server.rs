@@ -2,13 +2,19 @@
 
 use std::net::IpAddr;
 
-use super::ErrorList;
+use super::{ErrorList, types};
 use crate::labels::{AUTOSCALER_MAY_EVICT, COMPATIBLE_VERSION, DEV_ADDRESS, FINALIZER, SDK_VERSION};
 use crate::resources::{
     Eviction, EvictionSafety, GameServer, GameServerSpec, GameServerStatus, PlayersStatus, PodOutline, Port,
     PortPolicy, State,
 };
-use crate::validation::{Invalid, entry, quoted};
+use crate::validation::{Cause, Invalid, quoted};
+
+// Agones' Go package has these four as constants, and clients look for them in a refusal.
+const CONTAINER_REQUIRED: &str = "Container is required when using multiple containers in the pod template";
+const CONTAINER_NOT_FOUND: &str = "Could not find a container named";
+const PORT_CONTAINER: &str = "Container must be empty or the name of a container in the pod template";
+const HOST_PORT: &str = "HostPort cannot be specified with a Dynamic or Passthrough PortPolicy";
 
 /// Fills in what is absent. A second call changes nothing.
 pub fn apply_defaults(server: &mut GameServer) {
@@ -66,9 +72,8 @@ fn default_status(status: &mut GameServerStatus, spec: &GameServerSpec) {
         live.set_capacity(live.capacity);
     }
     let capacity = spec.players.and_then(|players| players.initial_capacity).unwrap_or_default();
-    if spec.players.is_some() {
-        status.players.get_or_insert(PlayersStatus { capacity, ..PlayersStatus::default() });
-    }
+    // Go clients that track players read it without a check.
+    status.players.get_or_insert(PlayersStatus { capacity, ..PlayersStatus::default() });
 }
 
 /// For a new server, with or without defaults. The controller later writes port numbers that this refuses.
@@ -82,7 +87,12 @@ pub fn validate(server: &GameServer) -> Vec<Invalid> {
 pub(super) fn validate_with(spec: &GameServerSpec, dev_address: Option<&str>) -> Vec<Invalid> {
     let mut errors = ErrorList::default();
     if dev_address.is_some_and(|address| address.parse::<IpAddr>().is_err()) {
-        errors.add(entry("metadata.annotations", DEV_ADDRESS), "must be an IP address");
+        errors.add(format_args!("metadata.annotations.{DEV_ADDRESS}"), "must be an IP address");
+    }
+    let mistyped = types::check_pod_template(&spec.template);
+    if !mistyped.is_empty() {
+        errors.add_within("spec", mistyped);
+        return errors.0;
     }
     errors.add_within(
         "spec",
@@ -94,11 +104,13 @@ pub(super) fn validate_with(spec: &GameServerSpec, dev_address: Option<&str>) ->
 fn validate_dev_spec(spec: &GameServerSpec) -> Vec<Invalid> {
     let mut errors = ErrorList::default();
     for (index, port) in spec.ports.iter().enumerate() {
-        if port.policy() != PortPolicy::Static {
-            errors.add(format_args!("ports[{index}].portPolicy"), "must be Static for a development server");
-        }
+        let mut require =
+            |field, reason| errors.add_as(Cause::Required, format_args!("ports[{index}].{field}"), reason);
         if port.host_port.is_none() {
-            errors.add(format_args!("ports[{index}].hostPort"), "is required for a development server");
+            require("hostPort", "is required for a development server");
+        }
+        if port.policy() != PortPolicy::Static {
+            require("portPolicy", "must be Static for a development server");
         }
     }
     errors.0
@@ -111,14 +123,31 @@ fn validate_spec(spec: &GameServerSpec) -> Vec<Invalid> {
     };
     let mut errors = ErrorList::default();
     let pod = &template.spec;
-    match (pod.game(spec.container.as_deref()), &spec.container) {
-        (Some(_), _) => {}
-        _ if pod.containers.is_empty() => errors.add("template.spec.containers", "must have a container"),
-        (None, None) => errors.add("container", "must name the game, since there are several containers"),
-        (None, Some(name)) => errors.add("container", format_args!("there is no container {}", quoted(name))),
-    }
+    let game = match pod.game(spec.container.as_deref()) {
+        Some(game) => Some(game.name.as_str()),
+        None if pod.containers.is_empty() => {
+            errors.add_as(Cause::Required, "template.spec.containers", "must have a container");
+            None
+        }
+        None => {
+            let named = spec.container.as_deref();
+            if named.is_none() {
+                errors.add_as(Cause::Required, "container", CONTAINER_REQUIRED);
+            }
+            let name = named.unwrap_or_default();
+            errors.add(
+                "container",
+                format_args!(
+                    "{}: {CONTAINER_NOT_FOUND} {:.63}",
+                    quoted(name),
+                    name.escape_debug().to_string()
+                ),
+            );
+            named
+        }
+    };
     for (index, port) in spec.ports.iter().enumerate() {
-        errors.add_within(&format!("ports[{index}]"), validate_port(port, pod));
+        errors.add_within(&format!("ports[{index}]"), validate_port(port, pod, game));
     }
     check_resources(&mut errors, pod);
     errors.check_marks("template.metadata", &template.metadata);
@@ -126,46 +155,57 @@ fn validate_spec(spec: &GameServerSpec) -> Vec<Invalid> {
     errors.0
 }
 
-fn validate_port(port: &Port, pod: &PodOutline) -> Vec<Invalid> {
+fn validate_port(port: &Port, pod: &PodOutline, game: Option<&str>) -> Vec<Invalid> {
     let mut errors = ErrorList::default();
     let policy = port.policy();
     match (policy, port.container_port) {
         (PortPolicy::Dynamic | PortPolicy::Static, None) => {
-            errors.add("containerPort", format_args!("is required with the policy {policy:?}"));
+            errors.add_as(
+                Cause::Required,
+                "containerPort",
+                format_args!("is required with the policy {policy:?}"),
+            );
         }
+        // Agones gives this cause too.
         (PortPolicy::Passthrough, Some(_)) => {
-            errors.add("containerPort", "must be left out with the policy Passthrough");
+            errors.add_as(Cause::Required, "containerPort", "must be left out with the policy Passthrough");
         }
         _ => {}
     }
     match port.host_port {
-        Some(_) if port.is_drawn() => {
-            errors.add("hostPort", format_args!("must be left out with the policy {policy:?}"));
+        Some(_) if port.is_drawn() => errors.add_as(Cause::Forbidden, "hostPort", HOST_PORT),
+        None if policy == PortPolicy::Static => {
+            errors.add_as(Cause::Required, "hostPort", "is required with the policy Static")
         }
-        None if policy == PortPolicy::Static => errors.add("hostPort", "is required with the policy Static"),
         _ => {}
     }
-    let named = port.container.as_deref().filter(|name| !name.is_empty());
+    let named = port.container.as_deref().filter(|name| !name.is_empty()).or(game);
     if let Some(name) = named.filter(|name| pod.lasting().all(|container| container.name != *name)) {
-        errors.add("container", format_args!("there is no container or native sidecar {}", quoted(name)));
+        errors.add("container", format_args!("{}: {PORT_CONTAINER}", quoted(name)));
     }
     errors.0
 }
 
+/// With the paths, the order and the words of Kubernetes' own check of a Pod.
 fn check_resources(errors: &mut ErrorList, pod: &PodOutline) {
-    for (list, containers) in [("containers", &pod.containers), ("initContainers", &pod.init_containers)] {
+    for (list, containers) in [("initContainers", &pod.init_containers), ("containers", &pod.containers)] {
         for (index, container) in containers.iter().enumerate() {
             let (requests, limits) = (&container.resources.requests, &container.resources.limits);
-            let path = |part, name| entry(&format!("template.spec.{list}[{index}].resources.{part}"), name);
-            for (part, amounts) in [("requests", requests), ("limits", limits)] {
-                for (name, _) in amounts.iter().filter(|(_, amount)| amount.is_negative()) {
-                    errors.add(path(part, name), "must not be negative");
+            let path = format!("template.spec.{list}[{index}].resources");
+            let plain = |name: &str| format!("{:.253}", name.escape_debug().to_string());
+            for (part, amounts) in [("limits", limits), ("requests", requests)] {
+                for (name, amount) in amounts.iter().filter(|(_, amount)| amount.is_negative()) {
+                    let reason = format_args!("\"{amount}\": must be greater than or equal to 0");
+                    errors.add(format_args!("{path}.{part}[{}]", plain(name)), reason);
                 }
             }
             for (name, request) in requests {
                 if let Some(limit) = limits.get(name).filter(|limit| request > limit) {
-                    errors
-                        .add(path("requests", name), format_args!("{request} is above the limit of {limit}"));
+                    let reason = format!(
+                        "\"{request}\": must be less than or equal to {} limit of {limit}",
+                        plain(name)
+                    );
+                    errors.add(format_args!("{path}.requests"), reason);
                 }
             }
         }

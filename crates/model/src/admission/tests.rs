@@ -40,7 +40,10 @@ fn a_bare_server_gets_every_default() {
     assert_eq!(server["spec"], want);
     assert_eq!(
         server["status"],
-        json!({ "state": "PortAllocation", "eviction": { "safe": "Never" }, "immutableReplicas": 1 })
+        json!({
+            "state": "PortAllocation", "eviction": { "safe": "Never" }, "immutableReplicas": 1,
+            "players": { "count": 0, "capacity": 0, "ids": [] },
+        })
     );
     assert_eq!(server["metadata"]["finalizers"], json!(["agones.dev/controller"]));
 }
@@ -96,29 +99,34 @@ fn each_fault_names_its_field() {
         (port(json!({ "containerPort": 1, "container": "other" })), &["spec.ports[0].container"]),
         (pod(json!({ "containers": [] })), &["spec.template.spec.containers"]),
         (pod(json!({ "containers": "game" })), &["spec.template.spec.containers"]),
-        (pod(json!({ "containers": [{ "name": "a" }, { "name": "b" }] })), &["spec.container"]),
+        (
+            pod(json!({ "containers": [{ "name": "a" }, { "name": "b" }] })),
+            &["spec.container", "spec.container"],
+        ),
+        (pod(json!({ "nodeSelector": { "gpu": true } })), &[r#"spec.template.spec.nodeSelector["gpu"]"#]),
+        (resources(json!({ "limits": { "cpu": null, "memory": "1Gi" } })), &[]),
         (
             resources(json!({ "requests": { "cpu": "2" }, "limits": { "cpu": "1" } })),
-            &[r#"spec.template.spec.containers[0].resources.requests["cpu"]"#],
+            &["spec.template.spec.containers[0].resources.requests"],
         ),
         (
             resources(json!({ "limits": { "memory": "-1" } })),
-            &[r#"spec.template.spec.containers[0].resources.limits["memory"]"#],
+            &["spec.template.spec.containers[0].resources.limits[memory]"],
         ),
         (
             resources(json!({ "limits": { "memory": "1GB" } })),
-            &["spec.template.spec.containers[0].resources.limits.memory"],
+            &[r#"spec.template.spec.containers[0].resources.limits["memory"]"#],
         ),
         (
             json!({ "spec": { "template": { "metadata": { "labels": { "a": "b c" } } } } }),
-            &[r#"spec.template.metadata.labels["a"]"#],
+            &["spec.template.metadata.labels"],
         ),
         (
             dev("localhost", json!({})),
             &[
-                r#"metadata.annotations["agones.dev/dev-address"]"#,
-                "spec.ports[0].portPolicy",
+                "metadata.annotations.agones.dev/dev-address",
                 "spec.ports[0].hostPort",
+                "spec.ports[0].portPolicy",
             ],
         ),
         (bounds(json!({}), json!({ "gmae": {} })), &[r#"spec.policy.resize.max["gmae"]"#]),
@@ -127,6 +135,43 @@ fn each_fault_names_its_field() {
     for (change, want) in cases {
         let errors = game_server::validate(&server(change.clone()));
         assert_eq!(errors.iter().map(|error| error.field.as_str()).collect::<Vec<_>>(), *want, "{change}");
+    }
+}
+
+#[test]
+fn causes_have_the_types_and_the_words_that_clients_look_for() {
+    let two = json!({ "spec": { "containers": [{ "name": "a" }, { "name": "b" }] } });
+    let resources = json!({ "requests": { "cpu": "30m" }, "limits": { "cpu": "-50m" } });
+    let cases: &[(Value, &[&str])] = &[
+        (json!({ "metadata": { "name": "a".repeat(64) } }), &["FieldValueTooLong Too long"]),
+        (
+            json!({ "spec": { "template": two } }),
+            &[
+                "FieldValueRequired Required value: Container is required",
+                r#"FieldValueInvalid Invalid value: "": Could not find"#,
+            ],
+        ),
+        (
+            json!({ "spec": { "template": two, "container": "c", "ports": [{ "containerPort": 1, "hostPort": 1 }] } }),
+            &[
+                r#"FieldValueInvalid Invalid value: "c": Could not find a container named c"#,
+                "FieldValueForbidden Forbidden: HostPort cannot",
+                r#"FieldValueInvalid Invalid value: "c": Container must be"#,
+            ],
+        ),
+        (
+            json!({ "spec": { "template": { "spec": { "containers": [{ "name": "a", "resources": resources }] } } } }),
+            &[
+                r#"FieldValueInvalid Invalid value: "-50m": must be greater than or equal to 0"#,
+                r#"FieldValueInvalid Invalid value: "30m": must be less than or equal to cpu limit of -50m"#,
+            ],
+        ),
+    ];
+    for (change, openings) in cases {
+        let errors = game_server::validate(&server(change.clone()));
+        let seen = Vec::from_iter(errors.iter().map(|it| format!("{} {}", it.cause.reason(), it.message())));
+        let agree = seen.iter().zip(*openings).all(|(seen, opening)| seen.starts_with(opening));
+        assert!(agree && seen.len() == openings.len(), "{seen:?}");
     }
 }
 
@@ -162,11 +207,8 @@ fn each_fault_of_a_fleet_names_its_field() {
             json!({ "template": { "spec": { "ports": [{}] } } }),
             Some("spec.template.spec.ports[0].containerPort"),
         ),
-        (
-            json!({ "allocationOverflow": { "labels": { "-": "" } } }),
-            Some(r#"spec.allocationOverflow.labels["-"]"#),
-        ),
-        (json!({ "priorities": [{ "type": "List", "key": "" }] }), Some("spec.priorities[0].key")),
+        (json!({ "allocationOverflow": { "labels": { "-": "" } } }), Some("spec.allocationOverflow.labels")),
+        (json!({ "priorities": [{ "type": "List" }] }), None),
     ];
     for (spec, want) in cases {
         let errors = fleet::validate(&serde_json::from_value(fleet(spec)).unwrap());

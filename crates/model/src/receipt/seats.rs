@@ -11,7 +11,7 @@ use crate::request::{Actions, CounterAction, CounterChange, ListAction, Skipped}
 use crate::resources::{Counter, List};
 use crate::server::Server;
 
-/// For one counter or list: as many as a list can hold.
+/// For one counter or list: as many as a list usually holds at most.
 const MAX_SEATS: usize = 1000;
 /// For all together, so that the receipt leaves most of Kubernetes' limit on annotations to the user.
 const MAX_TOTAL_SEATS: usize = 2 * MAX_SEATS;

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::defaults::without_defaults;
-use super::{ScalingRule, null_as_default};
+use super::{BufferRule, ScalingKind, ScalingRule, null_as_default};
 
 /// Which Fleet to scale, and how.
 #[derive(CustomResource, Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -89,6 +89,31 @@ pub struct ScalingPolicy {
     pub chain: Vec<ChainEntry>,
 }
 
+impl ScalingPolicy {
+    /// In order, each with its name for `lastAppliedPolicy`.
+    pub fn steps(&self) -> Vec<(String, &ScalingStep)> {
+        match self.step.rule.kind {
+            ScalingKind::Chain => {
+                let entries = self.chain.iter().enumerate().map(|(index, entry)| {
+                    let id = if entry.id.is_empty() { index.to_string() } else { entry.id.clone() };
+                    (format!("Chain:{id}:{:?}", entry.step.rule.kind), &entry.step)
+                });
+                entries.collect()
+            }
+            kind => vec![(format!("{kind:?}"), &self.step)],
+        }
+    }
+
+    /// The Buffer rule that decides, given the `lastAppliedPolicy`.
+    pub fn buffer_in_force(&self, applied: &str) -> Option<&BufferRule> {
+        let is_plain = self.step.rule.kind == ScalingKind::Buffer;
+        let (_, step) = self.steps().into_iter().find(|(name, _)| is_plain || name == applied)?;
+        let schedule = step.schedule.as_ref().filter(|_| step.rule.kind == ScalingKind::Schedule);
+        let rule = schedule.map_or(&step.rule, |schedule| &schedule.policy);
+        rule.buffer.as_ref().filter(|_| rule.kind == ScalingKind::Buffer)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ChainEntry {
     /// Names the entry in the status and in Events. Its index, unless given.
@@ -117,7 +142,7 @@ pub struct Schedule {
     /// The recurring times at which it is active. Always, unless given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub active_period: Option<ActivePeriod>,
-    /// The policy to apply while it is active: a Buffer, Counter, List or Webhook.
+    /// The policy to apply while it is active: a Buffer, Counter, List, Webhook or Wasm.
     pub policy: ScalingRule,
 }
 
@@ -165,4 +190,29 @@ pub struct AutoscalerStatus {
     /// Why it cannot scale.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_buffer_in_force_is_that_of_the_entry_that_was_applied() {
+        let buffer = |max| json!({ "bufferSize": 1, "maxReplicas": max });
+        let scheduled = json!({ "type": "Schedule", "schedule": { "policy": { "type": "Buffer", "buffer": buffer(9) } } });
+        let entries = json!([scheduled, { "id": "peak", "type": "Buffer", "buffer": buffer(70) }]);
+        let chain = json!({ "type": "Chain", "buffer": buffer(4), "chain": entries });
+        for (policy, applied, want) in [
+            (&chain, "Chain:peak:Buffer", Some(70)),
+            (&chain, "Chain:0:Schedule", Some(9)),
+            (&chain, "", None),
+            (&json!({ "type": "Buffer", "buffer": buffer(4) }), "", Some(4)),
+            (&json!({ "type": "Webhook", "buffer": buffer(4) }), "Webhook", None),
+        ] {
+            let policy: ScalingPolicy = serde_json::from_value(policy.clone()).unwrap();
+            assert_eq!(policy.buffer_in_force(applied).map(|it| it.max_replicas), want, "{applied}");
+        }
+    }
 }

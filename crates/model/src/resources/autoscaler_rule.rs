@@ -8,8 +8,8 @@ use http::Uri;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Share;
-use crate::validation::Invalid;
+use super::{Share, null_as_default};
+use crate::validation::{Cause, Invalid};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ScalingKind {
@@ -39,19 +39,49 @@ pub struct ScalingRule {
     /// Asks an HTTP server.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub webhook: Option<WebhookRule>,
-    /// Not supported. A policy of type Wasm is refused.
+    /// Asks a WebAssembly module.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<BTreeMap<String, AnyValue>>")]
-    pub wasm: Option<BTreeMap<String, serde_json::Value>>,
+    pub wasm: Option<WasmRule>,
 }
 
-/// Any value.
-#[derive(JsonSchema)]
-#[schemars(transform = keep_anything)]
-struct AnyValue {}
+/// An Extism plug-in, whose function takes and returns what a webhook does.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
+pub struct WasmRule {
+    /// Where to get the module.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<WasmSource>,
+    /// The function to call. `scale` unless given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    /// Settings for the module to read.
+    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "BTreeMap::is_empty")]
+    pub config: BTreeMap<String, String>,
+    /// The module's SHA-256, as 64 hexadecimal digits. Any other module is refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hash: Option<String>,
+}
 
-fn keep_anything(schema: &mut schemars::Schema) {
-    *schema = schemars::json_schema!({ "x-kubernetes-preserve-unknown-fields": true });
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct WasmSource {
+    /// An HTTP server that gives the module to a GET.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<WebhookRule>,
+}
+
+impl WasmRule {
+    pub fn source(&self) -> Result<&WebhookRule, Invalid> {
+        let url = self.from.as_ref().and_then(|from| from.url.as_ref());
+        url.ok_or_else(|| Invalid::new("from", "must have a url").because(Cause::Required))
+    }
+
+    pub fn function(&self) -> &str {
+        self.function.as_deref().filter(|name| !name.is_empty()).unwrap_or("scale")
+    }
+
+    pub fn hash(&self) -> Option<&str> {
+        self.hash.as_deref().filter(|hash| !hash.is_empty())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -105,7 +135,8 @@ pub struct WebhookRule {
 pub struct WebhookService {
     /// The Service's name.
     pub name: String,
-    /// Its namespace. `default` if empty.
+    /// Its namespace. `default` unless given.
+    #[serde(default)]
     pub namespace: String,
     /// The path to call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -130,7 +161,10 @@ impl WebhookRule {
                     .filter(|uri| !name.is_empty() && uri.host() == Some(&host))
                     .ok_or_else(|| Invalid::new("service", "its name, namespace and path must form a URL"))
             }
-            _ => Err(Invalid::new("url", "exactly one of url and service must be given")),
+            (url, _) => {
+                let cause = if url.is_some() { Cause::Duplicate } else { Cause::Required };
+                Err(Invalid::new("url", "exactly one of url and service must be given").because(cause))
+            }
         }
     }
 

@@ -1,6 +1,8 @@
 //! Counters and lists, and the ways to order servers by them.
 
 use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -54,7 +56,44 @@ impl Counter {
     }
 }
 
+/// The greatest capacity that a cluster's lists may have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ListLimit(i64);
+
+impl ListLimit {
+    /// The SDK's marks of a larger list would take too much of the room for annotations.
+    pub const HIGHEST: Self = Self(10_000);
+
+    pub fn get(self) -> i64 {
+        self.0
+    }
+}
+
+impl Default for ListLimit {
+    fn default() -> Self {
+        Self(List::MAX_CAPACITY)
+    }
+}
+
+impl FromStr for ListLimit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // A list that names no capacity gets the default one, which must fit.
+        let (least, most) = (Self::default().0, Self::HIGHEST.0);
+        let limit = text.trim().parse().ok().filter(|limit| (least..=most).contains(limit));
+        limit.map(Self).ok_or_else(|| format!("expected a number from {least} to {most}"))
+    }
+}
+
+impl fmt::Display for ListLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 impl List {
+    /// The most that an allocation may set, and the default [`ListLimit`].
     pub const MAX_CAPACITY: i64 = 1000;
 
     pub fn count(&self) -> i64 {
@@ -100,6 +139,7 @@ pub struct Priority {
     #[serde(rename = "type")]
     pub kind: PriorityKind,
     /// Its name.
+    #[serde(default)]
     pub key: String,
     /// Ascending puts the least room first, and Descending the most.
     #[serde(default)]

@@ -5,12 +5,31 @@ use schemars::Schema;
 use schemars::transform::transform_subschemas;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 /// For `deserialize_with`: Go clients write `null` for an empty list or map, and so does YAML.
 pub fn null_as_default<'a, D: Deserializer<'a>, T: Deserialize<'a> + Default>(
     from: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+/// A chart renders an unset value as null. An API server drops those only where it has a schema.
+pub fn drop_null_fields(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_null_fields);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_null_fields),
+        _ => {}
+    }
+}
+
+pub(super) fn without_null_fields<'de, D: Deserializer<'de>>(from: D) -> Result<Value, D::Error> {
+    let mut value = Value::deserialize(from)?;
+    drop_null_fields(&mut value);
+    Ok(value)
 }
 
 /// Absent fields are read as zero, but the API server should not fill them in.

@@ -18,7 +18,8 @@ const KEYED: [&str; 9] = [
     "limits",
     "overhead",
 ];
-const QUANTITIES: [&str; 5] = ["requests", "limits", "overhead", "sizeLimit", "divisor"];
+/// The fields of a Pod that hold a quantity, or a map of them.
+pub(crate) const QUANTITIES: [&str; 5] = ["requests", "limits", "overhead", "sizeLimit", "divisor"];
 /// Here `{}` selects everything, and absence does not.
 const SELECTORS: [&str; 2] = ["labelSelector", "namespaceSelector"];
 /// Kubernetes tells false or 0 from absence in most fields, but not in these.

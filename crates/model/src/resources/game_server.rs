@@ -15,6 +15,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::defaults::without_null_fields;
 use super::eviction::{Eviction, ImmutableReplicas};
 use super::{Counter, GameServerStatus, List, PodTemplate, Scheduling, ServerPolicy, State, null_as_default};
 use crate::labels::DEV_ADDRESS;
@@ -45,7 +46,8 @@ use crate::validation::Invalid;
 )]
 #[serde(rename_all = "camelCase")]
 pub struct GameServerSpec {
-    /// The Pod to run, as a Pod template. It is stored as written.
+    /// The Pod to run, as a Pod template. It is stored as written, less its nulls.
+    #[serde(deserialize_with = "without_null_fields")]
     #[schemars(schema_with = "any_object")]
     pub template: Value,
     /// Which of the template's containers is the game. Needed when there are several.
@@ -142,6 +144,13 @@ impl Port {
 
     pub fn policy(&self) -> PortPolicy {
         self.port_policy.unwrap_or_default()
+    }
+
+    pub fn set_drawn(&mut self, number: i32) {
+        self.host_port = Some(number);
+        if self.policy() == PortPolicy::Passthrough {
+            self.container_port = self.host_port;
+        }
     }
 
     /// Whether its host port comes from a range.

@@ -1,4 +1,4 @@
-{{- $full := eq .Values.mode "full" }}
+{{- $full := ne .Values.mode "allocator" }}
 {{- $api := and $full .Values.api.enabled }}
 {{- $roles := list "allocator" (ternary "controller" "" $full) (ternary "api" "" $api) | compact | join "," }}
 {{- $cluster := required "set clusterName to the region's name, such as eu-west" .Values.clusterName }}
@@ -25,6 +25,7 @@
 {{- end }}
 {{- if $full }}
 {{- $games := .Values.games }}
+{{- $lists := include "muster.agent.maxListCapacity" . }}
 {{- range $name, $range := $games.portRanges }}
 {{- $arguments = append $arguments (printf "--port-range=%s=%s" $name $range) }}
 {{- end }}
@@ -38,6 +39,8 @@
 {{- $arguments = concat $arguments (compact (list
   (print "--sidecar-image=" (include "muster.image" .))
   (print "--sidecar-health-port=" $games.sidecar.healthPort)
+  (ternary "--cloud-product=gke-autopilot" "" (eq (include "muster.agent.cloudProduct" .) "gke-autopilot"))
+  (ternary "" (print "--max-list-capacity=" $lists) (eq $lists "1000"))
   (ternary "--sidecar-always-pull" "" (eq .Values.image.pullPolicy "Always"))
   (ternary "" "--hide-token-from-all=false" $games.hideTokenFromAll))) }}
 {{- end }}

@@ -1,18 +1,7 @@
-{{- if eq .Values.mode "full" }}
+{{- if ne .Values.mode "allocator" }}
 {{- range .Values.gameNamespaces }}
 {{- /* Running games need these even after an uninstall. */}}
 {{- $kept := "annotations: {helm.sh/resource-policy: keep}" }}
-{{- if $.Values.games.createServiceAccount }}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: agones-sdk
-  namespace: {{ quote . }}
-  labels: {{- include "muster.labels" $ | nindent 4 }}
-  {{ $kept }}
-imagePullSecrets: {{ toJson $.Values.image.pullSecrets }}
-{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -28,17 +17,6 @@ kind: RoleBinding
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "muster.name" $ }}-sdk}
 subjects:
   - {kind: ServiceAccount, name: agones-sdk, namespace: {{ quote . }}}
-{{- if $.Values.games.createDisruptionBudget }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-{{ include "muster.metadata" (list $ "-games" .) }}
-  {{ $kept }}
-spec:
-  maxUnavailable: 0%
-  selector:
-    matchLabels:
-      agones.dev/safe-to-evict: "false"
-{{- end }}
+
 {{- end }}
 {{- end }}

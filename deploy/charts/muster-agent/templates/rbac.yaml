@@ -1,4 +1,4 @@
-{{- $full := eq .Values.mode "full" }}
+{{- $full := ne .Values.mode "allocator" }}
 
 {{- define "muster.agent.reads" }}
 - {apiGroups: [agones.dev], resources: [gameservers, fleets], verbs: [list, watch]}
@@ -9,6 +9,7 @@
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 # To see whether Agones' controller is running.
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [agones-controller-lock], verbs: [list]}
+- {apiGroups: [apps], resources: [deployments], resourceNames: [agones-controller], verbs: [list]}
 {{- end }}
 {{- end }}
 

@@ -363,16 +363,17 @@ spec:
 {{- end }}
 
 {{/*
-The CRDs that are absent or this release's own, so never Agones'. Helm 4 would overwrite those from a crds/ folder.
+Takes (list $ CRDS). Those that are absent or this release's own, so never Agones'. Helm 4 would overwrite those from a crds/ folder.
 An uninstall leaves them, since deleting one deletes every object of its kind.
 */}}
 {{- define "muster.crds" -}}
-{{- range $text := .Files.Get "crds.yaml" | splitList "---\n" | compact }}
+{{- $root := first . }}
+{{- range $text := last . | splitList "---\n" | compact }}
 {{- $crd := fromYaml $text }}
 {{- $found := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $crd.metadata.name }}
 {{- $marks := dig "metadata" "annotations" (dict) $found }}
 {{- $owner := printf "%s/%s" (get $marks "meta.helm.sh/release-namespace") (get $marks "meta.helm.sh/release-name") }}
-{{- if and $.Values.installCrds (or (not $found) (eq $owner (printf "%s/%s" $.Release.Namespace $.Release.Name))) }}
+{{- if and $root.Values.installCrds (or (not $found) (eq $owner (printf "%s/%s" $root.Release.Namespace $root.Release.Name))) }}
 {{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
 ---
 {{ toYaml $crd }}

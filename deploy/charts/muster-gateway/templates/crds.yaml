@@ -1,1 +1,1 @@
-{{ include "muster.crds" . }}
+{{ include "muster.crds" (list . (.Files.Get "crds.yaml")) }}

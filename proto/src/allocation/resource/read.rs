@@ -102,7 +102,7 @@ fn to_message(spec: Spec, namespace: &str) -> pb::AllocationRequest {
 }
 
 /// Turns a path in the request message into one in the resource.
-pub(super) fn respell(Invalid { field, reason }: Invalid) -> Invalid {
+pub(super) fn respell(Invalid { field, reason, cause }: Invalid) -> Invalid {
     let renamed = SPELLINGS.iter().find_map(|(from, to)| Some(format!("{to}{}", field.strip_prefix(from)?)));
-    Invalid { field: renamed.unwrap_or(field), reason }.within("spec")
+    Invalid { field: renamed.unwrap_or(field), reason, cause }.within("spec")
 }

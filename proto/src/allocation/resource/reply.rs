@@ -74,10 +74,11 @@ pub(super) fn invalid(invalid: &Invalid) -> Body {
     if invalid.field == "body" {
         return status(StatusCode::BAD_REQUEST, "BadRequest", &invalid.to_string());
     }
-    let message = format!("{KIND}.{GROUP} is invalid: {invalid}");
+    let message = format!(r#"{KIND}.{GROUP} "" is invalid: {}: {}"#, invalid.field, invalid.message());
     let (code, mut status) = status(StatusCode::UNPROCESSABLE_ENTITY, "Invalid", &message);
     // kubectl prints the causes, and not the message.
-    let cause = json!({ "reason": "FieldValueInvalid", "field": invalid.field, "message": invalid.reason });
+    let cause =
+        json!({ "reason": invalid.cause.reason(), "field": invalid.field, "message": invalid.message() });
     status["details"] = json!({ "group": GROUP, "kind": KIND, "causes": [cause] });
     (code, status)
 }

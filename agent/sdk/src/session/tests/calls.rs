@@ -11,6 +11,19 @@ fn replacement(capacity: Option<i64>, values: &str) -> ListChange {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_list_may_grow_to_the_cluster_s_limit_and_keep_a_capacity_that_it_has() {
+    let session = Session::local(serde_json::from_value(json!({
+        "metadata": {}, "spec": { "template": {} }, "status": { "lists": { "seats": { "capacity": 3000 } } },
+    })).unwrap());
+    let set = async |capacity| {
+        session.update_list("seats", ListChange { capacity: Some(capacity), values: None }).await.is_ok()
+    };
+    assert_eq!([set(3000).await, set(3001).await], [true, false]);
+    session.limit_lists("5000".parse().unwrap());
+    assert_eq!([set(5000).await, set(5001).await], [true, false]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn counter_calls_apply_in_order_and_all_or_nothing() {
     let (session, api) = start(json!({})).await;
     for (capacity, count, difference, want) in [

@@ -9,23 +9,23 @@ use tokio::time::{Instant, sleep};
 const PAUSE: Duration = Duration::from_millis(500);
 
 /// A closed pipe must not stop a rotation half way.
-pub(super) fn say(line: impl Display) {
+pub(crate) fn say(line: impl Display) {
     writeln!(stderr(), "{line}").ok();
 }
 
 /// Paces a loop, and says what it waits for whenever that changes.
-pub(super) struct Poller {
+pub(crate) struct Poller {
     deadline: Instant,
     said: String,
 }
 
 impl Poller {
-    pub(super) fn new(limit: Duration) -> Self {
+    pub(crate) fn new(limit: Duration) -> Self {
         Self { deadline: Instant::now() + limit, said: String::new() }
     }
 
     /// Gives `blocker` back when the time is up.
-    pub(super) async fn again(&mut self, blocker: String) -> Result<(), String> {
+    pub(crate) async fn again(&mut self, blocker: String) -> Result<(), String> {
         if Instant::now() >= self.deadline {
             return Err(blocker);
         }

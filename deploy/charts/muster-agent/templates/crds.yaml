@@ -1,3 +1,0 @@
-{{- if eq .Values.mode "full" }}
-{{ include "muster.crds" . }}
-{{- end }}
