@@ -92,6 +92,10 @@ impl Step<'_> {
             }
             Self::AgonesWebhooks(switch) => site.switch_webhooks(*switch).await,
             Self::AgonesApi(switch) => {
+                // Agones can be installed without one.
+                if *switch == Switch::Off && cluster.find(&api.id).await?.is_none() {
+                    apply(cluster, api).await?;
+                }
                 let lead = if *switch == Switch::Off { switches::lead_to_agent } else { switches::lead_back };
                 edit(cluster, &api.id, |service| lead(service, &api.body)).await?;
                 let leads_to_agent = switches::leads_to(&cluster.get(&api.id).await?, &api.body);
