@@ -6,7 +6,9 @@ use std::time::Duration;
 use muster_agent::CloudProduct;
 use muster_agent::api::Rules;
 use muster_agent::controller::{Controller, PortRange, Settings};
-use muster_agent::runtime::{AgonesWatch, KubernetesRuntime, PodSettings, RuntimeError, TokenHiding};
+use muster_agent::runtime::{
+    AgonesWatch, Handover, KubernetesRuntime, PodSettings, RuntimeError, TokenHiding,
+};
 use muster_agent::store::KubernetesStore;
 use muster_kube::Client;
 use muster_model::quantity::Quantity;
@@ -25,6 +27,9 @@ pub(super) struct ControllerArgs {
     /// Host ports to give out, as FIRST-LAST or NAME=FIRST-LAST, separated by commas [default: 7000-8000]
     #[arg(long, env = "MUSTER_PORT_RANGE", value_name = "RANGES", value_delimiter = ',')]
     port_range: Vec<PortRange>,
+    /// Stand by while Agones is installed, even if it is scaled to 0, until `muster migrate takeover`
+    #[arg(long, env = "MUSTER_AWAIT_TAKEOVER", value_parser = clap::builder::BoolishValueParser::new())]
+    await_takeover: bool,
     /// The kind of cluster: generic or gke-autopilot
     #[arg(long, env = "MUSTER_CLOUD_PRODUCT", value_name = "NAME", default_value = "generic")]
     cloud_product: CloudProduct,
@@ -122,7 +127,8 @@ impl ControllerArgs {
         }
         let store = Arc::new(KubernetesStore::new(client.clone(), watch_namespace.clone()));
         let runtime = KubernetesRuntime::new(client.clone(), watch_namespace, pods);
-        let agones = look_for_agones(client).await?;
+        let handover = if self.await_takeover { Handover::Takeover } else { Handover::AnyScaleDown };
+        let agones = look_for_agones(client, handover).await?;
         settings.rival = agones.reasons();
         let threads = own_threads()?;
         threads.spawn(agones.run());
@@ -139,9 +145,9 @@ fn own_threads() -> std::io::Result<Handle> {
     Ok(Box::leak(Box::new(runtime)).handle().clone())
 }
 
-async fn look_for_agones(client: Client) -> anyhow::Result<AgonesWatch> {
+async fn look_for_agones(client: Client, handover: Handover) -> anyhow::Result<AgonesWatch> {
     loop {
-        match AgonesWatch::start(client.clone()).await {
+        match AgonesWatch::start(client.clone(), handover).await {
             Ok(watch) => return Ok(watch),
             Err(RuntimeError::Refused(why)) => anyhow::bail!("cannot look for an Agones controller: {why}"),
             Err(error) => tracing::warn!(%error, "cannot look for an Agones controller yet"),

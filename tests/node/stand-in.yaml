@@ -1,10 +1,11 @@
 # What `muster migrate` looks for in a release of Agones. Its Pods do nothing, and Muster's agent answers for its webhook and its API.
-# The checks fill in $ADDRESS and $CA.
+# The checks fill in $ADDRESS, $CA and $RECORD.
 {apiVersion: v1, kind: Namespace, metadata: {name: agones-system}}
 ---
 apiVersion: v1
 kind: Secret
 metadata: {name: sh.helm.release.v1.agones.v1, namespace: agones-system, labels: {owner: helm, name: agones}}
+stringData: {release: $RECORD}
 ---
 apiVersion: v1
 kind: List
@@ -14,6 +15,7 @@ items:
     metadata:
       name: agones-controller
       namespace: agones-system
+      labels: &app {app: agones}
       annotations: &release {meta.helm.sh/release-name: agones, meta.helm.sh/release-namespace: agones-system}
     spec:
       replicas: 2
@@ -32,7 +34,7 @@ items:
                 - {name: SIDECAR_CPU_REQUEST, value: 20m}
   - apiVersion: apps/v1
     kind: Deployment
-    metadata: {name: agones-extensions, namespace: agones-system, annotations: *release}
+    metadata: {name: agones-extensions, namespace: agones-system, labels: *app, annotations: *release}
     spec:
       selector: {matchLabels: {agones.dev/role: extensions}}
       template:
@@ -40,11 +42,15 @@ items:
         spec: {terminationGracePeriodSeconds: 1, containers: [{name: extensions, image: "pause:local"}]}
   - apiVersion: v1
     kind: Service
-    metadata: {name: agones-controller-service, namespace: agones-system, annotations: *release}
+    metadata: {name: agones-controller-service, namespace: agones-system, labels: *app, annotations: *release}
     spec: {type: ExternalName, externalName: $ADDRESS}
+  - apiVersion: policy/v1
+    kind: PodDisruptionBudget
+    metadata: {name: agones-gameserver-safe-to-evict-false, namespace: kube-public, annotations: *release}
+    spec: {maxUnavailable: 0, selector: {}}
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingWebhookConfiguration
-    metadata: {name: agones-validation-webhook, annotations: *release}
+    metadata: {name: agones-validation-webhook, labels: *app, annotations: *release}
     webhooks:
       - name: validations.agones.dev
         admissionReviewVersions: [v1]
@@ -56,7 +62,7 @@ items:
           - {apiGroups: [autoscaling.agones.dev], apiVersions: [v1], resources: [fleetautoscalers], operations: [CREATE]}
   - apiVersion: apiregistration.k8s.io/v1
     kind: APIService
-    metadata: {name: v1.allocation.agones.dev, annotations: *release}
+    metadata: {name: v1.allocation.agones.dev, labels: *app, annotations: *release}
     spec:
       group: allocation.agones.dev
       version: v1

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 pub(crate) use kubernetes::pass_ports_through;
-pub use kubernetes::{AgonesWatch, KubernetesRuntime, PodSettings, TokenHiding};
+pub use kubernetes::{AgonesWatch, Handover, KubernetesRuntime, PodSettings, TokenHiding};
 pub use local::LocalRuntime;
 use muster_model::resources::{GameServer, ResizeStatus, Size};
 

@@ -17,6 +17,8 @@ pub const FLEET_LABEL: &str = "agones.dev/fleet";
 pub const SET_LABEL: &str = "agones.dev/gameserverset";
 /// On a FleetAutoscaler: its Buffer rules grow with demand.
 pub const FOLLOW_DEMAND: &str = "muster.dev/follow-demand";
+/// On Agones' controller, while it is taken over: the replicas that it had.
+pub const AGONES_REPLICAS: &str = "muster.dev/agones-replicas";
 pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";
 pub const ERRORED_AT: &str = "agones.dev/errored-at";
 pub const DEV_ADDRESS: &str = "agones.dev/dev-address";

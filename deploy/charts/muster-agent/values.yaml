@@ -27,7 +27,7 @@ games:
   maxListCapacity: 1000
   # generic or gke-autopilot. auto asks the cluster, so it gives generic where templates are only rendered.
   cloudProduct: auto
-  # Turn these two off while an Agones release still provides them.
+  # Turn these two off if something else provides them. The migrate mode leaves both to Agones until `muster migrate finish`.
   createServiceAccount: true
   createDisruptionBudget: true
   # Only the SDK server gets the SDK's token. With false, so does every other container but the game.

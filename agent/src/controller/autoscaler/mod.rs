@@ -23,6 +23,8 @@ use super::scalers::webhook;
 use crate::events::Severity;
 use crate::store::{Key, Kind, Object, StoreError};
 
+/// Alerts made for Agones look for an Event that opens so.
+const POLICY_FAILED: &str = "Error calculating desired fleet size on FleetAutoscaler";
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
 /// A Fleet is often applied just after its autoscaler, and looking for it costs nothing.
 const FLEET_RETRY: Duration = Duration::from_millis(500);
@@ -41,10 +43,10 @@ struct Decision {
 }
 
 pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
-    let Some(autoscaler) = cx.cache().autoscalers.get(key).filter(|it| !it.object.is_terminating()).cloned()
-    else {
+    let autoscaler = cx.cache().autoscalers.get(key).filter(|it| !it.object.is_terminating()).cloned();
+    cx.plugins.unload_stale(key, autoscaler.as_ref().map(|it| &it.object));
+    let Some(autoscaler) = autoscaler else {
         cx.cache.write().demand.unfollow(key);
-        cx.plugins.unload(key);
         return Ok(Outcome::Done);
     };
     let reconciler = AutoscalerReconciler { cx, autoscaler: &autoscaler };
@@ -207,7 +209,10 @@ impl AutoscalerReconciler<'_> {
             AutoscalerStatus { last_scale_time: last.last_scale_time.clone(), message, ..Default::default() };
         self.report(&status).await?;
         if status.message != last.message {
-            self.record(Severity::Warning, reason, &status.message);
+            let name = self.autoscaler.object.key().name;
+            let opening =
+                if reason == "FleetAutoscaler" { format!("{POLICY_FAILED} {name}: ") } else { String::new() };
+            self.record(Severity::Warning, reason, &(opening + &status.message));
         }
         Ok(outcome)
     }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::LeaseSpec;
 use kube::api::ListParams;
 use kube::{Api, Client};
+use muster_model::labels::AGONES_REPLICAS;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -30,8 +31,17 @@ enum Presence {
     Absent,
 }
 
+/// What, short of its removal, ends Agones' turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Handover {
+    AnyScaleDown,
+    /// Only one by `muster migrate takeover`, which has checked the cluster.
+    Takeover,
+}
+
 pub struct AgonesWatch {
     client: Client,
+    handover: Handover,
     /// Why Muster's controller must stand down, if it must.
     reason: watch::Sender<Option<String>>,
     pause: Duration,
@@ -39,9 +49,9 @@ pub struct AgonesWatch {
 
 impl AgonesWatch {
     /// Returns after its first look.
-    pub async fn start(client: Client) -> Result<Self, RuntimeError> {
+    pub async fn start(client: Client, handover: Handover) -> Result<Self, RuntimeError> {
         let mut watch =
-            Self { client, reason: watch::Sender::new(Some(String::new())), pause: Duration::ZERO };
+            Self { client, handover, reason: watch::Sender::new(Some(String::new())), pause: Duration::ZERO };
         watch.look().await.map(|()| watch)
     }
 
@@ -76,7 +86,8 @@ impl AgonesWatch {
         let leases = self.list(Kind::Lease, namespace, named(LEASE)).await?;
 
         let was_down = self.reason.borrow().is_some();
-        let (reason, pause_ms) = match presence(&deployments, &pods, &leases, Timestamp::now()) {
+        let (reason, pause_ms) = match presence(&deployments, &pods, &leases, self.handover, Timestamp::now())
+        {
             Presence::Active(sign) => (Some(sign), 500),
             Presence::Between(sign) => (was_down.then_some(sign), 250),
             Presence::ScaledDown => (None, 1000),
@@ -103,9 +114,18 @@ impl AgonesWatch {
     }
 }
 
-fn presence(deployments: &[Object], pods: &[Object], leases: &[Object], now: Timestamp) -> Presence {
+fn presence(
+    deployments: &[Object],
+    pods: &[Object],
+    leases: &[Object],
+    handover: Handover,
+    now: Timestamp,
+) -> Presence {
     let sign = |kind: Kind, object: &Object| format!("{kind:?} {}", object.key());
-    let is_wanted = |deployment: &&Object| deployment.spec::<Value>().is_ok_and(|spec| spec["replicas"] != 0);
+    let is_wanted = |deployment: &&Object| {
+        deployment.spec::<Value>().is_ok_and(|spec| spec["replicas"] != 0)
+            || handover == Handover::Takeover && deployment.annotation(AGONES_REPLICAS).is_none()
+    };
     if let Some(pod) = pods.iter().find(|pod| is_running(pod) && !waits_for_lease(pod)) {
         Presence::Active(sign(Kind::Pod, pod))
     } else if let Some(lease) = leases.iter().find(|lease| is_held(lease, now)) {
@@ -175,8 +195,21 @@ mod tests {
             (deployment(0), pod("false", "running"), vec![], "Active(\"Pod"),
         ];
         for (deployments, pods, leases, want) in cases {
-            let seen = presence(&deployments, &pods, &leases, "2030-01-01T00:00:30Z".parse().unwrap());
+            let seen = presence(
+                &deployments,
+                &pods,
+                &leases,
+                Handover::AnyScaleDown,
+                "2030-01-01T00:00:30Z".parse().unwrap(),
+            );
             assert!(format!("{seen:?}").starts_with(want), "{seen:?}, not {want}");
         }
+
+        let awaiting =
+            |deployments: &[Object]| presence(deployments, &[], &[], Handover::Takeover, Timestamp::MIN);
+        let mut stopped = deployment(0);
+        assert!(matches!(awaiting(&stopped), Presence::Between(_)));
+        stopped[0].metadata.annotations = Some([(AGONES_REPLICAS.into(), "2".into())].into());
+        assert_eq!([awaiting(&stopped), awaiting(&[])], [Presence::ScaledDown, Presence::Absent]);
     }
 }

@@ -7,7 +7,7 @@ mod pod;
 #[cfg(test)]
 mod tests;
 
-pub use agones::AgonesWatch;
+pub use agones::{AgonesWatch, Handover};
 use async_trait::async_trait;
 pub(crate) use autopilot::pass_ports_through;
 use futures::stream::{BoxStream, StreamExt};

@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, bail};
 use muster_model::manifest;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::kubernetes::{ADMISSION, Cluster, Object, text};
+
+const LABEL: &str = "muster.dev/migration";
 
 pub(super) struct Agent {
     pub(super) namespace: String,
@@ -18,6 +20,14 @@ pub(super) struct Agent {
     pub(super) definitions: Vec<Manifest>,
     /// What games need, and Agones provides until it is removed.
     pub(super) for_games: Vec<Manifest>,
+    /// Of the ConfigMap, and not Helm's. So an undo works even after the agent's release is rolled back or removed.
+    pub(super) copy: Manifest,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    Chart,
+    Copy,
 }
 
 #[derive(Deserialize)]
@@ -40,8 +50,12 @@ pub(super) struct Manifest {
 }
 
 impl Agent {
-    pub(super) async fn find(cluster: &Cluster) -> anyhow::Result<Option<Self>> {
-        let maps = cluster.list(&Object::new("configmaps", "", ""), "muster.dev/migration=true").await?;
+    pub(super) async fn find(cluster: &Cluster, source: Source) -> anyhow::Result<Option<Self>> {
+        let mark = match source {
+            Source::Chart => "true",
+            Source::Copy => "copy",
+        };
+        let maps = cluster.list(&Object::new("configmaps", "", ""), &format!("{LABEL}={mark}")).await?;
         match maps.as_slice() {
             [] => Ok(None),
             [map] => Self::read(map)
@@ -60,7 +74,12 @@ impl Agent {
         };
         let mut admission = manifests("takeover.yaml")?;
         let api_service = admission.extract_if(.., |it| it.body["kind"] == "APIService").next();
+        let name = format!("{}-takeover", settings.deployment);
+        let metadata = json!({ "name": name, "namespace": namespace, "labels": { LABEL: "copy" } });
+        let body =
+            json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": map["data"] });
         Ok(Self {
+            copy: Manifest { id: Object::of("configmaps", &body), body },
             namespace: namespace.into(),
             api_service: api_service.context("it has no APIService")?,
             admission,

@@ -7,6 +7,17 @@ use crate::kubernetes::{Cluster, Object, items, text};
 
 const CONTROLLER: &str = "agones-controller";
 const HELM_RELEASE: [&str; 2] = ["meta.helm.sh/release-name", "meta.helm.sh/release-namespace"];
+pub(super) const GAME_BUDGET: &str = "agones-gameserver-safe-to-evict-false";
+/// Agones' chart gives these no labels.
+const UNLABELLED: [&str; 7] = [
+    GAME_BUDGET,
+    "agones-controller-pdb",
+    "agones-extensions-pdb",
+    "agones-allocator-pdb",
+    "agones-ping-pdb",
+    "agones-controller:system:auth-delegator",
+    "agones-controller-auth-reader",
+];
 pub(super) const DEFAULT_SDK_ACCOUNT: &str = "agones-sdk";
 
 pub(super) struct Agones {
@@ -68,14 +79,12 @@ impl Agones {
             let [own, other] = [&self.controller, object].map(|it| &it["metadata"][marks][key]);
             own.is_string() && own == other
         };
-        if self.helm_release().is_some() {
-            return HELM_RELEASE.iter().all(|key| shares("annotations", key));
+        let name = text(&object["metadata"]["name"]);
+        let is_its_kind = shares("labels", "app") || UNLABELLED.contains(&name);
+        match self.helm_release() {
+            Some(_) => is_its_kind && HELM_RELEASE.iter().all(|key| shares("annotations", key)),
+            None => is_its_kind && (shares("labels", "release") || !shares("labels", "app")),
         }
-        // Its budgets have no labels.
-        const BUDGETS: [&str; 3] =
-            ["agones-gameserver-safe-to-evict-false", "agones-controller-pdb", "agones-extensions-pdb"];
-        ["app", "release"].iter().all(|key| shares("labels", key))
-            || BUDGETS.contains(&text(&object["metadata"]["name"]))
     }
 
     pub(super) fn serves(&self, webhook: &Value) -> bool {

@@ -3,6 +3,7 @@
 mod agent;
 mod agones;
 mod check;
+mod helm;
 mod plans;
 mod probes;
 mod schema;
@@ -15,7 +16,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use agent::Agent;
+use agent::{Agent, Source};
 use agones::Agones;
 use anyhow::{Context, bail};
 use check::Report;
@@ -72,7 +73,10 @@ enum Action {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cluster = Cluster::connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
     let context = &cluster.context;
-    let agent = Agent::find(&cluster).await?;
+    let agent = match Agent::find(&cluster, Source::Chart).await? {
+        None if args.action == Action::Undo => Agent::find(&cluster, Source::Copy).await?,
+        found => found,
+    };
     let agones = match Agones::find(&cluster).await? {
         Some(agones) => agones,
         None if args.action == Action::Finish && agent.is_some() => {
@@ -98,7 +102,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (steps, outcome) = match args.action {
         Action::Check => return Ok(ExitCode::SUCCESS),
         Action::Takeover => (plans::takeover(), "Muster is in charge.".to_owned()),
-        Action::Undo => (plans::undo(), "Agones is in charge.".to_owned()),
+        Action::Undo => (plans::undo(agent()?), "Agones is in charge.".to_owned()),
         Action::Finish => (
             plans::finish(&cluster, &agones, agent()?).await?,
             format!("Agones is gone. {}", last_step(agent()?)),

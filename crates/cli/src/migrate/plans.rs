@@ -3,8 +3,9 @@
 use anyhow::bail;
 use serde_json::Value;
 
-use super::agent::Agent;
-use super::agones::Agones;
+use super::agent::{Agent, Manifest};
+use super::agones::{Agones, GAME_BUDGET};
+use super::helm;
 use super::steps::Step;
 use super::switches::Switch::{Off, On};
 use crate::kubernetes::{ADMISSION, Cluster, NotFound, Object, text};
@@ -12,6 +13,7 @@ use crate::kubernetes::{ADMISSION, Cluster, NotFound, Object, text};
 pub(super) fn takeover() -> Vec<Step<'static>> {
     vec![
         Step::AwaitAgent,
+        Step::KeepCopy,
         Step::ExtendDefinitions,
         Step::RegisterAgent,
         Step::AgonesWebhooks(Off),
@@ -21,17 +23,19 @@ pub(super) fn takeover() -> Vec<Step<'static>> {
     ]
 }
 
-pub(super) fn undo() -> Vec<Step<'static>> {
+pub(super) fn undo(agent: &Agent) -> Vec<Step<'static>> {
     vec![
         Step::AwaitExtensions,
         Step::AgonesApi(On),
         Step::AgonesWebhooks(On),
         Step::UnregisterAgent,
         Step::AgonesController(On),
+        Step::Delete(agent.copy.id.clone()),
     ]
 }
 
-/// Secrets stay, since policies and matchmakers may use them. So do the SDK's account and its rights.
+/// Secrets stay, since policies and matchmakers may use them. So do the SDK's account and its rights, and a budget
+/// for games that nothing replaces.
 pub(super) async fn finish<'a>(
     cluster: &Cluster,
     agones: &Agones,
@@ -45,13 +49,7 @@ pub(super) async fn finish<'a>(
     }
     let mut steps = vec![Step::VerifyTakeover];
     // Without its records, no `helm uninstall` can delete the definitions, and with them every match.
-    if let Some(release) = agones.helm_release() {
-        for resource in ["secrets", "configmaps"] {
-            let records =
-                cluster.list(&agones.object(resource, ""), &format!("owner=helm,name={release}")).await?;
-            steps.extend(records.iter().map(|record| Step::Delete(Object::of(resource, record))));
-        }
-    }
+    steps.extend(helm::records(cluster, agones).await?.into_iter().map(Step::Delete));
     steps.extend(
         agent.definitions.iter().chain([&agent.api_service]).chain(&agent.for_games).map(Step::Adopt),
     );
@@ -69,7 +67,13 @@ pub(super) async fn finish<'a>(
         everywhere.map(|it| (it, "")).into_iter().chain(at_home.map(|it| (it, agones.namespace.as_str())));
     let stays = |object: &Value| {
         let name = text(&object["metadata"]["name"]);
-        name == agones.sdk_account() || object["roleRef"]["name"] == agones.sdk_account()
+        let replaces = |it: &Manifest| {
+            it.body["kind"] == "PodDisruptionBudget" && it.id.namespace == object["metadata"]["namespace"]
+        };
+        let is_the_only_budget = name == GAME_BUDGET && !agent.for_games.iter().any(replaces);
+        is_the_only_budget
+            || name == agones.sdk_account()
+            || object["roleRef"]["name"] == agones.sdk_account()
     };
     let is_controller = |resource, object: &Value| {
         resource == "deployments" && object["metadata"]["uid"] == agones.controller["metadata"]["uid"]
@@ -83,6 +87,11 @@ pub(super) async fn finish<'a>(
         steps.extend(doomed.map(|object| Step::Delete(Object::of(resource, object))));
     }
     // Last, since a second run finds the rest through it.
-    steps.extend([Step::Delete(agones.lease()), Step::VerifyTakeover, Step::Delete(agones.deployment())]);
+    steps.extend([
+        Step::Delete(agones.lease()),
+        Step::VerifyTakeover,
+        Step::Delete(agent.copy.id.clone()),
+        Step::Delete(agones.deployment()),
+    ]);
     Ok(steps)
 }

@@ -27,6 +27,7 @@ pub(super) struct Site<'a> {
 pub(super) enum Step<'a> {
     AwaitAgent,
     AwaitExtensions,
+    KeepCopy,
     ExtendDefinitions,
     RegisterAgent,
     UnregisterAgent,
@@ -43,6 +44,7 @@ impl fmt::Display for Step<'_> {
         f.write_str(match self {
             Self::AwaitAgent => "Wait until Muster's agent is ready",
             Self::AwaitExtensions => "Wait until Agones' extensions are ready",
+            Self::KeepCopy => "Store what an undo needs",
             Self::ExtendDefinitions => "Add Muster's fields to Agones' definitions",
             Self::RegisterAgent => {
                 "Register Muster's webhooks and admission policies, and see that they answer"
@@ -70,7 +72,6 @@ impl fmt::Display for Step<'_> {
 impl Step<'_> {
     pub(super) async fn take(&self, site: &Site<'_>) -> anyhow::Result<()> {
         let Site { cluster, agones, agent, .. } = *site;
-        let api = &agent.api_service;
         match self {
             Self::AwaitAgent => {
                 site.until(async || probes::is_available(cluster, &agent.deployment()).await).await
@@ -79,6 +80,7 @@ impl Step<'_> {
                 let extensions = agones.object("deployments", "agones-extensions");
                 site.until(async || probes::is_available(cluster, &extensions).await).await
             }
+            Self::KeepCopy => apply(cluster, &agent.copy).await,
             Self::ExtendDefinitions => {
                 for ours in &agent.definitions {
                     edit(cluster, &ours.id, |theirs| schema::extend_definition(theirs, &ours.body)).await?;
@@ -88,24 +90,14 @@ impl Step<'_> {
             Self::RegisterAgent => site.register_agent().await,
             Self::UnregisterAgent => {
                 site.unregister_agent().await?;
+                // Agones can be installed without them.
+                if site.agones_webhooks().await?.iter().all(|(resource, _)| *resource != ADMISSION[1]) {
+                    return Ok(());
+                }
                 site.until(async || probes::agones_admits(cluster, site.game_namespace()).await).await
             }
             Self::AgonesWebhooks(switch) => site.switch_webhooks(*switch).await,
-            Self::AgonesApi(switch) => {
-                // Agones can be installed without one.
-                if *switch == Switch::Off && cluster.find(&api.id).await?.is_none() {
-                    apply(cluster, api).await?;
-                }
-                let lead = if *switch == Switch::Off { switches::lead_to_agent } else { switches::lead_back };
-                edit(cluster, &api.id, |service| lead(service, &api.body)).await?;
-                let leads_to_agent = switches::leads_to(&cluster.get(&api.id).await?, &api.body);
-                ensure!(
-                    leads_to_agent == (*switch == Switch::Off),
-                    "{} does not say where Agones served it",
-                    api.id
-                );
-                site.until(async || probes::api_answers(cluster, &api.id).await).await
-            }
+            Self::AgonesApi(switch) => site.switch_api(*switch).await,
             Self::AgonesController(switch) => site.switch_controller(*switch).await,
             Self::VerifyTakeover => site.verify_takeover().await,
             Self::Adopt(manifest) if manifest.body["kind"] == "APIService" => {
@@ -148,20 +140,43 @@ impl Site<'_> {
         self.cluster.delete(&probes::probe_set(self.game_namespace())).await
     }
 
+    /// The configurations that hold any, each with its resource.
+    async fn agones_webhooks(&self) -> anyhow::Result<Vec<(&'static str, Value)>> {
+        let mut found = Vec::new();
+        for resource in [ADMISSION[0], ADMISSION[1]] {
+            let all = self.cluster.list(&Object::new(resource, "", ""), "").await?.into_iter();
+            let theirs = all.filter(|it| items(&it["webhooks"]).iter().any(|it| self.agones.serves(it)));
+            found.extend(theirs.map(|configuration| (resource, configuration)));
+        }
+        Ok(found)
+    }
+
     async fn switch_webhooks(&self, switch: Switch) -> anyhow::Result<()> {
-        for resource in &ADMISSION[..2] {
-            let all = self.cluster.list(&Object::new(resource, "", ""), "").await?;
-            for found in
-                all.iter().filter(|it| items(&it["webhooks"]).iter().any(|it| self.agones.serves(it)))
-            {
-                let change = |configuration: &mut Value| {
-                    let webhooks = configuration["webhooks"].as_array_mut().into_iter().flatten();
-                    webhooks.filter(|it| self.agones.serves(it)).for_each(|it| switches::webhook(it, switch));
-                };
-                edit(self.cluster, &Object::of(resource, found), change).await?;
-            }
+        let change = |configuration: &mut Value| {
+            let webhooks = configuration["webhooks"].as_array_mut().into_iter().flatten();
+            webhooks.filter(|it| self.agones.serves(it)).for_each(|it| switches::webhook(it, switch));
+        };
+        for (resource, found) in self.agones_webhooks().await? {
+            edit(self.cluster, &Object::of(resource, &found), change).await?;
         }
         Ok(())
+    }
+
+    /// Agones can be installed without an APIService. Then there is no way back, and an undo leaves none.
+    async fn switch_api(&self, switch: Switch) -> anyhow::Result<()> {
+        let (cluster, api) = (self.cluster, &self.agent.api_service);
+        match (switch, cluster.find(&api.id).await?) {
+            (Switch::Off, None) => apply(cluster, api).await?,
+            (Switch::Off, Some(_)) => {
+                edit(cluster, &api.id, |it| switches::lead_to_agent(it, &api.body)).await?
+            }
+            (Switch::On, None) => return Ok(()),
+            (Switch::On, Some(_)) => edit(cluster, &api.id, |it| switches::lead_back(it, &api.body)).await?,
+        }
+        if switch == Switch::On && switches::leads_to(&cluster.get(&api.id).await?, &api.body) {
+            return cluster.delete(&api.id).await;
+        }
+        self.until(async || probes::api_answers(cluster, &api.id).await).await
     }
 
     async fn switch_controller(&self, switch: Switch) -> anyhow::Result<()> {

@@ -1,11 +1,10 @@
 //! The edits that turn Agones' parts off and on. Each leaves on the object what its undoing needs, and may be repeated.
 
+use muster_model::labels::AGONES_REPLICAS as REPLICAS;
 use serde_json::{Value, json};
 
 use crate::kubernetes::{items, text};
 
-/// On Agones' controller: its replicas.
-const REPLICAS: &str = "muster.dev/agones-replicas";
 /// On the APIService: a merge patch that leads it back to Agones.
 const WAY_BACK: &str = "muster.dev/agones-service";
 const CONDITION: &str = "muster.dev/taken-over";
@@ -30,7 +29,7 @@ pub(super) fn controller(deployment: &mut Value, switch: Switch) {
     let replicas = deployment["spec"]["replicas"].as_u64().unwrap_or(1);
     let before = text(&deployment["metadata"]["annotations"][REPLICAS]).parse::<u64>().ok();
     let (replicas, before) = match (switch, replicas) {
-        (Switch::Off, 0) => (0, before),
+        (Switch::Off, 0) => (0, before.or(Some(1))),
         (Switch::Off, replicas) => (0, Some(replicas)),
         (Switch::On, 0) => (before.unwrap_or(1), None),
         (Switch::On, replicas) => (replicas, None),

@@ -31,6 +31,8 @@ pub(super) struct Games {
     pub(super) cloud_product: String,
     /// False if the SDK's account has settings that the chart would remove.
     pub(super) create_service_account: bool,
+    /// An earlier release may have turned it off.
+    create_disruption_budget: bool,
     pub(super) other_service_accounts: BTreeSet<String>,
     sidecar: BTreeMap<&'static str, BTreeMap<&'static str, String>>,
 }
@@ -64,6 +66,7 @@ impl Values {
             max_list_capacity: (capacity.unwrap_or_default() as i64).max(ListLimit::default().get()),
             cloud_product: cloud_product.into(),
             create_service_account: !accounts.iter().any(is_customised),
+            create_disruption_budget: true,
             other_service_accounts: [agones.sdk_account()]
                 .into_iter()
                 .filter(|it| *it != DEFAULT_SDK_ACCOUNT)

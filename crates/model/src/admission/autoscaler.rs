@@ -100,22 +100,30 @@ fn check_step(errors: &mut ErrorList, path: &str, step: &ScalingStep, mode: Buff
     match (step.rule.kind, &step.schedule) {
         (ScalingKind::Schedule, Some(schedule)) => {
             errors.add_within(&format!("{path}.schedule"), schedule.window().err());
-            errors.add_within(&format!("{path}.schedule.policy"), check_rule(&schedule.policy, mode));
+            let faults = check_rule(&schedule.policy, mode, Bounds::Any);
+            errors.add_within(&format!("{path}.schedule.policy"), faults);
         }
         (ScalingKind::Schedule, None) => {
             errors.add_as(Cause::Required, format_args!("{path}.schedule"), MISSING)
         }
-        _ => errors.add_within(path, check_rule(&step.rule, mode)),
+        _ => errors.add_within(path, check_rule(&step.rule, mode, Bounds::FitTheBuffer)),
     }
 }
 
 const MISSING: &str = "must be given for this type of policy";
 
-fn check_rule(rule: &ScalingRule, mode: BufferMode) -> Vec<Invalid> {
+/// Agones does not check a Schedule's policy, and one whose bounds do not fit its buffer works there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Bounds {
+    FitTheBuffer,
+    Any,
+}
+
+fn check_rule(rule: &ScalingRule, mode: BufferMode, bounds: Bounds) -> Vec<Invalid> {
     let (block, errors) = match rule.kind {
-        ScalingKind::Buffer => ("buffer", rule.buffer.as_ref().map(|it| check_buffer(it, mode))),
-        ScalingKind::Counter => ("counter", rule.counter.as_ref().map(check_room)),
-        ScalingKind::List => ("list", rule.list.as_ref().map(check_room)),
+        ScalingKind::Buffer => ("buffer", rule.buffer.as_ref().map(|it| check_buffer(it, mode, bounds))),
+        ScalingKind::Counter => ("counter", rule.counter.as_ref().map(|it| check_room(it, bounds))),
+        ScalingKind::List => ("list", rule.list.as_ref().map(|it| check_room(it, bounds))),
         ScalingKind::Webhook => ("webhook", rule.webhook.as_ref().map(check_url)),
         ScalingKind::Wasm => ("wasm", rule.wasm.as_ref().map(check_wasm)),
         kind @ (ScalingKind::Schedule | ScalingKind::Chain) => {
@@ -144,20 +152,20 @@ fn check_wasm(rule: &WasmRule) -> Vec<Invalid> {
     errors.0
 }
 
-fn check_buffer(rule: &BufferRule, mode: BufferMode) -> Vec<Invalid> {
+fn check_buffer(rule: &BufferRule, mode: BufferMode, bounds: Bounds) -> Vec<Invalid> {
     let size = match (rule.buffer_size, mode) {
         // Demand wakes a Fleet that has no servers. The bounds must leave room for one.
         (Some(Share::Count(0)), BufferMode::FollowDemand) => Some(Share::Count(1)),
         (size, _) => size,
     };
-    check_sizes("Replicas", size, rule.min_replicas.into(), rule.max_replicas.into())
+    check_sizes("Replicas", size, rule.min_replicas.into(), rule.max_replicas.into(), bounds)
 }
 
-fn check_room(rule: &RoomRule) -> Vec<Invalid> {
-    check_sizes("Capacity", Some(rule.buffer_size), rule.min_capacity, rule.max_capacity)
+fn check_room(rule: &RoomRule, bounds: Bounds) -> Vec<Invalid> {
+    check_sizes("Capacity", Some(rule.buffer_size), rule.min_capacity, rule.max_capacity, bounds)
 }
 
-fn check_sizes(unit: &str, buffer: Option<Share>, min: i64, max: i64) -> Vec<Invalid> {
+fn check_sizes(unit: &str, buffer: Option<Share>, min: i64, max: i64, bounds: Bounds) -> Vec<Invalid> {
     let mut errors = ErrorList::default();
     let min_field = format!("min{unit}");
     let buffer = buffer.unwrap_or(Share::Count(0));
@@ -166,6 +174,7 @@ fn check_sizes(unit: &str, buffer: Option<Share>, min: i64, max: i64) -> Vec<Inv
     }
     match (buffer, buffer.check()) {
         (_, Err(reason)) => errors.add("bufferSize", reason),
+        _ if bounds == Bounds::Any => {}
         (Share::Count(size), _) if size > max => {
             errors.add(format_args!("max{unit}"), "must be at least bufferSize")
         }
@@ -247,6 +256,11 @@ mod tests {
             (
                 json!({ "type": "Schedule", "schedule": { "policy": { "type": "Schedule" } } }),
                 "schedule.policy.type",
+            ),
+            (json!({ "type": "Schedule", "schedule": { "policy": buffer(json!(4), 3, 5) } }), ""),
+            (
+                json!({ "type": "Schedule", "schedule": { "policy": buffer(json!(4), 6, 5) } }),
+                "schedule.policy.buffer.minReplicas",
             ),
             (chain(json!([good(), good()])), ""),
             (chain(json!(null)), "chain"),

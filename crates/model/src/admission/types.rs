@@ -57,7 +57,6 @@ fn walk(value: &Value, schema: &Value, field: &str, path: &dyn Fn() -> String, f
 /// What the value should have been, if it is not.
 fn expectation(value: &Value, schema: &Value, field: &str) -> Option<&'static str> {
     let is_int32 = || value.as_i64().is_some_and(|number| i32::try_from(number).is_ok());
-    let is_time = |text: &str| text.parse::<Timestamp>().is_ok();
     let (holds, wanted) = match (schema["type"].as_str(), schema["format"].as_str()) {
         _ if schema["x-kubernetes-int-or-string"] == true && QUANTITIES.contains(&field) => {
             (Quantity::deserialize(value).is_ok(), "a quantity, such as 500m, 2 or 1.5Gi")
@@ -77,6 +76,14 @@ fn expectation(value: &Value, schema: &Value, field: &str) -> Option<&'static st
         _ => return None,
     };
     (!holds).then_some(wanted)
+}
+
+/// Go reads only RFC 3339, and jiff much more.
+fn is_time(text: &str) -> bool {
+    let shape = text.replace(|c: char| c.is_ascii_digit(), "0");
+    let rest = shape.strip_prefix("0000-00-00T00:00:00").unwrap_or_default();
+    let zone = rest.strip_prefix(".0").map_or(rest, |fraction| fraction.trim_start_matches('0'));
+    ["Z", "+00:00", "-00:00"].contains(&zone) && &text[17..19] != "60" && text.parse::<Timestamp>().is_ok()
 }
 
 #[cfg(test)]
@@ -112,10 +119,16 @@ mod tests {
                 Vec::from_iter(faults.iter().map(|it| it.field.trim_start_matches("template.spec.")));
             assert_eq!(fields.join(" "), want, "{spec}");
         }
-        assert_eq!(
-            check_metadata(&json!({ "creationTimestamp": "now" }))[0].field,
-            "metadata.creationTimestamp"
-        );
+        for (time, is_read) in [
+            ("2030-01-31T18:00:00Z", true),
+            ("2030-01-31T18:00:00.25-01:00", true),
+            ("2030-01-31 18:00Z", false),
+            ("2030-01-31T18:00:00Z[UTC]", false),
+            ("2030-02-31T18:00:00Z", false),
+            ("é", false),
+        ] {
+            assert_eq!(check_metadata(&json!({ "creationTimestamp": time })).is_empty(), is_read, "{time}");
+        }
         assert_eq!(check_pod_template(&json!({ "spec": { "tolerations": vec![1; 99] } })).len(), MAX_FAULTS);
     }
 }

@@ -4,7 +4,13 @@
 - name: {{ index . 1 }}.agent.muster.dev
   admissionReviewVersions: [v1]
   sideEffects: None
+  {{- if eq (index . 1) "edit" }}
+  # A Go client respells the template in each update, and may be allocating.
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  {{- else }}
   failurePolicy: Fail
+  {{- end }}
   clientConfig:
     service: {{ dict "namespace" $root.Release.Namespace "name" (print (include "muster.name" $root) "-api") "port" 443 "path" (print "/" (index . 2)) | toJson }}
     {{- with last . }}
@@ -43,7 +49,7 @@ webhooks:
   {{- include "muster.agent.webhook" (list $ "edit" $path $ca) | nindent 2 }}
     rules:
       - {apiGroups: [agones.dev], apiVersions: [v1], resources: [gameservers], operations: [UPDATE]}
-    # So no allocation, and no write by a game, ever waits for the agent.
+    # So Muster's own writes and games' never wait for it.
     matchConditions:
       - {name: pod-template-changes, expression: "object.?spec.?template != oldObject.?spec.?template"}
   {{- end }}

@@ -39,6 +39,7 @@
 {{- $arguments = concat $arguments (compact (list
   (print "--sidecar-image=" (include "muster.image" .))
   (print "--sidecar-health-port=" $games.sidecar.healthPort)
+  (ternary "--await-takeover" "" (eq .Values.mode "migrate"))
   (ternary "--cloud-product=gke-autopilot" "" (eq (include "muster.agent.cloudProduct" .) "gke-autopilot"))
   (ternary "" (print "--max-list-capacity=" $lists) (eq $lists "1000"))
   (ternary "--sidecar-always-pull" "" (eq .Values.image.pullPolicy "Always"))

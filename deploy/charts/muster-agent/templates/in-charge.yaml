@@ -28,4 +28,6 @@ data:
   takeover.yaml: {{ print (include "muster.agent.policies" .) (include "muster.agent.webhooks" .) | quote }}
   finish.yaml: {{ include "muster.agent.games" . | quote }}
   crds.yaml: {{ include "muster.agent.crds" . | quote }}
+{{- else if lookup "v1" "ConfigMap" .Release.Namespace (print (include "muster.name" .) "-takeover") }}
+{{- fail "this agent is in charge of the cluster; run `muster migrate undo` first" }}
 {{- end }}

@@ -26,9 +26,10 @@ use super::webhook::{TIME_LIMIT, read_reply};
 use crate::store::{Key, Object};
 
 const LARGEST_MODULE_MIB: usize = 32;
-/// Beyond this many, the one that was used longest ago is dropped, and fetched again when it is next due.
+/// Beyond either, the one that was used longest ago is dropped, and fetched again when it is next due.
 const MAX_LOADED: usize = 32;
-const MAX_FETCHES: usize = 8;
+const MAX_LOADED_BYTES: usize = 256 << 20;
+const MAX_FETCHES: usize = 2;
 /// Modules are given no more cores than this.
 const MAX_RUNNING: usize = 1;
 
@@ -39,9 +40,11 @@ pub(in crate::controller) struct Plugins {
     running: Arc<Semaphore>,
 }
 
+/// An autoscaler's uid and generation.
+type Spec = (Option<String>, Option<i64>);
+
 struct Loaded {
-    /// The autoscaler's uid and generation.
-    spec: (Option<String>, Option<i64>),
+    spec: Spec,
     plugin: Plugin,
     used_at: Instant,
 }
@@ -63,7 +66,7 @@ impl Plugins {
         review: impl FnOnce() -> Value,
     ) -> Result<Option<i32>, String> {
         let place = (autoscaler.key(), entry.to_owned());
-        let spec = (autoscaler.metadata.uid.clone(), autoscaler.metadata.generation);
+        let spec = spec_of(autoscaler);
         let loaded = self.loaded.lock().remove(&place).filter(|loaded| loaded.spec == spec);
         let mut plugin = match loaded {
             Some(loaded) => loaded.plugin,
@@ -77,8 +80,10 @@ impl Plugins {
             .map_err(|reason| format!("the module's reply {reason}"))
     }
 
-    pub(in crate::controller) fn unload(&self, autoscaler: &Key) {
-        self.loaded.lock().retain(|(key, _), _| key != autoscaler);
+    /// Drops the modules of an autoscaler's earlier specs, or of all if it is gone.
+    pub(in crate::controller) fn unload_stale(&self, key: &Key, autoscaler: Option<&Object>) {
+        let spec = autoscaler.map(spec_of);
+        self.loaded.lock().retain(|(of, _), loaded| of != key || Some(&loaded.spec) == spec.as_ref());
     }
 
     async fn load(&self, rule: &WasmRule) -> Result<Plugin, String> {
@@ -103,11 +108,17 @@ impl Plugins {
     fn keep(&self, place: (Key, String), plugin: Loaded) {
         let mut loaded = self.loaded.lock();
         loaded.insert(place, plugin);
-        let oldest = loaded.iter().min_by_key(|(_, it)| it.used_at).map(|(place, _)| place.clone());
-        if let Some(oldest) = oldest.filter(|_| loaded.len() > MAX_LOADED) {
-            loaded.remove(&oldest);
+        while loaded.len() > MAX_LOADED
+            || loaded.values().map(|it| it.plugin.bytes()).sum::<usize>() > MAX_LOADED_BYTES
+        {
+            let oldest = loaded.iter().min_by_key(|(_, it)| it.used_at).map(|(place, _)| place.clone());
+            loaded.retain(|place, _| Some(place) != oldest.as_ref());
         }
     }
+}
+
+fn spec_of(autoscaler: &Object) -> Spec {
+    (autoscaler.metadata.uid.clone(), autoscaler.metadata.generation)
 }
 
 fn check_hash(module: &[u8], wanted: Option<&str>) -> Result<(), String> {

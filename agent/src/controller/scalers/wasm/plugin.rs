@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use muster_model::validation::quoted;
 use wasmi::{
-    Config, Engine, Error, Func, Instance, Linker, Module, ResumableCall, Store, StoreLimitsBuilder, Val,
+    CompilationMode, Config, Engine, Error, Func, Instance, Linker, Module, ResumableCall, Store,
+    StoreLimitsBuilder, Val,
 };
 
 use super::host::Host;
@@ -17,11 +18,14 @@ const MAX_MEMORY: usize = 64 << 20;
 const MAX_TABLE_ELEMENTS: usize = 1 << 18;
 /// About that many instructions run between two looks at the clock.
 const FUEL: u64 = 1_000_000;
+/// About how much larger a module is once it is translated.
+const CODE_GROWTH: usize = 4;
 /// What a toolchain wants called before anything else. The first that is there counts.
 const INITIALIZERS: [&str; 2] = ["_initialize", "__wasm_call_ctors"];
 
 pub(super) struct Plugin {
     module: Module,
+    code_bytes: usize,
     config: BTreeMap<String, String>,
     pub(super) time_limit: Duration,
     /// `None` until the first call, and after one that was cut short, which may have left it in any state.
@@ -30,10 +34,27 @@ pub(super) struct Plugin {
 
 impl Plugin {
     pub(super) fn new(bytes: &[u8], config: BTreeMap<String, String>) -> Result<Self, String> {
-        let engine = Engine::new(Config::default().consume_fuel(true).ignore_custom_sections(true));
+        // Translating a large function later would take more fuel than a call has at once.
+        let mut settings = Config::default();
+        settings.compilation_mode(CompilationMode::Eager).consume_fuel(true).ignore_custom_sections(true);
+        let engine = Engine::new(&settings);
         let module =
             Module::new(&engine, bytes).map_err(|error| describe("is not valid WebAssembly", &error))?;
-        Ok(Self { module, config, time_limit: TIME_LIMIT, running: None })
+        Ok(Self {
+            module,
+            code_bytes: CODE_GROWTH * bytes.len(),
+            config,
+            time_limit: TIME_LIMIT,
+            running: None,
+        })
+    }
+
+    /// About what it holds between calls. A memory that it does not export counts as full.
+    pub(super) fn bytes(&self) -> usize {
+        let memory = |(store, instance): &(Store<Host>, Instance)| {
+            instance.get_memory(store, "memory").map_or(MAX_MEMORY, |memory| memory.data_size(store))
+        };
+        self.code_bytes + self.running.as_ref().map_or(0, memory)
     }
 
     pub(super) fn call(&mut self, function: &str, input: Vec<u8>) -> Result<Vec<u8>, String> {

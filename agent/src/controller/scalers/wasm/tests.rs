@@ -115,3 +115,31 @@ async fn a_module_is_fetched_once_for_each_spec_and_must_have_its_hash() {
     assert_eq!(fetches.load(Ordering::Relaxed), 2);
     assert!(ask(3, &"0".repeat(64)).await.is_err_and(|why| why.contains("not the policy's hash")));
 }
+
+#[test]
+fn a_very_large_function_runs() {
+    let body = "(drop (i64.const 0x7fffffffffffffff))".repeat(20_000);
+    let module = wat::parse_str(format!(r#"(module (func (export "scale") {body}))"#)).unwrap();
+    assert_eq!(Plugin::new(&module, [].into()).unwrap().call("scale", Vec::new()), Ok(Vec::new()));
+}
+
+#[test]
+fn loaded_modules_keep_to_one_budget_and_go_with_their_spec() {
+    // Its memory is not exported, so it counts as full.
+    let module = wat::parse_str(r#"(module (memory 1) (func (export "scale")))"#).unwrap();
+    let (plugins, key) = (Plugins::default(), Key::new("games", "a"));
+    for entry in 0..10 {
+        let mut plugin = Plugin::new(&module, [].into()).unwrap();
+        plugin.call("scale", Vec::new()).unwrap();
+        plugins.keep(
+            (key.clone(), entry.to_string()),
+            Loaded { spec: (None, Some(1)), plugin, used_at: Instant::now() },
+        );
+    }
+    for (generation, left) in [(1, 3), (2, 0)] {
+        let object =
+            serde_json::from_str(&json!({ "metadata": { "generation": generation } }).to_string()).unwrap();
+        plugins.unload_stale(&key, Some(&object));
+        assert_eq!(plugins.loaded.lock().len(), left);
+    }
+}
