@@ -13,7 +13,7 @@ pub(super) struct SharedServers(Box<[Weak<Server>]>);
 
 impl Default for SharedServers {
     fn default() -> Self {
-        Self(vec![Weak::new(); SLOTS].into())
+        Self((0..SLOTS).map(|_| Weak::new()).collect())
     }
 }
 

@@ -93,7 +93,8 @@ mod tests {
             Switch::Off => lead_to_agent(object, &agents),
             Switch::On => lead_back(object, &agents),
         };
-        let cases: [(Value, &dyn Fn(&mut Value, Switch), &str, Value); 4] = [
+        type Change<'a> = &'a dyn Fn(&mut Value, Switch);
+        let cases: [(Value, Change, &str, Value); 4] = [
             (json!({ "name": "a" }), &webhook, "/matchConditions/0/expression", json!("false")),
             (
                 json!({ "matchConditions": [{ "name": "own" }] }),
