@@ -87,9 +87,9 @@ async fn an_invalid_spec_or_a_refused_pod_is_an_error_with_its_reason() {
     let _agent = site.controller().start().await;
     let two = json!([{ "name": "a", "image": "a" }, { "name": "b", "image": "b" }]);
     let cases = [
-        ("spec.template.spec.containers", two, "spec.container: must name the game"),
+        ("spec.template.spec.containers", two, "spec.container: Container is required"),
         ("spec.ports", json!([{ "portPolicy": "Static", "containerPort": 1 }]), "spec.ports[0].hostPort"),
-        ("spec.ports", json!([{ "containerPort": 1, "hostPort": 7000 }]), "must be left out"),
+        ("spec.ports", json!([{ "containerPort": 1, "hostPort": 7000 }]), "HostPort cannot be specified"),
         ("metadata.annotations", json!({ "agones.dev/dev-address": "home" }), "must be an IP address"),
         ("spec.template.spec.containers", json!([{ "name": "game" }]), "image: Required value"),
         ("spec.template.spec.priorityClassName", json!("absent"), "no PriorityClass with name absent"),

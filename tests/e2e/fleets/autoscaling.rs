@@ -121,7 +121,8 @@ impl Webhook {
             let (sender, (head, body), (reply, answer)) =
                 (sender.clone(), request.into_parts(), oneshot::channel());
             async move {
-                let body = serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap();
+                let body =
+                    serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap_or_default();
                 sender.send((Request::from_parts(head, body), reply)).await.ok();
                 let (status, body) = answer.await.unwrap_or((503, String::new()));
                 Ok::<_, Infallible>(Response::builder().status(status).body(body).unwrap())
@@ -198,10 +199,15 @@ async fn each_change_of_policy_applies_at_once() {
     site.change(json!({ "type": "List", "list": room("mods", 5) })).await;
     site.ready(2).await;
 
-    let wasm = json!({ "from": { "url": { "url": "http://127.0.0.1/a.wasm" } }, "config": { "a": "b" } });
+    let mut host = Webhook::start().await;
+    let wasm =
+        json!({ "from": { "url": host.policy(Authority::usual())["webhook"] }, "config": { "a": "b" } });
     site.change(json!({ "type": "Wasm", "wasm": wasm })).await;
-    site.complains("Wasm is not supported").await;
-    assert_eq!(site.games.api.get(&site.autoscaler_path("a")).await["spec"]["policy"]["wasm"], wasm);
+    let empty_module = "\0asm\x01\0\0\0";
+    assert_eq!(host.answer(200, empty_module.into()).await.method(), "GET");
+    site.complains("the module has no function").await;
+    let stored = site.games.api.get(&site.autoscaler_path("a")).await;
+    assert_eq!(stored["spec"]["policy"]["wasm"]["config"], wasm["config"]);
 
     // The nulls and empty strings are a Go client's.
     let period = json!({ "timezone": "", "startCron": "", "duration": "" });
