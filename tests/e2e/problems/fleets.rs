@@ -31,6 +31,10 @@ impl Site {
     /// Makes a Fleet of one server, and returns the name of its Pod.
     async fn first_pod(&self, fleet: &str) -> String {
         add_fleet(&self.games, fleet, 1).await;
+        self.pod_of(fleet).await
+    }
+
+    async fn pod_of(&self, fleet: &str) -> String {
         let pod = async || self.games.pods().await.into_keys().find(|name| name.starts_with(fleet));
         eventually("a Pod", pod, Option::is_some).await.unwrap()
     }
@@ -81,7 +85,12 @@ async fn a_fleet_whose_pods_fail_is_named_with_its_cause_everywhere() {
     kubelet.report(&pod, json!({ "containerStatuses": [container] })).await;
     kubelet.report(&site.first_pod("large").await, unscheduled("1 Insufficient cpu")).await;
     let no_port = unscheduled("1 node(s) didn't have free ports for the requested pod ports");
-    kubelet.report(&site.first_pod("ports").await, no_port).await;
+    // A server with a drawn port would just be replaced.
+    add_fleet(games, "ports", 0).await;
+    let ports = json!([{ "portPolicy": "Static", "containerPort": 1, "hostPort": 7000 }]);
+    let change = json!({ "spec": { "replicas": 1, "template": { "spec": { "ports": ports } } } });
+    games.api.patch(&format!("/apis/agones.dev/v1/namespaces/{}/fleets/ports", games.name), &change).await;
+    kubelet.report(&site.pod_of("ports").await, no_port).await;
 
     let cases = [
         ("crash", "crashing", "crash before they are Ready", "exited with code 3", "logs POD"),
