@@ -8,7 +8,7 @@ use muster_model::resources::GameServer;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use super::{SetReconciler, WRITES_AT_ONCE};
+use super::reconciler::{SetReconciler, WRITES_AT_ONCE};
 use crate::controller::{child, server};
 use crate::events::Severity;
 use crate::store::{Key, Kind, StoreError};

@@ -4,6 +4,7 @@ mod crash_loop;
 mod creation;
 mod order;
 mod plan;
+mod reconciler;
 #[cfg(test)]
 mod tests;
 
@@ -14,9 +15,10 @@ pub(super) use crash_loop::Crashes;
 use crash_loop::Kept;
 use futures::{StreamExt, stream};
 use muster_model::labels::SET_LABEL;
-use muster_model::resources::{Marks, Scheduling, SetSpec, SetStatus, State};
+use muster_model::resources::{Marks, Scheduling, SetStatus, State};
 pub(super) use order::RemovalOrder;
 pub(super) use plan::{is_displaced, plan};
+use reconciler::{SetReconciler, WRITES_AT_ONCE};
 use serde_json::json;
 
 use super::cache::{Cache, Cached, Member, SetView, totals};
@@ -27,7 +29,6 @@ use crate::store::{Key, Kind, Object, StoreError};
 
 /// On a set whose Fleet has moved on to another template.
 pub(crate) const SUPERSEDED: &str = "muster.dev/superseded";
-const WRITES_AT_ONCE: usize = 16;
 
 pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, ReconcileError> {
     let losses = cx.cache.write().scale_ups.take_losses(key);
@@ -85,12 +86,6 @@ pub(super) async fn reconcile(cx: &Context, key: &Key) -> Result<Outcome, Reconc
         Some(at) => Outcome::Requeue(at.duration_since(now).unsigned_abs()),
         None => Outcome::Done,
     })
-}
-
-struct SetReconciler<'a> {
-    cx: &'a Context,
-    set: &'a Object,
-    spec: &'a SetSpec,
 }
 
 impl SetReconciler<'_> {
