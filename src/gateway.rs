@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_gateway::config::{PolicyFiles, watch_kubernetes};
-use muster_gateway::{Gateway, LinkSettings, LocalAgent, Settings, Timing};
+use muster_gateway::{CaStore, Gateway, LinkSettings, LocalAgent, Settings, Timing};
 use muster_net::{Address, LinkListener, Links};
 use muster_process::flags::{duration, listen_address, liveness_timeout, namespace, positive};
 use muster_process::logging::LogArgs;
@@ -35,6 +35,10 @@ pub(crate) struct Args {
     /// Read the policies and Secrets from YAML instead of Kubernetes
     #[arg(long, env = "MUSTER_POLICIES", value_name = "FILE_OR_DIR", conflicts_with_all = ["kubeconfig", "watch_namespace"])]
     policies: Option<PathBuf>,
+    /// Trust the new CAs that regions advertise, and keep them in this ConfigMap of the gateway's own namespace,
+    /// which must exist [default: trust only the CAs in policies]
+    #[arg(long, env = "MUSTER_CA_STORE", value_name = "NAME", conflicts_with = "policies")]
+    ca_store: Option<String>,
     /// The agent for requests without multiClusterSetting and policies without endpoints. It is called
     /// with this gateway's own TLS files, or in plaintext after --insecure or as http://ADDR
     #[arg(long, env = "MUSTER_LOCAL_AGENT", value_name = "ADDR")]
@@ -78,6 +82,11 @@ pub(crate) struct Args {
     traces: TraceArgs,
 }
 
+enum PolicySource {
+    Files(PathBuf),
+    Kubernetes(muster_kube::Client),
+}
+
 struct GatewayRole(Arc<Gateway>);
 
 #[async_trait::async_trait]
@@ -117,7 +126,18 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         Some(address) => Some(LinkListener::bind(address).await?),
         None => None,
     };
+    let source = match args.policies {
+        Some(path) => PolicySource::Files(path),
+        None => PolicySource::Kubernetes(muster_kube::connect(args.kubeconfig.as_deref()).await?),
+    };
+    let ca_store = match (&source, &args.ca_store) {
+        (PolicySource::Kubernetes(client), Some(name)) => {
+            Some(CaStore::open(client.clone(), name, &registry)?)
+        }
+        _ => None,
+    };
     let settings = Settings {
+        ca_store: ca_store.clone(),
         links: link_listener.as_ref().map(|listener| LinkSettings {
             links: links.clone(),
             address: listener.local_addr(),
@@ -133,15 +153,20 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         ..Settings::default()
     };
     let gateway = Arc::new(Gateway::new(settings, &registry)?);
-    let _source = AbortOnDropHandle::new(match args.policies {
-        Some(path) => {
+    let _source = AbortOnDropHandle::new(match source {
+        PolicySource::Files(path) => {
             let (files, configuration) = PolicyFiles::load(path, has_local_agent)?;
             gateway.configure(configuration);
             tokio::spawn(gateway.clone().follow(files.watch()))
         }
-        None => {
-            let client = muster_kube::connect(args.kubeconfig.as_deref()).await?;
-            tokio::spawn(gateway.clone().follow(watch_kubernetes(client, args.watch_namespace)))
+        PolicySource::Kubernetes(client) => {
+            let gateway = gateway.clone();
+            tokio::spawn(async move {
+                if let Some(store) = ca_store {
+                    store.loaded().await;
+                }
+                gateway.follow(watch_kubernetes(client, args.watch_namespace)).await;
+            })
         }
     });
 

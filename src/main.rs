@@ -8,7 +8,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use muster_cli::{
-    allocate, crds, dev, doctor, drain, explain, get, join, load, migrate, output, ping, split, status,
+    allocate, certificates, crds, dev, doctor, drain, explain, get, join, load, migrate, output, ping, split,
+    status,
 };
 use tokio::runtime::{Builder, Runtime};
 
@@ -78,6 +79,9 @@ enum Command {
         after_help = "Examples:\n  muster completions bash > ~/.local/share/bash-completion/completions/muster"
     )]
     Completions { shell: clap_complete::Shell },
+    /// The Job of the charts
+    #[command(hide = true)]
+    Certificates(Box<certificates::Args>),
     /// The game of `muster dev`
     #[command(hide = true)]
     DemoGame(dev::game::Args),
@@ -120,6 +124,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Status(args) => status::run(args).await?,
             Command::Completions { shell } => print_completions(shell)?,
             Command::Crds(args) => crds::print(&args)?,
+            Command::Certificates(args) => certificates::run(*args).await?,
             Command::DemoGame(args) => dev::game::play(&args).await?,
         }
         Ok(ExitCode::SUCCESS)

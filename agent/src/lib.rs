@@ -4,8 +4,10 @@
 //! and write through a [`store::Store`], and games run on a [`runtime::Runtime`]. In production these are
 //! Kubernetes; in `muster dev` they are a map and child processes.
 
+mod advertised_cas;
 pub mod allocator;
 pub mod api;
+mod architectures;
 mod cloud_product;
 pub mod controller;
 mod demand;
@@ -18,6 +20,8 @@ mod shortages;
 pub mod store;
 mod token_bucket;
 
+pub use advertised_cas::follow_advertised_cas;
+pub use architectures::Architectures;
 pub use cloud_product::CloudProduct;
 pub use environment::Environment;
 

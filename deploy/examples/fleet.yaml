@@ -20,7 +20,7 @@ spec:
             - name: game
               # The image that you built for the charts.
               image: muster:0.1.0
-              args: [demo-game, --ip=0.0.0.0, --port=7654, --region=Kubernetes, --idle=1h]
+              args: [demo-game, "--ip=::", --port=7654, --region=Kubernetes, --idle=1h]
               resources:
                 requests: {cpu: 10m, memory: 16Mi}
                 limits: {cpu: 200m, memory: 64Mi}

@@ -10,6 +10,7 @@ mod gateway;
 mod hints;
 mod inspection;
 mod metrics;
+mod region_cas;
 mod regions;
 mod routing;
 mod settings;
@@ -20,4 +21,5 @@ mod waiting;
 
 pub use admin::words;
 pub use gateway::Gateway;
+pub use region_cas::CaStore;
 pub use settings::{LinkSettings, LocalAgent, Settings, Timing};

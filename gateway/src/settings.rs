@@ -7,6 +7,8 @@ use muster_net::{Address, ClientSecurity, Links, ServerTls};
 use muster_proto::allocation::{Callers, HeaderMapping};
 use muster_proto::peer::Dial;
 
+use crate::region_cas::CaStore;
+
 #[derive(Clone)]
 pub struct Settings {
     pub local_agent: Option<LocalAgent>,
@@ -19,6 +21,8 @@ pub struct Settings {
     pub latency_tolerance: Duration,
     pub dial: Dial,
     pub links: Option<LinkSettings>,
+    /// Without one, only the CAs in policies are trusted.
+    pub ca_store: Option<CaStore>,
     /// Those of its own port, for the status to show their expiry and the clients that were refused.
     pub tls: Option<ServerTls>,
     /// Makes draws and attempt ids repeatable, for simulations. Ids must not be guessable otherwise.
@@ -78,6 +82,7 @@ impl Default for Settings {
             latency_tolerance: Duration::from_millis(10),
             dial: muster_proto::peer::grpc(),
             links: None,
+            ca_store: None,
             tls: None,
             seed: None,
         }

@@ -12,7 +12,7 @@ use muster_process::serving::{Lifecycle, ServingArgs};
 #[command(next_help_heading = "API")]
 pub(super) struct ApiArgs {
     /// Where the Kubernetes API server calls the webhooks and the allocation API, with TLS
-    #[arg(long, env = "MUSTER_API_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:9443", value_parser = listen_address)]
+    #[arg(long, env = "MUSTER_API_LISTEN", value_name = "ADDR", default_value = "[::]:9443", value_parser = listen_address)]
     pub(super) api_listen: SocketAddr,
     /// That port's certificate, as PEM [default: --tls-cert]
     #[arg(long, env = "MUSTER_API_TLS_CERT", value_name = "FILE", requires = "api_tls_key")]

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_agent::CloudProduct;
 use muster_agent::api::Rules;
 use muster_agent::controller::{Controller, PortRange, Settings};
 use muster_agent::runtime::{
     AgonesWatch, Handover, KubernetesRuntime, PodSettings, RuntimeError, TokenHiding,
 };
 use muster_agent::store::KubernetesStore;
+use muster_agent::{Architectures, CloudProduct};
 use muster_kube::Client;
 use muster_model::quantity::Quantity;
 use muster_model::resources::{Amounts, ListLimit, Size};
@@ -42,6 +42,13 @@ pub(super) struct ControllerArgs {
     /// The image of each Pod's SDK server. Its entry point must be muster
     #[arg(long, env = "MUSTER_SIDECAR_IMAGE", value_name = "IMAGE", default_value = DEFAULT_IMAGE)]
     sidecar_image: String,
+    /// The architectures that the image has, such as amd64,arm64. Games run only on Linux nodes of these
+    /// [default: this program's own]
+    #[arg(long, env = "MUSTER_SIDECAR_ARCHITECTURES", value_name = "NAMES")]
+    sidecar_architectures: Option<Architectures>,
+    /// Secrets in each game's namespace with which to pull it, separated by commas
+    #[arg(long, env = "MUSTER_SIDECAR_PULL_SECRET", value_name = "NAMES", value_delimiter = ',')]
+    sidecar_pull_secret: Vec<String>,
     /// Pull that image for every Pod
     #[arg(long, env = "MUSTER_SIDECAR_ALWAYS_PULL", value_parser = clap::builder::BoolishValueParser::new())]
     sidecar_always_pull: bool,
@@ -98,7 +105,8 @@ fn amounts(text: &str) -> Result<Amounts, String> {
 impl ControllerArgs {
     pub(super) fn rules(&self) -> Rules {
         let range_names = self.port_range.iter().map(|range| range.name.clone()).collect();
-        Rules { range_names, cloud_product: self.cloud_product }
+        let architectures = self.sidecar_architectures.clone().unwrap_or_default();
+        Rules { range_names, cloud_product: self.cloud_product, architectures }
     }
 
     pub(super) async fn start(
@@ -114,6 +122,8 @@ impl ControllerArgs {
         settings.cloud_product = self.cloud_product;
 
         let mut pods = PodSettings::new(self.sidecar_image);
+        pods.sidecar_architectures = self.sidecar_architectures.unwrap_or_default();
+        pods.sidecar_pull_secrets = self.sidecar_pull_secret;
         pods.always_pull_sidecar = self.sidecar_always_pull;
         pods.sidecar_size =
             Size { requests: self.sidecar_requests, limits: self.sidecar_limits.unwrap_or_default() };

@@ -61,6 +61,9 @@ pub(crate) struct Args {
     /// Where other replicas reach this one, such as its Pod's IP [default: that of --listen]
     #[arg(long, env = "MUSTER_ADVERTISE_IP", value_name = "IP")]
     advertise_ip: Option<IpAddr>,
+    /// The CAs that sign --tls-cert or soon will, as PEM. Gateways that trust one of them follow the file as it changes
+    #[arg(long, env = "MUSTER_ADVERTISE_CA", value_name = "FILE")]
+    advertise_ca: Option<PathBuf>,
     /// How long the API server may leave every call unanswered before gateways turn elsewhere
     #[arg(long, env = "MUSTER_STALL_TIMEOUT", value_name = "TIME", default_value = "1s", value_parser = liveness_timeout)]
     stall_timeout: Duration,
@@ -153,6 +156,9 @@ async fn serve_cluster(args: Args, registry: Registry) -> anyhow::Result<()> {
         settings.callers = args.serving.callers("muster_agent", &registry)?;
         settings.stall_timeout = args.stall_timeout;
         settings.ping = args.ping.addresses(&client);
+        if let Some(path) = args.advertise_ca {
+            settings.cas = muster_agent::follow_advertised_cas(path);
+        }
         let listener = args.serving.bind(security).await?;
         _links = args.link.start(&args.cluster_name, &listener, ports.serving.subscribe(), &registry)?;
         settings.advertise = advertised(args.advertise_ip, listener.local_addr());

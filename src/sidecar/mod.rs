@@ -10,9 +10,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use muster_process::signals::StopSignals;
 use muster_proto::sdk::{Backend, grpc_router, rest_router};
 use muster_sdk::{KubernetesHandle, Recorder, Session};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
 pub(crate) use args::Args;
@@ -30,8 +30,7 @@ enum SidecarMode {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     // These come first, since PID 1 ignores a signal that has no handler.
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut signals = StopSignals::catch()?;
     args.logs.install();
     let mode = match (args.local, args.test.is_empty()) {
         (true, _) => SidecarMode::Local,
@@ -41,8 +40,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut stop = std::pin::pin!(async {
         let lifetime = Duration::from_secs(u64::from(args.delay) + u64::from(args.timeout));
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            () = signals.next() => {}
             () = sleep(lifetime), if args.timeout > 0 => {}
         }
     });

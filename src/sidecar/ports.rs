@@ -5,8 +5,10 @@ use std::str::FromStr;
 
 use axum::Router;
 use muster_net::{BindError, Listener, Security};
-use tokio::net::TcpSocket;
 use tokio_util::sync::CancellationToken;
+
+const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+const ALL_INTERFACES: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
 
 #[derive(Clone, Copy)]
 pub(super) enum BindAddress {
@@ -31,8 +33,11 @@ impl FromStr for BindAddress {
 /// Serves until the process ends, and returns the port.
 pub(super) async fn serve_sdk(host: BindAddress, port: u16, app: Router) -> Result<u16, BindError> {
     let (first, second) = match host {
-        BindAddress::Loopbacks => (Ipv4Addr::LOCALHOST.into(), usable(Ipv6Addr::LOCALHOST)),
-        BindAddress::All => (all_interfaces(), None),
+        BindAddress::Loopbacks => {
+            let mut usable = LOOPBACKS.into_iter().filter(|ip| is_usable(*ip));
+            (usable.next().unwrap_or(LOOPBACKS[0]), usable.next())
+        }
+        BindAddress::All => (ALL_INTERFACES, None),
         BindAddress::One(ip) => (ip, None),
     };
     let port = serve(bind(first, port).await?.patient(), app.clone());
@@ -44,7 +49,7 @@ pub(super) async fn serve_sdk(host: BindAddress, port: u16, app: Router) -> Resu
 
 /// Serves until the process ends, and returns the port.
 pub(super) async fn serve_probes(port: u16, app: Router) -> Result<u16, BindError> {
-    Ok(serve(bind(all_interfaces(), port).await?, app))
+    Ok(serve(bind(ALL_INTERFACES, port).await?, app))
 }
 
 async fn bind(ip: IpAddr, port: u16) -> Result<Listener, BindError> {
@@ -57,12 +62,7 @@ fn serve(listener: Listener, app: Router) -> u16 {
     port
 }
 
-/// `::` takes IPv4 connections as well.
-fn all_interfaces() -> IpAddr {
-    usable(Ipv6Addr::UNSPECIFIED).unwrap_or(Ipv4Addr::UNSPECIFIED.into())
-}
-
-/// Some machines have no IPv6.
-fn usable(ip: Ipv6Addr) -> Option<IpAddr> {
-    TcpSocket::new_v6().and_then(|socket| socket.bind((ip, 0).into())).is_ok().then_some(ip.into())
+/// A machine may have only one of the two families.
+fn is_usable(ip: IpAddr) -> bool {
+    muster_net::bind_tcp((ip, 0).into()).is_ok()
 }

@@ -98,6 +98,7 @@ impl Allocator {
             demand: demand.clone(),
             shortages,
             ping: settings.ping.clone(),
+            cas: settings.cas.clone(),
             callers: settings.callers.clone(),
             forwarder: Forwarder::default(),
             relay: Relay::new(settings.gateway.clone()),

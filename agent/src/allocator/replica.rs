@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use muster_model::digest::Digest;
 use muster_model::ping::PingAddress;
-use muster_model::report::{AgentId, AgentInfo};
+use muster_model::report::{AdvertisedCa, AgentId, AgentInfo};
 use muster_net::Address;
 use muster_proto::allocation::Callers;
 use tokio::sync::watch;
@@ -32,6 +32,7 @@ pub(super) struct Replica {
     pub(super) demand: Arc<Publisher>,
     pub(super) shortages: Arc<ShortageMonitor>,
     pub(super) ping: watch::Receiver<Arc<[PingAddress]>>,
+    pub(super) cas: watch::Receiver<Arc<[AdvertisedCa]>>,
     pub(super) callers: Callers,
     pub(super) forwarder: Forwarder,
     pub(super) relay: Relay,

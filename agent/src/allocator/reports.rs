@@ -8,7 +8,7 @@ use muster_model::attempt::Scope;
 use muster_model::capacity::Summary;
 use muster_model::demand::ScalableFleet;
 use muster_model::ping::PingAddress;
-use muster_model::report::{AgentProblem, BEAT, Report, UnhealthyServers};
+use muster_model::report::{AdvertisedCa, AgentProblem, BEAT, Report, UnhealthyServers};
 use muster_model::shortage::Shortages;
 use muster_net::Caller;
 use muster_proto::agent::Interest;
@@ -35,6 +35,7 @@ struct Reporter {
     sent_ping: Option<Arc<[PingAddress]>>,
     sent_unhealthy: Option<Arc<[UnhealthyServers]>>,
     sent_shortages: Option<Shortages>,
+    sent_cas: Option<Arc<[AdvertisedCa]>>,
     keys: keys::Cursor,
     backups: backups::Cursor,
     /// `None` when the next report is due at once.
@@ -59,6 +60,7 @@ pub(super) fn stream(
         sent_ping: None,
         sent_unhealthy: None,
         sent_shortages: None,
+        sent_cas: None,
         keys: keys::Cursor::default(),
         backups: backups::Cursor::default(),
         sent_at: None,
@@ -99,6 +101,7 @@ impl Reporter {
             ping: None,
             unhealthy: None,
             shortages: None,
+            cas: None,
         };
         let access = self.replica.callers.access(self.caller.as_ref());
         if access != self.access {
@@ -128,6 +131,7 @@ impl Reporter {
             report.scalable = if_changed(&mut self.sent_scalable, offers);
             report.shortages = if_changed(&mut self.sent_shortages, self.replica.shortages.current());
             report.ping = if_changed(&mut self.sent_ping, self.replica.ping.borrow().clone());
+            report.cas = if_changed(&mut self.sent_cas, self.replica.cas.borrow().clone());
         }
         if matches!(&self.access, Access::Listed(listed) if !listed.rule.allows_all()) {
             report.keep_namespaces(|namespace| self.access.allows(namespace));

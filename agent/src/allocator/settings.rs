@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_model::ping::PingAddress;
+use muster_model::report::AdvertisedCa;
 use muster_net::{Address, ClientSecurity};
 use muster_proto::allocation::Callers;
 use muster_proto::peer::Dial;
@@ -27,6 +28,8 @@ pub struct Settings {
     pub stall_timeout: Duration,
     /// Told to gateways, which list it for matchmakers.
     pub ping: watch::Receiver<Arc<[PingAddress]>>,
+    /// Told to gateways, which then trust them for this agent.
+    pub cas: watch::Receiver<Arc<[AdvertisedCa]>>,
     pub callers: Callers,
     pub dial: Dial,
     pub environment: Environment,
@@ -43,6 +46,7 @@ impl Settings {
             gateway: None,
             stall_timeout: Duration::from_secs(1),
             ping: watch::channel(Arc::default()).1,
+            cas: watch::channel(Arc::default()).1,
             callers: Callers::default(),
             dial: muster_proto::peer::grpc(),
             environment: Environment::real(),

@@ -137,7 +137,11 @@ fn a_wrong_type_is_refused_wherever_the_definitions_would_store_it() {
 
 #[test]
 fn autopilot_allows_only_packed_servers_with_ports_that_it_can_pick() {
-    let rules = Rules { cloud_product: CloudProduct::GkeAutopilot, range_names: vec!["voice".into()] };
+    let rules = Rules {
+        cloud_product: CloudProduct::GkeAutopilot,
+        range_names: vec!["voice".into()],
+        ..Rules::default()
+    };
     for (port, scheduling, want) in [
         (json!({ "portPolicy": "Passthrough" }), "Packed", ""),
         (json!({ "portPolicy": "None", "range": "voice" }), "Packed", ""),

@@ -9,13 +9,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::object::Kind;
-use crate::CloudProduct;
+use crate::{Architectures, CloudProduct};
 
 #[derive(Default)]
 pub struct Rules {
     /// The port ranges besides the default one.
     pub range_names: Vec<String>,
     pub cloud_product: CloudProduct,
+    pub architectures: Architectures,
 }
 
 impl Rules {
@@ -57,10 +58,11 @@ impl Rules {
             }
             Kind::FleetAutoscaler => return Ok(autoscaler::validate(&kind.read(object)?)),
         };
-        let of_spec = match self.cloud_product {
+        let mut of_spec = match self.cloud_product {
             CloudProduct::Generic => self.unknown_ranges(&spec).collect(),
             CloudProduct::GkeAutopilot => autopilot::validate(&spec),
         };
+        of_spec.extend(self.architectures.fault(&spec.template));
         faults.extend(of_spec.into_iter().map(|fault| fault.within(kind.server_spec().unwrap_or_default())));
         if kind != Kind::GameServer {
             let metadata = object["spec"]["template"].get("metadata").filter(|it| !it.is_null());

@@ -127,8 +127,10 @@ impl Object {
             players: Option<IgnoredAny>,
         }
         let PlayerSums { count, capacity } = players?;
-        let is_tracked =
-            (count, capacity) != (0, 0) || self.spec().is_ok_and(|it: Spec| it.players.is_some());
+        // This runs for every event, and a search costs far less than a parse.
+        let may_track = self.spec.as_deref().is_some_and(|spec| spec.get().contains("\"players\""));
+        let is_tracked = (count, capacity) != (0, 0)
+            || may_track && self.spec().is_ok_and(|it: Spec| it.players.is_some());
         is_tracked.then_some(Counter { count, capacity })
     }
 

@@ -99,6 +99,11 @@ impl Cluster {
         Ok(Self { context, client })
     }
 
+    /// The one that this Pod runs in, unless there is a `kubeconfig`.
+    pub(crate) async fn own(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
+        Ok(Self { context: "of this Pod".into(), client: muster_kube::connect(kubeconfig).await? })
+    }
+
     pub(crate) async fn find(&self, object: &Object) -> anyhow::Result<Option<Value>> {
         match self.get(object).await {
             Err(error) if error.is::<NotFound>() => Ok(None),
@@ -120,6 +125,14 @@ impl Cluster {
         self.visit(collection, &format!("labelSelector={}", escaped(selector)), |item| all.push(item))
             .await?;
         Ok(all)
+    }
+
+    /// Nothing, if the cluster has no such kind.
+    pub(crate) async fn list_if_known(&self, collection: &Object) -> anyhow::Result<Vec<Value>> {
+        match self.list(collection, "").await {
+            Err(error) if error.is::<NotFound>() => Ok(Vec::new()),
+            all => all,
+        }
     }
 
     /// Holds only a page at a time.

@@ -2,6 +2,7 @@
 
 mod admin_client;
 pub mod allocate;
+pub mod certificates;
 mod client;
 pub mod crds;
 pub mod dev;
@@ -10,6 +11,7 @@ pub mod drain;
 pub mod explain;
 pub mod get;
 mod http1;
+mod issue;
 pub mod join;
 mod kubernetes;
 pub mod load;

@@ -16,6 +16,8 @@ pub const BEAT: Duration = Duration::from_millis(250);
 pub const UNHEALTHY_WINDOW: Duration = Duration::from_hours(1);
 /// Of [`UnhealthyServers`] in one report.
 pub const MAX_UNHEALTHY_SETS: usize = 128;
+/// Of [`AdvertisedCa`]s in one report.
+pub const MAX_ADVERTISED_CAS: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Report {
@@ -43,6 +45,24 @@ pub struct Report {
     pub unhealthy: Option<Arc<[UnhealthyServers]>>,
     /// Sent as `scalable` is.
     pub shortages: Option<Shortages>,
+    /// Sent as `scalable` is.
+    pub cas: Option<Arc<[AdvertisedCa]>>,
+}
+
+/// The certificate, as DER, of a CA that signs an agent's certificates or soon will.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct AdvertisedCa(Vec<u8>);
+
+impl AdvertisedCa {
+    pub const MAX_BYTES: usize = 4096;
+
+    pub fn new(der: Vec<u8>) -> Option<Self> {
+        (der.len() <= Self::MAX_BYTES).then_some(Self(der))
+    }
+
+    pub fn der(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 impl Report {

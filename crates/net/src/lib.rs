@@ -6,8 +6,10 @@
 
 mod address;
 mod admin;
+mod bind;
 mod dial;
 mod link;
+pub mod open_files;
 mod serve;
 #[cfg(test)]
 mod tests;
@@ -16,6 +18,7 @@ mod tls;
 
 pub use address::{Address, AddressError, EndpointAddress, LinkName};
 pub use admin::admin_router;
+pub use bind::{bind_tcp, bind_udp};
 pub use dial::{Channel, Connection, Connector, DialError, SendError};
 pub use link::{LinkDialer, LinkListener, Links};
 pub use serve::{BindError, Listener};

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use muster_model::validation::is_dns_subdomain;
 
-/// Takes `IP:PORT`, `localhost:PORT` and `:PORT`.
+/// Takes `IP:PORT`, `localhost:PORT` and `:PORT`. The last is `[::]:PORT`, which is every IPv4 and IPv6 address.
 pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let text = match text.split_once(':') {
-        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("", port)) => format!("[::]:{port}"),
         Some((host, port)) if host.eq_ignore_ascii_case("localhost") => format!("127.0.0.1:{port}"),
         _ => text.to_owned(),
     };

@@ -3,4 +3,5 @@
 pub mod flags;
 pub mod logging;
 pub mod serving;
+pub mod signals;
 pub mod telemetry;

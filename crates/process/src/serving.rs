@@ -1,7 +1,6 @@
 //! The serving flags, and the life of a serving process from binding its ports to its last call.
 
 mod expiry;
-mod open_files;
 mod refusals;
 
 use std::net::SocketAddr;
@@ -14,22 +13,22 @@ use futures::future::join_all;
 use muster_net::{Address, ClientSecurity, Listener, Security, ServerTls, TlsFiles, admin_router};
 use muster_proto::allocation::{Callers, UnallocatedStatus};
 use prometheus::Registry;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::flags::{duration, listen_address};
+use crate::signals::StopSignals;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Serving")]
 pub struct ServingArgs {
-    /// Where to serve gRPC and REST
-    #[arg(long, env = "MUSTER_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8443", value_parser = listen_address)]
+    /// Where to serve gRPC and REST. [::] is every IPv4 and IPv6 address
+    #[arg(long, env = "MUSTER_LISTEN", value_name = "ADDR", default_value = "[::]:8443", value_parser = listen_address)]
     listen: SocketAddr,
     /// Where to serve /live, /ready and /metrics, without TLS
-    #[arg(long, env = "MUSTER_ADMIN_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = listen_address)]
+    #[arg(long, env = "MUSTER_ADMIN_LISTEN", value_name = "ADDR", default_value = "[::]:8080", value_parser = listen_address)]
     admin_listen: SocketAddr,
     /// The serving certificate, as PEM
     #[arg(long, env = "MUSTER_TLS_CERT", value_name = "FILE")]
@@ -136,14 +135,14 @@ pub struct Ports {
     /// True from readiness until the process is asked to stop.
     pub serving: watch::Sender<bool>,
     shutdown_delay: Duration,
-    signals: [Signal; 2],
+    signals: StopSignals,
 }
 
 impl Ports {
     pub async fn bind(admin: SocketAddr) -> anyhow::Result<Self> {
-        open_files::raise_limit();
+        muster_net::open_files::raise_limit();
         Ok(Self {
-            signals: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
+            signals: StopSignals::catch()?,
             apps: Vec::new(),
             admin: Listener::bind(admin, Security::Insecure).await?,
             admin_routes: Router::new(),
@@ -180,18 +179,11 @@ impl Ports {
         };
         tokio::select! {
             () = become_ready => {}
-            () = next_signal(&mut self.signals) => {}
+            () = self.signals.next() => {}
         }
         tokio::select! {
             () = finish => {}
-            () = next_signal(&mut self.signals) => {}
+            () = self.signals.next() => {}
         }
-    }
-}
-
-async fn next_signal([terminate, interrupt]: &mut [Signal; 2]) {
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
     }
 }

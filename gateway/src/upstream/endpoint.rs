@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::handshake_check::HandshakeCheck;
 use super::monitor::{Monitor, MonitorEvents};
 use super::state::EndpointState;
+use crate::region_cas;
 use crate::settings::Settings;
 
 /// Per endpoint, so that one dark cluster cannot crowd out the releases of the others.
@@ -23,6 +24,7 @@ pub(crate) struct Endpoint {
     pub(crate) credentials: String,
     pub(crate) handshakes: Option<HandshakeCheck>,
     _monitor: AbortOnDropHandle<()>,
+    _ca_follower: Option<AbortOnDropHandle<()>>,
 }
 
 impl Endpoint {
@@ -48,6 +50,12 @@ impl Endpoint {
             events.identified.clone(),
             events.changed.clone(),
         ));
+        let _ca_follower = match (&settings.ca_store, security) {
+            (Some(store), ClientSecurity::Tls(tls)) => {
+                region_cas::follow(store, address, tls, state.cas.subscribe())
+            }
+            _ => None,
+        };
         let monitor = tokio::spawn(Monitor::run(peer.clone(), state.clone(), events.clone()));
         let release_slots = Arc::new(Semaphore::new(MAX_PENDING_RELEASES));
         let credentials = match security {
@@ -61,6 +69,7 @@ impl Endpoint {
             credentials,
             handshakes,
             _monitor: AbortOnDropHandle::new(monitor),
+            _ca_follower,
         })
     }
 }

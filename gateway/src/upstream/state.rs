@@ -20,6 +20,7 @@ use super::health::{Health, HealthSignal};
 use super::keys::HeldKeys;
 use super::limit::{Limit, Slot};
 use super::round_trip::RoundTrip;
+use crate::region_cas::Advertised;
 use crate::routing::{AttemptOutcome, DownReason, EndpointProblem, EndpointSnapshot, Patience, Protocol};
 use crate::settings::Timing;
 
@@ -30,6 +31,8 @@ pub(crate) struct EndpointState {
     pub(crate) went_down: Notify,
     /// Set once the first check has shown something.
     pub(crate) first_check: SetOnce<()>,
+    /// The last that it named.
+    pub(super) cas: watch::Sender<Advertised>,
     /// For log lines. Absent until the table that opened it is built.
     cluster: watch::Sender<Option<String>>,
     timing: Timing,
@@ -89,6 +92,7 @@ impl EndpointState {
             address,
             went_down: Notify::new(),
             first_check: SetOnce::new(),
+            cas: watch::Sender::default(),
             cluster: watch::Sender::new(None),
             timing,
             identified,
@@ -260,6 +264,9 @@ impl EndpointState {
     }
 
     pub(super) fn take_report(&self, report: Report) {
+        if let Some(cas) = report.cas {
+            self.cas.send_if_modified(|known| std::mem::replace(known, cas) != *known);
+        }
         let mut inner = self.inner.lock();
         let now = Instant::now();
         inner.protocol = Protocol::Agent;

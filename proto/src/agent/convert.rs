@@ -8,7 +8,10 @@ use muster_model::capacity::Summary;
 use muster_model::demand::{MAX_SCALABLE_FLEETS, ScalableFleet};
 use muster_model::digest::Digest;
 use muster_model::ping::{MAX_PING_ADDRESSES, PingAddress};
-use muster_model::report::{AgentId, AgentInfo, AgentProblem, MAX_UNHEALTHY_SETS, Report, UnhealthyServers};
+use muster_model::report::{
+    AdvertisedCa, AgentId, AgentInfo, AgentProblem, MAX_ADVERTISED_CAS, MAX_UNHEALTHY_SETS, Report,
+    UnhealthyServers,
+};
 use muster_model::validation::is_dns_subdomain;
 
 use super::attempts::{optional_from, optional_to, pending_from, pending_to};
@@ -53,6 +56,7 @@ pub(super) fn report_to(report: &Report) -> pb::Report {
         ping: report.ping.as_deref().map(ping_to),
         unhealthy: report.unhealthy.as_deref().map(unhealthy_to),
         shortages: report.shortages.as_deref().map(shortages_to),
+        cas: report.cas.as_deref().map(cas_to),
     }
 }
 
@@ -89,6 +93,7 @@ pub(super) fn report_from(report: pb::Report) -> Option<Report> {
         ping: report.ping.map(ping_from),
         unhealthy: report.unhealthy.map(unhealthy_from),
         shortages: report.shortages.map(shortages_from),
+        cas: report.cas.map(cas_from),
     })
 }
 
@@ -108,6 +113,14 @@ fn scalable_from(scalable: pb::ScalableFleets) -> Arc<[ScalableFleet]> {
         Some(ScalableFleet { name, max_replicas, fresh: group_from(fresh) })
     });
     fleets.take(MAX_SCALABLE_FLEETS).collect()
+}
+
+fn cas_to(cas: &[AdvertisedCa]) -> pb::CertificateAuthorities {
+    pb::CertificateAuthorities { certificates: cas.iter().map(|ca| ca.der().into()).collect() }
+}
+
+fn cas_from(cas: pb::CertificateAuthorities) -> Arc<[AdvertisedCa]> {
+    cas.certificates.into_iter().filter_map(AdvertisedCa::new).take(MAX_ADVERTISED_CAS).collect()
 }
 
 fn ping_to(addresses: &[PingAddress]) -> pb::PingAddresses {
@@ -171,42 +184,43 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(strategies::seeded(64))]
+        #![proptest_config(strategies::seeded(64))]
 
-            #[test]
-            fn a_report_survives_the_wire_and_a_damaged_one_is_refused_or_usable(
-                servers in prop::collection::vec(strategies::server(), 0..6),
-                selector in strategies::selector(),
-                edits in prop::collection::vec(strategies::damage("\0 \x01 \x7f \x0a\0 \x22\0"), 8),
-            ) {
-                let mut census = Census::default();
-                servers.iter().for_each(|server| census.add("games", server, Availability::Available));
-                let report = Report {
-                    problem: Some(AgentProblem::WritesRefused("frozen".into())),
-                    scope: Scope::of("gateway"),
-                    capacity: Some(Arc::new(census.summary())),
-                    keys: vec![(StoredKey { hash: Digest::of(&[]), issuer: Some(Issuer(Digest::of(&[]))) }, Duration::from_secs(5))],
-                    agent: Some(AgentInfo { id: AgentId(Digest::of(&[])), name: "east".into() }),
-                    releases: vec![pending()],
-                    more_keys: true,
-    callers_file_broken: true,
-                    scalable: Some([scalable("racing")].into()),
-                    ping: Some(["udp://192.0.2.1:50000".parse().unwrap()].into()),
-                    unhealthy: Some([UnhealthyServers { count: 2, in_match: 1, ..Default::default() }].into()),
-                    shortages: Some([].into()),
-                };
-                let bytes = report_to(&report).encode_to_vec();
-                prop_assert_eq!(report_from(Message::decode(&bytes[..]).unwrap()), Some(report));
+        #[test]
+        fn a_report_survives_the_wire_and_a_damaged_one_is_refused_or_usable(
+            servers in prop::collection::vec(strategies::server(), 0..6),
+            selector in strategies::selector(),
+            edits in prop::collection::vec(strategies::damage("\0 \x01 \x7f \x0a\0 \x22\0"), 8),
+        ) {
+            let mut census = Census::default();
+            servers.iter().for_each(|server| census.add("games", server, Availability::Available));
+            let report = Report {
+                problem: Some(AgentProblem::WritesRefused("frozen".into())),
+                scope: Scope::of("gateway"),
+                capacity: Some(Arc::new(census.summary())),
+                keys: vec![(StoredKey { hash: Digest::of(&[]), issuer: Some(Issuer(Digest::of(&[]))) }, Duration::from_secs(5))],
+                agent: Some(AgentInfo { id: AgentId(Digest::of(&[])), name: "east".into() }),
+                releases: vec![pending()],
+                more_keys: true,
+                callers_file_broken: true,
+                scalable: Some([scalable("racing")].into()),
+                ping: Some(["udp://192.0.2.1:50000".parse().unwrap()].into()),
+                unhealthy: Some([UnhealthyServers { count: 2, in_match: 1, ..Default::default() }].into()),
+                shortages: Some([].into()),
+                cas: Some([AdvertisedCa::new(vec![48]).unwrap()].into()),
+            };
+            let bytes = report_to(&report).encode_to_vec();
+            prop_assert_eq!(report_from(Message::decode(&bytes[..]).unwrap()), Some(report));
 
-                for damaged in edits.iter().map(|edit| edit.to(&bytes)) {
-                    let Some(read) = pb::Report::decode(&damaged[..]).ok().and_then(report_from) else { continue };
-                    prop_assert!(read.keys.iter().all(|(_, left)| *left <= 2 * KEY_LIFETIME));
-                    if let Some(summary) = read.capacity.as_ref().filter(|it| !it.overflowed) {
-                        let may_match = summary.may_match("games", std::slice::from_ref(&selector));
-                        prop_assert!(!may_match || summary.groups.iter().any(|group| group.state == selector.state));
-                    }
-                    prop_assert_eq!(report_from(report_to(&read)), Some(read));
+            for damaged in edits.iter().map(|edit| edit.to(&bytes)) {
+                let Some(read) = pb::Report::decode(&damaged[..]).ok().and_then(report_from) else { continue };
+                prop_assert!(read.keys.iter().all(|(_, left)| *left <= 2 * KEY_LIFETIME));
+                if let Some(summary) = read.capacity.as_ref().filter(|it| !it.overflowed) {
+                    let may_match = summary.may_match("games", std::slice::from_ref(&selector));
+                    prop_assert!(!may_match || summary.groups.iter().any(|group| group.state == selector.state));
                 }
+                prop_assert_eq!(report_from(report_to(&read)), Some(read));
             }
         }
+    }
 }

@@ -107,6 +107,7 @@ mod tests {
             ping: None,
             unhealthy: None,
             shortages: None,
+            cas: None,
         }
     }
 

@@ -4,6 +4,7 @@ mod agones;
 mod autopilot;
 mod observe;
 mod pod;
+mod pull_secrets;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,7 @@ use muster_kube::{describe, is_absent, status_code};
 use muster_model::resources::{GameServer, Size};
 use pod::{GAME_ROLE, ROLE_LABEL};
 pub use pod::{PodSettings, TokenHiding};
+use pull_secrets::PullSecrets;
 use serde_json::json;
 
 use super::{Runtime, RuntimeError, Workload};
@@ -29,12 +31,14 @@ pub struct KubernetesRuntime {
     client: Client,
     namespace: Option<String>,
     settings: PodSettings,
+    pull_secrets: Option<PullSecrets>,
 }
 
 impl KubernetesRuntime {
     /// Watches the Pods of `namespace`, or of all.
     pub fn new(client: Client, namespace: Option<String>, settings: PodSettings) -> Self {
-        Self { client, namespace, settings }
+        let pull_secrets = PullSecrets::new(client.clone(), &settings.sidecar_pull_secrets);
+        Self { client, namespace, settings, pull_secrets }
     }
 
     async fn call(&self, pod: &Key, build: impl FnOnce(Request) -> Built) -> kube::Result<Object> {
@@ -68,8 +72,11 @@ impl Runtime for KubernetesRuntime {
     }
 
     async fn start(&self, key: &Key, server: &GameServer) -> Result<(), RuntimeError> {
-        let pod =
+        let mut pod =
             pod::build(server, &self.settings).map_err(|fault| RuntimeError::Refused(fault.to_string()))?;
+        if let Some(secrets) = &self.pull_secrets {
+            secrets.add_to(&mut pod, &key.namespace).await.map_err(classify)?;
+        }
         let body = pod.to_string().into_bytes();
         match self.call(key, |at| at.create(&PostParams::default(), body).map(metadata_only)).await {
             // A race on a ResourceQuota is a 409 too, and leaves no Pod.

@@ -11,6 +11,7 @@ use muster_model::validation::Invalid;
 use serde_json::{Map, Value, json};
 
 use super::autopilot::{self, PASSTHROUGH_PORTS};
+use crate::Architectures;
 
 pub(super) const ROLE_LABEL: &str = "agones.dev/role";
 pub(super) const GAME_ROLE: &str = "gameserver";
@@ -32,6 +33,9 @@ const PROBE_FAILURE_SECONDS: u32 = 3600;
 pub struct PodSettings {
     /// An image whose entry point is `muster`.
     pub sidecar_image: String,
+    pub sidecar_architectures: Architectures,
+    /// Secrets of each game's namespace, with which to pull that image.
+    pub sidecar_pull_secrets: Vec<String>,
     pub always_pull_sidecar: bool,
     pub sidecar_size: Size,
     pub health_port: u16,
@@ -55,6 +59,8 @@ impl PodSettings {
         let requests = Amounts { cpu: "30m".parse().ok(), memory: None };
         Self {
             sidecar_image,
+            sidecar_architectures: Architectures::default(),
+            sidecar_pull_secrets: Vec::new(),
             always_pull_sidecar: false,
             sidecar_size: Size { requests, limits: Amounts::default() },
             health_port: 8080,
@@ -83,6 +89,13 @@ pub(super) fn build(server: &GameServer, settings: &PodSettings) -> Result<Value
         let affinity = object(object(&mut spec, "affinity")?, "podAffinity")?;
         list(affinity, "preferredDuringSchedulingIgnoredDuringExecution")?
             .push(json!({ "weight": 100, "podAffinityTerm": term }));
+    }
+    if let Some(fault) = settings.sidecar_architectures.fault(&server.spec.template) {
+        return Err(fault.within("spec"));
+    }
+    // Autopilot gives amd64 Linux unless a Pod names something else, so naming arm64 would change its choice.
+    if settings.autopilot_ports.is_none() {
+        require_nodes(&mut spec, &settings.sidecar_architectures)?;
     }
     let metadata = metadata(server, marks, &passthrough);
     let mut pod = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec });
@@ -148,6 +161,23 @@ fn sidecar(server: &GameServer, settings: &PodSettings) -> Value {
             "capabilities": { "drop": ["ALL"] }, "seccompProfile": { "type": "RuntimeDefault" },
         },
     })
+}
+
+/// A node may match any one term, so each gets the requirements.
+fn require_nodes(spec: &mut Fields, architectures: &Architectures) -> Result<(), Invalid> {
+    let affinity = object(object(spec, "affinity")?, "nodeAffinity")?;
+    let terms =
+        list(object(affinity, "requiredDuringSchedulingIgnoredDuringExecution")?, "nodeSelectorTerms")?;
+    if terms.is_empty() {
+        terms.push(json!({ "matchExpressions": architectures.requirements() }));
+        return Ok(());
+    }
+    // An empty term matches no node, and must not begin to.
+    let is_empty = |term: &Fields| term.values().all(|it| it.as_array().is_none_or(Vec::is_empty));
+    for term in terms.iter_mut().filter_map(Value::as_object_mut).filter(|term| !is_empty(term)) {
+        list(term, "matchExpressions")?.extend(architectures.requirements());
+    }
+    Ok(())
 }
 
 /// Returns where each container's Passthrough ports stand in its list.

@@ -30,6 +30,29 @@ fn in_pod(spec: Value) -> Value {
 }
 
 #[test]
+fn the_pod_goes_only_to_nodes_that_can_run_its_sdk_server() {
+    let settings =
+        PodSettings { sidecar_architectures: "arm64".parse().unwrap(), ..PodSettings::new("muster".into()) };
+    let affinity = |terms| json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": { "nodeSelectorTerms": terms } } });
+    let is_in = |key, value| json!({ "key": key, "operator": "In", "values": [value] });
+    let (linux, arm, pool) =
+        (is_in("kubernetes.io/os", "linux"), is_in("kubernetes.io/arch", "arm64"), is_in("pool", "a"));
+    let cases = [
+        (Value::Null, json!([{ "matchExpressions": [linux, arm] }])),
+        (
+            affinity(json!([{ "matchExpressions": [pool] }, {}])),
+            json!([{ "matchExpressions": [pool, linux, arm] }, {}]),
+        ),
+    ];
+    for (own, want) in cases {
+        let pod = built_with(&settings, in_pod(json!({ "affinity": own }))).unwrap();
+        assert_eq!(pod["spec"]["affinity"]["nodeAffinity"], affinity(want)["nodeAffinity"]);
+    }
+    let on_amd = in_pod(json!({ "nodeSelector": { "kubernetes.io/arch": "amd64" } }));
+    assert!(built_with(&settings, on_amd).unwrap_err().contains("only on Linux nodes of arm64"));
+}
+
+#[test]
 fn the_pod_follows_the_spec() {
     let game = |fields| in_pod(json!({ "containers": [merged(json!({ "name": "game" }), &fields)] }));
     let port = |port| json!({ "ports": [port] });
@@ -52,7 +75,7 @@ fn the_pod_follows_the_spec() {
             "/spec/affinity/podAffinity/preferredDuringSchedulingIgnoredDuringExecution/0/weight",
             json!(100),
         ),
-        (json!({ "scheduling": "Distributed" }), "/spec/affinity", Value::Null),
+        (json!({ "scheduling": "Distributed" }), "/spec/affinity/podAffinity", Value::Null),
         (json!({ "health": { "disabled": true } }), "/spec/containers/0/livenessProbe", Value::Null),
         (json!({ "sdkServer": { "grpcPort": 1 } }), "/spec/initContainers/0/args/1", json!("--grpc-port=1")),
         (in_pod(json!({ "novelty": 1 })), "/spec/novelty", json!(1)),

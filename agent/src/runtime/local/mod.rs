@@ -2,6 +2,7 @@
 
 mod command;
 mod game;
+mod group;
 mod handle;
 mod output;
 mod process;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use muster_model::attempt::{AttemptId, Release};
-use tokio::signal::unix::{SignalKind, signal};
+use muster_process::signals::StopSignals;
 use tokio::time::{sleep, timeout};
 use tonic::Status;
 
@@ -24,12 +24,10 @@ pub(super) async fn follow<T>(
     client: &Client,
     attempt: AttemptId,
 ) -> Result<T, Status> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+    let mut signals = StopSignals::catch()?;
     tokio::select! {
         biased;
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
+        () = signals.next() => {}
         outcome = call => return Ok(outcome),
         never = show_progress(wait) => match never {},
     }

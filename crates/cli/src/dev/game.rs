@@ -1,13 +1,13 @@
 //! The demo's game: it answers datagrams, and calls the SDK over REST.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use http::Request;
 use muster_process::flags::liveness_timeout;
 use serde_json::Value;
-use tokio::net::UdpSocket;
+use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
 const PING_INTERVAL: Duration = Duration::from_secs(5);
@@ -35,11 +35,10 @@ pub struct Args {
 }
 
 pub async fn play(args: &Args) -> anyhow::Result<()> {
-    let socket = UdpSocket::bind((args.ip, args.port))
-        .await
+    let socket = muster_net::bind_udp((args.ip, args.port).into())
         .with_context(|| format!("cannot listen on UDP port {}", args.port))?;
     let interval = PING_INTERVAL.min(args.idle);
-    let sdk = Sdk { port: args.sdk_port };
+    let sdk = Sdk::find(args.sdk_port).await?;
     let server = sdk.game_server().await?;
     let who = format!("{} in {}", server["object_meta"]["name"].as_str().unwrap_or_default(), args.region);
     sdk.post("ready").await?;
@@ -78,10 +77,17 @@ pub async fn play(args: &Args) -> anyhow::Result<()> {
 }
 
 struct Sdk {
-    port: u16,
+    address: SocketAddr,
 }
 
 impl Sdk {
+    async fn find(port: u16) -> anyhow::Result<Self> {
+        let loopbacks: [SocketAddr; 2] =
+            [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
+        let stream = TcpStream::connect(&loopbacks[..]).await.context("cannot reach the SDK server")?;
+        Ok(Self { address: stream.peer_addr()? })
+    }
+
     async fn post(&self, path: &str) -> anyhow::Result<()> {
         self.call(Request::post(format!("/{path}")).body("{}".into())?).await.map(drop)
     }
@@ -92,7 +98,7 @@ impl Sdk {
 
     async fn call(&self, request: Request<String>) -> anyhow::Result<Value> {
         let path = request.uri().clone();
-        let call = crate::http1::send((Ipv4Addr::LOCALHOST, self.port).into(), request);
+        let call = crate::http1::send(self.address, request);
         let (status, body) = timeout(SDK_LIMIT, call).await?.context("cannot reach the SDK server")?;
         ensure!(status.is_success(), "the SDK server refused {path}: {}", String::from_utf8_lossy(&body));
         Ok(serde_json::from_slice(&body)?)

@@ -1,14 +1,8 @@
 //! Standard input, read in a way that never suspends a background job.
 
 use std::io::{self, BufRead, BufReader, Read};
-use std::time::Duration;
-
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::getpgrp;
-use rustix::termios::tcgetpgrp;
 
 const LONGEST_LINE: u64 = 256;
-const BACKGROUND_PAUSE: Duration = Duration::from_millis(250);
 
 /// Each blocks until it is typed. They end with the input.
 pub(super) fn lines() -> impl Iterator<Item = String> {
@@ -23,8 +17,19 @@ pub(super) fn lines() -> impl Iterator<Item = String> {
 struct Foreground;
 
 impl Read for Foreground {
-    /// It waits in `poll` and not in `read`, since Ctrl-Z and `bg` can come during the wait.
+    #[cfg(windows)]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        io::stdin().read(buffer)
+    }
+
+    /// It waits in `poll` and not in `read`, since Ctrl-Z and `bg` can come during the wait.
+    #[cfg(unix)]
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        use rustix::event::{PollFd, PollFlags, poll};
+        use rustix::process::getpgrp;
+        use rustix::termios::tcgetpgrp;
+
+        const BACKGROUND_PAUSE: std::time::Duration = std::time::Duration::from_millis(250);
         let input = io::stdin();
         loop {
             poll(&mut [PollFd::new(&input, PollFlags::IN)], None)?;

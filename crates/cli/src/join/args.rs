@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use muster_model::validation::{check_label_key, check_label_value, is_dns_subdomain};
-use muster_net::{Address, EndpointAddress};
+use muster_net::text_files::read_pem;
+use muster_net::{Address, Certificate, EndpointAddress};
 use muster_process::flags::{duration, namespace};
 
 const EXAMPLES: &str = "\
@@ -71,6 +72,10 @@ pub struct Args {
     /// With --print: the certificate of a Secret that you supply yourself, as PEM
     #[arg(long, env = "MUSTER_CLIENT_CERT", value_name = "FILE")]
     pub(super) client_cert: Option<PathBuf>,
+    /// Have the region trust this CA in place of one certificate, so that renewals need no further run. Supply the
+    /// Secret muster-NAME yourself. Whoever the CA signs can allocate in the region
+    #[arg(long, env = "MUSTER_GATEWAY_CA", value_name = "FILE", conflicts_with = "client_cert")]
+    pub(super) gateway_ca: Option<PathBuf>,
     /// Replace the gateway's client certificate, without failing a call
     #[arg(long, env = "MUSTER_ROTATE", value_parser = BoolishValueParser::new())]
     pub(super) rotate: bool,
@@ -90,6 +95,15 @@ impl Args {
         self.print || self.print_key
     }
 
+    /// What the region is to trust, if a flag says so.
+    pub(super) fn given_certificate(&self) -> anyhow::Result<Option<Certificate>> {
+        let flags = [("--client-cert", &self.client_cert), ("--gateway-ca", &self.gateway_ca)];
+        let Some((flag, Some(path))) = flags.into_iter().find(|(_, path)| path.is_some()) else {
+            return Ok(None);
+        };
+        Ok(Some(Certificate::from_pem(&format!("{flag} {}", path.display()), &read_pem(flag, path)?)?))
+    }
+
     /// clap's own rules would count a variable that is set to `false` as given.
     pub(super) fn check(&self) -> anyhow::Result<()> {
         anyhow::ensure!(self.endpoint.len() <= 16, "a policy takes at most 16 endpoints");
@@ -101,6 +115,10 @@ impl Args {
         anyhow::ensure!(
             !(self.rotate && (self.only_prints() || self.no_check)),
             "--rotate must watch each step take effect, so it cannot go with --print, --print-key or --no-check"
+        );
+        anyhow::ensure!(
+            self.gateway_ca.is_none() || !(self.rotate || self.print_key),
+            "with --gateway-ca the Secret is yours to supply and renew, so it cannot go with --rotate or --print-key"
         );
         anyhow::ensure!(
             self.client_cert.is_none() || (self.print && !self.print_key),

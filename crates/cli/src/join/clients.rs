@@ -3,21 +3,23 @@
 use std::time::Duration;
 
 use anyhow::anyhow;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_net::{Certificate, ClientTls, EndpointAddress};
 use serde_json::{Map, Value, json};
 
 use super::check::dial;
-use super::identity::pem;
 use super::installation::Installation;
 use crate::kubernetes::{Object, text};
 use crate::progress::{Poller, say};
 
 /// A load balancer chooses the replica, so one success says little about the others.
 const DIALS_IN_A_ROW: usize = 20;
+/// Not `data`: when the chart stops giving that, Helm 3 and `kubectl apply` erase all of it. Both are mounted.
+const JOINED: &str = "binaryData";
 
 pub(super) struct TrustedCertificates<'a> {
     agent: &'a Installation,
-    pub(super) id: Object,
+    id: Object,
     /// Begins the keys that belong to one policy of one gateway.
     prefix: String,
 }
@@ -29,17 +31,31 @@ impl<'a> TrustedCertificates<'a> {
         Self { agent, id, prefix: format!("gateway_{gateway}_{}_{}_", policy.namespace, policy.name) }
     }
 
-    /// The ConfigMap's entries with `certificate` among them, and whether it was not there before.
-    pub(super) async fn with(&self, certificate: &Certificate) -> anyhow::Result<(Map<String, Value>, bool)> {
-        let mut entries = self.entries().await?;
-        let pem = json!(pem(certificate));
-        let is_new = entries.insert(self.key(certificate), pem.clone()) != Some(pem);
-        Ok((entries, is_new))
+    /// A ConfigMap for a repository, with `certificate` and the other gateways' that it holds already.
+    pub(super) async fn printed(&self, certificate: &Certificate) -> anyhow::Result<Value> {
+        let id = self
+            .agent
+            .annotation("gateways")
+            .map_or(self.id.clone(), |it| self.agent.beside("configmaps", it));
+        let mut data = self.agent.cluster.find(&id).await?.unwrap_or_default()["data"].take();
+        data[self.key(certificate)] = certificate.pem().into();
+        let metadata = json!({ "name": id.name, "namespace": id.namespace });
+        Ok(json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data }))
+    }
+
+    /// The CA that an earlier run gave the region for this policy, if it signed `certificate`.
+    pub(super) async fn issuer_of(&self, certificate: &Certificate) -> anyhow::Result<Option<Certificate>> {
+        let map = self.agent.cluster.get(&self.id).await?;
+        let own =
+            map[JOINED].as_object().into_iter().flatten().filter(|(key, _)| key.starts_with(&self.prefix));
+        let pems = own.filter_map(|(_, encoded)| BASE64_STANDARD.decode(text(encoded)).ok());
+        Ok(pems.filter_map(|pem| Certificate::from_pem("", &pem).ok()).find(|ca| ca.has_signed(certificate)))
     }
 
     pub(super) async fn trust(&self, certificate: &Certificate) -> anyhow::Result<()> {
-        if self.with(certificate).await?.1 {
-            self.change(json!({ self.key(certificate): pem(certificate) })).await?;
+        let (key, encoded) = (self.key(certificate), BASE64_STANDARD.encode(certificate.pem()));
+        if self.agent.cluster.get(&self.id).await?[JOINED][&key] != encoded {
+            self.change(json!({ "data": { &key: null }, JOINED: { &key: encoded } })).await?;
         }
         say(format_args!("The region trusts certificate {}, in {}", certificate.fingerprint(), self.id));
         Ok(())
@@ -55,14 +71,15 @@ impl<'a> TrustedCertificates<'a> {
         // A gateway that was reinstalled has another prefix than when `replaced` was added.
         let is_replaced =
             |key: &str| replaced.is_some_and(|old| key.ends_with(&format!("_{}.crt", old.fingerprint())));
-        let mut stale = self.entries().await?;
-        stale.retain(|key, _| {
-            *key != self.key(current) && (key.starts_with(&self.prefix) || is_replaced(key))
-        });
+        let is_stale =
+            |key: &&String| **key != self.key(current) && (key.starts_with(&self.prefix) || is_replaced(key));
+        let map = self.agent.cluster.get(&self.id).await?;
+        let keys = ["data", JOINED].into_iter().filter_map(|part| map[part].as_object()).flat_map(Map::keys);
+        let stale = Map::from_iter(keys.filter(is_stale).map(|key| (key.clone(), Value::Null)));
         if !stale.is_empty() {
             say(format_args!("Giving calls made with the old certificate {drain:?} to finish"));
             tokio::time::sleep(drain).await;
-            self.change(stale.into_iter().map(|(key, _)| (key, Value::Null)).collect()).await?;
+            self.change(json!({ "data": stale, JOINED: stale })).await?;
             say("Removed the old certificate from the region");
         }
         Ok(())
@@ -120,12 +137,8 @@ impl<'a> TrustedCertificates<'a> {
         format!("{}{}.crt", self.prefix, certificate.fingerprint())
     }
 
-    async fn entries(&self) -> anyhow::Result<Map<String, Value>> {
-        Ok(self.agent.cluster.get(&self.id).await?["data"].as_object().cloned().unwrap_or_default())
-    }
-
-    async fn change(&self, data: Value) -> anyhow::Result<()> {
-        self.agent.cluster.patch(&self.id, &json!({ "data": data })).await?;
+    async fn change(&self, patch: Value) -> anyhow::Result<()> {
+        self.agent.cluster.patch(&self.id, &patch).await?;
         self.agent.refresh_mounts().await;
         Ok(())
     }

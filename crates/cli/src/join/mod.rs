@@ -56,11 +56,20 @@ async fn apply(
         access,
     } = plan;
     ensure!(existing.is_some() || !args.rotate, "there is nothing to rotate: {secret_id} does not exist");
+    ensure!(
+        existing.is_some() || args.gateway_ca.is_none(),
+        "--gateway-ca needs {secret_id}, with a certificate of that CA"
+    );
     let secret = match existing {
         Some(secret) if !args.rotate => secret.clone(),
         _ => identity::generate(secret_id, existing.as_ref(), jiff::Timestamp::now())?,
     };
-    let certificate = identity::certificate_in(secret_id, &secret)?;
+    let own = identity::certificate_in(secret_id, &secret)?;
+    let certificate = match args.given_certificate()? {
+        Some(ca) => ca,
+        // A later run without the flag must not narrow the region's trust to a certificate that will be renewed.
+        None => clients.issuer_of(&own).await?.unwrap_or(own),
+    };
     let tls =
         policy::tls(policy, &secret).with_context(|| format!("the gateway could not use {secret_id}"))?;
 
@@ -75,7 +84,7 @@ async fn apply(
     if existing.as_ref() != Some(&secret) {
         gateway.cluster.save(secret_id, &secret).await?;
     }
-    say(format_args!("The gateway has that certificate, in {secret_id}"));
+    say(format_args!("The gateway has its certificate, in {secret_id}"));
     let cluster = text(&policy["spec"]["connectionInfo"]["clusterName"]);
     let mut policy = policy.clone();
     if let Some(interim) = interim_policy {

@@ -1,8 +1,6 @@
 //! The objects as YAML, for those who apply them from a repository.
 
 use anyhow::bail;
-use muster_net::Certificate;
-use muster_net::text_files::read_pem;
 use serde_json::{Value, json};
 
 use super::clients::TrustedCertificates;
@@ -20,11 +18,8 @@ pub(super) async fn print(
         None if args.print_key => Some(identity::generate(id, None, jiff::Timestamp::now())?),
         secret => secret.clone(),
     };
-    let certificate = match (&args.client_cert, &secret) {
-        (Some(path), _) => Certificate::from_pem(
-            &format!("--client-cert {}", path.display()),
-            &read_pem("--client-cert", path)?,
-        )?,
+    let certificate = match (args.given_certificate()?, &secret) {
+        (Some(given), _) => given,
         (None, Some(secret)) => identity::certificate_in(id, secret)?,
         (None, None) => bail!(
             "there is no client certificate yet. Add --print-key to make one and print it with its private key, \
@@ -33,12 +28,7 @@ pub(super) async fn print(
             id.name
         ),
     };
-    let config_map = json!({
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": { "name": clients.id.name, "namespace": clients.id.namespace },
-        "data": clients.with(&certificate).await?.0,
-    });
+    let config_map = clients.printed(&certificate).await?;
     let mut text = document(&format!("the region, context {}", args.region_context), config_map)?;
     if let Some(targets) = &plan.link_targets {
         let destination =

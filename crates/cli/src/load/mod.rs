@@ -21,10 +21,10 @@ use muster_model::allocation::FailureKind;
 use muster_model::attempt::{Attempt, AttemptId, Keyed};
 use muster_model::digest::Digest;
 use muster_model::request::AllocationRequest;
+use muster_process::signals::StopSignals;
 use muster_proto::allocation::{self, CallError, attempt_header};
 use releases::{Releases, Taken};
 use stats::{CallFailure, LoadStats};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tonic::Code;
 
@@ -114,9 +114,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let selector = target::label(&mut request);
     client.connect().await?;
 
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut stop = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+    let mut signals = StopSignals::catch()?;
+    let mut stop = async || signals.next().await;
     let load =
         Load { args: &args, client: &client, request, start: Instant::now(), unanswered: RefCell::default() };
     let mut stats = LoadStats::new();

@@ -39,6 +39,9 @@ pub(super) struct Settings {
     pub(super) port_ranges: BTreeMap<String, String>,
     pub(super) max_list_capacity: i64,
     pub(super) cloud_product: String,
+    /// Empty where the image alone knows them.
+    #[serde(default)]
+    pub(super) architectures: Vec<String>,
     pub(super) create_service_account: bool,
     pub(super) ping_services: Vec<String>,
 }

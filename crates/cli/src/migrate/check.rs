@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::agent::{Agent, Settings};
 use super::agones::{Agones, DEFAULT_SDK_ACCOUNT};
 use super::values::Values;
-use crate::kubernetes::{Cluster, NotFound, Object, POLICIES, VERSION, items, text};
+use crate::kubernetes::{Cluster, Object, POLICIES, VERSION, items, text};
 use crate::output::printable;
 
 const OLDEST_MINOR_VERSION: u32 = 33;
@@ -38,7 +38,13 @@ impl Report {
         let mut report = Self { blockers: Vec::new(), differences: Vec::new(), values };
         report.check_installation(cluster, agones).await?;
         let product = agent.map_or(&report.values.games.cloud_product, |agent| &agent.settings.cloud_product);
+        let architectures = match agent.map(|agent| &agent.settings.architectures[..]) {
+            None => "amd64,arm64".into(),
+            Some([]) => "amd64".into(),
+            Some(listed) => listed.join(","),
+        };
         let rules = Rules {
+            architectures: architectures.parse().map_err(anyhow::Error::msg)?,
             range_names: report.values.games.port_ranges.keys().cloned().collect(),
             cloud_product: product.parse().unwrap_or_default(),
         };
@@ -104,10 +110,7 @@ impl Report {
         if agones.variable("STACKDRIVER_EXPORTER") == "true" {
             self.differ("metrics are served for Prometheus only, and not sent to Stackdriver".into());
         }
-        let policies = match cluster.list(&Object::new(POLICIES, "", ""), "").await {
-            Err(error) if error.is::<NotFound>() => Vec::new(),
-            policies => policies?,
-        };
+        let policies = cluster.list_if_known(&Object::new(POLICIES, "", "")).await?;
         if !policies.is_empty() {
             self.differ(
                 "this cluster has policies: for a multi-cluster GameServerAllocation, set the value gateway"

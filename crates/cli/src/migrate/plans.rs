@@ -8,7 +8,7 @@ use super::agones::{Agones, GAME_BUDGET};
 use super::helm;
 use super::steps::Step;
 use super::switches::Switch::{Off, On};
-use crate::kubernetes::{ADMISSION, Cluster, NotFound, Object, text};
+use crate::kubernetes::{ADMISSION, Cluster, Object, text};
 
 pub(super) fn takeover() -> Vec<Step<'static>> {
     vec![
@@ -79,10 +79,7 @@ pub(super) async fn finish<'a>(
         resource == "deployments" && object["metadata"]["uid"] == agones.controller["metadata"]["uid"]
     };
     for (resource, namespace) in places {
-        let all = match cluster.list(&Object::new(resource, namespace, ""), "").await {
-            Err(error) if error.is::<NotFound>() => Vec::new(),
-            all => all?,
-        };
+        let all = cluster.list_if_known(&Object::new(resource, namespace, "")).await?;
         let doomed = all.iter().filter(|it| agones.owns(it) && !stays(it) && !is_controller(resource, it));
         steps.extend(doomed.map(|object| Step::Delete(Object::of(resource, object))));
     }

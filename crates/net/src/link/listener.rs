@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use prometheus::{IntCounterVec, IntGauge, Opts, PullingGauge, Registry};
-use rustix::process::{Resource, getrlimit};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -94,8 +93,7 @@ impl LinkListener {
         registry.register(Box::new(open))?;
 
         // Together the two steps take at most a quarter of the files that this process may open.
-        let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let limit = MAX_UNPROVEN.min(files / 8) as usize;
+        let limit = MAX_UNPROVEN.min(crate::open_files::limit() / 8) as usize;
         let port = LinkPort {
             id: ReplicaId::random(),
             links,
@@ -121,7 +119,7 @@ async fn accept(socket: TcpListener, port: Arc<LinkPort>, limit: usize, unproven
                 Ok((stream, peer)) => {
                     let (port, place) = (port.clone(), port.greeting.enter(peer.ip().into()));
                     connections.spawn(async move {
-                        let outcome = port.admit(stream, peer, place).await.unwrap_or(Outcome::Evicted);
+                        let outcome = port.admit(stream, crate::bind::canonical(peer), place).await.unwrap_or(Outcome::Evicted);
                         port.outcomes.with_label_values(&[outcome.label()]).inc();
                     });
                 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use axum::Router;
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -19,10 +19,10 @@ use super::http::Http;
 use super::limits::Limits;
 use super::streams::TaskPer;
 use super::throttle::Throttle;
+use crate::bind::{BACKLOG, bind_tcp, canonical};
 use crate::tls::Refusal;
 use crate::{Caller, Security, ServerTls};
 
-const BACKLOG: u32 = 4096;
 /// Errors such as EMFILE last until some connection closes.
 pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -55,12 +55,8 @@ pub(crate) struct Dialled {
 
 pub(crate) fn bind_socket(address: SocketAddr) -> Result<(TcpListener, SocketAddr), BindError> {
     let bind = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // On Windows this option would let two live processes share the port.
-        socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
-        let bound = socket.local_addr()?;
-        Ok((socket.listen(BACKLOG)?, bound))
+        let socket = bind_tcp(address)?;
+        socket.local_addr().map(|bound| (socket, bound))
     };
     bind().map_err(|cause| BindError { address, cause })
 }
@@ -174,6 +170,7 @@ impl ListenerState {
         peer: SocketAddr,
         admitted: impl Fn() + Send + Sync + 'static,
     ) {
+        let peer = canonical(peer);
         if connections.len() >= self.limits.connections {
             return self.warn(
                 Some(peer),

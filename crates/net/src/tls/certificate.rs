@@ -5,12 +5,12 @@ use rustls::client::verify_server_name;
 use rustls::pki_types::CertificateDer;
 use rustls::server::ParsedCertificate;
 
-use super::TlsError;
 use super::pem::Pem;
+use super::{TlsError, signature};
 use crate::Address;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Certificate(CertificateDer<'static>);
+pub struct Certificate(pub(super) CertificateDer<'static>);
 
 impl Certificate {
     /// The first one in `pem`, which an error calls `name`.
@@ -18,12 +18,24 @@ impl Certificate {
         Ok(Self(Pem::new(name, pem).certificates()?.swap_remove(0)))
     }
 
+    pub fn all_in(name: &str, pem: &[u8]) -> Result<Vec<Self>, TlsError> {
+        Ok(Pem::new(name, pem).certificates()?.into_iter().map(Self).collect())
+    }
+
+    pub fn from_der(der: &[u8]) -> Option<Self> {
+        signature::parse(der).is_ok().then(|| Self(der.to_vec().into()))
+    }
+
+    /// Written afresh, since the file that it came from may also hold its key.
+    pub fn pem(&self) -> String {
+        let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+        pem::encode_config(&pem::Pem::new("CERTIFICATE", self.der()), config)
+    }
+
     /// A hash of the public key of each one in `pem`. A CA that is renewed with its key keeps it.
     pub fn keys_in(pem: &[u8]) -> Vec<String> {
         let all = Pem::new("", pem).certificates().unwrap_or_default();
-        all.iter()
-            .filter_map(|der| Some(fingerprint(super::signature::parse(der).ok()?.public_key().raw)))
-            .collect()
+        all.iter().filter_map(|der| Some(fingerprint(signature::parse(der).ok()?.public_key().raw))).collect()
     }
 
     pub fn der(&self) -> &[u8] {
@@ -33,6 +45,12 @@ impl Certificate {
     /// The first 16 hexadecimal digits of its SHA-256 hash, as listeners log it.
     pub fn fingerprint(&self) -> String {
         fingerprint(&self.0)
+    }
+
+    /// Whether it is a CA, and signed `other` directly.
+    pub fn has_signed(&self, other: &Self) -> bool {
+        let both = signature::parse(&self.0).ok().zip(signature::parse(&other.0).ok());
+        both.is_some_and(|(own, other)| own.is_ca() && signature::issued(&own, &other))
     }
 
     /// Whether it is valid for the host of `address`.

@@ -17,7 +17,7 @@ use tokio_rustls::{Connect, TlsConnector};
 use super::certificate::fingerprint;
 use super::pem::Pem;
 use super::trust::{TrustStore, verify_exactly};
-use super::{ClientExpiries, Expiry, PROVIDER, ServerTls, TlsError, signature};
+use super::{Certificate, ClientExpiries, Expiry, PROVIDER, ServerTls, TlsError, signature};
 use crate::Address;
 
 static SYSTEM_ROOTS: LazyLock<Result<Arc<TrustStore>, TlsError>> = LazyLock::new(|| {
@@ -44,8 +44,7 @@ impl ClientSecurity {
     #[must_use]
     pub fn for_one_server(&self) -> Self {
         let Self::Tls(tls) = self else { return Self::Plaintext };
-        let verifier =
-            Arc::new(Recorder { verifier: tls.verifier.verifier.clone(), chain: Mutex::default() });
+        let verifier = Arc::new(Recorder::new(tls.verifier.given.clone()));
         let mut config = ClientConfig::clone(&tls.config);
         config.dangerous().set_certificate_verifier(verifier.clone());
         Self::Tls(ClientTls { config: Arc::new(config), verifier, ..tls.clone() })
@@ -66,6 +65,7 @@ pub struct ClientTls {
     verifier: Arc<Recorder>,
     server_name: Option<ServerName<'static>>,
     digest: Arc<[u8]>,
+    pinned: Arc<[String]>,
 }
 
 impl ClientTls {
@@ -79,7 +79,8 @@ impl ClientTls {
             inputs = vec![b"identified", cert, key];
         }
         inputs.extend(roots);
-        Ok(Self::build(trust(roots)?, certificate, &inputs))
+        let pinned = roots.first().map(|pem| Certificate::keys_in(pem)).unwrap_or_default().into();
+        Ok(Self { pinned, ..Self::build(trust(roots)?, certificate, &inputs) })
     }
 
     /// Verifies `name` in the server's certificate, and sends it as SNI, in place of the host dialled.
@@ -97,10 +98,35 @@ impl ClientTls {
         fingerprint(&self.digest)
     }
 
+    /// The name that the server must prove, if it is not the host dialled.
+    pub fn server_name(&self) -> Option<String> {
+        self.server_name.as_ref().map(|name| name.to_str().into_owned())
+    }
+
+    /// The [keys](Certificate::keys_in) of the first bundle of roots.
+    pub fn pinned_keys(&self) -> &[String] {
+        &self.pinned
+    }
+
+    /// Those that it was made with. None if it trusts the system's.
+    pub fn roots(&self) -> Vec<Certificate> {
+        let ServerVerifier::Trusting(trust) = &self.verifier.given else { return Vec::new() };
+        trust.certificates().iter().cloned().map(Certificate).collect()
+    }
+
+    /// From now on, handshakes trust `more` beside its roots. It holds for this value's clones, and they stay equal.
+    pub fn also_trust(&self, more: impl IntoIterator<Item = Certificate>) {
+        let roots = self.roots();
+        if !roots.is_empty() {
+            let all = roots.into_iter().chain(more).map(|it| it.0).collect();
+            *self.verifier.in_force.lock() = ServerVerifier::Trusting(Arc::new(TrustStore::new(all)));
+        }
+    }
+
     pub fn expiries(&self) -> ClientExpiries {
         let own = self.config.client_auth_cert_resolver.resolve(&[], &[]);
         let chain = self.verifier.chain.lock().clone();
-        let server_ca = match &self.verifier.verifier {
+        let server_ca = match &*self.verifier.in_force.lock() {
             ServerVerifier::Trusting(trust) => Expiry::of_issuer(trust.certificates(), &chain),
             ServerVerifier::System(_) | ServerVerifier::Replica(_) | ServerVerifier::Neighbour(_) => None,
         };
@@ -127,7 +153,7 @@ impl ClientTls {
         certificate: Option<Arc<dyn ResolvesClientCert>>,
         inputs: &[&[u8]],
     ) -> Self {
-        let verifier = Arc::new(Recorder { verifier, chain: Mutex::default() });
+        let verifier = Arc::new(Recorder::new(verifier));
         let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()
             .expect("ring supports the default TLS versions")
@@ -149,6 +175,7 @@ impl ClientTls {
             config: Arc::new(config),
             verifier,
             server_name: None,
+            pinned: Arc::default(),
             digest: digest.finish().as_ref().into(),
         }
     }
@@ -207,8 +234,15 @@ pub(super) enum ServerVerifier {
 /// Keeps the last chain that it trusted.
 #[derive(Debug)]
 struct Recorder {
-    verifier: ServerVerifier,
+    given: ServerVerifier,
+    in_force: Mutex<ServerVerifier>,
     chain: Mutex<Vec<CertificateDer<'static>>>,
+}
+
+impl Recorder {
+    fn new(given: ServerVerifier) -> Self {
+        Self { in_force: Mutex::new(given.clone()), given, chain: Mutex::default() }
+    }
 }
 
 impl ServerCertVerifier for Recorder {
@@ -221,7 +255,8 @@ impl ServerCertVerifier for Recorder {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         use ServerVerifier::*;
-        match &self.verifier {
+        let verifier = self.in_force.lock().clone();
+        match &verifier {
             System(trust) | Trusting(trust) => trust.verify_server(leaf, intermediates, name, now)?,
             Neighbour(tls) => tls.client_cas().verify_server(leaf, intermediates, name, now)?,
             Replica(tls) => verify_exactly(leaf, tls.certified().end_entity_cert()?, now)?,

@@ -1,6 +1,6 @@
 {{/* What an Agones release provides too. Running games need these even after an uninstall. */}}
 {{- define "muster.agent.games" }}
-{{- $kept := "annotations: {helm.sh/resource-policy: keep}" }}
+{{- $kept := print "annotations: " (include "muster.kept" .) }}
 {{- range .Values.gameNamespaces }}
 {{- if $.Values.games.createServiceAccount }}
 ---
@@ -11,7 +11,9 @@ metadata:
   namespace: {{ quote . }}
   labels: {{- include "muster.labels" $ | nindent 4 }}
   {{ $kept }}
-imagePullSecrets: {{ toJson $.Values.image.pullSecrets }}
+{{- with $.Values.image.pullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
 {{- end }}
 {{- if $.Values.games.createDisruptionBudget }}
 ---
@@ -46,5 +48,5 @@ generic
 {{/* Only lists have these two bounds. */}}
 {{- define "muster.agent.crds" -}}
 {{- $most := include "muster.agent.maxListCapacity" . -}}
-{{ .Files.Get "crds.yaml" | replace "maximum: 1000.0\n" (printf "maximum: %s\n" $most) | replace "maxItems: 1000\n" (printf "maxItems: %s\n" $most) }}
+{{ .Files.Get "crds.yaml" | replace "\r\n" "\n" | replace "maximum: 1000.0\n" (printf "maximum: %s\n" $most) | replace "maxItems: 1000\n" (printf "maxItems: %s\n" $most) }}
 {{- end }}

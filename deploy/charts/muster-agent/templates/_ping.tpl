@@ -5,10 +5,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
 {{- define "muster.ping.labels" -}}
-{{ include "muster.ping.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
-muster.dev/component: ping
+{{ include "muster.labelsOf" (list . "ping" dict) }}
 {{- end }}
 
 {{/* Takes (list $ NAME). */}}

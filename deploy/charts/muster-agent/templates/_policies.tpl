@@ -25,7 +25,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 {{ include "muster.clusterMetadata" (list . "-sdk") }}
-  annotations: {helm.sh/resource-policy: keep}
+  annotations: {{ include "muster.kept" . }}
 spec:
   matchConditions:
     - name: sdk-account
@@ -35,7 +35,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 {{ include "muster.clusterMetadata" (list . "-sdk") }}
-  annotations: {helm.sh/resource-policy: keep}
+  annotations: {{ include "muster.kept" . }}
 spec:
   policyName: {{ .Release.Namespace }}-{{ include "muster.name" . }}-sdk
   validationActions: [Deny]

@@ -9,7 +9,8 @@
   failurePolicy: Ignore
   timeoutSeconds: 2
   {{- else }}
-  failurePolicy: Fail
+  failurePolicy: {{ $root.Values.api.failurePolicy | default "Fail" }}
+  timeoutSeconds: {{ $root.Values.api.timeoutSeconds | default 10 }}
   {{- end }}
   clientConfig:
     service: {{ dict "namespace" $root.Release.Namespace "name" (print (include "muster.name" $root) "-api") "port" 443 "path" (print "/" (index . 2)) | toJson }}
@@ -18,17 +19,27 @@
     {{- end }}
 {{- end }}
 
+{{/* Not empty if the webhooks' CA cannot be known here, so that the Job must put it in. */}}
+{{- define "muster.agent.needsInjection" -}}
+{{- $isUnknown := or (eq .Values.tls.source "generated") (and (eq .Values.tls.source "existing") (not .Values.api.caBundle)) -}}
+{{- if and $isUnknown (include "muster.isOnlyRendered" .) }}true{{ end -}}
+{{- end }}
+
 {{/* What makes the API server call the agent. */}}
 {{- define "muster.agent.webhooks" }}
 {{- $name := include "muster.name" . }}
 {{- $service := dict "namespace" .Release.Namespace "name" (print $name "-api") "port" 443 }}
 {{- $annotations := dict }}
 {{- $ca := "" }}
-{{- if eq .Values.tls.source "generated" }}
+{{- if include "muster.isGeneratedByHelm" . }}
 {{- include "muster.generate" . }}
-{{- $ca = b64enc .Values.generated.ca.Cert }}
+{{- $ca = b64enc .Values.generated.bundle }}
 {{- else if eq .Values.tls.source "certManager" }}
 {{- $annotations = dict "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace $name) }}
+{{- else if include "muster.agent.needsInjection" . }}
+{{- if eq .Values.mode "migrate" }}
+{{- fail "where the chart is only rendered, mode=migrate needs tls.source=certManager, or existing with api.caBundle" }}
+{{- end }}
 {{- else }}
 {{- $stored := lookup "v1" "Secret" .Release.Namespace (include "muster.tlsSecret" .) | dig "data" "ca.crt" "" }}
 {{- $ca = b64enc .Values.api.caBundle | default $stored | required "set api.caBundle, or put ca.crt in the Secret tls.secretName" }}

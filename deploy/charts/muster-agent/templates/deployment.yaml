@@ -7,7 +7,8 @@
 {{- $arguments = append $arguments (print "--gateway=" .) }}
 {{- end }}
 {{- $link := .Values.link | default dict }}
-{{- $variables := list }}
+{{- /* Variables, which an older image ignores where it would refuse a flag. */}}
+{{- $variables := list (dict "name" "MUSTER_ADVERTISE_CA" "value" "/etc/muster/tls/ca.crt") }}
 {{- if and $link.to (not $link.enabled) }}
 {{- fail "link.to needs link.enabled=true" }}
 {{- else if $link.to }}
@@ -15,7 +16,7 @@
 {{- else if $link.enabled }}
 {{- /* `muster join --link` writes that ConfigMap. */}}
 {{- $entry := dict "name" (print (include "muster.name" .) "-link") "key" "MUSTER_LINK_TO" "optional" true }}
-{{- $variables = list (dict "name" "MUSTER_LINK_TO" "valueFrom" (dict "configMapKeyRef" $entry)) }}
+{{- $variables = append $variables (dict "name" "MUSTER_LINK_TO" "valueFrom" (dict "configMapKeyRef" $entry)) }}
 {{- end }}
 {{- with (.Values.ping | default dict).addresses }}
 {{- $arguments = append $arguments (print "--ping-address=" (join "," .)) }}
@@ -24,7 +25,18 @@
 {{- $arguments = append $arguments (print "--ping-service=" .) }}
 {{- end }}
 {{- if $full }}
+{{- if not (or (include "muster.isOnlyRendered" .) (semverCompare ">=1.33.0-0" .Capabilities.KubeVersion.Version)) }}
+{{- fail "the controller needs Kubernetes 1.33 or later; beside Agones, use mode=allocator" }}
+{{- end }}
 {{- $games := .Values.games }}
+{{- with .Values.image.architectures }}
+{{- $variables = append $variables (dict "name" "MUSTER_SIDECAR_ARCHITECTURES" "value" (join "," .)) }}
+{{- end }}
+{{- with .Values.image.pullSecrets }}
+{{- $names := list }}
+{{- range . }}{{ $names = append $names .name }}{{ end }}
+{{- $variables = append $variables (dict "name" "MUSTER_SIDECAR_PULL_SECRET" "value" (join "," $names)) }}
+{{- end }}
 {{- $lists := include "muster.agent.maxListCapacity" . }}
 {{- range $name, $range := $games.portRanges }}
 {{- $arguments = append $arguments (printf "--port-range=%s=%s" $name $range) }}
@@ -37,7 +49,7 @@
 {{- $arguments = append $arguments (printf "--sidecar-%s=%s" $part (join "," $amounts)) }}
 {{- end }}
 {{- $arguments = concat $arguments (compact (list
-  (print "--sidecar-image=" (include "muster.image" .))
+  (print "--sidecar-image=" ($games.sidecar.image | default (include "muster.image" .)))
   (print "--sidecar-health-port=" $games.sidecar.healthPort)
   (ternary "--await-takeover" "" (eq .Values.mode "migrate"))
   (ternary "--cloud-product=gke-autopilot" "" (eq (include "muster.agent.cloudProduct" .) "gke-autopilot"))
@@ -45,5 +57,12 @@
   (ternary "--sidecar-always-pull" "" (eq .Values.image.pullPolicy "Always"))
   (ternary "" "--hide-token-from-all=false" $games.hideTokenFromAll))) }}
 {{- end }}
-{{- $ports := ternary (list (dict "name" "api" "containerPort" 9443)) (list) $api }}
-{{ include "muster.deployment" (list . $arguments $ports (list) $variables) }}
+{{- $ports := list }}
+{{- if $api }}
+{{- $port := .Values.api.port | default 9443 | int }}
+{{- $arguments = append $arguments (print "--api-listen=:" $port) }}
+{{- $ports = list (dict "name" "api" "containerPort" $port) }}
+{{- end }}
+{{- /* `muster join --print` gives that ConfigMap. */}}
+{{- $gateways := dict "configMap" (dict "name" (print (include "muster.name" .) "-gateways") "optional" true) }}
+{{ include "muster.deployment" (list . $arguments $ports (list $gateways) $variables) }}

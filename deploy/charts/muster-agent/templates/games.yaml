@@ -1,7 +1,7 @@
 {{- if ne .Values.mode "allocator" }}
 {{- range .Values.gameNamespaces }}
 {{- /* Running games need these even after an uninstall. */}}
-{{- $kept := "annotations: {helm.sh/resource-policy: keep}" }}
+{{- $kept := print "annotations: " (include "muster.kept" $) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -17,6 +17,7 @@
   "portRanges" .Values.games.portRanges
   "maxListCapacity" (include "muster.agent.maxListCapacity" . | int)
   "cloudProduct" (include "muster.agent.cloudProduct" .)
+  "architectures" (.Values.image.architectures | default list)
   "createServiceAccount" .Values.games.createServiceAccount
   "pingServices" (include "muster.ping.followed" . | splitList "," | compact) }}
 apiVersion: v1

@@ -7,42 +7,11 @@ apiVersion: apps/v1
 kind: Deployment
 {{ include "muster.ping.metadata" (list . $name) }}
 spec:
-  replicas: {{ $ping.replicas }}
-  strategy:
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
-  selector:
-    matchLabels: {{- include "muster.ping.selector" . | nindent 6 }}
-  template:
-    metadata:
-      labels: {{ merge (include "muster.ping.labels" . | fromYaml) $ping.podLabels | toJson }}
-      {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" "8080" "prometheus.io/path" "/metrics" }}
-      annotations: {{ merge (dict) $ping.podAnnotations (ternary $scrape (dict) .Values.metrics.scrapeAnnotations) | toJson }}
-    spec:
+  {{- include "muster.replicated" (list . "ping" $ping) | nindent 2 }}
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 5 }}
-      enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
-      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
-      {{- with .Values.priorityClassName }}
-      priorityClassName: {{ quote . }}
-      {{- end }}
-      nodeSelector: {{ toJson $ping.nodeSelector }}
-      tolerations: {{ toJson $ping.tolerations }}
-      affinity: {{ toJson $ping.affinity }}
-      topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "muster.ping.selector" $ | nindent 14 }}
-        {{- end }}
       containers:
-        - name: muster
-          image: {{ include "muster.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+        - {{- include "muster.containerBasics" . | nindent 10 }}
           args:
             - agent
             - --cluster-name={{ .Values.clusterName }}
@@ -57,20 +26,8 @@ spec:
             - {name: udp, containerPort: 8081, protocol: UDP}
             - {name: http, containerPort: 8081, protocol: TCP}
             - {name: metrics, containerPort: 8080}
-          readinessProbe:
-            httpGet: {path: /ready, port: metrics}
-            periodSeconds: 2
-            timeoutSeconds: 3
-          livenessProbe:
-            httpGet: {path: /live, port: metrics}
-            periodSeconds: 10
-            timeoutSeconds: 5
-            failureThreshold: 6
+          {{- include "muster.probes" . | nindent 10 }}
           resources: {{ toJson $ping.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
 {{- /* One for each protocol, since not every load balancer can carry both. */}}
 {{- range $protocol, $serviceName := $services }}
 {{- $service := get $ping $protocol }}
@@ -80,13 +37,7 @@ kind: Service
 {{ include "muster.ping.metadata" (list $ $serviceName) }}
   annotations: {{ toJson $service.annotations }}
 spec:
-  type: {{ $ping.serviceType }}
-  {{- if ne $ping.serviceType "ClusterIP" }}
-  externalTrafficPolicy: {{ $ping.externalTrafficPolicy }}
-  {{- end }}
-  {{- with $ping.ipFamilyPolicy }}
-  ipFamilyPolicy: {{ . }}
-  {{- end }}
+  {{- include "muster.serviceSpec" (merge (dict "type" $ping.serviceType) $service $ping) | nindent 2 }}
   selector: {{- include "muster.ping.selector" $ | nindent 4 }}
   ports:
     - name: {{ $protocol }}
@@ -119,10 +70,10 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-{{ include "muster.ping.metadata" (list . $name) }}
-    {{- range $key, $value := .Values.metrics.serviceMonitorLabels }}
-    {{ quote $key }}: {{ quote $value }}
-    {{- end }}
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "muster.labelsOf" (list . "ping" .Values.metrics.serviceMonitorLabels) | nindent 4 }}
 spec:
   selector:
     matchLabels: {{- include "muster.ping.selector" . | nindent 6 }}

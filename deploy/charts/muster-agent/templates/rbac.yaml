@@ -25,6 +25,8 @@
 - {apiGroups: [agones.dev], resources: [gameservers/finalizers, gameserversets/finalizers, fleets/finalizers], verbs: [update]}
 - {apiGroups: [""], resources: [pods], verbs: [get, create, delete]}
 - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+# To keep a game's own pull secrets beside the SDK server's.
+- {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
 {{- end }}
 {{- end }}
 

@@ -3,16 +3,13 @@
 {{- $service := .Values.link.service | default dict }}
 apiVersion: v1
 kind: Service
-{{ include "muster.metadata" (list . "-link") }}
+{{ include "muster.labelledMetadata" (list . "-link" $service.labels) }}
   annotations: {{ $service.annotations | default dict | toJson }}
 spec:
-  type: {{ $service.type | default "LoadBalancer" }}
+  {{- include "muster.serviceSpec" $service | nindent 2 }}
   # A new replica is not ready until its links have arrived, and one that is stopping still needs them.
   publishNotReadyAddresses: true
   selector: {{- include "muster.selector" . | nindent 4 }}
-  {{- with $service.loadBalancerSourceRanges }}
-  loadBalancerSourceRanges: {{ toJson . }}
-  {{- end }}
   ports:
     - name: link
       port: {{ $service.port | default 443 }}
