@@ -1,0 +1,6 @@
+clusterName: us-east
+image:
+  repository: registry.example.com/muster
+tls:
+  source: existing
+  secretName: muster-agent-tls
