@@ -300,6 +300,14 @@ tests:
         exp_samples: [{labels: '{alertname="MusterHandshakeFailing", cluster="eu"}', value: 1}]
   - interval: 1m
     input_series:
+      - {series: 'muster_gateway_unstored_cas', values: 1x5 0x53 1x60}
+    promql_expr_test:
+      - *quiet
+      - eval_time: 2h
+        expr: *fired
+        exp_samples: [{labels: '{alertname="MusterRegionCaNotStored"}', value: 1}]
+  - interval: 1m
+    input_series:
       - {series: 'muster_refused_connections_total{reason="untrusted"}', values: 0x9 3x49 4+1x60}
       - {series: 'muster_refused_connections_total{reason="other"}', values: 0+9x120}
     promql_expr_test:

@@ -291,6 +291,14 @@ groups:
         annotations:
           summary: "Cluster {{ $labels.cluster }} will be lost at its next reconnection."
           runbook: docs/alerts.md#musterhandshakefailing
+      - alert: MusterRegionCaNotStored
+        expr: max(muster_gateway_unstored_cas) > 0
+        for: 10m
+        keep_firing_for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "A region with a new CA will be lost when the gateways restart."
+          runbook: docs/alerts.md#musterregioncanotstored
       - alert: MusterClientsRefused
         expr: sum by (job, cluster, reason) (increase(muster_refused_connections_total{reason=~"untrusted|expired"}[5m])) > 0
         for: 15m

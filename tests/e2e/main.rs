@@ -48,5 +48,6 @@ mod steering;
 mod stores;
 mod support;
 mod tracing;
+mod trust;
 mod waiting;
 mod waiting_commands;

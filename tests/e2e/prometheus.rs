@@ -96,7 +96,10 @@ async fn every_dashboard_query_and_every_metric_of_an_alert_has_data() {
         Launch::gateway_for(&policies).start(),
         Launch::gateway_for(&policies).flag("--callers", callers).start()
     );
-    let servers = [&one, &two, &east.agent, &west.agent, &standby];
+    let hub = plane.namespace("hub").await;
+    let third =
+        Launch::gateway(plane).flag("--watch-namespace", &hub.name).flag("--ca-store", "cas").start().await;
+    let servers = [&one, &two, &third, &east.agent, &west.agent, &standby];
     let prometheus = Prometheus::scraping(&servers).await;
 
     assert_eq!(one.caller().grpc(&multi_cluster("default")).await.cluster(), "east");

@@ -2,11 +2,14 @@
 
 mod support;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_model::manifest;
 use serde_json::{Value, json};
 
 use crate::join::support::Installed;
-use crate::support::{Authority, Identity, Launch, ReservedPort, eventually, request, reusing};
+use crate::support::{
+    Authority, Identity, Launch, ReservedPort, client_secret, eventually, request, reusing,
+};
 
 async fn fails_saying(join: Launch, want: &str) {
     let message = join.run().await.failure();
@@ -113,6 +116,43 @@ async fn rotation_stops_before_the_swap_if_an_agent_does_not_load_the_certificat
 }
 
 #[tokio::test]
+async fn an_entry_outlasts_the_loss_of_the_charts_data_and_one_in_data_is_moved() {
+    let site = Installed::start().await;
+    site.join(&[]).run().await.success();
+    let [key] = site.region.clients().await.try_into().unwrap();
+    let secret = site.hub.get("secrets", "muster-east").await;
+    let pem = String::from_utf8(BASE64_STANDARD.decode(secret["data"]["tls.crt"].as_str().unwrap()).unwrap());
+    site.region
+        .patch("configmaps", "clients", json!({ "binaryData": null, "data": { &key: pem.unwrap() } }))
+        .await;
+    site.join(&[]).run().await.success();
+    site.region.patch("configmaps", "clients", json!({ "data": null })).await;
+    assert_eq!(site.region.clients().await, [key]);
+}
+
+#[tokio::test]
+async fn a_region_that_trusts_the_gateways_ca_takes_its_renewals_even_after_a_plain_run() {
+    let (site, ca) = (Installed::start().await, Authority::new("gateways"));
+    let with_ca = || site.join(&[]).flag("--gateway-ca", site.folder.write("ca.crt", ca.certificate()));
+    fails_saying(with_ca(), "with a certificate of that CA").await;
+    let issue = || {
+        let mut secret = client_secret(&ca.client());
+        secret["metadata"]["name"] = "muster-east".into();
+        secret
+    };
+    site.hub.home.api.create(&site.hub.path("secrets", ""), &issue()).await;
+    let stranger = site.folder.write("stranger.crt", Authority::new("stranger").certificate());
+    fails_saying(site.join(&[]).flag("--gateway-ca", stranger), "is not a client's of --gateway-ca").await;
+    with_ca().run().await.success();
+    let trusted = site.region.clients().await;
+    site.join(&["--weight", "7"]).run().await.success();
+    site.hub.patch("secrets", "muster-east", issue()).await;
+    // It waits for a connection with the new certificate.
+    site.join(&[]).run().await.success();
+    assert_eq!(site.region.clients().await, trusted);
+}
+
+#[tokio::test]
 async fn a_failure_says_which_side_rejected_what() {
     let site = Installed::start().await;
     let ends_up_saying = async |flags: &[&str], want: &str| {
@@ -169,6 +209,10 @@ async fn printing_writes_nothing_shows_a_key_only_on_request_and_can_be_applied(
     site.region.refresh_mount().await;
     site.hub.process.reports("muster_gateway_endpoint_connected{cluster=east}", 1).await;
     assert_eq!(objects(&site.join(&["--print"]).run().await.success()), [clients, policy, role, binding]);
+
+    let own_map = json!({ "metadata": { "annotations": { "muster.dev/gateways": "gateways" } } });
+    site.region.patch("services", "muster", own_map).await;
+    assert_eq!(objects(&site.join(&["--print"]).run().await.success())[0]["metadata"]["name"], "gateways");
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! An agent and a gateway as their charts install them, with the test standing in for the kubelet.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
 
@@ -45,8 +46,16 @@ impl Side {
 
     /// The keys of the client list.
     pub(crate) async fn clients(&self) -> Vec<String> {
+        self.mounted().await.into_keys().collect()
+    }
+
+    async fn mounted(&self) -> BTreeMap<String, Vec<u8>> {
         let list = self.get("configmaps", "clients").await;
-        list["data"].as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect()
+        let entries = |part: &str| {
+            list[part].as_object().into_iter().flatten().map(|(key, it)| (key.clone(), it.as_str().unwrap()))
+        };
+        let binary = entries("binaryData").map(|(key, it)| (key, BASE64_STANDARD.decode(it).unwrap()));
+        entries("data").map(|(key, it)| (key, it.into())).chain(binary).collect()
     }
 
     async fn create(&self, plural: &str, object: Value) {
@@ -71,12 +80,12 @@ impl Side {
     }
 
     pub(crate) async fn refresh_mount(&self) {
-        let list = self.get("configmaps", "clients").await;
-        for (key, pem) in list["data"].as_object().into_iter().flatten() {
-            self.files.write(&format!("clients/{key}"), pem.as_str().unwrap());
+        let list = self.mounted().await;
+        for (key, pem) in &list {
+            self.files.write(&format!("clients/{key}"), pem);
         }
         for file in fs::read_dir(self.files.path().join("clients")).unwrap().map(Result::unwrap) {
-            if list["data"][file.file_name().to_str().unwrap()].is_null() {
+            if !list.contains_key(file.file_name().to_str().unwrap()) {
                 fs::remove_file(file.path()).unwrap();
             }
         }

@@ -26,6 +26,11 @@ pub(super) fn generate(id: &Object, existing: Option<&Value>, now: Timestamp) ->
 }
 
 pub(super) fn certificate_in(id: &Object, secret: &Value) -> anyhow::Result<Certificate> {
+    Ok(chain_in(id, secret)?.swap_remove(0))
+}
+
+/// It is never empty.
+pub(super) fn chain_in(id: &Object, secret: &Value) -> anyhow::Result<Vec<Certificate>> {
     let pem = secret_entry(secret, "tls.crt")?.with_context(|| format!("{id} has no tls.crt"))?;
-    Ok(Certificate::from_pem(&format!("tls.crt of {id}"), &pem)?)
+    Ok(Certificate::all_in(&format!("tls.crt of {id}"), &pem)?)
 }

@@ -19,7 +19,7 @@ pub use args::Args;
 use check::ConnectionCheck;
 use clients::TrustedCertificates;
 use installation::{AGENT, GATEWAY, Installation};
-use muster_net::EndpointAddress;
+use muster_net::{Caller, EndpointAddress, TrustedClients};
 use plan::{JoinPlan, plan};
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -64,11 +64,20 @@ async fn apply(
         Some(secret) if !args.rotate => secret.clone(),
         _ => identity::generate(secret_id, existing.as_ref(), jiff::Timestamp::now())?,
     };
-    let own = identity::certificate_in(secret_id, &secret)?;
+    let mut chain = identity::chain_in(secret_id, &secret)?;
     let certificate = match args.given_certificate()? {
-        Some(ca) => ca,
+        Some(ca) => {
+            let trusted = TrustedClients::from_pem("--gateway-ca", ca.pem().as_bytes())?;
+            // Otherwise the run would end trust in a certificate that works, in favour of a CA that admits none.
+            let is_admitted = trusted.name_of(&Caller::showing(&chain)).is_some();
+            ensure!(
+                is_admitted,
+                "the certificate in {secret_id} has expired, or is not a client's of --gateway-ca"
+            );
+            ca
+        }
         // A later run without the flag must not narrow the region's trust to a certificate that will be renewed.
-        None => clients.issuer_of(&own).await?.unwrap_or(own),
+        None => clients.admitting(&chain).await?.unwrap_or_else(|| chain.swap_remove(0)),
     };
     let tls =
         policy::tls(policy, &secret).with_context(|| format!("the gateway could not use {secret_id}"))?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
 
-use super::KeyHash;
+use super::{Certificate, KeyHash};
 
 /// Who sent a request. Every request carries one as an extension.
 #[derive(Clone, Debug)]
@@ -19,6 +19,11 @@ pub struct Caller {
 impl Caller {
     pub(crate) fn new(identity: String, issuer: Option<KeyHash>, is_replica: bool) -> Self {
         Self { identity: identity.into(), issuer, is_replica, unverified_chain: Arc::default() }
+    }
+
+    /// A client of an open listener, which has shown these.
+    pub fn showing(chain: &[Certificate]) -> Self {
+        Self::unverified(&Vec::from_iter(chain.iter().map(|it| it.0.clone())))
     }
 
     pub(crate) fn unverified(chain: &[CertificateDer<'static>]) -> Self {

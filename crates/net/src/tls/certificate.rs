@@ -47,10 +47,9 @@ impl Certificate {
         fingerprint(&self.0)
     }
 
-    /// Whether it is a CA, and signed `other` directly.
-    pub fn has_signed(&self, other: &Self) -> bool {
-        let both = signature::parse(&self.0).ok().zip(signature::parse(&other.0).ok());
-        both.is_some_and(|(own, other)| own.is_ca() && signature::issued(&own, &other))
+    /// What a listener calls its holder.
+    pub fn identity(&self) -> Option<String> {
+        signature::parse(&self.0).ok().as_ref().map(super::identity::identity)
     }
 
     /// Whether it is valid for the host of `address`.
