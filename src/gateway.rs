@@ -39,8 +39,8 @@ pub(crate) struct Args {
     /// which must exist [default: trust only the CAs in policies]
     #[arg(long, env = "MUSTER_CA_STORE", value_name = "NAME", conflicts_with = "policies")]
     ca_store: Option<String>,
-    /// The agent for requests without multiClusterSetting and policies without endpoints. It is called
-    /// with this gateway's own TLS files, or in plaintext after --insecure or as http://ADDR
+    /// The agent for requests without multiClusterSetting and policies without endpoints. The gateway
+    /// shows it --tls-cert, and trusts it by --client-ca. With --insecure or as http://ADDR, it uses no TLS
     #[arg(long, env = "MUSTER_LOCAL_AGENT", value_name = "ADDR")]
     local_agent: Option<Address>,
     /// Where to accept links, from agents that have --link-to, for the endpoints link://NAME [default: nowhere]

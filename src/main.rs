@@ -2,6 +2,8 @@
 
 mod agent;
 mod gateway;
+#[cfg(test)]
+mod reference;
 mod sidecar;
 
 use std::process::ExitCode;
@@ -164,6 +166,11 @@ mod tests {
                     .unwrap_or_else(|error| panic!("{example}: {error}"));
             }
         }
+    }
+
+    #[test]
+    fn the_generated_page_of_commands_is_fresh() {
+        reference::check(Cli::command());
     }
 
     #[test]

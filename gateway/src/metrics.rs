@@ -46,7 +46,7 @@ impl Metrics {
         let gauge = |name, help| prometheus::register_int_gauge_with_registry!(name, help, registry);
         let shed = counters(
             "muster_gateway_shed_total",
-            "Requests refused as overloaded, before their body was read or after they were routed.",
+            "Requests refused as overloaded, while their body was unread or after they were routed.",
             &["stage"][..],
         )?;
         let metrics = Self {
@@ -55,7 +55,7 @@ impl Metrics {
             requests: RequestMetrics::register("muster_gateway", registry)?,
             attempts: counters(
                 "muster_gateway_attempts_total",
-                "Attempts at a cluster.",
+                "Attempts at a cluster: allocated, full, busy, refused, not_sent or unknown.",
                 &["cluster", "outcome"][..],
             )?,
             attempt_duration: prometheus::register_histogram_vec_with_registry!(
@@ -67,7 +67,7 @@ impl Metrics {
             )?,
             split_allocations: counters(
                 "muster_gateway_split_allocations_total",
-                "Allocations under a policy with a split, by the server's build.",
+                "Allocations under a policy with a split, by the server's build, or (other).",
                 &["namespace", "policy", "build"][..],
             )?,
             first_choices: counter(
@@ -89,7 +89,8 @@ impl Metrics {
             )?,
             releases: counters(
                 "muster_gateway_releases_total",
-                "Abandoned attempts, by how they ended.",
+                "Abandoned attempts: reclaimed, not_found (it took nothing), handed_on (a retry has the server), kept, \
+                 unsupported, dropped, or at a stop pending (left to the agent) and backed_up (left to other gateways).",
                 &["outcome"],
             )?,
             releases_pending: gauge(
@@ -98,7 +99,7 @@ impl Metrics {
             )?,
             releases_adopted: counter(
                 "muster_gateway_releases_adopted_total",
-                "Releases that another gateway left with an agent, and that this one took up.",
+                "Releases that another gateway left with an agent, and that this one took up. Only the agent counts their outcomes.",
             )?,
             policies: gauge("muster_policies", "Policies in use.")?,
             policy_errors: gauge(

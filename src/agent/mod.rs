@@ -67,8 +67,8 @@ pub(crate) struct Args {
     /// How long the API server may leave every call unanswered before gateways turn elsewhere
     #[arg(long, env = "MUSTER_STALL_TIMEOUT", value_name = "TIME", default_value = "1s", value_parser = liveness_timeout)]
     stall_timeout: Duration,
-    /// The gateway for requests with multiClusterSetting. It is called with this agent's own TLS files,
-    /// or in plaintext after --insecure or as http://ADDR
+    /// The gateway for requests with multiClusterSetting. The agent shows it --tls-cert, and trusts it by
+    /// --client-ca. With --insecure or as http://ADDR, it uses no TLS
     #[arg(long, env = "MUSTER_GATEWAY", value_name = "ADDR")]
     gateway: Option<Address>,
     #[command(flatten)]

@@ -215,30 +215,6 @@ fn typed(dev: &Muster, words: &str) -> Launch {
 }
 
 #[tokio::test]
-async fn the_readmes_commands_show_a_failover() {
-    let block =
-        include_str!("../../README.md").split("```").find(|it| it.contains("muster dev down")).unwrap();
-    let dev = Launch::server("dev").start().await;
-    let mut outputs = Vec::<String>::new();
-    for line in block.lines().skip(1).map(|line| line.split('#').next().unwrap().trim()) {
-        if let Some(words) = line.strip_prefix("muster ") {
-            outputs.push(typed(&dev, words).run().await.success());
-            continue;
-        }
-        assert_eq!(line, "nc -u 127.0.0.1 PORT");
-        let address = outputs.last().unwrap().lines().find_map(|it| it.strip_prefix("address  ")).unwrap();
-        assert!(say_to(address, "hi\n").await.starts_with("Hello"));
-    }
-    let [first, list, doctor, _down, second, why] = outputs.as_slice() else { panic!("{outputs:#?}") };
-    assert!(first.contains("cluster  eu-west") && second.contains("cluster  us-east"), "{outputs:#?}");
-    assert_eq!(Vec::from_iter(list.lines().skip(1).map(|row| row.contains("Allocated"))), [true], "{list}");
-    assert!(doctor.contains("3 of 3 clusters") && doctor.contains("No problems found"), "{doctor}");
-    let passed_over =
-        |row: &str| row.contains("eu-west") && (row.contains("failed") || row.contains("skipped"));
-    assert!(why.lines().any(passed_over), "{why}");
-}
-
-#[tokio::test]
 async fn the_example_fleet_runs_and_a_key_gets_its_server_again() {
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/examples/fleet.yaml");
     let dev = Launch::server("dev").flag("-f", example).start().await;

@@ -31,6 +31,7 @@ mod latency;
 mod limits;
 mod links;
 mod local;
+mod metrics_page;
 mod overload;
 mod ping;
 mod plain;

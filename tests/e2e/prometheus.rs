@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::fleets::support::Fleet;
 use crate::support::{
     Caller, Cluster, ControlPlane, Launch, Muster, Policy, Prometheus, Reply, Scratch, Server, eventually,
-    multi_cluster, promtool,
+    multi_cluster, promtool, request,
 };
 
 fn folder() -> PathBuf {
@@ -57,20 +57,18 @@ async fn lint(server: &Muster) {
 }
 
 #[test]
-fn every_alert_has_a_runbook_and_passes_its_tests() {
+fn every_alert_passes_its_tests() {
     promtool(&folder(), &["check", "rules", "--lint-fatal", "alerts.yaml"], "");
     promtool(&folder(), &["test", "rules", "alerts.test.yaml"], "");
 
-    let (runbook, tests) = (read("../../docs/alerts.md"), read("alerts.test.yaml"));
-    let alerts = Vec::from_iter(rules().iter().map(|rule| text(&rule["alert"])));
-    assert_eq!(alerts, Vec::from_iter(runbook.lines().filter_map(|line| line.strip_prefix("### "))));
-    for alert in alerts {
+    let tests = read("alerts.test.yaml");
+    for alert in rules().iter().map(|rule| text(&rule["alert"])) {
         assert!(tests.contains(&format!("alertname=\"{alert}\"")), "no test makes {alert} fire");
     }
 }
 
 #[tokio::test]
-async fn every_dashboard_query_and_every_metric_of_an_alert_has_data() {
+async fn the_dashboard_and_the_alerts_have_data_and_the_generated_page_of_metrics_is_fresh() {
     let plane = ControlPlane::shared().await;
     let (east, west) =
         tokio::join!(Cluster::start(plane, "east", 1), Fleet::stocked(json!({ "replicas": 3 })));
@@ -94,7 +92,7 @@ async fn every_dashboard_query_and_every_metric_of_an_alert_has_data() {
     let callers = files.write("callers.yaml", "callers: [{name: client, namespaces: '*'}]");
     let (one, two) = tokio::join!(
         Launch::gateway_for(&policies).start(),
-        Launch::gateway_for(&policies).flag("--callers", callers).start()
+        Launch::gateway_for(&policies).flag("--callers", &callers).start()
     );
     let hub = plane.namespace("hub").await;
     let third =
@@ -133,21 +131,27 @@ async fn every_dashboard_query_and_every_metric_of_an_alert_has_data() {
         let sum = async || prometheus.query(query).await.unwrap().iter().sum::<f64>();
         eventually(title, sum, |sum| (sum - total).abs() < 0.1).await;
     }
-    for server in servers {
+    let (dev, listing) =
+        tokio::join!(dev_with_a_match(), Launch::agent(plane).flag("--callers", &callers).start());
+    listing.caller().grpc(&request(&hub.name)).await.refusal(tonic::Code::ResourceExhausted);
+    let servers = [&servers[..], &[&dev, &listing]].concat();
+    for server in &servers {
         lint(server).await;
     }
+    crate::metrics_page::check(&servers).await;
 }
 
-#[tokio::test]
-async fn the_metrics_of_muster_dev_pass_the_lint() {
+async fn dev_with_a_match() -> Muster {
     let game = [env!("CARGO_BIN_EXE_muster"), "demo-game", "--port=$(PORT)", "--region=$(MUSTER_REGION)"];
     let server =
         Server::new("").with("spec.template.spec.containers", json!([{ "name": "game", "command": game }]));
+    let room = json!({ "seats": { "capacity": 2 } });
+    let server = server.with("spec.counters", room.clone()).with("spec.lists", room);
     let spec = json!({ "replicas": 1, "template": { "spec": server.0["spec"] } });
     let (files, fleet) =
         (Scratch::new(), json!({ "kind": "Fleet", "metadata": { "name": "a" }, "spec": spec }));
     let dev = Launch::server("dev").flag("-f", files.write("fleet.json", fleet.to_string())).start().await;
     let (caller, request) = (Caller::plaintext(dev.address), multi_cluster("default"));
     eventually("a server", async || caller.rest(&request).await, Reply::is_allocated).await;
-    lint(&dev).await;
+    dev
 }

@@ -22,16 +22,16 @@ impl Metrics {
         };
         let counter = |name, help| prometheus::register_int_counter_with_registry!(name, help, registry);
         let gauge = |name, help| prometheus::register_int_gauge_with_registry!(name, help, registry);
-        Ok(Self {
+        let metrics = Self {
             requests: RequestMetrics::register("muster_agent", registry)?,
             writes: counters(
                 "muster_agent_writes_total",
-                "The allocator's writes to GameServers.",
+                "The allocator's writes to GameServers: ok, conflict, refused, throttled, unreachable or unknown.",
                 "result",
             )?,
             abandoned: counters(
                 "muster_agent_abandoned_total",
-                "Allocations whose caller had left.",
+                "Allocations whose caller had left: reclaimed, handed_on (a retry has it) or kept.",
                 "outcome",
             )?,
             replays: counter("muster_agent_key_replays_total", "Retries that got their key's server again.")?,
@@ -47,7 +47,12 @@ impl Metrics {
                 "muster_agent_events_dropped_total",
                 "Kubernetes Events shed or refused.",
             )?,
-        })
+        };
+        // A series that starts at 1 hides its first event from `rate`.
+        for outcome in ["reclaimed", "handed_on", "kept"] {
+            metrics.abandoned.with_label_values(&[outcome]);
+        }
+        Ok(metrics)
     }
 
     pub(super) fn count_write(&self, error: Option<&StoreError>) {

@@ -51,10 +51,14 @@ impl Scraped {
     pub(super) fn register(core: &Arc<Core>, registry: &Registry) -> prometheus::Result<Self> {
         let durations = HistogramOpts::new(
             "agones_gameserver_allocations_duration_seconds",
-            "Time to answer an allocation.",
+            "Time to answer an allocation: Allocated, UnAllocated, Contention or error. fleet_name is none for a failure, \
+                 a multi-cluster request, a request that sets that label, and any Fleet beyond 1,000. cluster_name is always none.",
         );
         let labels = ["fleet_name", "cluster_name", "is_multicluster", "status", "scheduling_strategy"];
-        let failing = Opts::new("agones_healthcheck_status", "1 while the check fails.");
+        let failing = Opts::new(
+            "agones_healthcheck_status",
+            "The check kubernetes-api is 1 while the agent cannot allocate.",
+        );
         let scraped = Self {
             core: Arc::downgrade(core),
             durations: HistogramVec::new(durations.buckets(BUCKETS.into()), &labels)?,

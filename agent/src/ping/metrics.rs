@@ -27,7 +27,7 @@ impl Metrics {
     pub(super) fn register(registry: &Registry) -> prometheus::Result<Self> {
         let requests = prometheus::register_int_counter_vec_with_registry!(
             "muster_ping_requests_total",
-            "Pings from players.",
+            "Pings over udp or http: answered, source_limit, total_limit, invalid, repeated or send_failed.",
             &["protocol", "result"],
             registry
         )?;

@@ -29,13 +29,13 @@ impl ApiMetrics {
         Ok(Self {
             calls: prometheus::register_int_counter_vec_with_registry!(
                 "agones_k8s_client_http_request_total",
-                "Calls to the Kubernetes API.",
+                "Calls to the Kubernetes API. One with no answer has the code <error>.",
                 &["verb", "status_code"],
                 registry
             )?,
             durations: prometheus::register_histogram_vec_with_registry!(
                 "agones_k8s_client_http_request_duration_seconds",
-                "Time until the Kubernetes API began to answer.",
+                "Time until the Kubernetes API began to answer. endpoint is a resource such as pods, or other.",
                 &["verb", "endpoint"],
                 registry
             )?,

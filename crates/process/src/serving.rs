@@ -54,7 +54,8 @@ pub struct ServingArgs {
     /// The HTTP status for "no server matches". gRPC gets the code that goes with it
     #[arg(long, env = "MUSTER_HTTP_UNALLOCATED_STATUS_CODE", value_name = "STATUS", default_value = "429")]
     pub http_unallocated_status_code: UnallocatedStatus,
-    /// How long to go on taking calls after SIGTERM, so that load balancers can turn away first
+    /// How long to go on taking calls after SIGTERM, so that load balancers can turn away first. A second
+    /// signal stops the process at once
     #[arg(long, env = "MUSTER_SHUTDOWN_DELAY", value_name = "TIME", default_value = "0s", value_parser = duration)]
     shutdown_delay: Duration,
 }

@@ -33,7 +33,11 @@ impl ClusterHealth {
                 &["endpoint", "credentials"],
             )?,
             gauges("cluster_drained", "1 while a policy of the cluster is drained.", &[])?,
-            gauges("cluster_servers", "Servers as the cluster's agent last reported them.", &["state"])?,
+            gauges(
+                "cluster_servers",
+                "The ready and allocated servers, as the cluster's agent last reported them.",
+                &["state"],
+            )?,
             gauges("cluster_data_age_seconds", "Time since the cluster was last heard from.", &[])?,
             gauges("cluster_busy", "1 while the cluster gets more calls than it can serve in time.", &[])?,
             gauges(
@@ -43,7 +47,7 @@ impl ClusterHealth {
             )?,
             gauges(
                 "fleet_failing",
-                "1 while the Fleet's servers do not start.",
+                "1 while the Fleet's servers do not start, and absent otherwise.",
                 &["namespace", "fleet", "cause"],
             )?,
             gauges(
@@ -53,7 +57,7 @@ impl ClusterHealth {
             )?,
             gauges(
                 "certificate_expiry_timestamp_seconds",
-                "When a certificate that a policy depends on expires.",
+                "When a policy's client certificate or server_ca expires, or the server certificate that its cluster shows.",
                 &["policy", "certificate"],
             )?,
         ])

@@ -26,7 +26,7 @@ impl Metrics {
     pub(super) fn register(registry: &Registry) -> prometheus::Result<Self> {
         let durations = prometheus::register_histogram_vec_with_registry!(
             "muster_gateway_wait_duration_seconds",
-            "Time that calls waited for a server, by how the wait ended.",
+            "Time that calls waited for a server, by how the wait ended: allocated, expired, left or stopped.",
             &["outcome"],
             vec![0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0],
             registry
@@ -35,12 +35,12 @@ impl Metrics {
         Ok(Self {
             waiters: prometheus::register_int_gauge_with_registry!(
                 "muster_gateway_waiters",
-                "Calls that wait for a server.",
+                "Calls that wait for a server. A wait counts neither as in flight nor as time to answer.",
                 registry
             )?,
             longest: prometheus::register_gauge_with_registry!(
                 "muster_gateway_longest_wait_seconds",
-                "How long the first of them has waited.",
+                "How long the oldest waiter has waited.",
                 registry
             )?,
             durations,

@@ -31,7 +31,7 @@ impl RequestMetrics {
         let metrics = Self {
             outcomes: prometheus::register_int_counter_vec_with_registry!(
                 format!("{prefix}_requests_total"),
-                "Allocation requests, by outcome.",
+                "Allocation requests: allocated, cancelled, or the reply's muster-reason.",
                 &["outcome"],
                 registry
             )?,

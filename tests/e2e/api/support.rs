@@ -1,4 +1,4 @@
-//! An agent with the `api` role, installed in a private control plane from the manual's own manifests.
+//! An agent with the `api` role, installed in a private control plane.
 
 use std::net::SocketAddr;
 
@@ -66,8 +66,7 @@ async fn register(Namespace { api, .. }: &Namespace, address: SocketAddr, ca: &s
     let service = json!({ "metadata": { "name": "muster-api" }, "spec": spec });
     api.create("/api/v1/namespaces/muster/services", &service).await;
 
-    let (_, yaml) = include_str!("../../../docs/kubectl.md").split_once("```yaml").unwrap();
-    let yaml = yaml.split_once("```").unwrap().0.replace("caBundle: CA", &format!("caBundle: {ca}"));
+    let yaml = include_str!("registration.yaml").replace("caBundle: CA", &format!("caBundle: {ca}"));
     for manifest in manifest::parse(&yaml.replace("port: 443", &format!("port: {}", address.port()))).unwrap()
     {
         let scope = manifest.namespace().map(|name| format!("namespaces/{name}/")).unwrap_or_default();

@@ -37,7 +37,7 @@ impl Transitions {
             )?,
             stays: prometheus::register_histogram_vec_with_registry!(
                 "agones_gameserver_state_duration",
-                "Seconds that a server spent in the state that it left.",
+                "Seconds that a server spent in the state that it left, if this controller saw it begin or it was the first.",
                 by_state,
                 exponential_buckets(1.0, 2.0, 15)?,
                 registry

@@ -86,7 +86,12 @@ impl Snapshot {
         self.write_servers(scrape)?;
         self.write_fleets(scrape)?;
         self.write_autoscalers(scrape)?;
-        let nodes = add_gauges(scrape, "agones_nodes_count", "Nodes without and with servers.", &["empty"])?;
+        let nodes = add_gauges(
+            scrape,
+            "agones_nodes_count",
+            "Nodes without and with servers, also those with an agones.dev/ taint.",
+            &["empty"],
+        )?;
         let [empty, used] = ["true", "false"].map(|label| nodes.with_label_values(&[label]));
         self.servers_per_node.iter().for_each(|servers| if *servers == 0 { empty.inc() } else { used.inc() });
         Ok(scrape.gather())
@@ -113,16 +118,29 @@ impl Snapshot {
 
     fn write_fleets(&self, scrape: &Registry) -> prometheus::Result<()> {
         let labels = ["name", "namespace", "type"];
-        let replicas = add_gauges(scrape, "agones_fleets_replicas_count", "A Fleet's servers.", &labels)?;
+        let replicas = add_gauges(
+            scrape,
+            "agones_fleets_replicas_count",
+            "A Fleet's servers: desired, total, ready, reserved and allocated.",
+            &labels,
+        )?;
         let rollout = add_gauges(
             scrape,
             "agones_fleet_rollout_percent",
-            "Servers of the current template, and wanted.",
+            "Two counts: current_replicas of the current template, and desired_replicas.",
             &labels,
         )?;
         let sums = |name, help, label| add_gauges(scrape, name, help, &["name", "namespace", "type", label]);
-        let counters = sums("agones_fleet_counters", "The sums of a Fleet's counters.", "counter")?;
-        let lists = sums("agones_fleet_lists", "The sums of a Fleet's lists.", "list")?;
+        let counters = sums(
+            "agones_fleet_counters",
+            "A Fleet's total_count, total_capacity, allocated_count and allocated_capacity.",
+            "counter",
+        )?;
+        let lists = sums(
+            "agones_fleet_lists",
+            "The same sums of a Fleet's lists as agones_fleet_counters has.",
+            "list",
+        )?;
         for FleetWithSets { fleet, sets } in &self.fleets {
             let key = fleet.object.key();
             let totals = &fleet.view.status.totals;
@@ -167,8 +185,9 @@ impl Snapshot {
         let limited = gauges("limited", "1 while a minimum or a maximum changes the result.", &[])?;
         let current = gauges("current_replicas_count", "Servers that the Fleet had.", &[])?;
         let desired = gauges("desired_replicas_count", "Servers that the Fleet should have.", &[])?;
-        let limits = gauges("buffer_limits", "A buffer's fewest and most servers.", &["type"])?;
-        let size = gauges("buffer_size", "A buffer's size.", &["type"])?;
+        let limits = gauges("buffer_limits", "The min and max of the buffer in force.", &["type"])?;
+        let size =
+            gauges("buffer_size", "The size of the buffer in force, as a count or a percentage.", &["type"])?;
         for autoscaler in &self.autoscalers {
             let key = autoscaler.object.key();
             let AutoscalerView { spec, status, .. } = &autoscaler.view;

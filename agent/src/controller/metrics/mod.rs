@@ -48,7 +48,7 @@ impl Metrics {
             queues: QueueMetrics::register(registry)?,
             node_loads: prometheus::register_histogram_with_registry!(
                 "agones_gameservers_node_count",
-                "Servers on a node, sampled for every node at intervals.",
+                "Servers on a node, sampled for every node every 15 seconds.",
                 loads.collect(),
                 registry
             )?,

@@ -38,8 +38,12 @@ const SAME_SIGNAL: Duration = Duration::from_millis(200);
 const LONGEST_HOLD: Duration = Duration::from_mins(5);
 
 const EXAMPLES: &str = "\
-Every call takes a real server, and gives it back, which shuts it down. Except for `muster dev`, name the servers
+Every call takes a real server, and gives it back, which shuts it down. Except for `muster dev`, name the servers \
 with --fleet or --selector. It exits with 1 if any call fails or any release is not confirmed.
+
+Agones takes nothing back, and nor does a server that others share. With -o json, `givenBack` and `leftAllocated` \
+count the servers, and `inDoubt` the unanswered calls that may have left one. Unless a server may be shared, \
+`cleanup` is a command that deletes what was left. Run it soon, in each cluster.
 
 Examples:
   muster load --rate 2 --duration 5s                            Two calls a second to `muster dev`

@@ -75,8 +75,8 @@ pub struct LinkDialer {
 impl LinkDialer {
     /// `listener` will serve each link as it does a connection that it accepted.
     pub fn new(name: LinkName, listener: &Listener, registry: &Registry) -> prometheus::Result<Self> {
-        let links = IntGauge::new("muster_agent_links", "Open links to gateways")?;
-        let help = "Dials of a gateway's link port, by how they ended up";
+        let links = IntGauge::new("muster_agent_links", "Open links to gateways.")?;
+        let help = "Dials of a gateway's link port: linked, spare, unknown_name, refused or unreachable.";
         let dials = IntCounterVec::new(Opts::new("muster_agent_link_dials_total", help), &["outcome"])?;
         for label in [LINKED, SPARE].into_iter().chain(Failure::LABELS) {
             dials.with_label_values(&[label]);

@@ -76,16 +76,17 @@ impl LinkListener {
         links: Links,
         registry: &Registry,
     ) -> prometheus::Result<impl Future<Output = ()> + Send + use<>> {
-        let help = "Connections to the link port, by how they ended up";
+        let help = "Connections to the link port: linked, spare (it has that link already), unknown_name, refused, \
+            no_greeting or evicted.";
         let outcomes =
             IntCounterVec::new(Opts::new("muster_gateway_link_connections_total", help), &["outcome"])?;
         for outcome in Outcome::ALL {
             outcomes.with_label_values(&[outcome.label()]);
         }
-        let help = "Connections to the link port that have proved nothing yet";
+        let help = "Connections to the link port that have proved nothing yet.";
         let unproven = IntGauge::new("muster_gateway_link_connections_unproven", help)?;
         let counted = links.clone();
-        let help = "Open links that have proved their name, in use or standing by";
+        let help = "Open links that have proved their name, in use or standing by.";
         let open =
             PullingGauge::new("muster_gateway_links", help, Box::new(move || counted.open_links() as f64))?;
         registry.register(Box::new(outcomes.clone()))?;

@@ -7,6 +7,9 @@ use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, Opts, Registry};
 
+const HELP: &str = "When a certificate in use expires: the serving one, that of the api port, or one of the 100 in \
+    client_ca that expire first. For a chain it is the first end.";
+
 pub(super) fn register(tls: &ServerTls, registry: &Registry) -> prometheus::Result<()> {
     let (serving, trusting) = (tls.clone(), tls.clone());
     CertificateExpiry::register("serving", move || Vec::from_iter(serving.expiry()), registry)?;
@@ -30,9 +33,8 @@ impl CertificateExpiry {
         read: impl Fn() -> Vec<Expiry> + Send + Sync + 'static,
         registry: &Registry,
     ) -> prometheus::Result<()> {
-        let options =
-            Opts::new("muster_certificate_expiry_timestamp_seconds", "When the certificate in use expires.")
-                .const_label("certificate", certificate);
+        let options = Opts::new("muster_certificate_expiry_timestamp_seconds", HELP)
+            .const_label("certificate", certificate);
         let described = GaugeVec::new(options.clone(), &["subject"])?;
         registry.register(Box::new(Self { read: Box::new(read), options, described }))
     }

@@ -15,7 +15,8 @@ struct RefusalCounts {
 }
 
 fn counters() -> prometheus::Result<IntCounterVec> {
-    let help = "Connections that did not get through the TLS handshake.";
+    let help = "Failed TLS handshakes. The client was untrusted, expired or had no_certificate, it gave up with a \
+        client_alert as when it distrusts the server, or other.";
     IntCounterVec::new(Opts::new("muster_refused_connections_total", help), &["reason"])
 }
 

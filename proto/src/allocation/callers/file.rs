@@ -42,7 +42,7 @@ impl CallersFile {
             last_warning: Mutex::default(),
             requests: prometheus::register_int_counter_vec_with_registry!(
                 format!("{prefix}_caller_requests_total"),
-                "Allocation requests, by the caller's name in the callers file and by outcome.",
+                "Readable requests, by outcome and by the caller's name in the callers file, or (unlisted).",
                 &["caller", "outcome"],
                 registry
             )?,
