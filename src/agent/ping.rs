@@ -29,7 +29,7 @@ pub(super) struct PingArgs {
     /// The body of each HTTP reply
     #[arg(long, env = "MUSTER_PING_RESPONSE", value_name = "TEXT", default_value = "ok", value_parser = response)]
     ping_response: String,
-    /// Where players ping this cluster, for the allocator to report: udp://HOST:PORT or HTTP URLs, separated by commas
+    /// Where players ping this cluster, for the allocator to report: `udp://HOST:PORT` or HTTP URLs, separated by commas
     #[arg(long, env = "MUSTER_PING_ADDRESS", value_name = "URL", value_delimiter = ',')]
     ping_address: Vec<PingAddress>,
     /// Or Services whose load balancers it reports, separated by commas

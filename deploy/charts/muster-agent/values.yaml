@@ -59,7 +59,7 @@ api:
 ping:
   # Runs the ping service in Pods of its own, behind two public load balancers.
   enabled: false
-  # What gateways list in place of those load balancers: udp://HOST:PORT and HTTP URLs.
+  # What gateways list in place of those load balancers: `udp://HOST:PORT` and HTTP URLs.
   addresses: []
   # Or the load balancers of other Services, such as agones-system/agones-ping-udp-service. Neither needs `enabled`.
   existingServices: []
