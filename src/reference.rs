@@ -20,7 +20,10 @@ pub(crate) fn check(mut root: Command) {
     };
     let mut page = format!("{INTRODUCTION}\n{}", table(["Command", "Purpose"], commands.iter().map(summary)));
     let mut shown: Vec<(&str, Vec<[String; 3]>)> = Vec::new();
-    for (name, command) in &commands {
+    // Subcommands last, so that flags which several commands have stand under a well-known one.
+    for (name, command) in
+        commands.iter().filter(|it| !is_nested(&it.0)).chain(commands.iter().filter(|it| is_nested(&it.0)))
+    {
         page += &format!("\n## `{name}`\n\n```text\n{}\n```\n", help_text(command));
         let arguments =
             Vec::from_iter(command.get_arguments().filter(|it| !it.is_hide_set() && it.get_id() != "help"));
@@ -44,6 +47,10 @@ pub(crate) fn check(mut root: Command) {
         }
     }
     assert_generated("commands.md", "the commands' help", &page);
+}
+
+fn is_nested(name: &str) -> bool {
+    name.split(' ').count() > 2
 }
 
 fn with_descendants(command: &Command) -> Vec<(String, &Command)> {

@@ -87,7 +87,7 @@ jobs:
       - name: Install the Rust that is tested
         run: rustup default "$(sed -n 's/^rust-version = "\(.*\)".*/\1/p' Cargo.toml)"
       - name: Build each crate by itself
-        run: cargo package --workspace --locked
+        run: cargo package --workspace --locked --exclude example-game --exclude muster-bench --exclude muster-rig
       - uses: actions/download-artifact@v5
         with:
           path: packed
@@ -95,6 +95,7 @@ jobs:
       - name: List the dependencies as an SBOM
         uses: anchore/sbom-action@v0
         with:
+          path: ""
           file: Cargo.lock
           format: spdx-json
           output-file: packed/muster.spdx.json

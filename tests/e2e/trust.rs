@@ -128,7 +128,7 @@ async fn a_new_ca_outlasts_a_restart_of_both_sides_and_fails_no_call(transport: 
 }
 
 #[tokio::test]
-async fn a_stranger_is_not_followed_and_taking_the_old_ca_out_of_the_policy_ends_trust_in_its_successors() {
+async fn a_stranger_is_not_followed_and_other_cas_in_the_policy_end_trust_in_those_that_were() {
     let [first, second, stranger] = ["first", "second", "stranger"].map(Authority::new);
     let site = Site::start(Transport::Dialled, &first).await;
     let (_agent, gateway) = (site.agent().await, site.gateway().await);
@@ -138,17 +138,17 @@ async fn a_stranger_is_not_followed_and_taking_the_old_ca_out_of_the_policy_ends
     site.stores(&second).await;
     gateway.reports("muster_gateway_unstored_cas", 0).await;
 
-    let pin = async |ca: &Authority| {
-        let info = json!({ "serverCa": BASE64_STANDARD.encode(ca.certificate()) });
+    let pin = async |cas: &[&Authority]| {
+        let info = json!({ "serverCa": BASE64_STANDARD.encode(String::from_iter(cas.iter().map(|it| it.certificate()))) });
         site.home
             .api
             .patch(&site.home.policy_path("east"), &json!({ "spec": { "connectionInfo": info } }))
             .await;
     };
     let _renewed = site.agent().await;
-    pin(&stranger).await;
+    pin(&[&first, &stranger]).await;
     gateway.reports("muster_gateway_cluster_up{cluster=east}", 0).await;
-    pin(&first).await;
+    pin(&[&first]).await;
     gateway.reports("muster_gateway_cluster_up{cluster=east}", 1).await;
 
     // It advertises the policy's own CA, but cannot prove it.

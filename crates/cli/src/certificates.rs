@@ -128,8 +128,10 @@ impl Job {
         id: &Object,
         pair: &KeyAndCertificate,
         (key, more): (&str, &str),
-        annotations: Value,
+        mut annotations: Value,
     ) -> anyhow::Result<()> {
+        // It may once have been rendered, and so count as the release's.
+        annotations["argocd.argoproj.io/sync-options"] = "Prune=false".into();
         let [certificate, private, more] =
             [&*pair.certificate, &pair.key, more].map(|it| BASE64_STANDARD.encode(it));
         let secret = json!({

@@ -1,4 +1,4 @@
-# The region's name, such as eu-west. Required.
+# The cluster's name, such as eu-west. Required.
 clusterName: ""
 
 # full: in place of Agones. allocator: beside Agones, touching nothing that it owns.
@@ -22,6 +22,7 @@ link:
 games:
   # Host ports, by range name.
   portRanges:
+    # The range of a port that names none.
     default: 7000-8000
   # The greatest capacity of a server's list, from 1000 to 10000.
   maxListCapacity: 1000
@@ -78,7 +79,7 @@ ping:
   # The Services. A name is that of the agent with -ping-udp or -ping-http, unless given.
   udp: {enabled: true, name: "", port: 50000, nodePort: null, annotations: {}}
   http: {enabled: true, name: "", port: 80, nodePort: null, annotations: {}}
-  # As for the agent's own Pods.
+  # This and the rest set for the ping Pods what the values of the same names set for the agent's.
   replicas: 2
   resources:
     requests: {cpu: 50m, memory: 32Mi}

@@ -84,18 +84,19 @@ impl Follower {
 
     /// Whether the store needs a write.
     fn update(&mut self) -> bool {
-        let (now, stored) = (Timestamp::now(), self.store.records.borrow_and_update().clone());
+        let (now, records) = (Timestamp::now(), self.store.records.borrow_and_update().clone());
+        let stored = records.as_ref().and_then(|it| it.get(&self.following.record.subject.key()));
         let advertised = self.advertised.borrow_and_update().clone();
         let advertised = advertised.iter().filter_map(|it| Some(Certificate::from_der(it.der())?.pem()));
         let before = self.trusted();
-        self.following.update(stored.iter().flat_map(|it| it.values()), &Vec::from_iter(advertised), now);
+        self.following.update(stored, &Vec::from_iter(advertised), now);
         let (after, subject) = (self.trusted(), &self.following.record.subject);
         if after != before {
             let cas = Vec::from_iter(after.iter().map(Certificate::fingerprint)).join(" ");
             tracing::info!(endpoint = subject.endpoint, cas, "following a region's CAs");
             self.tls.also_trust(after);
         }
-        self.following.differs_from(stored.as_ref().and_then(|it| it.get(&subject.key())), now)
+        self.following.differs_from(stored, now)
     }
 
     fn trusted(&self) -> Vec<Certificate> {

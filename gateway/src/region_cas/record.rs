@@ -19,7 +19,8 @@ const RETIREMENT: SignedDuration = SignedDuration::from_hours(24);
 pub(super) struct Subject {
     pub(super) endpoint: String,
     pub(super) server_name: Option<String>,
-    /// Hashes of the keys of the policy's own CAs, from which all trust in the others comes.
+    /// Hashes of the keys of the policy's own CAs, from which all trust in the others comes. So a policy with other
+    /// CAs starts afresh, which is how an operator ends trust in a key that has leaked.
     pub(super) pinned_keys: Vec<String>,
 }
 
@@ -44,13 +45,6 @@ impl Subject {
         let parts = [&*self.endpoint, name].into_iter().chain(self.pinned_keys.iter().map(String::as_str));
         format!("{:?}.json", Digest::of(&Vec::from_iter(parts.map(str::as_bytes))))
     }
-
-    /// To take a CA out of a policy also ends trust in those that were followed from it.
-    fn inherits(&self, earlier: &Self) -> bool {
-        (&self.endpoint, &self.server_name) == (&earlier.endpoint, &earlier.server_name)
-            && !earlier.pinned_keys.is_empty()
-            && earlier.pinned_keys.iter().all(|key| self.pinned_keys.contains(key))
-    }
 }
 
 /// What one gateway replica believes of one endpoint.
@@ -68,16 +62,9 @@ impl Following {
     }
 
     /// Takes in what other replicas have stored, and then what the agent last advertised, as PEM.
-    pub(super) fn update<'a>(
-        &mut self,
-        stored: impl IntoIterator<Item = &'a Record>,
-        advertised: &[String],
-        now: Timestamp,
-    ) {
+    pub(super) fn update(&mut self, stored: Option<&Record>, advertised: &[String], now: Timestamp) {
         let Record { subject, cas } = &mut self.record;
-        cas.extend(
-            stored.into_iter().filter(|it| subject.inherits(&it.subject)).flat_map(|it| it.cas.clone()),
-        );
+        cas.extend(stored.filter(|it| it.subject == *subject).into_iter().flat_map(|it| it.cas.clone()));
         cas.sort_by(|a, b| (&a.pem, b.seen).cmp(&(&b.pem, a.seen)));
         cas.dedup_by(|later, first| later.pem == first.pem);
 
@@ -133,7 +120,7 @@ mod tests {
     /// Takes each advertisement at its hour, and gives the positions in `all` of the CAs that are then followed.
     fn followed(following: &mut Following, all: &[String], steps: &[(i64, &[usize])]) -> Vec<usize> {
         for (at, advertised) in steps {
-            following.update([], &Vec::from_iter(advertised.iter().map(|n| all[*n].clone())), hour(*at));
+            following.update(None, &Vec::from_iter(advertised.iter().map(|n| all[*n].clone())), hour(*at));
         }
         (0..all.len()).filter(|n| following.record.cas.iter().any(|it| it.pem == all[*n])).collect()
     }
@@ -160,7 +147,7 @@ mod tests {
     }
 
     #[test]
-    fn a_stored_record_counts_only_for_its_endpoint_and_while_the_policy_keeps_the_cas_that_it_came_from() {
+    fn a_stored_record_counts_only_for_its_endpoint_and_while_the_policy_has_the_same_cas() {
         let all = cas::<3>();
         let mut first = pinning(&[&all[0]]);
         followed(&mut first, &all, &[(0, &[0, 1])]);
@@ -171,13 +158,13 @@ mod tests {
         };
         let cases = [
             (pinning(&[&all[0]]), vec![1]),
-            (pinning(&[&all[0], &all[2]]), vec![1]),
+            (pinning(&[&all[0], &all[2]]), vec![]),
             (pinning(&[&all[2]]), vec![]),
             (changed(|it| it.endpoint = "west:443".into()), vec![]),
             (changed(|it| it.server_name = Some("west".into())), vec![]),
         ];
         for (mut restarted, want) in cases {
-            restarted.update([&first.record], &[], hour(5000));
+            restarted.update(Some(&first.record), &[], hour(5000));
             assert_eq!(followed(&mut restarted, &all, &[]), want);
         }
     }
@@ -190,8 +177,8 @@ mod tests {
             let (mut stored, mut writes) = (None::<Record>, 0);
             for (n, turn) in (0..10).map(|turn| (turn % 2, turn)) {
                 let now = hour(0) + SignedDuration::from_secs(turn as i64);
-                replicas[n].update([], &all[..1], now);
-                replicas[n].update(&stored, heard[n], now);
+                replicas[n].update(None, &all[..1], now);
+                replicas[n].update(stored.as_ref(), heard[n], now);
                 assert!(heard[n].iter().all(|pem| replicas[n].record.cas.iter().any(|it| it.pem == *pem)));
                 if replicas[n].differs_from(stored.as_ref(), now) {
                     (stored, writes) = (Some(replicas[n].record.clone()), writes + 1);

@@ -150,6 +150,33 @@ async fn a_region_that_trusts_the_gateways_ca_takes_its_renewals_even_after_a_pl
     // It waits for a connection with the new certificate.
     site.join(&[]).run().await.success();
     assert_eq!(site.region.clients().await, trusted);
+    fails_saying(site.join(&["--rotate"]), "renew the Secret where it was issued").await;
+}
+
+#[tokio::test]
+async fn a_joined_region_moves_to_the_gateways_ca_without_failing_a_call() {
+    let (site, ca) = (Installed::start().await, Authority::new("gateways"));
+    site.join(&[]).run().await.success();
+    let (caller, namespace) = (site.hub.process.caller(), &site.hub.home.name);
+    assert!(caller.grpc(&request(namespace)).await.is_allocated());
+    let with_ca = || {
+        site.join(&["--drain-time", "2s"]).flag("--gateway-ca", site.folder.write("ca.crt", ca.certificate()))
+    };
+    let change = async {
+        assert!(with_ca().run().await.stderr.contains("Now put a certificate of that CA"));
+        assert_eq!(site.region.clients().await.len(), 2);
+        site.hub
+            .patch("secrets", "muster-east", json!({ "data": client_secret(&ca.client())["data"] }))
+            .await;
+        with_ca().run().await.success();
+    };
+    let load = async {
+        loop {
+            assert_eq!(caller.grpc(&reusing(namespace)).await.server(), "east-0");
+        }
+    };
+    tokio::select! { () = change => {}, () = load => {} }
+    assert_eq!(site.region.clients().await.len(), 1);
 }
 
 #[tokio::test]

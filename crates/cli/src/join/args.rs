@@ -101,7 +101,9 @@ impl Args {
         let Some((flag, Some(path))) = flags.into_iter().find(|(_, path)| path.is_some()) else {
             return Ok(None);
         };
-        Ok(Some(Certificate::from_pem(&format!("{flag} {}", path.display()), &read_pem(flag, path)?)?))
+        let mut all = Certificate::all_in(&format!("{flag} {}", path.display()), &read_pem(flag, path)?)?;
+        anyhow::ensure!(self.gateway_ca.is_none() || all.len() == 1, "--gateway-ca takes a file with one CA");
+        Ok(Some(all.swap_remove(0)))
     }
 
     /// clap's own rules would count a variable that is set to `false` as given.

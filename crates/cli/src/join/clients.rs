@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use muster_net::{Caller, Certificate, ClientTls, EndpointAddress, TrustedClients};
+use muster_net::{Certificate, ClientTls, EndpointAddress};
 use serde_json::{Map, Value, json};
 
 use super::check::dial;
@@ -43,16 +43,15 @@ impl<'a> TrustedCertificates<'a> {
         Ok(json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data }))
     }
 
-    /// What an earlier run gave the region for this policy, if that admits `chain`.
-    pub(super) async fn admitting(&self, chain: &[Certificate]) -> anyhow::Result<Option<Certificate>> {
+    /// What earlier runs gave the region for this policy.
+    pub(super) async fn own(&self) -> anyhow::Result<Vec<Certificate>> {
         let map = self.agent.cluster.get(&self.id).await?;
-        let own =
-            map[JOINED].as_object().into_iter().flatten().filter(|(key, _)| key.starts_with(&self.prefix));
-        let mut pems = own.filter_map(|(_, encoded)| BASE64_STANDARD.decode(text(encoded)).ok());
-        let admits = |pem: &Vec<u8>| {
-            TrustedClients::from_pem("", pem).is_ok_and(|it| it.name_of(&Caller::showing(chain)).is_some())
+        let own = |part: &str| {
+            map[part].as_object().into_iter().flatten().filter(|(key, _)| key.starts_with(&self.prefix))
         };
-        Ok(pems.find(admits).and_then(|pem| Certificate::from_pem("", &pem).ok()))
+        let encoded = own(JOINED).filter_map(|(_, it)| BASE64_STANDARD.decode(text(it)).ok());
+        let pems = encoded.chain(own("data").map(|(_, it)| text(it).into()));
+        Ok(pems.filter_map(|pem| Certificate::from_pem("", &pem).ok()).collect())
     }
 
     pub(super) async fn trust(&self, certificate: &Certificate) -> anyhow::Result<()> {

@@ -11,6 +11,7 @@ mod link;
 mod plan;
 mod policy;
 mod print;
+mod trust;
 
 use crate::kubernetes::{Cluster, text};
 use crate::progress::say;
@@ -19,8 +20,9 @@ pub use args::Args;
 use check::ConnectionCheck;
 use clients::TrustedCertificates;
 use installation::{AGENT, GATEWAY, Installation};
-use muster_net::{Caller, EndpointAddress, TrustedClients};
+use muster_net::EndpointAddress;
 use plan::{JoinPlan, plan};
+use trust::Trust;
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     args.check()?;
@@ -60,27 +62,26 @@ async fn apply(
         existing.is_some() || args.gateway_ca.is_none(),
         "--gateway-ca needs {secret_id}, with a certificate of that CA"
     );
+    let trusted = clients.own().await?;
+    if let Some(existing) = existing.as_ref().filter(|_| args.rotate) {
+        trust::check_rotation(&identity::certificate_in(secret_id, existing)?, &trusted)?;
+    }
     let secret = match existing {
         Some(secret) if !args.rotate => secret.clone(),
         _ => identity::generate(secret_id, existing.as_ref(), jiff::Timestamp::now())?,
     };
-    let mut chain = identity::chain_in(secret_id, &secret)?;
-    let certificate = match args.given_certificate()? {
-        Some(ca) => {
-            let trusted = TrustedClients::from_pem("--gateway-ca", ca.pem().as_bytes())?;
-            // Otherwise the run would end trust in a certificate that works, in favour of a CA that admits none.
-            let is_admitted = trusted.name_of(&Caller::showing(&chain)).is_some();
-            ensure!(
-                is_admitted,
-                "the certificate in {secret_id} has expired, or is not a client's of --gateway-ca"
-            );
-            ca
-        }
-        // A later run without the flag must not narrow the region's trust to a certificate that will be renewed.
-        None => clients.admitting(&chain).await?.unwrap_or_else(|| chain.swap_remove(0)),
-    };
+    let chain = identity::chain_in(secret_id, &secret)?;
     let tls =
         policy::tls(policy, &secret).with_context(|| format!("the gateway could not use {secret_id}"))?;
+    let certificate = match trust::choose(args.given_certificate()?, &chain, &trusted)? {
+        Trust::Only(certificate) => certificate,
+        Trust::Ahead(ca) => {
+            clients.trust(&ca).await?;
+            clients.until_accepted(&ca, &tls, endpoints, args.timeout).await?;
+            say(format_args!("Now put a certificate of that CA in {secret_id}, and run this again"));
+            return Ok(());
+        }
+    };
 
     clients.trust(&certificate).await?;
     if let Some(targets) = link_targets {

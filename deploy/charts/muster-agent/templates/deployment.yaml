@@ -59,7 +59,7 @@
 {{- end }}
 {{- $ports := list }}
 {{- if $api }}
-{{- $port := .Values.api.port | default 9443 | int }}
+{{- $port := .Values.api.port | default 10250 | int }}
 {{- $arguments = append $arguments (print "--api-listen=:" $port) }}
 {{- $ports = list (dict "name" "api" "containerPort" $port) }}
 {{- end }}

@@ -15,10 +15,13 @@ they need. Its account is its own, so that no server can change a webhook or rea
 {{- $_ := set $secrets "resourceNames" (list (print $name "-ca") (print $name "-tls") (print $name "-client")) }}
 {{- $_ := set $secrets "verbs" (list "get" "create" "patch") }}
 {{- end }}
+{{- $pod := include "muster.certificatesPod" (list . $account $arguments) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 {{ include "muster.metadata" (list . "-certificates") }}
+  {{- /* Argo CD leaves a hook out of its comparison, so a change to the Job alone would start no sync. */}}
+  annotations: {muster.dev/job: {{ sha256sum $pod | quote }}}
 {{- range $kind, $granted := dict "Role" (list $secrets) "ClusterRole" $rules }}
 {{- if $granted }}
 {{- $metadata := include (eq $kind "Role" | ternary "muster.metadata" "muster.clusterMetadata") (list (first $) "-certificates") }}
@@ -36,7 +39,6 @@ subjects:
   - {kind: ServiceAccount, name: {{ $account }}, namespace: {{ (first $).Release.Namespace | quote }}}
 {{- end }}
 {{- end }}
-{{- $pod := include "muster.certificatesPod" (list . $account $arguments) }}
 ---
 apiVersion: batch/v1
 kind: Job

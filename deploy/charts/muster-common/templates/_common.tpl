@@ -22,6 +22,11 @@ After `--reuse-values`, values that an earlier chart lacked are nil, so no templ
 {{- if not (lookup "v1" "Namespace" "" "kube-system") }}true{{ end -}}
 {{- end }}
 
+{{/* Takes a value whose default is true. Not empty unless it is false. */}}
+{{- define "muster.isOn" -}}
+{{- if ne (toString .) "false" }}true{{ end -}}
+{{- end }}
+
 {{/* Annotations that keep each tool from deleting an object with the release. */}}
 {{- define "muster.kept" -}}
 {"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Prune=false,Delete=false", "kustomize.toolkit.fluxcd.io/prune": "disabled"}

@@ -10,7 +10,7 @@ securityContext: {{ mergeOverwrite $safe ($values.podSecurityContext | default d
 {{- with $values.image.pullSecrets }}
 imagePullSecrets: {{ toJson . }}
 {{- end }}
-{{- if or $values.priorityClassName $values.createPriorityClass }}
+{{- if or $values.priorityClassName (include "muster.isOn" $values.createPriorityClass) }}
 priorityClassName: {{ $values.priorityClassName | default (include "muster.clusterName" $root) | quote }}
 {{- end }}
 {{- $platform := dict "kubernetes.io/os" "linux" }}
@@ -20,7 +20,7 @@ priorityClassName: {{ $values.priorityClassName | default (include "muster.clust
 nodeSelector: {{ merge (dict) ($placement.nodeSelector | default dict) $platform | toJson }}
 {{- $tolerations := $placement.tolerations | default list }}
 {{- $affinity := deepCopy ($placement.affinity | default dict) }}
-{{- if $values.preferSystemPool }}
+{{- if include "muster.isOn" $values.preferSystemPool }}
 {{- $pool := "agones.dev/agones-system" }}
 {{- $tolerations = append $tolerations (dict "key" $pool "operator" "Equal" "value" "true" "effect" "NoExecute") | uniq }}
 {{- $preference := dict "weight" 1 "preference" (dict "matchExpressions" (list (dict "key" $pool "operator" "Exists"))) }}

@@ -49,7 +49,7 @@ spec:
   selector: {{- include "muster.selector" . | nindent 4 }}
   ports:
     - {name: metrics, port: 8080, targetPort: metrics}
-{{- if ne (toString (.Values.podDisruptionBudget).enabled) "false" }}
+{{- if include "muster.isOn" (.Values.podDisruptionBudget).enabled }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -60,7 +60,7 @@ spec:
   selector:
     matchLabels: {{- include "muster.selector" . | nindent 6 }}
 {{- end }}
-{{- if and .Values.createPriorityClass (not .Values.priorityClassName) }}
+{{- if and (include "muster.isOn" .Values.createPriorityClass) (not .Values.priorityClassName) }}
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass

@@ -1,5 +1,5 @@
 {{- define "muster.gateway.caStore" -}}
-{{- if ne (toString .Values.followRegionCas) "false" }}{{ include "muster.name" . }}-region-cas{{ end -}}
+{{- if include "muster.isOn" .Values.followRegionCas }}{{ include "muster.name" . }}-region-cas{{ end -}}
 {{- end }}
 
 {{- with include "muster.gateway.caStore" . }}

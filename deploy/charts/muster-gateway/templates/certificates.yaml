@@ -20,5 +20,5 @@ data:
   {{- end }}
 {{- end }}
 {{- if and (eq .Values.tls.source "generated") (include "muster.isOnlyRendered" .) }}
-{{ include "muster.certificatesJob" (list . (.Values.firstClient | ternary (list "--first-client") list) list) }}
+{{ include "muster.certificatesJob" (list . (empty .Values.firstClient | ternary list (list "--first-client")) list) }}
 {{- end }}
