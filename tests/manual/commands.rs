@@ -26,7 +26,7 @@ const EXPECTED: [(&str, &[&str]); 8] = [
             "gameServerName",
         ],
     ),
-    ("docs/canaries.md", &["build=2", "10%"]),
+    ("docs/canaries.md", &["allocated  20", "build=2", "10%"]),
     ("docs/dev.md", &["cluster  ap-south"]),
     ("docs/games.md", &["\"state\":\"Ready\"", "red: arena-"]),
     ("docs/launch.md", &["allocated  50"]),
