@@ -183,7 +183,7 @@ async fn play_the_example_game(shell: &Shell, seated: &str) {
 #[test]
 fn the_commands_that_need_a_cluster_parse() {
     // Flags are read in order, so a wrong one is refused before `--help` is reached.
-    let stand_ins = r#"REGION=a GATEWAY=b IMAGE=c SERVICE=d
+    let stand_ins = r#"REGION=a GATEWAY=b IMAGE=c SERVICE=d CERTS=e
         muster() { command muster "$@" --help >/dev/null; }
         for name in helm kubectl docker curl deploy/build-image; do eval "$name() { :; }"; done
         cd "$CURL_HOME" && mkdir -p deploy/examples && touch deploy/examples/fleet.yaml"#;
